@@ -1,0 +1,58 @@
+"""Kernel regression that answers questions, with intervals that hold."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from kernwise._errors import KernwiseError, KernwiseWarning
+
+if _TYPE_CHECKING:
+    from kernwise._inference.estimates import Estimates
+    from kernwise._inference.extremum import Extremum
+    from kernwise._model.bag_fit import BagFit
+    from kernwise._model.fit_bags import fit_bags
+    from kernwise._model.fit_points import fit
+    from kernwise._model.loading import load
+    from kernwise._model.point_fit import Fit
+    from kernwise._sklearn.bags import BagRegressor
+    from kernwise._sklearn.points import KernelRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BagFit",
+    "BagRegressor",
+    "Estimates",
+    "Extremum",
+    "Fit",
+    "KernelRegressor",
+    "KernwiseError",
+    "KernwiseWarning",
+    "__version__",
+    "fit",
+    "fit_bags",
+    "load",
+]
+
+_HOMES = {
+    "BagFit": "_model.bag_fit",
+    "BagRegressor": "_sklearn.bags",
+    "Estimates": "_inference.estimates",
+    "Extremum": "_inference.extremum",
+    "Fit": "_model.point_fit",
+    "KernelRegressor": "_sklearn.points",
+    "fit": "_model.fit_points",
+    "fit_bags": "_model.fit_bags",
+    "load": "_model.loading",
+}
+
+
+def __getattr__(name: str) -> object:
+    # Names load on first use, so that only the estimators pay for scikit-learn.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kernwise' has no attribute {name!r}")
+    globals()[name] = getattr(_import_module(f"kernwise.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

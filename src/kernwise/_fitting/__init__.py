@@ -1,0 +1,1 @@
+"""Tuning, linear terms, noise models and losses, around any solver."""

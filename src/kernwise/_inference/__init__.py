@@ -1,0 +1,1 @@
+"""Answers, intervals, bands and optima, written once for every solver."""

@@ -1,0 +1,1 @@
+"""Kernels with their derivatives, questions as data, and embeddings of bags."""

@@ -1,0 +1,1 @@
+"""Entry points and result objects: the only place that wires the parts together."""

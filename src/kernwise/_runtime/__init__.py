@@ -1,0 +1,1 @@
+"""The machine: threads, memory, limits and progress bars."""

@@ -1,0 +1,51 @@
+"""Stated limits, and the memory that a fit may plan on."""
+
+import os
+import sys
+from pathlib import Path
+
+from kernwise._errors import KernwiseError
+
+INPUTS = 2_000  # x columns, after categories of a bag's points are expanded
+LINEAR_COLUMNS = 2_000  # after categories are expanded
+LEVELS = 1_000  # of one category
+DERIVATIVE_ORDER = 4
+NU = 1_000
+JOINT_ANSWERS = 5_000  # rows of a joint covariance, band or test
+GRID_POINTS = 10_000_000
+RANK = 20_000
+UNPACKED_BYTES = 4 * 2**30  # of a model file or a workbook
+
+
+def at_most(count: int, limit: int, what: str, remedy: str) -> None:
+    """Refuse a size past a limit."""
+    if count > limit:
+        raise KernwiseError(f"There are {count:,} {what}, and the limit is {limit:,}. {remedy}")
+
+
+def memory_budget() -> int:
+    """Half of the least of the machine's memory, the container's cap and the address space."""
+    if sys.platform == "win32":
+        return 4 * 2**30
+    import resource
+
+    caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    caps.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    group = Path("/sys/fs/cgroup/memory.max")
+    if os.access(group, os.R_OK) and (text := group.read_text().strip()).isdigit():
+        caps.append(int(text))
+    return min(cap for cap in caps if cap > 0) // 2
+
+
+def fits_in_memory(numbers: float) -> bool:
+    """Whether this many doubles can be held."""
+    return numbers < 1e7 or 8 * numbers <= memory_budget()
+
+
+def require_memory(numbers: float, what: str, remedy: str) -> None:
+    """Refuse work that would hold more doubles than the budget allows."""
+    if not fits_in_memory(numbers):
+        raise KernwiseError(
+            f"{what} would need about {8 * numbers / 1e9:,.1f} GB of memory, "
+            f"and {memory_budget() / 1e9:,.1f} GB can be spared. {remedy}"
+        )

@@ -1,0 +1,1 @@
+"""scikit-learn estimators, thin shells over fit and fit_bags."""

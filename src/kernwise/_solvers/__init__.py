@@ -1,0 +1,1 @@
+"""Four ways to solve the kernel system, behind one contract."""
