@@ -1,0 +1,64 @@
+"""Whitened features from a few well-spread points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from kernwise._kernels.questions import Kernel, Question, representers
+from kernwise._types import Array, Points
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Points Z and L with LL' = k(Z, Z). The features of x are L^-1 k(Z, x)."""
+
+    kernel: Kernel
+    points: Points
+    lower: Array
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    def first(self, rank: int) -> "Landmarks":
+        return Landmarks(self.kernel, self.points[:rank], self.lower[:rank, :rank].copy())
+
+    def whiten(self, values: Array) -> Array:
+        """Rows of kernel values at the landmarks, as rows of features."""
+        return blas.dtrsm(1.0, self.lower.T, values.T, trans_a=True).T
+
+    def unwhiten(self, coefficients: Array) -> Array:
+        """Coefficients of the features, as coefficients of the kernel values."""
+        return blas.dtrsv(self.lower.T, coefficients)
+
+    def features(self, question: Question) -> Array:
+        return self.whiten(representers(self.kernel, question, self.points))
+
+
+def pivoted(kernel: Kernel, pool: Points, tolerance: float) -> tuple[Landmarks, Array]:
+    """Greedily take the point least explained by those taken. Also gives the pool's features."""
+    matrix = kernel.matrix(pool, pool)
+    limit = tolerance * matrix.diagonal().max()
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=limit, lower=True, overwrite_a=True)
+    lower = np.tril(factor[:, :rank])
+    features = np.empty_like(lower)
+    features[pivots - 1] = lower
+    return Landmarks(kernel, pool[pivots[:rank] - 1], np.ascontiguousarray(lower[:rank])), features
+
+
+def candidates(x: Array, count: int) -> Array:
+    """Rows to choose landmarks from: half from distinct cells, the rest in the order given."""
+    if len(x) <= count:
+        return np.arange(len(x))
+    lead = x[:, np.argsort(-x.std(axis=0).round(9), kind="stable")[:8]]
+    lead = lead - lead.min(axis=0)
+    width, mix = lead.max() * 1.001 or 1.0, np.sqrt([2, 3, 5, 7, 11, 13, 17, 19])[: lead.shape[1]]
+    apart = np.arange(1)
+    for _ in range(60):
+        width /= 2 ** min(1, 2 / lead.shape[1])
+        firsts = np.unique(np.floor(lead / width) @ mix, return_index=True)[1]
+        if len(firsts) > count // 2:
+            break
+        apart = firsts
+    rest = np.setdiff1d(np.arange(count), apart, assume_unique=True)
+    return np.concatenate([apart, rest])[:count]

@@ -1,0 +1,142 @@
+"""A question is data: weighted points with derivative orders, and a row for the linear terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol
+
+import numpy as np
+
+from kernwise._runtime.limits import require_memory
+from kernwise._runtime.threads import in_order, slices
+from kernwise._types import Array, Order, Points
+
+_TILE = 2_000_000  # kernel values held at once
+
+
+class Kernel(Protocol):
+    """What solvers need of a kernel."""
+
+    def rescaled(self, factor: float) -> "Kernel": ...
+
+    def paired(self, a: Points, b: Points, order_a: Order = (), order_b: Order = ()) -> Array: ...
+
+    def matrix(self, a: Points, b: Points, order_a: Order = (), order_b: Order = ()) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One derivative of f at some points.
+
+    With weights of shape (q,), answer i takes point i alone. With (q, points), each is a sum.
+    """
+
+    points: Points
+    order: Order
+    weights: Array
+
+    @property
+    def pointwise(self) -> bool:
+        return self.weights.ndim == 1
+
+    def reduce(self, values: Array) -> Array:
+        """Turn one row a point into one row an answer."""
+        return self.weights[:, None] * values if self.pointwise else self.weights @ values
+
+    def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Term":
+        if self.pointwise:
+            return Term(self.points[rows], self.order, self.weights[rows] * factor)
+        if not isinstance(rows, slice):
+            require_memory(len(rows) * len(self.points), "These sums", "Ask for fewer at a time.")
+        return Term(self.points, self.order, self.weights[rows] * np.reshape(factor, (-1, 1)))
+
+    def combine(self, matrix: Array) -> "Term":
+        weights = matrix * self.weights if self.pointwise else matrix @ self.weights
+        return Term(self.points, self.order, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """q linear functionals of the fit."""
+
+    terms: tuple[Term, ...]
+    linear: Array  # (q, unpenalised columns)
+
+    @staticmethod
+    def at(points: Points, linear: Array) -> "Question":
+        """The value at each point."""
+        return Question((Term(points, (), np.ones(len(points))),), linear)
+
+    def __len__(self) -> int:
+        return len(self.linear)
+
+    def __add__(self, other: "Question") -> "Question":
+        return Question(self.terms + other.terms, self.linear + other.linear)
+
+    def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Question":
+        """Some of the answers, each times a factor."""
+        terms = tuple(term.take(rows, factor) for term in self.terms)
+        return Question(terms, self.linear[rows] * np.reshape(factor, (-1, 1)))
+
+    def combine(self, matrix: Array) -> "Question":
+        """Linear combinations of the answers."""
+        return Question(tuple(term.combine(matrix) for term in self.terms), matrix @ self.linear)
+
+    def then(self, other: "Question") -> "Question":
+        """These answers, followed by the other's."""
+        rows = np.arange(len(self) + len(other))
+        mine = rows < len(self)
+        first = self.take(np.where(mine, rows, 0), 1.0 * mine)
+        return first + other.take(np.where(mine, 0, rows - len(self)), 1.0 * ~mine)
+
+
+class Latest:
+    """Remembers a function of the last question, which several forms ask for in a row."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Question, Array] | None = None
+
+    def __call__(self, function: Callable[[Question], Array], question: Question) -> Array:
+        kept = self._kept  # read once: another thread may replace it
+        if kept is None or kept[0] is not question:
+            self._kept = kept = question, function(question)
+        return kept[1]
+
+
+def _against(kernel: Kernel, term: Term, points: Points, order: Order) -> Array:
+    def tile(rows: slice) -> Array:
+        values = kernel.matrix(term.points[rows], points, term.order, order)
+        return (
+            term.weights[rows, None] * values if term.pointwise else term.weights[:, rows] @ values
+        )
+
+    parts = in_order(tile, slices(len(term.points), _TILE // len(points)), "Answering")
+    return np.concatenate(list(parts)) if term.pointwise else np.asarray(sum(parts))
+
+
+def representers(kernel: Kernel, question: Question, points: Points) -> Array:
+    """g(X): each answer's representer at the points, (q, points)."""
+    return reduce(np.add, (_against(kernel, term, points, ()) for term in question.terms))
+
+
+def inner(left: Array, right: Array, joint: bool) -> Array:
+    """left right', or its diagonal alone."""
+    return left @ right.T if joint else np.einsum("ij,ij->i", left, right)
+
+
+def prior(kernel: Kernel, question: Question, joint: bool) -> Array:
+    """The inner products of the representers, (q, q), or their squared norms."""
+    total = np.zeros((len(question),) * (1 + joint))
+    for i, a in enumerate(question.terms):
+        for b in question.terms[i:]:
+            if a.pointwise and b.pointwise and not joint:
+                part = a.weights * b.weights * kernel.paired(a.points, b.points, a.order, b.order)
+            else:
+                first, second = (b, a) if a.pointwise else (a, b)
+                cross = _against(kernel, first, second.points, second.order)
+                if second.pointwise:
+                    part = (cross if joint else cross.diagonal()) * second.weights
+                else:
+                    part = inner(cross, second.weights, joint)
+            total += part if a is b else part + part.T
+    return total

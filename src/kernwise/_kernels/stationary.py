@@ -1,0 +1,100 @@
+"""Matérn and Gaussian kernels of unit variance, with their mixed partial derivatives."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kernwise._kernels import bessel
+from kernwise._runtime.threads import in_order, slices
+from kernwise._types import Array, Order
+
+MARKOV = (0.5, 1.5, 2.5, 3.5)  # the values of nu that have a compiled form
+WORTH_COMPILING = 1_000_000  # pairs of points
+_TILE = 30_000  # pairs whose temporaries stay in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Stationary:
+    """A Matérn kernel in scikit-learn's parameterisation. An infinite nu is the Gaussian."""
+
+    nu: float
+    length_scale: Array  # (d,)
+
+    def rescaled(self, factor: float) -> "Stationary":
+        """The same kernel with every length scale multiplied."""
+        return replace(self, length_scale=self.length_scale * factor)
+
+    def radial(self, square: Array, times: int = 0) -> Array:
+        """The kernel at squared scaled distance r^2, differentiated in r^2 / 2."""
+        if self.nu == math.inf:
+            return (-1.0) ** times * np.exp(-0.5 * np.minimum(square, 1000))
+        z = np.sqrt(2 * self.nu * square).clip(bessel.TINY, bessel.HUGE)
+        order = self.nu - times
+        factor = math.exp(bessel.log_at_zero(abs(order)) - bessel.log_at_zero(self.nu))
+        value = bessel.shape(abs(order), z)
+        if order < 0:  # singular at zero, where a power of the gap always multiplies it
+            value *= z ** (2 * order)
+        elif order > 0 and order % 1 != 0.5:
+            value[square == 0] = 1.0
+        return value * ((-2 * self.nu) ** times * factor) if times else value
+
+    def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
+        """The kernel between matching rows, which broadcast, differentiated in each argument."""
+        gaps = [(a[..., k] - b[..., k]) / scale for k, scale in enumerate(self.length_scale)]
+        square = gaps[0] * gaps[0]
+        for gap in gaps[1:]:
+            square += gap * gap
+        orders = [sum(pair) for pair in itertools.zip_longest(order_a, order_b, fillvalue=0)]
+        active = [(k, count) for k, count in enumerate(orders) if count]
+        if not active:
+            return self.radial(square)
+        # Faà di Bruno: along each input, j pairs of derivatives fall on r^2 / 2 twice.
+        total, radials = np.zeros_like(square), {}
+        for pairs in itertools.product(*(range(count // 2 + 1) for _, count in active)):
+            times = sum(orders) - sum(pairs)
+            if times not in radials:
+                radials[times] = self.radial(square, times)
+            term = radials[times]
+            for (k, count), j in zip(active, pairs, strict=True):
+                ways = math.perm(count, 2 * j) / (math.factorial(j) * 2**j)
+                term = term * (ways / self.length_scale[k] ** count * gaps[k] ** (count - 2 * j))
+            total += term
+        return -total if sum(order_b) % 2 else total
+
+    def matrix(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
+        """The kernel between every row of a and every row of b."""
+        plain = not any(order_a) and not any(order_b)
+        if plain and len(a) * len(b) >= WORTH_COMPILING and self.nu in (*MARKOV, math.inf):
+            return self._compiled_matrix(a, b)
+        out = np.empty((len(a), len(b)))
+        for rows in slices(len(a), _TILE // max(len(b), 1)):
+            out[rows] = self.paired(a[rows, None], b[None], order_a, order_b)
+        return out
+
+    def compiled_form(self) -> tuple[Array, Any]:
+        """The factor for points, and the polynomial, that ``_native.pairs`` takes."""
+        log2 = math.log(2)
+        if self.nu == math.inf:
+            return 1 / (math.sqrt(2 * log2) * self.length_scale), None
+        powers = bessel.half_integer_polynomial(int(self.nu))[::-1]
+        polynomial = tuple(c * log2**k for k, c in enumerate(powers))[::-1]
+        return math.sqrt(2 * self.nu) / (log2 * self.length_scale), polynomial
+
+    def _compiled_matrix(self, a: Array, b: Array) -> Array:
+        from kernwise._native import pairs
+
+        factor, polynomial = self.compiled_form()
+        points, columns = np.ascontiguousarray(a * factor), pairs.pack(b * factor)
+        tiles = slices(len(a), 4 * WORTH_COMPILING // len(b))
+        parts = in_order(
+            lambda s: pairs.kernel_matrix(points[s], columns, polynomial), tiles, "Kernel"
+        )
+        if len(tiles) == 1:
+            return next(parts)[:, : len(b)]
+        out = np.empty((len(a), len(b)))
+        for rows, part in zip(tiles, parts, strict=True):
+            out[rows] = part[:, : len(b)]
+        return out
