@@ -1,0 +1,127 @@
+"""Rows as a source: whatever holds them can sum a function over its blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from kernwise._types import Array, Points
+
+SAMPLE = 200_000  # rows that stand for a longer table wherever a rough figure will do
+_RUN = 16  # the sample takes neighbouring rows together, so serial correlation shows in it
+_GOLDEN = (5**0.5 - 1) / 2
+
+Sums = tuple[Array, ...]
+
+
+def sample_positions(count: int) -> Array:
+    """Which rows of a long table make its sample. The same for any partition of the table."""
+    runs = SAMPLE // _RUN
+    edges = np.arange(runs + 1) * count // runs
+    slack = np.diff(edges) - _RUN + 1
+    starts = edges[:-1] + (slack * (np.arange(runs) * _GOLDEN % 1)).astype(np.intp)
+    return (starts[:, None] + np.arange(_RUN)).ravel()
+
+
+class Rows(Protocol):
+    """Training rows, in memory or not."""
+
+    @property
+    def n(self) -> float:
+        """The n of every rule."""
+
+    @property
+    def sample(self) -> "Block":
+        """Up to SAMPLE of the rows, in memory."""
+
+    def total(self, function: Callable[["Block"], Sums]) -> Sums:
+        """Sum a function of blocks, in a fixed order."""
+
+    def mapped(self, function: Callable[["Block"], "Block"]) -> "Rows":
+        """The rows with each block changed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows in memory."""
+
+    x: Points  # (rows, d), scaled
+    terms: Array  # (p, rows): the unpenalised columns
+    y: Array
+    weight: Array | None = None  # precisions
+    cluster: Array | None = None  # codes from 0 to clusters - 1
+    clusters: int = 0
+    count: float | None = None  # n, where rows stand for repeats
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def n(self) -> float:
+        return len(self) if self.count is None else self.count
+
+    @property
+    def precision(self) -> Array:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def columns(self) -> Array:
+        """R': the unpenalised columns, then y."""
+        return np.vstack([self.terms, self.y])
+
+    @property
+    def sample(self) -> "Block":
+        return self if len(self) <= SAMPLE else self._sample
+
+    @cached_property
+    def _sample(self) -> "Block":
+        return self.take(sample_positions(len(self)))
+
+    def total(self, function: Callable[["Block"], Sums]) -> Sums:
+        return function(self)
+
+    def mapped(self, function: Callable[["Block"], "Block"]) -> "Block":
+        return function(self)
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weight is None else values * self.weight
+
+    def take(self, rows: Array | slice) -> "Block":
+        return replace(
+            self,
+            x=self.x[rows],
+            terms=self.terms[:, rows] if isinstance(rows, slice) else self.terms.take(rows, axis=1),
+            y=self.y[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            cluster=None if self.cluster is None else self.cluster[rows],
+            count=None,
+        )
+
+    def shuffled(self) -> Array:
+        """An order that depends on the rows' content alone, and whose every start is well mixed."""
+        x = np.asarray(self.x)
+        key = x @ (1 + np.arange(1, x.shape[1] + 1) * _GOLDEN % 1) ** 0.5
+        order = np.lexsort((self.y, key.round(9)))
+        return order[np.argsort(np.arange(len(order)) * _GOLDEN % 1)]
+
+
+def group_sums(codes: Array, values: Array, groups: int) -> Array:
+    """Sum the rows of a matrix within each group."""
+    from scipy.sparse import csc_array
+
+    members = csc_array(
+        (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (groups, len(codes))
+    )
+    return np.asarray(members @ values)
+
+
+def spanning_columns(gram: Array, tolerance: float = 1e-10) -> list[int]:
+    """The columns that add something to those before them, from their inner products."""
+    rest, kept = gram.copy(), []
+    for k in range(len(gram)):
+        if rest[k, k] > tolerance * gram[k, k] > 0:
+            kept.append(k)
+            rest[k:, k:] -= np.outer(rest[k:, k], rest[k, k:] / rest[k, k])
+    return kept

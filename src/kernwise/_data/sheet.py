@@ -1,0 +1,129 @@
+"""Lines of text cells, from a delimited file or a worksheet, as tables."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernwise._data.cells import CellReader, as_category
+from kernwise._data.read_options import ReadOptions
+from kernwise._data.spellings import decimal_evidence
+from kernwise._data.table import Request, Table, folded
+from kernwise._errors import KernwiseError
+
+Line = tuple[int, list[str]]  # a line's number, and its cells
+
+HEAD = 200  # lines in which the header is sought
+_CELLS = 400_000  # read at a time
+_TOTAL = re.compile(
+    r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|mean|average)(:| \(.*\))?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, order=True)
+class Header:
+    """A candidate for the header. The greatest is the likeliest."""
+
+    matches: int  # requested columns that it names
+    support: int  # following lines of its width
+    index: int  # minus its position
+
+
+def find_header(head: list[Line], request: Request, options: ReadOptions) -> Header:
+    wanted, best = set(map(folded, request.required)), Header(-1, 0, 0)
+    filled = [
+        (k, number, cells) for k, (number, cells) in enumerate(head) if any(map(str.strip, cells))
+    ]
+    for position, (k, number, cells) in enumerate(filled):
+        if options.header_row in (None, number):
+            named = sum(bool(cell.strip()) for cell in cells)
+            alike = sum(
+                len(later) - len(cells) in (0, 1)
+                for *_, later in filled[position + 1 : position + 6]
+            )
+            best = max(
+                best,
+                Header(
+                    len(wanted.intersection(map(folded, cells))), alike * named * (named > 1), -k
+                ),
+            )
+            if best.matches == len(wanted) and best.support:
+                break
+    return best
+
+
+def _check_totals(lines: list[Line], where: str) -> None:
+    """A totals line holds numbers like any other, so it must be caught by its label."""
+    for number, cells in lines[:2] + lines[-6:]:
+        for k, cell in enumerate(cells):
+            alike = (other[k] for _, other in lines if len(other) > k)
+            if _TOTAL.fullmatch(cell.strip()) and Counter(alike)[cell] == 1 < len(lines):
+                raise KernwiseError(
+                    f"Line {number} of {where} holds {cell.strip()!r} and looks like a totals row. "
+                    f"Leave it out with skip_rows={number}, or rename the cell if it is data."
+                )
+
+
+def tables(
+    lines: Iterator[Line], request: Request, options: ReadOptions, where: str, point: str | None
+) -> Iterator[Table]:
+    """``point`` is the decimal mark to assume where no cell shows one."""
+    if options.skip_rows:
+        lines = (line for line in lines if line[0] not in options.skip_rows)
+    head = list(itertools.islice(lines, HEAD + (options.header_row or 0)))
+    header = find_header(head, request, options)
+    if header.matches < 0:
+        raise KernwiseError(
+            f"There is no header in {where}. Check that it is not empty, and that header_row names a line that holds one."
+        )
+    names, head = head[-header.index][1], head[1 - header.index :]
+    body = [cells for _, cells in head if any(cells)]
+    # R writes no name over its row names, which are distinct.
+    longer = all(len(cells) == len(names) + 1 for cells in body) and any(
+        cells[-1].strip() for cells in body
+    )
+    if longer and len({cells[0] for cells in body}) == len(body):
+        names = ["", *names]
+    positions = request.match(names, where)
+    evidence = decimal_evidence(cell.strip() for cells in body for cell in cells[:50])
+    likely = evidence.pop() if len(evidence) == 1 else point
+    readers = {
+        name: CellReader(name, name in request.either, options.decimal, likely, options.date_format)
+        for name in positions
+    }
+    rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
+    while (batch := list(itertools.islice(rest, size))) or not started:
+        started, batch = (
+            True,
+            [line for line in batch if "".join(line[1]).strip() and line[1] != names],
+        )
+        _check_totals(batch, where)
+        for number, cells in batch:
+            if len(cells) != len(names):
+                _fit_width(cells, len(names), f"Line {number} of {where}", max(positions.values()))
+        numbers = np.array([number for number, _ in batch], dtype=np.int64)
+        found = {}
+        for name, k in positions.items():
+            cells = [cells[k] for _, cells in batch]
+            found[name] = (
+                as_category(cells)
+                if name in request.labels
+                else readers[name](cells, lambda row, at=numbers: f"line {at[row]} of {where}")
+            )  # type: ignore[misc]
+        yield Table(
+            {name: v for name, (v, _) in found.items()},
+            {name: z for name, (_, z) in found.items() if z},
+            numbers,
+        )
+
+
+def _fit_width(cells: list[str], width: int, line: str, last: int) -> None:
+    if "".join(cells[width:]).strip():
+        raise KernwiseError(
+            f"{line} has {len(cells)} cells, and the header has {width}. Quote any cell that holds the "
+            "separator (a decimal comma, say), check the separator option, or name the line in skip_rows."
+        )
+    cells.extend([""] * (last + 1 - len(cells)))

@@ -1,0 +1,82 @@
+"""A few named columns as NumPy arrays, whatever they came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from kernwise._errors import KernwiseError, listing, suggestion
+from kernwise._types import Array
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read, by the caller's names."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # read as text, so that 007 and 7 stay apart
+    either: tuple[str, ...] = ()  # may hold categories, so text in them is no fault
+
+    def match(self, available: Sequence[Any], where: str = "the data") -> dict[str, int]:
+        """The position of each column found. Case and stray spaces do not matter."""
+        names, found = [str(name) for name in available], {}
+        for wanted in self.required + self.optional:
+            hits = [k for k, name in enumerate(names) if name.strip() == wanted]
+            hits = hits or [k for k, name in enumerate(names) if folded(name) == folded(wanted)]
+            if len(hits) > 1:
+                raise KernwiseError(
+                    f"Several columns of {where} are named {wanted!r}. Rename all but one."
+                )
+            if hits:
+                found[wanted] = hits[0]
+            elif wanted in self.required:
+                raise KernwiseError(
+                    f"There is no column {wanted!r} in {where}.{suggestion(wanted, names)} "
+                    f"Use one of its columns: {listing(names, 30)}."
+                )
+        return found
+
+
+def folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns hold numbers, datetime64 (in UTC, where a zone is named), timedelta64, or text.
+
+    Text is an object array of str, with None for what is missing.
+    """
+
+    columns: dict[str, Array]
+    zones: dict[str, str] = field(default_factory=dict)
+    lines: Array | None = None  # of each row in its file, for messages
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def place(self, row: int) -> str:
+        return f"row {row} (counting from 0)" if self.lines is None else f"line {self.lines[row]}"
+
+    def take(self, rows: Array | slice) -> "Table":
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, columns={k: v[rows] for k, v in self.columns.items()}, lines=lines)
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """One table from the parts of a source."""
+    tables = [table for table in tables if len(table)] or tables[:1]
+    if len(tables) == 1:
+        return tables[0]
+    columns = {}
+    for name in tables[0].columns:
+        parts = [table.columns[name] for table in tables]
+        if len({part.dtype.kind in "OMm" and part.dtype.kind for part in parts}) > 1:
+            raise KernwiseError(
+                f"Column {name!r} holds numbers, dates or text in different parts of the data. Make them agree."
+            )
+        columns[name] = np.concatenate(parts)
+    lines = [table.lines for table in tables if table.lines is not None]
+    return Table(columns, tables[0].zones, np.concatenate(lines) if lines else None)
