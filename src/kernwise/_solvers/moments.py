@@ -1,0 +1,125 @@
+"""Rows reduced to sums over a basis B: all that the grid and Nyström solvers keep of them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from kernwise._data.rows import Block, Rows, Sums, group_sums
+from kernwise._kernels.landmarks import Landmarks
+from kernwise._kernels.questions import Kernel
+from kernwise._runtime.threads import in_order, slices
+from kernwise._solvers.dependence import Dependence, Whitening
+from kernwise._types import Array, Points
+
+_TILE = 2048  # rows of the design held at once
+
+
+class Basis(Protocol):
+    """Functions that span f at the training rows."""
+
+    @property
+    def size(self) -> int: ...
+
+    def design(self, x: Points) -> Array:
+        """B at some rows."""
+
+    def project(self, x: Points, values: Array) -> Array:
+        """B' values."""
+
+    def evaluate(self, coefficients: Array, x: Points) -> Array:
+        """B coefficients."""
+
+    def gram(self, block: Block) -> Sums:
+        """[B R]' diag(weight) [B R], alone in a tuple."""
+
+    def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
+        """Landmarks, and the matrix that turns B into their features."""
+
+
+def tiled_gram(basis: Basis, block: Block, dependence: Dependence | None = None) -> Sums:
+    """[B R]' Omega^-1 [B R] without clusters, a tile of rows at a time."""
+    whiten = Whitening(block, dependence or Dependence())
+
+    def tile(rows: slice) -> Array:
+        overlap = min(rows.start, 1)  # serial whitening needs the row before
+        start = rows.start - overlap
+        part = block.take(slice(start, rows.stop))
+        design = whiten(basis.design(part.x), start)[overlap:]
+        columns = whiten(part.columns.T, start)[overlap:]
+        cross = design.T @ columns
+        return np.block([[design.T @ design, cross], [cross.T, columns.T @ columns]])
+
+    return (np.asarray(sum(in_order(tile, slices(len(block), _TILE), "Summing rows"))),)
+
+
+def cluster_sums(basis: Basis, block: Block) -> Sums:
+    """For each cluster, the weighted sums of [B R], and of the weights."""
+    assert block.cluster is not None
+
+    def tile(rows: slice) -> tuple[Array, Array]:
+        part = block.take(rows)
+        present, codes = np.unique(np.asarray(part.cluster), return_inverse=True)
+        values = np.hstack([basis.design(part.x), part.columns.T]) * part.precision[:, None]
+        return present, group_sums(codes, values, len(present))
+
+    sums = np.zeros((block.clusters, basis.size + len(block.terms) + 1))
+    for present, part in in_order(tile, slices(len(block), _TILE), "Summing clusters"):
+        sums[present] += part
+    return sums, np.bincount(block.cluster, block.precision, block.clusters)
+
+
+def _project(basis: Basis, dependence: Dependence, block: Block) -> Sums:
+    if dependence.correlation:
+        values = Whitening(block, dependence).serial_precision(block.y)
+    else:
+        values = block.weighted(block.y)
+    projected = np.concatenate([basis.project(block.x, values), block.terms @ values])
+    if block.cluster is None:
+        return (projected,)
+    return projected, np.bincount(block.cluster, values, block.clusters)
+
+
+def _times_y(block: Block) -> Block:
+    return replace(block, weight=block.weighted(block.y))
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Sums of [B R]. Clusters are kept apart, so any ratio can be applied later."""
+
+    gram: Array
+    logdet: float = 0.0
+    sums: Array | None = None  # (clusters, columns)
+    totals: Array | None = None
+
+    @staticmethod
+    def of(basis: Basis, rows: Rows, dependence: Dependence) -> "Moments":
+        if dependence.correlation:
+            assert isinstance(rows, Block)
+            return Moments(*tiled_gram(basis, rows, dependence), Whitening(rows, dependence).logdet)
+        (gram,) = rows.total(basis.gram)
+        if not rows.sample.clusters:
+            return Moments(gram)
+        return Moments(gram, 0.0, *rows.total(partial(cluster_sums, basis)))
+
+    def under(self, dependence: Dependence) -> tuple[Array, float]:
+        """[B R]' Omega^-1 [B R] and log det Omega."""
+        if self.sums is None or self.totals is None:
+            return self.gram, self.logdet
+        shared = self.sums.T * dependence.absorbed(self.totals) @ self.sums
+        return self.gram - shared, float(np.log1p(dependence.ratio * self.totals).sum())
+
+    def load(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
+        """[B H]' Omega^-1 y for the same rows with another y."""
+        projected, *by_cluster = rows.total(partial(_project, basis, dependence))
+        if self.sums is None or self.totals is None:
+            return projected
+        return projected - (dependence.absorbed(self.totals) * by_cluster[0]) @ self.sums[:, :-1]
+
+    def cluster_loads(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
+        """The same for each cluster's part of y: (columns, clusters)."""
+        assert self.sums is not None and self.totals is not None
+        products, sums = rows.mapped(_times_y).total(partial(cluster_sums, basis))
+        return (products - self.sums * (dependence.absorbed(self.totals) * sums)[:, None])[:, :-1].T

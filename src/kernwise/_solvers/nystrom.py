@@ -1,0 +1,85 @@
+"""Any kernel and many rows: f is spanned by the kernel at well-spread landmarks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernwise._data.rows import Block, Rows, Sums
+from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
+from kernwise._kernels.questions import Kernel, Question, Term, representers
+from kernwise._kernels.stationary import Stationary
+from kernwise._runtime.threads import in_order, slices
+from kernwise._solvers.features import FeatureSystem
+from kernwise._solvers.moments import tiled_gram
+from kernwise._types import Array, Points
+
+_SEARCHED = 30_000  # rows among which landmarks are sought
+_PROBES = 150
+
+
+@dataclass(frozen=True, eq=False)
+class NystromBasis:
+    """The landmarks' kernel values, or their features where sums of those would lose digits."""
+
+    landmarks: Landmarks
+    whitened: bool
+
+    @staticmethod
+    def choose(rows: Rows, kernel: Kernel, ridge: float, rank: int) -> "NystromBasis":
+        order = rows.sample.shuffled()
+        x = np.asarray(rows.sample.x)
+        extremes = np.concatenate([x.argmin(axis=0)[:16], x.argmax(axis=0)[:16]])
+        order = np.append(order[:_SEARCHED], extremes) if len(order) > _SEARCHED else order
+        spread = x[order] / kernel.length_scale if isinstance(kernel, Stationary) else x[order]
+        pool = order[candidates(spread, max(2 * rank, 600))]
+        landmarks = pivoted(kernel, rows.sample.x[pool], 1e-14)[0].first(rank)
+        # Whitening first doubles the work. Rounding in the sums grows as the last pivot shrinks.
+        smallest = (landmarks.lower[-1, -1] / landmarks.lower[0, 0]) ** 2 / len(landmarks)
+        return NystromBasis(landmarks, smallest * ridge / rows.n < 1e-14)
+
+    @property
+    def size(self) -> int:
+        return len(self.landmarks)
+
+    def _values(self, x: Points) -> Array:
+        return self.landmarks.kernel.matrix(x, self.landmarks.points)
+
+    def design(self, x: Points) -> Array:
+        return self.landmarks.whiten(self._values(x)) if self.whitened else self._values(x)
+
+    def project(self, x: Points, values: Array) -> Array:
+        total = Question((Term(x, (), values[None]),), np.empty((1, 0)))
+        sums = representers(self.landmarks.kernel, total, self.landmarks.points)
+        return (self.landmarks.whiten(sums) if self.whitened else sums)[0]
+
+    def evaluate(self, coefficients: Array, x: Points) -> Array:
+        if self.whitened:
+            coefficients = self.landmarks.unwhiten(coefficients)
+        tiles = slices(len(x), 2048)
+        return np.concatenate(
+            list(in_order(lambda s: self._values(x[s]) @ coefficients, tiles, "Fitting"))
+        )
+
+    def gram(self, block: Block) -> Sums:
+        return tiled_gram(self, block)
+
+    def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
+        assert kernel is self.landmarks.kernel
+        same = np.eye(self.size)
+        return self.landmarks, same if self.whitened else self.landmarks.whiten(same)
+
+
+def unsettled(system: FeatureSystem, ridge: float) -> float:
+    """How many standard errors values moved when the last half of the landmarks was added."""
+    sample = system.solver.rows.sample
+    probes = sample.take(sample.shuffled()[-_PROBES:])
+    question = Question.at(probes.x, probes.terms.T)
+    rank = (len(system.values) + 1) // 2
+    coarse = FeatureSystem(system.solver, system.kernel, system.dependence, system.moments, rank)
+    answers = []
+    for factor in (coarse.factor(ridge), system.factor(ridge)):
+        blend, amplitude = factor.whole_fit()
+        cross, variance = factor.forms(question, False)
+        answers.append(cross @ blend - question.linear @ blend[:-1])
+    errors = np.sqrt(amplitude * np.maximum(variance, 1e-15))
+    return float(np.quantile(np.abs(answers[1] - answers[0]) / np.maximum(errors, 1e-300), 0.95))
