@@ -1,0 +1,43 @@
+"""The restricted likelihood (REML), with the weak priors that keep a faint signal honest."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernwise._types import Array
+
+# These multiply the log length scale and the log ridge. Without them, noise is now and then fitted
+# as wiggles, which costs a joint test its power and a straight line its narrow intervals.
+LENGTH_PRIOR, RIDGE_PRIOR = 1.0, 0.4
+# Bounds of lambda. Below the first, rounding spoils the variances. The second keeps a bias term
+# for curvature too faint to detect.
+LOWEST, HIGHEST = 1e-12, 2.0
+
+
+def ridge_bounds(n: float) -> tuple[float, float]:
+    """Bounds of log a."""
+    return math.log(n * LOWEST), math.log(n * HIGHEST)
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """Turns a solver's log determinants and Gram matrices into log likelihoods."""
+
+    n: float
+    noise_sd: float | None = None
+
+    def __call__(self, ridges: Array, logdet: Array, gram: Array) -> Array:
+        rest = gram.copy()
+        for k in range(gram.shape[1] - 1):  # eliminate the linear terms
+            pivot = np.maximum(rest[:, k, k], 1e-15 * np.abs(gram[:, k, k]) + 1e-300)
+            logdet = logdet + np.log(pivot)
+            rest -= rest[:, :, k, None] * (rest[:, k] / pivot[:, None])[:, None]
+        square = np.maximum(rest[:, -1, -1], 1e-14 * np.abs(gram[:, -1, -1]) + 1e-200 / ridges)
+        freedom = self.n - gram.shape[1] + 1
+        if self.noise_sd is None:
+            fit = freedom * np.log(square)
+        else:
+            amplitude = self.noise_sd**2 / ridges
+            fit = freedom * np.log(amplitude) + square / amplitude
+        return -0.5 * (logdet + fit) + RIDGE_PRIOR * np.log(ridges)

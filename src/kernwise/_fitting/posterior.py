@@ -1,0 +1,167 @@
+"""The error of a linear fit: sampling variance under the noise model, plus expected bias.
+
+With a given penalty, the default variance is VAR + tau^2 B^2 at tau^2 = sigma^2 / a: that of a
+Gaussian process. A tuned fit rescales tau^2 and adds a multiple of its own estimated bias squared,
+which moves width from where f is plain to where it bends sharply.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from kernwise._data.rows import Block, Sums
+from kernwise._fitting.smoother import Curve, Smoother
+from kernwise._fitting.variance import VarianceFunction
+from kernwise._kernels.questions import Question, inner
+from kernwise._solvers.contract import Forms
+from kernwise._types import Array, Points
+
+_WATCHED = 3000  # rows up to which every leverage is examined
+# For optima: the penalty's divisor and its largest value, and what is kept of the two bias terms.
+_ROUGHER, _BENDS, _KEPT, _LOCAL = 4.0, 1e-3, 0.25, 0.0
+
+
+def bias_allowance(dimension: float, inputs: int) -> tuple[float, float]:
+    """For a tuned fit: the factor on tau^2, and the multiple of its own squared bias.
+
+    A fit of few dimensions knows its own smoothness poorly, so it allows more. With several inputs
+    much of f can fall between the rows, where the fit's own bias cannot show it.
+    The constants were chosen on the curves of studies/curves.py that are not held out.
+    """
+    factor = (0.1 if inputs == 1 else 1.0) + min((8 / max(dimension, 1)) ** 2, 3)
+    return factor, (3 if inputs == 1 else 1) * (10 / max(dimension, 6)) ** 0.5
+
+
+def _residuals(curve: Curve, block: Block) -> Block:
+    return replace(block, y=block.y - curve(block))
+
+
+def _cluster_totals(block: Block) -> Sums:
+    assert block.cluster is not None
+    return (np.bincount(block.cluster, block.precision, block.clusters),)
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterScores:
+    """Each cluster's residuals as a right-hand side, enlarged for what the fit absorbed of them."""
+
+    loads: Array
+    freedom: float
+
+    @staticmethod
+    def of(smoother: Smoother) -> "ClusterScores":
+        rows, ratio = smoother.rows, smoother.system.dependence.ratio
+        (totals,) = rows.total(_cluster_totals)
+        form = smoother.complete(*smoother.factor.cluster_means(), False)[1]
+        leverage = (form / smoother.ridge * totals / (1 + ratio * totals)).clip(0, 0.95)
+        loads = smoother.factor.cluster_loads(rows.mapped(partial(_residuals, smoother.curve())))
+        loads = loads / np.sqrt(1 - leverage)
+        if loads.shape[1] > len(loads):
+            loads = np.linalg.qr(loads.T, mode="r").T
+        # Clusters that each see a small part of the curve leave few to judge any one answer by.
+        local = (
+            1.5 * leverage.sum() ** 2 / max(leverage @ leverage * max(leverage.sum(), 1), 1e-300)
+        )
+        return ClusterScores(loads, min(len(totals) - 1, max(local - 1, 4)))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    smoother: Smoother
+    variance: float  # sigma^2, of a row of unit weight
+    freedom: float  # of sigma^2
+    amplitude: float  # tau^2
+    local: float  # the multiple of the fit's own squared bias
+    noise: VarianceFunction | None = None
+    reweighted: bool = True  # whether the rows' weights already allow for ``noise``
+    clusters: ClusterScores | None = None
+    sandwich: Forms | None = None  # for noise that varies where the rows were not reweighted
+    seed: int = 0
+
+    @cached_property
+    def _scores(self) -> tuple[Array, Array]:
+        assert self.clusters is not None
+        return self.smoother.split(self.clusters.loads)
+
+    def mean(self, question: Question) -> Array:
+        return self.smoother.mean(question)
+
+    def sampling(self, question: Question, joint: bool) -> Array:
+        """The paper's VAR, under the noise model."""
+        if self.clusters is not None:
+            scores = self.smoother.mean(question, self._scores)
+            return inner(scores, scores, joint)
+        sandwich = self.sandwich or self.smoother.working
+        return self.variance * self.smoother.spread(sandwich, question, joint)
+
+    def squared_bias(self, question: Question) -> Array:
+        """B^2, the squared worst-case bias over the unit ball (Corollary 1)."""
+        smoother = self.smoother
+        spread = smoother.spread(smoother.working, question, False)
+        return np.maximum(smoother.answer(question, False)[1] - smoother.ridge * spread, 0)
+
+    def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
+        """The estimates, and their default variance."""
+        smoother = self.smoother
+        mean, form = smoother.answer(question, joint)
+        total, surplus = self.amplitude * form, self.amplitude * smoother.ridge
+        if self.clusters is not None or self.sandwich is not None:
+            total += self.sampling(question, joint)
+        else:
+            surplus -= self.variance
+        if abs(surplus) > 1e-12 * self.variance:  # the form is B^2 + a w' Omega w
+            total -= surplus * smoother.spread(smoother.working, question, joint)
+        if self.local:
+            bias = smoother.own_bias(question)[:, None]
+            total += self.local * inner(bias, bias, joint)
+        return mean, total
+
+    def undersmoothed(self) -> "Posterior":
+        """A rougher fit, for locating optima: smoothing drags a skewed peak to its gentle side."""
+        ridge = self.smoother.ridge / _ROUGHER
+        if self.local:  # tuning may have found nothing but a line
+            ridge = min(ridge, _BENDS * self.smoother.rows.n)
+        smoother = Smoother(self.smoother.system, ridge)
+        return replace(
+            self,
+            smoother=smoother,
+            amplitude=_KEPT * self.variance / ridge,
+            local=_LOCAL * bool(self.local),
+            clusters=ClusterScores.of(smoother) if self.clusters else None,
+            sandwich=smoother.factor.sandwich(self.noise) if self.sandwich else None,
+        )
+
+    def noise_variance(self, x: Points, weight: Array | float = 1.0) -> Array:
+        """Of a new observation from a new cluster."""
+        own = np.ones(len(x)) if self.noise is None else self.noise.at(x)
+        return self.variance * (own / weight + self.smoother.system.dependence.ratio)
+
+    @cached_property
+    def _heavy(self) -> Block:
+        """The rows with enough leverage to dominate an answer."""
+        block = self.smoother.rows.sample
+        if len(block) > _WATCHED or self.smoother.system.solver.name == "grid":
+            x = np.asarray(block.x)
+            order = (
+                np.argsort(np.abs(x - x[:256].mean(axis=0)).max(axis=1))[-8:]
+                if x.shape[1] > 1
+                else [x.argmin(), x.argmax()]
+            )
+            block = block.take(np.unique(order))
+        leverage = self.smoother.leverages(block)
+        order = np.argsort(-leverage)[:64]
+        return block.take(order[leverage[order] > 0.25])
+
+    def largest_share(self, question: Question) -> Array:
+        """Lemma 3's ratio, squared: the largest share of one row in each answer's variance."""
+        heavy, smoother = self._heavy, self.smoother
+        dependence = smoother.system.dependence
+        if not len(heavy) or dependence.correlation or dependence.ratio:
+            return np.zeros(len(question))
+        # A row's weight is its posterior covariance with the answer, over the ridge.
+        form = smoother.answer(question.then(Question.at(heavy.x, heavy.terms.T)), True)[1]
+        shares = (form[: len(question), len(question) :] / smoother.ridge) ** 2 * heavy.precision
+        return shares.max(axis=1) / np.maximum(
+            smoother.spread(smoother.working, question, False), 1e-300
+        )

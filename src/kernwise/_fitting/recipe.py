@@ -1,0 +1,26 @@
+"""What to fit, with every option already checked."""
+
+from dataclasses import dataclass
+
+from kernwise._fitting.losses import Loss
+from kernwise._kernels.questions import Kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    kernel: Kernel  # its scales are a placeholder while ``free_scale``
+    free_scale: bool = True
+    penalty: float | None = None  # lambda; None is tuned
+    tune: str = "reml"
+    noise: str = "auto"  # or "constant", "varying", "ar1", "plug-in", "known"
+    noise_sd: float | None = None
+    loss: Loss | None = None  # None is least squares
+    loss_scale: float | None = None
+    solver: str = "auto"
+    rank: int | None = None
+    seed: int = 0
+
+    @property
+    def given(self) -> bool:
+        """Whether nothing is left to tune."""
+        return self.penalty is not None and not self.free_scale

@@ -1,0 +1,83 @@
+"""A robust fit as a loop around least squares on the pseudo-responses z = f + psi(r) / kappa.
+
+kappa is the mean curvature of the loss. At a fixed point with the ridge n lambda / kappa,
+alpha = psi(r) / (n lambda), which is stationarity of the robust objective. One factorisation
+serves every step, and the curvature of single rows, which may be negative, is never a divisor.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from kernwise._data.rows import Block, Rows
+from kernwise._fitting.losses import Loss, Pinball
+from kernwise._fitting.smoother import Curve, Smoother
+from kernwise._types import Array
+
+_MEMORY, _STEPS = 8, 400
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A loss at one sigma."""
+
+    loss: Loss
+    sigma: float
+    curvature: float  # kappa
+    doubt: float  # the variance of psi', over kappa^2
+
+    @staticmethod
+    def of(loss: Loss, residuals: Array, sigma: float | None, share: float, floor: float) -> "Pull":
+        """From standardised residuals of a fit that used this share of the rows' freedom."""
+        sigma = sigma or max(loss.sigma(residuals, share), floor)
+        curvatures = loss.curvature(residuals, sigma)
+        if isinstance(loss, Pinball):
+            # A fit draws residuals toward zero, where the density is read. Put them back.
+            left_out = residuals + share * loss.pull(residuals, sigma) / max(
+                curvatures.mean(), 1e-300
+            )
+            curvatures = loss.curvature(left_out, sigma)
+        steepest = float(loss.curvature(np.zeros(1), sigma)[0])
+        curvature = max(float(curvatures.mean()), steepest * min(0.02, 1 / len(residuals) ** 0.5))
+        return Pull(loss, sigma, curvature, float(curvatures.var()) / curvature**2)
+
+    def respond(self, curve: Curve, shift: float, block: Block) -> Block:
+        """The block with z for y, about the curve moved by ``shift`` standardised units."""
+        root = 1.0 if block.weight is None else np.sqrt(block.weight)
+        fitted = curve(block) + shift / root if shift else curve(block)
+        pull = self.loss.pull((block.y - fitted) * root, self.sigma)
+        return replace(block, y=fitted + pull / (self.curvature * root))
+
+    def responses(self, rows: Rows, curve: Curve, shift: float = 0.0) -> Rows:
+        return rows.mapped(partial(self.respond, curve, shift))
+
+
+def settle(smoother: Smoother, rows: Rows, pull: Pull, tolerance: float) -> tuple[Curve, bool]:
+    """Iterate to a fixed point with Anderson's mixing. Also says whether it was reached."""
+    probes = rows.sample
+    if smoother.system.solver.name in ("grid", "nystrom"):
+        probes = probes.take(slice(None, None, len(probes) // 1000 + 1))
+    root = np.sqrt(probes.precision)
+    # A step below 2 kappa / max psi' cannot overshoot.
+    safe = min(1.0, 1.5 * pull.curvature / float(pull.loss.curvature(np.zeros(1), pull.sigma)[0]))
+    load, best = smoother.factor.loads[:, -1], np.inf
+    targets: list[Array] = []
+    changes: list[Array] = []
+    for _ in range(_STEPS):
+        curve = smoother.curve(load)
+        step = smoother.factor.load(pull.responses(rows, curve)) - load
+        change = smoother.curve(step)(probes) * root
+        size = float(np.sqrt(np.mean(change**2)))
+        if size <= tolerance:
+            return curve, True
+        if size > 1.5 * best and len(targets) > 1:  # the mixing misled: go back to a plain step
+            load, targets, changes, best = targets[-1], [], [], np.inf
+            continue
+        best = min(best, size)
+        targets, changes = [*targets[-_MEMORY:], load + safe * step], [*changes[-_MEMORY:], change]
+        load = targets[-1]
+        if len(targets) > 1:
+            mix = np.linalg.lstsq(np.diff(changes, axis=0).T, change, rcond=1e-8)[0]
+            load = load - (mix / max(1.0, np.abs(mix).max() * safe / 20)) @ np.diff(targets, axis=0)
+    return curve, False

@@ -1,0 +1,87 @@
+"""Maximise a smooth score over a log length scale and a log ridge.
+
+The steps depend on the scores alone, so solvers that agree on those agree on the choice.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+
+import numpy as np
+
+from kernwise._types import Array
+
+Profile = Callable[[Array], Array]  # scores at some log ridges
+Bounds = tuple[float, float]
+
+_WINDOW = np.arange(8) * 0.5
+
+
+def vertex(places: list[float], scores: list[float]) -> tuple[float, float]:
+    """The top of the parabola through the best score and its neighbours."""
+    best = scores.index(max(scores))
+    if best in (0, len(places) - 1):
+        return places[best], scores[best]
+    (a, b, c), (fa, fb, fc) = places[best - 1 : best + 2], scores[best - 1 : best + 2]
+    left, right = (fb - fa) / (b - a), (fc - fb) / (c - b)
+    bend = (right - left) / (c - a)
+    slope = left + bend * (b - a)
+    return (b - slope / (2 * bend), fb - slope**2 / (4 * bend)) if bend < 0 else (b, fb)
+
+
+def climb(
+    score: Callable[[float], float], starts: Iterable[float], bounds: Bounds, tolerance: float
+) -> float:
+    """The best place tried, for a score that is costly."""
+    seen = {x: score(x) for x in sorted({min(max(x, bounds[0]), bounds[1]) for x in starts})}
+    for _ in range(8):
+        places = sorted(seen)
+        best = max(places, key=seen.__getitem__)
+        if best in (places[0], places[-1]) and len(places) > 1:
+            neighbour = places[1] if best == places[0] else places[-2]
+            trial = min(max(best + 1.5 * (best - neighbour), bounds[0]), bounds[1])
+        else:
+            trial = vertex(places, [seen[x] for x in places])[0]
+        if min(abs(trial - x) for x in places) < tolerance:
+            break
+        seen[trial] = score(trial)
+    return max(seen, key=seen.__getitem__)
+
+
+def scan_ridge(profile: Profile, bounds: Bounds) -> tuple[float, float]:
+    """A rough best log ridge, and its score, over the whole range."""
+    places = np.linspace(*bounds, 16)
+    return vertex(places.tolist(), profile(places).tolist())
+
+
+def refine_ridge(profile: Profile, guess: float, bounds: Bounds) -> tuple[float, float]:
+    """The best log ridge near a guess, and its score."""
+    if bounds[0] == bounds[1]:
+        return bounds[0], float(profile(np.array(bounds[:1]))[0])
+    for _ in range(24):
+        places = min(max(guess - _WINDOW[-1] / 2, bounds[0]), bounds[1] - _WINDOW[-1]) + _WINDOW
+        guess, score = vertex(places.tolist(), profile(places).tolist())
+        if places[0] < guess < places[-1] or not bounds[0] + 1e-9 < guess < bounds[1] - 1e-9:
+            break
+    return guess, score
+
+
+def search(
+    profile_at: Callable[[float], Profile], scales: Bounds, ridges: Bounds
+) -> tuple[float, float, float]:
+    """The best log scale and log ridge, and their score."""
+    profile_at = cache(profile_at)
+    coarse = np.linspace(*scales, int(np.ceil((scales[1] - scales[0]) / 1.3)) + 1).tolist()
+    if ridges[0] == ridges[1]:
+        scans = [refine_ridge(profile_at(scale), ridges[0], ridges) for scale in coarse]
+    else:
+        scans = [scan_ridge(profile_at(scale), ridges) for scale in coarse]
+
+    @cache
+    def refined(scale: float) -> tuple[float, float]:
+        guess = float(np.interp(scale, coarse, [scan[0] for scan in scans]))
+        return refine_ridge(profile_at(scale), guess, ridges)
+
+    best = max(range(len(coarse)), key=lambda i: scans[i][1])
+    starts = [coarse[best] + step for step in (-0.6, 0.0, 0.6)]
+    scale = climb(lambda scale: refined(scale)[1], starts, scales, 0.08)
+    return scale, *refined(scale)

@@ -1,0 +1,136 @@
+"""Noise whose size varies with the inputs: a test for it, and a smooth model of it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import block_diag, eigh
+from scipy.special import chdtrc
+
+from kernwise._data.rows import Block
+from kernwise._fitting.losses import robust_spread
+from kernwise._types import Array, Points
+
+DETECTED = 0.02  # the p-value below which "auto" takes the noise to vary
+_GROUPS, _INPUTS, _KNOTS = 16, 8, 24
+_RANGE = 14.0  # of the log variance, so that rows without noise keep a finite weight
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceFunction:
+    """A log variance that is a sum of piecewise linear functions, level beyond the data."""
+
+    inputs: tuple[int, ...]
+    knots: tuple[Array, ...]
+    heights: tuple[Array, ...]
+    dimension: float
+
+    def at(self, x: Points) -> Array:
+        drivers = noise_inputs(x)
+        pieces = zip(self.inputs, self.knots, self.heights, strict=True)
+        return np.exp(sum(np.interp(drivers[:, k], knots, heights) for k, knots, heights in pieces))
+
+    def __call__(self, block: Block) -> Array:
+        return self.at(block.x)
+
+    def reweigh(self, block: Block) -> Block:
+        return replace(block, weight=block.weighted(1 / self(block)))
+
+    def times(self, factor: float) -> "VarianceFunction":
+        return replace(self, heights=(self.heights[0] + np.log(factor), *self.heights[1:]))
+
+
+def noise_inputs(x: Points) -> Array:
+    """What the noise may depend on: the inputs of a point, or the log size of a bag."""
+    return x if isinstance(x, np.ndarray) else np.log(x.sizes)[:, None]
+
+
+def _quantiles(x: Array, count: int) -> Array:
+    ordered = np.sort(x)
+    edges = ordered[np.arange(count + 1) * (len(x) - 1) // count]
+    return edges[np.append(True, np.diff(edges) > 1e-6 * (edges[-2] - edges[1]))]
+
+
+def unevenness(x: Points, residuals: Array) -> Array:
+    """For each input, a p-value: Neyman's smooth test on the bounded size of the residuals."""
+    sizes = np.minimum(
+        np.abs(residuals), 3 * robust_spread(residuals[:: len(residuals) // 5000 + 1])
+    )
+    sizes -= sizes.mean()
+    variance, drivers = sizes @ sizes / len(sizes), noise_inputs(x)
+    p_values = np.ones(drivers.shape[1])
+    for k, column in enumerate(drivers.T if variance > 0 else ()):
+        group = np.zeros(len(column), np.uint8)
+        for edge in _quantiles(column[:: len(column) // 20_000 + 1], _GROUPS)[:-1]:
+            group += column > edge
+        group = (
+            np.maximum(group, 1) if 0 < (group == 0).sum() < len(group) / (2 * _GROUPS) else group
+        )
+        counts = np.bincount(group)
+        sums, counts = np.bincount(group, sizes)[counts > 0], counts[counts > 0]
+        if len(counts) > 1:
+            rank = (counts.cumsum() - counts / 2) / len(sizes)
+            waves = np.linalg.qr(
+                np.cos(np.pi * np.outer(rank, np.arange(len(counts)))) * counts[:, None] ** 0.5
+            )[0]
+            squares = ((sums / counts**0.5) @ waves[:, 1:]) ** 2 / variance
+            orders = np.array(sorted({min(order, len(squares)) for order in (1, 3, _GROUPS)}))
+            p_values[k] = (
+                chdtrc(orders, squares.cumsum()[orders - 1]).min() * len(orders) * len(p_values)
+            )
+    return p_values
+
+
+def _hats(column: Array, knots: Array) -> Array:
+    position = np.interp(column, knots, np.arange(len(knots)))
+    return np.maximum(1 - np.abs(position[:, None] - np.arange(len(knots))), 0)
+
+
+def _roughness(count: int) -> Array:
+    first, second = np.diff(np.eye(count), 1, axis=0), np.diff(np.eye(count), 2, axis=0)
+    return second.T @ second + 0.02 * first.T @ first
+
+
+def fit_variance(
+    x: Points, residuals: Array, p_values: Array, cap: float
+) -> VarianceFunction | None:
+    """Gamma regression of squared residuals, each capped at ``cap`` local variances.
+
+    The information matrix of that model is constant, so one decomposition serves every step,
+    and at each the smoothness is chosen by the working model's restricted likelihood.
+    """
+    drivers, n = noise_inputs(x), len(residuals)
+    ranked = np.argsort(p_values, kind="stable")[:_INPUTS].tolist()
+    inputs = [k for k in ranked if p_values[k] < 0.05 * len(p_values) or k == ranked[0]]
+    count = min(max(n // (8 * len(inputs)), 1), max(_KNOTS // len(inputs), 7))
+    knots = {k: edges for k in inputs if len(edges := _quantiles(drivers[:, k], count)) > 1}
+    squares = residuals**2
+    if not knots or not squares.any():
+        return None
+    design = np.hstack([_hats(drivers[:, k], edges) for k, edges in knots.items()])
+    rough = block_diag(*(_roughness(len(edges)) for edges in knots.values()))
+    gram = design.T @ design + 1e-6 * np.eye(len(rough))
+    penalties, turn = eigh(rough, gram)
+    penalties = penalties.clip(0)
+    strengths = np.geomspace(0.03, 1e6, 60)[:, None] * penalties
+    penalised = penalties > 1e-9 * penalties.max()
+    floor = robust_spread(residuals) ** 2 * np.exp(-_RANGE)
+    response = np.log(np.maximum(squares, floor))
+    for _ in range(12):
+        rotated = (response @ design) @ turn
+        misfit = max(response @ response - rotated @ rotated, 1e-12) + (
+            rotated**2 * strengths / (1 + strengths)
+        ).sum(axis=1)
+        score = n * np.log(misfit) + np.log1p(1 / strengths[:, penalised]).sum(axis=1)
+        shrink = 1 / (1 + strengths[score.argmin()])
+        heights = turn @ (rotated * shrink)
+        level = design @ heights
+        ratios = np.maximum(squares, floor) * np.exp(-level)
+        limit = cap * robust_spread(np.sqrt(ratios)) ** 2
+        capped = np.minimum(ratios, limit)
+        response = level + (capped - capped.mean()) / np.mean(ratios * (ratios < limit))
+        response -= response.mean()
+    parts = np.split(heights, np.cumsum([len(edges) for edges in knots.values()])[:-1])
+    parts = [np.maximum(part, part.max() - _RANGE) for part in parts]
+    return VarianceFunction(
+        tuple(knots), tuple(knots.values()), tuple(parts), float(shrink.sum()) - len(knots) + 1
+    )
