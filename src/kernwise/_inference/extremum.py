@@ -1,0 +1,126 @@
+"""The result of ``argmax`` and ``argmin``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.region import Region
+from kernwise._present.tables import Table, place_beside
+from kernwise._types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MEANINGS = {
+    "flat": "the data hardly locate it",
+    "multiple": "there are rival optima",
+    "boundary": "it may lie at the edge of the range, or beyond",
+    "interior": "it lies inside the range",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Between the unit cube and the user's terms."""
+
+    columns: Callable[[Array], dict[str, Array]]  # points of the cube, as the user's columns
+    points: Callable[[Any], Array]  # and back
+    answers: Callable[[Array], Estimates]  # the optimised quantity at points of the cube
+    searched: list[str]  # the inputs that are the cube's axes
+
+
+class Extremum:
+    """An optimum with its confidence set.
+
+    Attributes
+    ----------
+    location : dict
+        Where the fitted curve is highest or lowest, by input name.
+    low, high : dict
+        Bounds of the confidence set, by input name.
+    pieces : list of (low, high), or None
+        With one input, the set as a list of intervals.
+    value : Estimates
+        The optimum's height. Its interval allows for the location being uncertain.
+    status : {"flat", "multiple", "boundary", "interior"}
+        The first that applies: the set fills over half of the box, has rival optima,
+        reaches the edge, or none of these.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        level: float,
+        location: Array,
+        region: Region,
+        value: Estimates,
+        frame: Frame,
+    ):
+        self._title, self._level, self._point, self._region, self._frame = (
+            title,
+            level,
+            location,
+            region,
+            frame,
+        )
+        corners = frame.columns(np.array([location, region.low, region.high]))
+        self.location, self.low, self.high = (
+            {name: v.tolist()[k] for name, v in corners.items()} for k in range(3)
+        )
+        self.value, self.status = value, region.status
+        self.pieces: list[tuple[Any, Any]] | None = None
+        if region.pieces is not None:
+            ends = frame.columns(region.pieces.reshape(-1, 1))[frame.searched[0]].tolist()
+            self.pieces = list(zip(ends[::2], ends[1::2], strict=True))
+
+    def contains(self, point: Any) -> Any:
+        """Whether a point is in the set: a bool, or an array for several. As for ``Fit.value``."""
+        inside = self._region.accepts(self._frame.points(point))
+        return bool(inside[0]) if len(inside) == 1 else inside
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the set on the curve, or on contours through the optimum along the first two inputs."""
+        from kernwise._present.plots import mark_optimum
+
+        shown = self._frame.searched[:2]
+        side = np.linspace(0, 1, 200 if len(shown) == 1 else 50)
+        points = np.tile(self._point, (len(side) ** len(shown), 1))
+        for k, values in enumerate(np.meshgrid(*[side] * len(shown), indexing="ij")):
+            points[:, k] = values.ravel()
+        ax = self._frame.answers(points).plot(ax)
+        label = f"{100 * self._level:g}% set"
+        spot = [self.location[name] for name in shown] + [self.value.estimate[0]]
+        if self.pieces is not None:
+            return mark_optimum(ax, spot[:2], label, pieces=self.pieces)
+        cloud = self._frame.columns(
+            np.vstack([self._region.members, points[self._region.accepts(points)]])
+        )
+        return mark_optimum(ax, spot[:2], label, cloud=[cloud[name] for name in shown])
+
+    def _table(self) -> Table:
+        rows = [
+            [name, *place_beside(self.location[name], self.low[name], self.high[name])]
+            for name in self.location
+        ]
+        rows.append(
+            [self.value._caption.title, *(self.value._table().rows[0][k] for k in (-4, -2, -1))]
+        )
+        notes = [f"Status {self.status}: {MEANINGS[self.status]}."]
+        if self.pieces is not None and len(self.pieces) > 1:
+            spans = (" to ".join(place_beside(low, low, high)[1:]) for low, high in self.pieces[:8])
+            notes.append(f"The set has {len(self.pieces)} pieces: {'; '.join(spans)}.")
+        return Table(
+            f"{self._title} ({100 * self._level:g}% confidence)",
+            ["", "estimate", "low", "high"],
+            rows,
+            notes,
+        )
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()

@@ -1,0 +1,151 @@
+"""Where a surface is highest: a global search, and a confidence set by inverting two tests.
+
+A point stays in the set if its gradient is not significantly different from zero (one-sided at
+the edge of the box), and its height is not significantly below the best. Neither test needs a
+Hessian. Everything here is on the unit cube, and maximises.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernwise._inference import critical
+from kernwise._inference.answers import Posterior
+from kernwise._kernels.questions import Question
+from kernwise._types import Array
+
+_STARTS = 6  # local searches with several inputs
+_HEIGHT_SHARE = 0.25  # of the allowed error, for the test of height
+_EDGE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """``ask(points, axes)`` is the surface, differentiated once along each of the axes."""
+
+    ask: Callable[[Array, tuple[int, ...]], Question]
+    inputs: int
+    differentiable: bool
+    detail: int  # grid points that resolve it along one input
+
+    def design(self, seed: int) -> Array:
+        """Points that cover the cube."""
+        if self.inputs > 3:
+            from scipy.stats import qmc
+
+            return (qmc.Sobol(self.inputs, rng=seed).random(2048) * 1.1 - 0.05).clip(0, 1)
+        side = np.linspace(
+            0, 1, (self.detail, min(max(41, self.detail // 16), 81), 15)[self.inputs - 1]
+        )
+        return np.stack(np.meshgrid(*[side] * self.inputs, indexing="ij"), axis=-1).reshape(
+            -1, self.inputs
+        )
+
+
+def _peaks_on_line(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
+    padded = np.pad(heights, 1, constant_values=-np.inf)
+    tops = np.flatnonzero((heights >= padded[:-2]) & (heights > padded[2:]))
+    peaks, step = design[tops[np.argsort(-heights[tops])[:200]]], design[1, 0]
+    for _ in range(3):
+        trials = (peaks + step * np.linspace(-1, 1, 41)).clip(0, 1)
+        found = posterior.mean(surface.ask(trials.reshape(-1, 1), ())).reshape(trials.shape)
+        peaks, step = np.take_along_axis(trials, found.argmax(axis=1)[:, None], axis=1), step / 20
+    return peaks
+
+
+def _peaks_in_box(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
+    from scipy.optimize import minimize
+    from scipy.spatial import KDTree
+
+    neighbours = KDTree(design).query(design, min(3**surface.inputs, 27))[1]
+    tops = np.flatnonzero(heights >= heights[neighbours].max(axis=1))
+    top, span = heights.max(), np.ptp(heights) or 1.0
+
+    def along(point: Array, axes: tuple[int, ...]) -> float:
+        return float(posterior.mean(surface.ask(point[None], axes))[0])
+
+    def downhill(point: Array) -> Array:
+        return -np.array([along(point, (k,)) for k in range(surface.inputs)]) / span
+
+    return np.array(
+        [
+            minimize(
+                lambda point: (top - along(point, ())) / span,
+                design[start],
+                jac=downhill if surface.differentiable else None,
+                method="L-BFGS-B",
+                bounds=[(0, 1)] * surface.inputs,
+                options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 100},
+            ).x
+            for start in tops[np.argsort(-heights[tops])[:_STARTS]]
+        ]
+    )
+
+
+def peaks(posterior: Posterior, surface: Surface, design: Array) -> Array:
+    """The highest local maxima of a fit, best first."""
+    search = _peaks_on_line if surface.inputs == 1 else _peaks_in_box
+    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())))
+    return found[np.argsort(-posterior.mean(surface.ask(found, ())), kind="stable")]
+
+
+class Tests:
+    """The two tests, made on an undersmoothed fit, and widened to admit the fit's own optimum."""
+
+    def __init__(
+        self, posterior: Posterior, surface: Surface, design: Array, location: Array, level: float
+    ):
+        self.surface, self._own, self._rough = surface, posterior, posterior.undersmoothed()
+        self.location, self.peaks = location, peaks(self._rough, surface, design)
+        self._best = surface.ask(self.peaks[:1], ())
+        self._top = posterior.mean(surface.ask(location[None], ()))[0]
+        self._flat = critical.two_sided(level ** (1 / surface.inputs), posterior.freedom)
+        # The least favourable truth has every plausible point level with the best.
+        plausible = design[self._drop(design)[0] < 4]
+        rivals = np.vstack([self.peaks[:20], plausible[:: len(plausible) // 30 + 1]])
+        rivals = rivals[
+            (self._drop(rivals)[0] < 4) & (np.abs(rivals - self.peaks[0]).max(axis=1) > 1e-3)
+        ]
+        risk = (1 - level) * (_HEIGHT_SHARE if surface.differentiable else 1)
+        self._lower = critical.two_sided(1 - risk, posterior.freedom)
+        if len(rivals):
+            covariance = self._rough.answer(self._below_best(rivals), True)[1]
+            draws = critical.largest_t(
+                covariance, posterior.freedom, posterior.seed, signed=True, draws=2000
+            )
+            self._lower = max(self._lower, float(np.quantile(draws, 1 - risk)))
+
+    def _below_best(self, points: Array) -> Question:
+        return self._best.take(np.zeros(len(points), np.intp)) + self.surface.ask(points, ()).take(
+            slice(None), -1.0
+        )
+
+    def _drop(self, points: Array) -> tuple[Array, Array]:
+        """How far each point is below the best, in standard errors; and those."""
+        drop, variance = self._rough.answer(self._below_best(points), False)
+        error = np.sqrt(variance.clip(0))
+        # Right beside the best, both the drop and its error are rounding.
+        beside = np.abs(points - self.peaks[0]).max(axis=1) < 1e-6
+        return np.where(beside, 0, critical.standardised(drop, error)), error
+
+    def _level(self, points: Array, axis: int) -> Array:
+        question = self.surface.ask(points, (axis,))
+        slope, variance = self._rough.answer(question, False)
+        reach, own = self._flat * np.sqrt(variance.clip(0)), self._own.mean(question)
+        could_fall = np.minimum(slope - reach, own - reach / 20) <= 0
+        could_rise = np.maximum(slope + reach, own + reach / 20) >= 0
+        return (could_fall | (points[:, axis] >= 1 - _EDGE)) & (
+            could_rise | (points[:, axis] <= _EDGE)
+        )
+
+    def accepts(self, points: Array) -> Array:
+        kept = np.flatnonzero((np.abs(points - 0.5) <= 0.5 + _EDGE).all(axis=1))
+        for axis in range(self.surface.inputs * self.surface.differentiable):
+            kept = kept[self._level(points[kept], axis)] if len(kept) else kept
+        accepted = np.abs(points - self.location).max(axis=1) <= _EDGE
+        if len(kept):
+            drop, error = self._drop(points[kept])
+            own_drop = self._top - self._own.mean(self.surface.ask(points[kept], ()))
+            accepted[kept] |= (drop <= self._lower) | (own_drop <= error / 4)
+        return accepted

@@ -1,0 +1,125 @@
+"""The extent of an optimum's confidence set on the unit cube, and what kind of set it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernwise._errors import KernwiseError
+from kernwise._inference import critical
+from kernwise._inference.answers import Posterior
+from kernwise._inference.optimum import Surface, Tests
+from kernwise._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    accepts: Callable[[Array], Array]
+    low: Array
+    high: Array
+    members: Array  # points of the set
+    filled: float  # its share of the cube
+    split: bool
+    pieces: Array | None = None  # (pieces, 2), along one input
+
+    @property
+    def status(self) -> str:
+        if self.filled > 0.5:
+            return "flat"
+        if self.split:
+            return "multiple"
+        return "boundary" if self.low.min() <= 0 or self.high.max() >= 1 else "interior"
+
+
+def on_line(tests: Tests, design: Array) -> Region:
+    """Find the runs of accepted points, and close in on their ends."""
+    places = np.unique(np.concatenate([design[:, 0], tests.peaks[:, 0], tests.location]))
+    inside = tests.accepts(places[:, None])
+    for _ in range(3):
+        ends = np.flatnonzero(inside[1:] != inside[:-1])
+        if not len(ends):
+            break
+        fresh = np.linspace(places[ends], places[ends + 1], 12)[1:-1].ravel()
+        places, order = np.unique(np.append(places, fresh), return_index=True)
+        inside = np.append(inside, tests.accepts(fresh[:, None]))[order]
+    changes = np.flatnonzero(np.diff(np.pad(inside, 1))).reshape(-1, 2)
+    pieces = places[changes - [0, 1]]
+    filled = float(np.diff(pieces).sum())
+    return Region(
+        tests.accepts,
+        pieces[0, :1],
+        pieces[-1, 1:],
+        places[inside, None],
+        filled,
+        len(pieces) > 1,
+        pieces,
+    )
+
+
+def in_box(tests: Tests, design: Array, seed: int) -> Region:
+    """Grow a cloud of accepted points outward from the design's and from the peaks."""
+    rng, inputs = np.random.default_rng(seed), design.shape[1]
+    inside = tests.accepts(design)
+    summits = np.vstack([tests.location, tests.peaks[tests.accepts(tests.peaks)]])
+    members = np.vstack([summits, design[inside]])
+    for _ in range(8):
+        extremes = members[np.concatenate([members.argmin(axis=0), members.argmax(axis=0)])]
+        origins = np.vstack([summits, extremes])
+        origins = origins[rng.integers(len(origins), size=400)]
+        lean = members[rng.integers(len(members), size=(2, 400))]
+        reach = np.maximum(np.ptp(members, axis=0), 0.02) * 10 ** rng.uniform(-2.5, -0.3, (400, 1))
+        steps = reach * rng.normal(size=(400, inputs)) + (lean[0] - lean[1]) * rng.uniform(
+            0, 0.3, (400, 1)
+        )
+        trials = (origins + steps).clip(0, 1)
+        members = np.vstack([members, trials[tests.accepts(trials)]])
+    # Rival peaks have a clear valley on the way between them.
+    paths = np.linspace(summits[0], summits, 16).reshape(-1, inputs)
+    split = bool(((~tests.accepts(paths)).reshape(16, -1).sum(axis=0) > 2).any())
+    margin = 0.02 * np.ptp(members, axis=0)  # the cloud approaches the boundary from within
+    low, high = members.min(axis=0), members.max(axis=0)
+    low, high = np.maximum(low - margin, low / 2), np.minimum(high + margin, (high + 1) / 2)
+    return Region(tests.accepts, low, high, members, float(inside.mean()), split)
+
+
+def wald(
+    posterior: Posterior, surface: Surface, design: Array, location: Array, level: float
+) -> Region:
+    """Theorem 10's ellipsoid: the gradient's sampling covariance, through the inverse Hessian."""
+    from scipy.special import chdtri, fdtri
+
+    axes, point, freedom = range(surface.inputs), location[None], posterior.freedom
+    gradient = surface.ask(point, (0,))
+    for axis in axes[1:]:
+        gradient = gradient.then(surface.ask(point, (axis,)))
+    hessian = np.array(
+        [[posterior.mean(surface.ask(point, (i, j)))[0] for i in axes] for j in axes]
+    )
+    if np.linalg.matrix_rank(hessian) < surface.inputs:
+        raise KernwiseError(
+            "The fit has no curvature at its optimum, so the Wald interval does not exist. Use method='set'."
+        )
+    inverse = np.linalg.inv(hessian)
+    covariance = inverse @ posterior.sampling(gradient, True) @ inverse
+    if surface.inputs == 1:
+        radius = critical.two_sided(level, freedom) ** 2
+    else:
+        radius = (
+            chdtri(len(axes), 1 - level)
+            if freedom == np.inf
+            else len(axes) * fdtri(len(axes), freedom, level)
+        )
+    precision, half = np.linalg.pinv(covariance), np.sqrt(radius * covariance.diagonal().clip(0))
+
+    def accepts(points: Array) -> Array:
+        gaps = points - location
+        return (gaps @ precision * gaps).sum(axis=1) <= radius
+
+    pieces = (
+        np.array([[location[0] - half[0], location[0] + half[0]]]) if surface.inputs == 1 else None
+    )
+    inside = accepts(design)
+    members = np.vstack([point, design[inside]])
+    return Region(
+        accepts, location - half, location + half, members, float(inside.mean()), False, pieces
+    )

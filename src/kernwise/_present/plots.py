@@ -1,0 +1,173 @@
+"""Plots on Matplotlib axes. None of them changes Matplotlib's settings."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from kernwise._present.tables import plain, printable
+from kernwise._types import Array
+
+CURVE, RISE, FALL, MARK, DATA = "#1f5fa8", "#1b9e77", "#d95f02", "#a01a58", "#707780"
+_DRAWN = 3000  # data points
+
+
+def literal(text: str) -> str:
+    """Users' text, kept from being read as mathematics."""
+    return printable(text).replace("$", r"\$")
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def drawable(values: Any) -> Array:
+    """Durations in days, which Matplotlib cannot place itself."""
+    values = np.asarray(values)
+    if values.dtype.kind == "m" or hasattr(values.flat[0], "total_seconds"):
+        return values.astype("m8[us]") / np.timedelta64(1, "D")
+    return values
+
+
+def _ordered(values: Array) -> bool:
+    return not isinstance(values[0], str)
+
+
+def _label_axis(axis: Any, name: str, values: Array) -> None:
+    from matplotlib import dates
+
+    axis.set_label_text(literal(name) + " (days)" * (values.dtype.kind == "m"))
+    if values.dtype.kind in "MO":
+        axis.set_major_formatter(
+            dates.ConciseDateFormatter(
+                axis.get_major_locator(), tz=getattr(values[0], "tzinfo", None)
+            )
+        )
+
+
+def _curve(ax: Axes, x: Array, bounds: tuple[Array, ...], label: str, signed: bool) -> None:
+    order = np.argsort(x)
+    x, (estimate, low, high) = drawable(x[order]), (values[order] for values in bounds)
+    ax.fill_between(x, low, high, color=CURVE, alpha=0.2, linewidth=0, label=label)
+    ax.plot(x, estimate, color=CURVE, label="estimate")
+    if signed:
+        ax.axhline(0, color=DATA, linewidth=0.8)
+        for sure, colour, word in ((low > 0, RISE, "above"), (high < 0, FALL, "below")):
+            if sure.any():
+                ax.plot(
+                    x,
+                    np.where(sure, estimate, np.nan),
+                    color=colour,
+                    linewidth=3,
+                    label=f"surely {word} zero",
+                )
+    ax.legend(frameon=False)
+
+
+def _surface(ax: Axes, first: Array, second: Array, estimate: Array, title: str) -> None:
+    (across, i), (up, j) = (
+        np.unique(drawable(values), return_inverse=True) for values in (first, second)
+    )
+    if len(across) * len(up) == len(estimate):
+        heights = np.zeros((len(up), len(across)))
+        heights[j, i] = estimate
+        drawn: Any = ax.contourf(across, up, heights, levels=14, cmap="viridis")
+    else:
+        drawn = ax.scatter(across[i], up[j], c=estimate, cmap="viridis")
+    ax.figure.colorbar(drawn, ax=ax, label=literal(title))
+
+
+def _bars(ax: Axes, inputs: dict[str, Array], bounds: tuple[Array, ...], signed: bool) -> None:
+    estimate, low, high = bounds
+    rows = np.arange(len(estimate))
+    ax.hlines(rows, low, high, color=CURVE)
+    ax.plot(estimate, rows, "o", color=CURVE, markersize=4)
+    if signed:
+        ax.axvline(0, color=DATA, linewidth=0.8)
+    if len(rows) <= 40:
+        names = (
+            zip(*(values.tolist() for values in inputs.values()), strict=True)
+            if inputs
+            else zip(rows.tolist())
+        )
+        ax.set_yticks(rows, [literal(", ".join(map(plain, name)))[:60] for name in names])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_ylabel(literal(", ".join(inputs))[:60])
+
+
+def plot_estimates(
+    ax: Axes | None,
+    inputs: dict[str, Array],
+    bounds: tuple[Array, ...],
+    title: str,
+    label: str,
+    signed: bool,
+) -> Axes:
+    """``bounds`` are the estimates and the two ends of their intervals."""
+    ax = axes_or_new(ax)
+    varied = {name: values for name, values in inputs.items() if (values != values[0]).any()}
+    names, columns = list(varied), list(varied.values())
+    if len(varied) == 1 and _ordered(columns[0]) and len(columns[0]) > 5:
+        _curve(ax, columns[0], bounds, label, signed)
+        ax.set_ylabel(literal(title))
+    elif len(varied) == 2 and all(map(_ordered, columns)) and len(columns[0]) > 15:
+        _surface(ax, columns[0], columns[1], bounds[0], title)
+        _label_axis(ax.yaxis, names[1], columns[1])
+    else:
+        _bars(ax, varied or inputs, bounds, signed)
+        ax.set_xlabel(f"{literal(title)} ({label})")
+        return ax
+    _label_axis(ax.xaxis, names[0], columns[0])
+    return ax
+
+
+def add_points(ax: Axes, x: Array, y: Array, colour: str = DATA) -> Axes:
+    """Scatter rows, thinned evenly where they are many."""
+    step = len(x) // _DRAWN + 1
+    size, opacity = (14, 0.7) if len(x) < 500 else (5, 0.35)
+    ax.scatter(
+        drawable(x[::step]),
+        drawable(y[::step]),
+        s=size,
+        color=colour,
+        alpha=opacity,
+        linewidths=0,
+        zorder=1,
+    )
+    return ax
+
+
+def mark_optimum(
+    ax: Axes,
+    spot: list[Any],
+    label: str,
+    pieces: list[tuple[Any, Any]] | None = None,
+    cloud: list[Array] | None = None,
+) -> Axes:
+    """Mark a location, with its set as spans of one input or points over two."""
+    for k, piece in enumerate(pieces or ()):
+        ax.axvspan(*drawable(piece), color=MARK, alpha=0.18, label=None if k else label)
+    if cloud is not None:
+        ax.scatter(
+            *map(drawable, cloud), s=7, color="white", edgecolors=MARK, linewidths=0.4, label=label
+        )
+    ax.plot(*(drawable([value]) for value in spot), "D", color=MARK, label="optimum", clip_on=False)
+    ax.legend(framealpha=0.8)
+    return ax
+
+
+def plot_against(
+    ax: Axes | None, x: Array, y: Array, names: tuple[str, str], diagonal: bool
+) -> Axes:
+    """A scatter with a reference line: equality, or zero."""
+    ax = add_points(axes_or_new(ax), x, y, CURVE)
+    if diagonal:
+        ax.axline((float(x.mean()),) * 2, slope=1, color=DATA, linewidth=0.8)
+    else:
+        ax.axhline(0, color=DATA, linewidth=0.8)
+    ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
+    return ax
