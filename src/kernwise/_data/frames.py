@@ -151,6 +151,10 @@ def is_table(data: Any) -> bool:
 
 def frame_table(data: Any, request: Request, broadcast: bool = False) -> Table:
     """Read the requested columns. With ``broadcast``, single values stand for every row."""
+    if isinstance(data, Table):
+        return Table(
+            {name: data.columns[name] for name in request.match(list(data.columns))}, data.zones
+        )
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Mapping):

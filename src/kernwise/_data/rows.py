@@ -91,7 +91,9 @@ class Block:
     def take(self, rows: Array | slice) -> "Block":
         return replace(
             self,
-            x=self.x[rows],
+            x=self.x.take(rows, axis=0)
+            if isinstance(self.x, np.ndarray) and not isinstance(rows, slice)
+            else self.x[rows],
             terms=self.terms[:, rows] if isinstance(rows, slice) else self.terms.take(rows, axis=1),
             y=self.y[rows],
             weight=None if self.weight is None else self.weight[rows],

@@ -116,6 +116,17 @@ def _listed(_: int, tables: Iterator[Table], most: float = float("inf")) -> list
     return kept
 
 
+@dataclass(frozen=True)
+class ReadAs:
+    """A path that brings its own ``read`` options, for questions, which take none."""
+
+    path: str
+    read: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
 def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
@@ -136,7 +147,7 @@ def _files(pattern: str) -> list[files.File]:
 
 def open_source(data: Any, request: Request, read: Any = None, client: Any = None) -> Source:
     """Whatever the user gave as data."""
-    options = ReadOptions.of(read)
+    options = ReadOptions.of(data.read if isinstance(data, ReadAs) else read)
     if client is not None and not hasattr(client, "nthreads"):
         raise KernwiseError(
             f"client={client!r} is not a Dask client. Give a dask.distributed.Client."

@@ -21,7 +21,7 @@ def left_out_residuals(smoother: Smoother, block: Block) -> Array:
     return (block.y - smoother.curve()(block)) / np.maximum(1 - smoother.leverages(block), 1e-10)
 
 
-def _log_error(smoother: Smoother, criterion: str) -> float:
+def log_error(smoother: Smoother, criterion: str) -> float:
     if criterion == "gcv":
         n = smoother.rows.n
         error = smoother.residual_squares / n / max(1 - smoother.dimension / n, 1e-10) ** 2
@@ -56,7 +56,7 @@ def cross_validated(
 
     def error(steps: Array) -> float:
         trial = choice(steps)
-        return _log_error(Smoother(fixed or build(trial), trial.ridge), recipe.tune)
+        return log_error(Smoother(fixed or build(trial), trial.ridge), recipe.tune)
 
     bounds = [(-4.0, 2.0) for scale in scales]
     bounds += [(ridges[0] - math.log(start.ridge), ridges[1] - math.log(start.ridge))] * free_ridge

@@ -12,7 +12,7 @@ from kernwise._types import Array
 LENGTH_PRIOR, RIDGE_PRIOR = 1.0, 0.4
 # Bounds of lambda. Below the first, rounding spoils the variances. The second keeps a bias term
 # for curvature too faint to detect.
-LOWEST, HIGHEST = 1e-12, 2.0
+LOWEST, HIGHEST = 1e-12, 6.0
 
 
 def ridge_bounds(n: float) -> tuple[float, float]:
@@ -28,12 +28,12 @@ class Restricted:
     noise_sd: float | None = None
 
     def __call__(self, ridges: Array, logdet: Array, gram: Array) -> Array:
-        rest = gram.copy()
-        for k in range(gram.shape[1] - 1):  # eliminate the linear terms
-            pivot = np.maximum(rest[:, k, k], 1e-15 * np.abs(gram[:, k, k]) + 1e-300)
+        floors, rest = 1e-14 * np.abs(gram.diagonal(0, 1, 2)) + 1e-200 / ridges[:, None], gram
+        for floor in floors.T[:-1]:  # eliminate the linear terms
+            pivot = np.maximum(rest[:, 0, 0], floor)
             logdet = logdet + np.log(pivot)
-            rest -= rest[:, :, k, None] * (rest[:, k] / pivot[:, None])[:, None]
-        square = np.maximum(rest[:, -1, -1], 1e-14 * np.abs(gram[:, -1, -1]) + 1e-200 / ridges)
+            rest = rest[:, 1:, 1:] - rest[:, 1:, :1] * (rest[:, :1, 1:] / pivot[:, None, None])
+        square = np.maximum(rest[:, 0, 0], floors[:, -1])
         freedom = self.n - gram.shape[1] + 1
         if self.noise_sd is None:
             fit = freedom * np.log(square)

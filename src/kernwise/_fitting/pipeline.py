@@ -50,7 +50,8 @@ class _Rounds:
                 rows.mapped(partial(_clipped, middle - reach, middle + reach)),
                 1e-9 * reach or 1e-100,
             )
-        self.tuned = tune(start, recipe)
+        self.drafting = recipe.loss is not None or (self.models_noise and self.reweighs)
+        self.tuned = tune(start, recipe, draft=self.drafting)
         self.curve = self.smoother.curve() if recipe.loss is not None or self.models_noise else None
 
     @property
@@ -116,13 +117,22 @@ class _Rounds:
                 break
             if (
                 before is not None
-                and np.abs(np.log(self.noise(self.sample) / before(self.sample))).mean() < 0.05
+                and np.abs(np.log(self.noise(self.sample) / before(self.sample))).mean() < 0.08
             ):
                 self.noise = before
                 break
-            self.tuned = tune(self.weighted(self.rows), self.recipe, self.tuned.choice)
-            self.curve = self.smoother.curve()
-        return residuals
+            self._refit(screen=self.drafting and not self.tuned.unfinished)
+        if not self.tuned.unfinished:
+            return residuals
+        self.drafting = False
+        self._refit(screen=False)
+        return self.least_squares()
+
+    def _refit(self, screen: bool) -> None:
+        self.tuned = tune(
+            self.weighted(self.rows), self.recipe, self.tuned.choice, self.drafting, screen
+        )
+        self.curve = self.smoother.curve()
 
     def robust_round(self, loss: Loss, sigma: float | None, last: bool) -> float:
         """Update sigma, tune on the pseudo-responses and settle. Gives the residuals' spread."""
@@ -142,7 +152,9 @@ class _Rounds:
                 else 1
             )
             recipe = replace(recipe, penalty=recipe.penalty * scale / pull.curvature)
-        self.tuned = tune(pull.responses(rows, self.curve, shift), recipe, self.tuned.choice)
+        self.tuned = tune(
+            pull.responses(rows, self.curve, shift), recipe, self.tuned.choice, self.drafting
+        )
         spread = max(robust_spread(residuals), self.floor)
         tolerance = spread * math.sqrt(self.share) * (0.003 if last else 0.1)
         if last and recipe.given and self.smoother.system.solver.name in ("dense", "state-space"):
@@ -159,6 +171,7 @@ class _Rounds:
                 before < math.inf or self.noise is None
             ):
                 break
+        self.drafting = False
         for last in (False,) * (1 + isinstance(loss, Pinball)) + (True,):
             self.robust_round(loss, self.recipe.loss_scale, last)
         assert self.pull is not None and self.curve is not None
@@ -200,7 +213,7 @@ def _posterior(rounds: _Rounds) -> Posterior:
         freedom /= rounds.noise.dimension
     if correlation := smoother.system.dependence.correlation:
         # The variance of a mean goes as (1 + phi) / (1 - phi), and phi is itself estimated.
-        freedom /= 1 + 4 * (1 + correlation) / (1 - correlation)
+        freedom /= 1 + 2 * (1 + correlation) / (1 - correlation)
     if recipe.noise == "plug-in":
         variance, freedom = smoother.residual_squares / n, math.inf
     if recipe.noise_sd is not None:

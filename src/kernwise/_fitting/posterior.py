@@ -7,6 +7,7 @@ which moves width from where f is plain to where it bends sharply.
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -14,12 +15,10 @@ from kernwise._data.rows import Block, Sums
 from kernwise._fitting.smoother import Curve, Smoother
 from kernwise._fitting.variance import VarianceFunction
 from kernwise._kernels.questions import Question, inner
-from kernwise._solvers.contract import Forms
+from kernwise._solvers.contract import Expanded, Forms
 from kernwise._types import Array, Points
 
 _WATCHED = 3000  # rows up to which every leverage is examined
-# For optima: the penalty's divisor and its largest value, and what is kept of the two bias terms.
-_ROUGHER, _BENDS, _KEPT, _LOCAL = 4.0, 1e-3, 0.25, 0.0
 
 
 def bias_allowance(dimension: float, inputs: int) -> tuple[float, float]:
@@ -37,6 +36,14 @@ def _residuals(curve: Curve, block: Block) -> Block:
     return replace(block, y=block.y - curve(block))
 
 
+def _lonely(x: Array, dimension: float) -> Array:
+    """Of many rows, the few that may stand alone: those at the ends of the data."""
+    if x.shape[1] > 1:
+        return np.argsort(np.abs(x - x[:256].mean(axis=0)).max(axis=1))[-8:]
+    ends = (x[:, 0] < -0.5 + 0.5 / max(dimension, 1)), (x[:, 0] > 0.5 - 0.5 / max(dimension, 1))
+    return np.flatnonzero(sum(end & (np.count_nonzero(end) < 12) for end in ends))
+
+
 def _cluster_totals(block: Block) -> Sums:
     assert block.cluster is not None
     return (np.bincount(block.cluster, block.precision, block.clusters),)
@@ -52,10 +59,11 @@ class ClusterScores:
     @staticmethod
     def of(smoother: Smoother) -> "ClusterScores":
         rows, ratio = smoother.rows, smoother.system.dependence.ratio
+        factor = cast(Expanded, smoother.factor)
         (totals,) = rows.total(_cluster_totals)
-        form = smoother.complete(*smoother.factor.cluster_means(), False)[1]
+        form = smoother.complete(*factor.cluster_means(), False)[1]
         leverage = (form / smoother.ridge * totals / (1 + ratio * totals)).clip(0, 0.95)
-        loads = smoother.factor.cluster_loads(rows.mapped(partial(_residuals, smoother.curve())))
+        loads = factor.cluster_loads(rows.mapped(partial(_residuals, smoother.curve())))
         loads = loads / np.sqrt(1 - leverage)
         if loads.shape[1] > len(loads):
             loads = np.linalg.qr(loads.T, mode="r").T
@@ -119,16 +127,20 @@ class Posterior:
 
     def undersmoothed(self) -> "Posterior":
         """A rougher fit, for locating optima: smoothing drags a skewed peak to its gentle side."""
-        ridge = self.smoother.ridge / _ROUGHER
-        if self.local:  # tuning may have found nothing but a line
-            ridge = min(ridge, _BENDS * self.smoother.rows.n)
+        ridge = self.smoother.ridge / 4
+        if self.local:  # a tuned fit is dragged most when it has few dimensions, or is a mere line
+            ridge = self.smoother.ridge / (
+                1 + 3 * min((8 / max(self.smoother.dimension, 1)) ** 2, 1.5)
+            )
+            ridge = min(ridge, 2e-3 * self.smoother.rows.n)
         smoother = Smoother(self.smoother.system, ridge)
+        dense = smoother.system.solver.name == "dense"  # whose loads depend on the ridge
         return replace(
             self,
             smoother=smoother,
-            amplitude=_KEPT * self.variance / ridge,
-            local=_LOCAL * bool(self.local),
-            clusters=ClusterScores.of(smoother) if self.clusters else None,
+            amplitude=0.3 * self.variance / ridge,
+            local=float(self.local > 0),
+            clusters=ClusterScores.of(smoother) if self.clusters and dense else self.clusters,
             sandwich=smoother.factor.sandwich(self.noise) if self.sandwich else None,
         )
 
@@ -142,13 +154,9 @@ class Posterior:
         """The rows with enough leverage to dominate an answer."""
         block = self.smoother.rows.sample
         if len(block) > _WATCHED or self.smoother.system.solver.name == "grid":
-            x = np.asarray(block.x)
-            order = (
-                np.argsort(np.abs(x - x[:256].mean(axis=0)).max(axis=1))[-8:]
-                if x.shape[1] > 1
-                else [x.argmin(), x.argmax()]
-            )
-            block = block.take(np.unique(order))
+            block = block.take(_lonely(np.asarray(block.x), self.smoother.dimension))
+        if not len(block):
+            return block
         leverage = self.smoother.leverages(block)
         order = np.argsort(-leverage)[:64]
         return block.take(order[leverage[order] > 0.25])

@@ -63,6 +63,7 @@ def common_scale(
     scales: Bounds,
     ridges: Bounds,
     bins: Bins | None = None,
+    leaning: float = likelihood.LENGTH_PRIOR,
 ) -> Choice:
     """Search the ridge and one factor on the recipe's length scales."""
     criterion = likelihood.Restricted(
@@ -76,7 +77,7 @@ def common_scale(
             ridges = np.exp(log_ridges)
             pieces = system.likelihood(ridges)
             pieces = bins.restore(ridges, *pieces) if bins else pieces
-            return criterion(ridges, *pieces) + likelihood.LENGTH_PRIOR * scale
+            return criterion(ridges, *pieces) + leaning * scale
 
         return profile
 

@@ -13,7 +13,7 @@ from kernwise._types import Array
 Profile = Callable[[Array], Array]  # scores at some log ridges
 Bounds = tuple[float, float]
 
-_WINDOW = np.arange(8) * 0.5
+_WINDOW, _SCAN = np.arange(8) * 0.5, np.linspace(0, 1, 16)
 
 
 def vertex(places: list[float], scores: list[float]) -> tuple[float, float]:
@@ -49,7 +49,7 @@ def climb(
 
 def scan_ridge(profile: Profile, bounds: Bounds) -> tuple[float, float]:
     """A rough best log ridge, and its score, over the whole range."""
-    places = np.linspace(*bounds, 16)
+    places = bounds[0] + (bounds[1] - bounds[0]) * _SCAN
     return vertex(places.tolist(), profile(places).tolist())
 
 

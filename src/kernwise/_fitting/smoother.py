@@ -6,13 +6,14 @@ With A = (H' C^-1 H)^-1 and r = h - H' C^-1 g, a question's weights are w = C^-1
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from kernwise._data.rows import Block, Rows
 from kernwise._kernels.questions import Question, inner
 from kernwise._runtime.threads import slices
-from kernwise._solvers.contract import Forms, System
+from kernwise._solvers.contract import Expanded, Forms, System
 from kernwise._types import Array, Points
 
 _ANSWERS = 4096  # taken at a time, so that memory does not grow with the question
@@ -102,6 +103,10 @@ class Smoother:
             return Curve(self.factor.curve(self.factor.loads @ self._blend), self._slopes)
         rest, slopes = self.split(load)
         return Curve(self.factor.curve(rest), slopes)
+
+    def expansion(self) -> tuple[Points, Array]:
+        """The fit's smooth part, as points and the coefficients of the kernel at them."""
+        return cast(Expanded, self.factor).expansion(self.factor.loads @ self._blend)
 
     @cached_property
     def _smoothed_again(self) -> tuple[Array, Array]:

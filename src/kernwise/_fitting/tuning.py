@@ -28,6 +28,7 @@ class Tuned:
     smoother: Smoother
     choice: Choice
     notes: list[str]
+    unfinished: bool  # a draft whose rank has yet to grow
 
 
 def usual_gap(rows: Rows) -> float:
@@ -38,7 +39,7 @@ def usual_gap(rows: Rows) -> float:
 def screen_for(rows: Rows, recipe: Recipe, ridges: Bounds, start: Choice | None = None) -> Screen:
     """The search that suits the kernel."""
     if not isinstance(recipe.kernel, Stationary):
-        solver = DenseSolver(subsample(rows.sample, 600))
+        solver = DenseSolver(subsample(rows.sample, 400 if len(rows.sample) <= _SPECTRAL else 800))
         return lambda dependence: common_scale(solver, recipe, dependence, (0.0, 0.0), ridges)
     if len(recipe.kernel.length_scale) == 1:
         return line_screen(rows.sample, recipe, ridges)
@@ -57,21 +58,31 @@ def _with_dependence(screen: Screen, rows: Rows, recipe: Recipe) -> Choice:
     return screen(INDEPENDENT)
 
 
-def tune(rows: Rows, recipe: Recipe, start: Choice | None = None) -> Tuned:
-    """Choose whatever the recipe leaves open, and factorise."""
+def tune(
+    rows: Rows,
+    recipe: Recipe,
+    start: Choice | None = None,
+    draft: bool = False,
+    screen: bool = True,
+) -> Tuned:
+    """Choose whatever the recipe leaves open, and factorise. Without ``screen``, keep the start's kernel."""
     serial = recipe.noise == "ar1"
-    solvers = plan(recipe.solver, recipe.rank, rows, recipe.kernel, serial, recipe.given)
+    solvers = replace(
+        plan(recipe.solver, recipe.rank, rows, recipe.kernel, serial, recipe.given), draft=draft
+    )
     ridges = ridge_bounds(rows.n)
     if recipe.penalty is not None:
         ridges = (math.log(rows.n * recipe.penalty),) * 2
     choice = Choice(recipe.kernel, math.exp(ridges[0]))
-    if not recipe.given or serial or rows.sample.clusters:
+    if start is not None and not screen:
+        choice = start
+    elif not recipe.given or serial or rows.sample.clusters:
         choice = _with_dependence(screen_for(rows, recipe, ridges, start), rows, recipe)
 
     def build(trial: Choice) -> tuple[System, list[str]]:
         return solvers.system(rows, trial.kernel, trial.dependence, trial.ridge)
 
-    if recipe.tune != "reml" and not recipe.given:
+    if recipe.tune != "reml" and not recipe.given and screen:
         choice = cross_validated(lambda trial: build(trial)[0], recipe, choice, ridges)
     system, notes = build(choice)
     costly = system.solver.name == "dense" and len(rows.sample) > _SPECTRAL
@@ -82,7 +93,7 @@ def tune(rows: Rows, recipe: Recipe, start: Choice | None = None) -> Tuned:
         choice = replace(
             choice, ridge=math.exp(refine_ridge(profile, math.log(screened), ridges)[0])
         )
-        if choice.ridge < screened / 5 and system.solver.name in ("grid", "nystrom"):
+        if choice.ridge < screened / 5 and not notes and system.solver.name in ("grid", "nystrom"):
             system, notes = build(choice)  # the basis was sized for a smoother fit
     if recipe.penalty is None and math.log(choice.ridge) > ridges[1] - 0.01:
         notes = [
@@ -102,4 +113,5 @@ def tune(rows: Rows, recipe: Recipe, start: Choice | None = None) -> Tuned:
                 "If you know the noise, give its standard deviation as noise."
             ),
         ]
-    return Tuned(Smoother(system, choice.ridge), choice, notes)
+    unfinished = draft and recipe.rank is None and system.solver.name == "nystrom"
+    return Tuned(Smoother(system, choice.ridge), choice, notes, unfinished)

@@ -294,7 +294,7 @@ class Estimates:
     def __neg__(self) -> "Estimates":
         return self._apply("*", -1)
 
-    def _table(self) -> Table:
+    def _table(self, whole: bool = False) -> Table:
         rule = self._rule
         kind = "band" if rule.simultaneous else "intervals" if len(self) > 1 else "interval"
         bias = {
@@ -304,7 +304,13 @@ class Estimates:
         }
         title = f"{self._caption.title} ({100 * rule.level:g}% {kind}{bias[rule.bias]})"
         return estimates_table(
-            title, self._caption.inputs, self.estimate, self.std_error, self.low, self.high
+            title,
+            self._caption.inputs,
+            self.estimate,
+            self.std_error,
+            self.low,
+            self.high,
+            whole=whole,
         )
 
     def _columns(self) -> dict[str, Array]:

@@ -46,11 +46,11 @@ class Surface:
 def _peaks_on_line(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
     padded = np.pad(heights, 1, constant_values=-np.inf)
     tops = np.flatnonzero((heights >= padded[:-2]) & (heights > padded[2:]))
-    peaks, step = design[tops[np.argsort(-heights[tops])[:200]]], design[1, 0]
+    peaks, step = design[tops[np.argsort(-heights[tops])[:60]]], design[1, 0]
     for _ in range(3):
-        trials = (peaks + step * np.linspace(-1, 1, 41)).clip(0, 1)
+        trials = (peaks + step * np.linspace(-1, 1, 33)).clip(0, 1)
         found = posterior.mean(surface.ask(trials.reshape(-1, 1), ())).reshape(trials.shape)
-        peaks, step = np.take_along_axis(trials, found.argmax(axis=1)[:, None], axis=1), step / 20
+        peaks, step = np.take_along_axis(trials, found.argmax(axis=1)[:, None], axis=1), step / 16
     return peaks
 
 
@@ -102,11 +102,9 @@ class Tests:
         self._top = posterior.mean(surface.ask(location[None], ()))[0]
         self._flat = critical.two_sided(level ** (1 / surface.inputs), posterior.freedom)
         # The least favourable truth has every plausible point level with the best.
-        plausible = design[self._drop(design)[0] < 4]
-        rivals = np.vstack([self.peaks[:20], plausible[:: len(plausible) // 30 + 1]])
-        rivals = rivals[
-            (self._drop(rivals)[0] < 4) & (np.abs(rivals - self.peaks[0]).max(axis=1) > 1e-3)
-        ]
+        rivals = np.vstack([self.peaks[:20], design[:: len(design) // 40 + 1]])
+        apart = np.abs(rivals - self.peaks[0]).max(axis=1) > 1e-3
+        rivals = rivals[apart & (self._drop(rivals)[0] < 4)]
         risk = (1 - level) * (_HEIGHT_SHARE if surface.differentiable else 1)
         self._lower = critical.two_sided(1 - risk, posterior.freedom)
         if len(rivals):

@@ -35,11 +35,13 @@ def on_line(tests: Tests, design: Array) -> Region:
     """Find the runs of accepted points, and close in on their ends."""
     places = np.unique(np.concatenate([design[:, 0], tests.peaks[:, 0], tests.location]))
     inside = tests.accepts(places[:, None])
-    for _ in range(3):
+    for _ in range(2):
         ends = np.flatnonzero(inside[1:] != inside[:-1])
         if not len(ends):
             break
-        fresh = np.linspace(places[ends], places[ends + 1], 12)[1:-1].ravel()
+        fresh = np.linspace(places[ends], places[ends + 1], 26 if len(ends) < 9 else 9)[
+            1:-1
+        ].ravel()
         places, order = np.unique(np.append(places, fresh), return_index=True)
         inside = np.append(inside, tests.accepts(fresh[:, None]))[order]
     changes = np.flatnonzero(np.diff(np.pad(inside, 1))).reshape(-1, 2)

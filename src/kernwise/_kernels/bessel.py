@@ -56,11 +56,17 @@ def shape(order: float, z: Array) -> Array:
     """The shape at arguments from TINY to HUGE."""
     if order % 1 == 0.5 and order < 20:
         highest, *rest = half_integer_polynomial(int(order))
-        total = np.full_like(z, highest)
-        for coefficient in rest:
-            total *= z
+        decay = np.negative(z)
+        np.exp(decay, out=decay)
+        if not rest:
+            return decay
+        total = z * highest
+        for coefficient in rest[:-1]:
             total += coefficient
-        return total * np.exp(-np.minimum(z, 500))
+            total *= z
+        total += 1.0
+        total *= decay
+        return total
     place = np.log(z / TINY) * _PIECES_PER_UNIT
     piece = place.astype(np.intp)
     place -= piece + 0.5

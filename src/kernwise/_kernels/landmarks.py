@@ -35,12 +35,21 @@ class Landmarks:
         return self.whiten(representers(self.kernel, question, self.points))
 
 
-def pivoted(kernel: Kernel, pool: Points, tolerance: float) -> tuple[Landmarks, Array]:
-    """Greedily take the point least explained by those taken. Also gives the pool's features."""
+def pivoted(
+    kernel: Kernel, pool: Points, tolerance: float, need: Array | None = None
+) -> tuple[Landmarks, Array]:
+    """Greedily take the point whose unexplained variance, times its ``need``, is largest.
+
+    Also gives the pool's features.
+    """
     matrix = kernel.matrix(pool, pool)
+    scale = np.ones(len(pool)) if need is None else np.sqrt(need / need.max())
+    if need is not None:
+        matrix *= scale
+        matrix *= scale[:, None]
     limit = tolerance * matrix.diagonal().max()
     factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=limit, lower=True, overwrite_a=True)
-    lower = np.tril(factor[:, :rank])
+    lower = np.tril(factor[:, :rank]) / scale[pivots - 1, None]
     features = np.empty_like(lower)
     features[pivots - 1] = lower
     return Landmarks(kernel, pool[pivots[:rank] - 1], np.ascontiguousarray(lower[:rank])), features

@@ -22,6 +22,7 @@ class Stationary:
 
     nu: float
     length_scale: Array  # (d,)
+    eager: bool = False  # use compiled code even for small matrices
 
     def rescaled(self, factor: float) -> "Stationary":
         """The same kernel with every length scale multiplied."""
@@ -31,7 +32,9 @@ class Stationary:
         """The kernel at squared scaled distance r^2, differentiated in r^2 / 2."""
         if self.nu == math.inf:
             return (-1.0) ** times * np.exp(-0.5 * np.minimum(square, 1000))
-        z = np.sqrt(2 * self.nu * square).clip(bessel.TINY, bessel.HUGE)
+        z = square * (2 * self.nu)
+        np.sqrt(z, out=z)
+        z.clip(bessel.TINY, bessel.HUGE if self.nu > 10 else 500, out=z)
         order = self.nu - times
         factor = math.exp(bessel.log_at_zero(abs(order)) - bessel.log_at_zero(self.nu))
         value = bessel.shape(abs(order), z)
@@ -43,7 +46,7 @@ class Stationary:
 
     def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
         """The kernel between matching rows, which broadcast, differentiated in each argument."""
-        gaps = [(a[..., k] - b[..., k]) / scale for k, scale in enumerate(self.length_scale)]
+        gaps = [(a[..., k] - b[..., k]) * (1 / scale) for k, scale in enumerate(self.length_scale)]
         square = gaps[0] * gaps[0]
         for gap in gaps[1:]:
             square += gap * gap
@@ -51,6 +54,11 @@ class Stationary:
         active = [(k, count) for k, count in enumerate(orders) if count]
         if not active:
             return self.radial(square)
+        if sum(orders) == 1:
+            slope = self.radial(square, 1)
+            slope *= gaps[active[0][0]]
+            slope *= (-1 if any(order_b) else 1) / self.length_scale[active[0][0]]
+            return slope
         # Faà di Bruno: along each input, j pairs of derivatives fall on r^2 / 2 twice.
         total, radials = np.zeros_like(square), {}
         for pairs in itertools.product(*(range(count // 2 + 1) for _, count in active)):
@@ -66,9 +74,16 @@ class Stationary:
 
     def matrix(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
         """The kernel between every row of a and every row of b."""
-        plain = not any(order_a) and not any(order_b)
-        if plain and len(a) * len(b) >= WORTH_COMPILING and self.nu in (*MARKOV, math.inf):
-            return self._compiled_matrix(a, b)
+        total = sum(order_a) + sum(order_b)
+        worthwhile = self.eager or len(a) * len(b) >= WORTH_COMPILING
+        if worthwhile and total <= 1 and self.nu - total in (*MARKOV, math.inf):
+            return (
+                self._compiled_slope(a, b, order_a, order_b)
+                if total
+                else self._compiled_matrix(a, b)
+            )
+        if len(a) * len(b) <= _TILE:
+            return self.paired(a[:, None], b[None], order_a, order_b)
         out = np.empty((len(a), len(b)))
         for rows in slices(len(a), _TILE // max(len(b), 1)):
             out[rows] = self.paired(a[rows, None], b[None], order_a, order_b)
@@ -82,6 +97,14 @@ class Stationary:
         powers = bessel.half_integer_polynomial(int(self.nu))[::-1]
         polynomial = tuple(c * log2**k for k, c in enumerate(powers))[::-1]
         return math.sqrt(2 * self.nu) / (log2 * self.length_scale), polynomial
+
+    def _compiled_slope(self, a: Array, b: Array, order_a: Order, order_b: Order) -> Array:
+        """The radial derivative of a Matérn kernel is a multiple of the next rougher one."""
+        k, ratio = (order_a if any(order_a) else order_b).index(1), 1 - 1 / self.nu
+        values = Stationary(self.nu - 1, self.length_scale * ratio**0.5)._compiled_matrix(a, b)
+        factor = (-1 if any(order_a) else 1) / (ratio * self.length_scale[k] ** 2)
+        values *= np.subtract.outer(a[:, k], b[:, k]) * factor
+        return values
 
     def _compiled_matrix(self, a: Array, b: Array) -> Array:
         from kernwise._native import pairs

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,16 +78,13 @@ def _near(word: str, names: list[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word, names, n=1, cutoff=0.8)), None)
 
 
-def shown(schema: Schema, found: Records) -> dict[str, Array]:
-    """The asked rows' columns, for display."""
-    columns = {
-        name: found.units[name].restore(v.copy())
-        for name, v in found.numbers.items()
-        if name in schema.units
-    }
-    return columns | {
+def shown(found: Records, names: Iterable[str]) -> dict[str, Array]:
+    """Those of some columns that the asked rows have, for display."""
+    columns = {name: found.units[name].restore(v.copy()) for name, v in found.numbers.items()}
+    columns |= {
         name: np.array(c.levels, dtype=object)[c.codes] for name, c in found.categories.items()
     }
+    return {name: columns[name] for name in names if name in columns}
 
 
 def axis_of(schema: Schema, wrt: Any) -> int:

@@ -10,17 +10,17 @@ import numpy as np
 from kernwise._data.axes import WARPS
 from kernwise._data.rows import Block
 from kernwise._data.sources import open_source
+from kernwise._data.survey import Survey
 from kernwise._errors import KernwiseError, number, one_of, warn
 from kernwise._fitting.pipeline import fit_rows
 from kernwise._kernels.stationary import Stationary
 from kernwise._model import options
 from kernwise._model.outcome import Outcome
 from kernwise._model.point_fit import Fit
-from kernwise._model.preparation import Layout, prepare
+from kernwise._model.preparation import Layout, prepare, require_rows
 from kernwise._runtime import limits
 from kernwise._runtime.progress import showing_progress
 from kernwise._solvers.choice import SOLVERS
-from kernwise._types import Array
 
 DEFAULT_NU = 2.5
 
@@ -150,8 +150,8 @@ def _check_dependence(layout: Layout, shared: options.Shared) -> None:
         )
 
 
-def fit_counted(given: dict[str, Any], counts: Array | None) -> Fit:
-    """``fit`` from its arguments. With ``counts``, the weights stand for repeated rows."""
+def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
+    """``fit`` from its arguments. With ``count``, the weights stand for that many repeated rows."""
     shared, inputs = options.Shared.of(given), options.names("x", given["x"])
     limits.at_most(
         len(inputs), limits.INPUTS, "inputs", "Move most to linear, or reduce them first."
@@ -182,12 +182,11 @@ def fit_counted(given: dict[str, Any], counts: Array | None) -> Fit:
         serial = shared.noise == "ar1"
         prepared = prepare(source, layout, serial, serial or solver in ("dense", "state-space"))
         schema, rows = prepared.schema, prepared.rows
-        if counts is not None:
+        if count is not None:
             assert isinstance(rows, Block)
-            rows = replace(
-                rows,
-                weight=counts[counts > 0],
-                count=max(float(counts.sum()), len(schema.kept) + 2),
+            rows = replace(rows, weight=rows.precision * count / len(rows), count=count)
+            require_rows(
+                count, len(schema.kept) + 2, "rows, counting sample_weight as repeats", Survey()
             )
         widths = np.array([axis.frame[1] for axis in schema.axes])
         kernel = Stationary(nu, (np.ones(len(inputs)) if free else lengths / widths)[schema.varied])

@@ -47,7 +47,9 @@ class Fit(Result):
     """
 
     def __init__(self, schema: Schema, outcome: Outcome) -> None:
-        super().__init__(outcome, schema.covariates, schema.kept, 1 + len(schema.axes))
+        super().__init__(
+            outcome, schema.covariates, schema.kept, 1 + len(schema.axes), schema.level
+        )
         self._schema = schema
 
     def value(self, at: Any) -> Estimates:
@@ -172,6 +174,11 @@ class Fit(Result):
 
         return overview(self._schema, self._outcome, ax)
 
+    def _mean(self, at: Any) -> Array:
+        """Values without their errors, which cost far more."""
+        full = self._schema.full(asking.places(self._schema, at))
+        return self._outcome.posterior.mean(asking.ask(self._schema, full).question) + self._level
+
     def _first_order(self, wrt: str | None) -> Order:
         name = self._schema.names[asking.axis_of(self._schema, wrt)]
         return asking.order_of(self._schema, {name: 1}, self._outcome.settings["nu"])
@@ -183,7 +190,11 @@ class Fit(Result):
         self._note_outside(schema.points(full))
         return self._checked(
             answers,
-            Caption(asking.quantity(schema, order), asking.shown(schema, found), any(order)),
+            Caption(
+                asking.quantity(schema, order),
+                asking.shown(found, [*schema.names, *(c.name for c in schema.covariates)]),
+                any(order),
+            ),
         )
 
     def _average(self, order: Order, over: Any) -> Estimates:
@@ -284,10 +295,15 @@ class Fit(Result):
             + f", with {linear} linear" * bool(linear)
         )
 
+    def _findings(self) -> list[str]:
+        from kernwise._model.findings import about_points
+
+        return about_points(self)
+
     def _report(self) -> "Report":
         from kernwise._model.point_report import build
 
-        return build(self, self._schema, self._outcome)
+        return build(self)
 
     def _saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
         from kernwise._model.point_file import describe

@@ -31,9 +31,15 @@ def _setting(value: Any) -> str:
 
 class Result(ABC):
     def __init__(
-        self, outcome: Outcome, covariates: tuple[Covariate, ...], kept: tuple[int, ...], first: int
+        self,
+        outcome: Outcome,
+        covariates: tuple[Covariate, ...],
+        kept: tuple[int, ...],
+        first: int,
+        level: float,
     ) -> None:
-        """``first`` is the place of the covariates' first column in the full linear row."""
+        """The covariates start at ``first`` in the full linear row. ``level`` was taken off y."""
+        self._level = level
         self._outcome, self._covariates, self._kept, self._first = outcome, covariates, kept, first
 
     @abstractmethod
@@ -95,8 +101,9 @@ class Result(ABC):
             answers, Caption("coefficients", {"term": np.array(labels, dtype=object)}, signed=True)
         )
 
+    @abstractmethod
     def _no_reach(self, count: int) -> Array:
-        return np.empty((count, 0))
+        """The ``unidentified`` of answers that the data do identify."""
 
     def _checked(self, answers: Answers, caption: Caption) -> Estimates:
         """Warn where answers are not identified, or rest on too few rows to be normal."""

@@ -17,7 +17,7 @@ def pack(points: Array) -> Array:
     """Lay points out as columns, padded with zeros."""
     padded = np.zeros((-(-len(points) // WIDTH) * WIDTH, points.shape[1]))
     padded[: len(points)] = points
-    return np.ascontiguousarray(padded.reshape(-1, WIDTH, points.shape[1]).transpose(0, 2, 1))
+    return padded.reshape(-1, WIDTH, points.shape[1]).transpose(0, 2, 1).copy()
 
 
 @inlined

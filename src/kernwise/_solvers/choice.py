@@ -20,7 +20,8 @@ SMALL = 256  # rows that the dense solver fits sooner than the others compile
 DENSE = 5_000
 _FILTERED = 800  # rows beyond which the grid is faster than the exact filter
 _SETTLED = 0.15  # the change from half the rank; what is left is several times smaller
-_WORK = 6e10  # rows x rank^2 beyond which the rank stops growing by itself
+_DRAFT_RANK = 192
+_WORK = 2.5e10  # rows x rank^2 beyond which the rank stops growing by itself
 
 
 def is_markov(kernel: Kernel) -> bool:
@@ -51,6 +52,7 @@ class Plan:
     name: str
     rank: int | None = None
     automatic: bool = False
+    draft: bool = False  # a fit that only informs the noise model need not settle
 
     def system(
         self, rows: Rows, kernel: Kernel, dependence: Dependence, ridge: float
@@ -95,10 +97,11 @@ class Plan:
     def _nystrom(
         self, rows: Rows, kernel: Kernel, dependence: Dependence, ridge: float
     ) -> tuple[System, list[str]]:
-        most = min(max(int((_WORK / rows.n) ** 0.5), 1024), 4096, _largest_rank(rows))
-        rank = self.rank or min(128, most)
+        most = min(max(int((_WORK / rows.n) ** 0.5), 768), 4096, _largest_rank(rows))
+        most = min(most, _DRAFT_RANK) if self.draft else most
+        rank, system = self.rank or min(_DRAFT_RANK, most), None
         while True:
-            basis = nystrom.NystromBasis.choose(rows, kernel, ridge, rank)
+            basis = nystrom.NystromBasis.choose(rows, kernel, ridge, rank, system)
             system = FeatureSolver("nystrom", rows, basis).system(kernel, dependence)
             complete = basis.size < rank or basis.size >= rows.n
             moved = 0.0 if complete else nystrom.unsettled(system, ridge)

@@ -40,12 +40,6 @@ class Factor(Forms, Protocol):
     def load(self, rows: Rows) -> Array:
         """The load of the same rows with another y."""
 
-    def cluster_loads(self, rows: Rows) -> Array:
-        """The load of each cluster's part of y, with zeros elsewhere."""
-
-    def cluster_means(self) -> tuple[Array, Array, Array]:
-        """For the weighted mean of f over each cluster: H's mean there, then its two forms."""
-
     def crossed(self, loads: Array) -> Array:
         """H' C^-1 z."""
 
@@ -63,6 +57,19 @@ class Factor(Forms, Protocol):
 
     def sandwich(self, excess: Excess | None) -> Forms:
         """M is C^-1 V C^-1, where V is Omega times the excess, and the form is g' M g."""
+
+
+class Expanded(Factor, Protocol):
+    """What every solver but the state-space one adds: clusters and bags need it."""
+
+    def cluster_loads(self, rows: Rows) -> Array:
+        """The load of each cluster's part of y, with zeros elsewhere."""
+
+    def cluster_means(self) -> tuple[Array, Array, Array]:
+        """For the weighted mean of f over each cluster: H's mean there, then its two forms."""
+
+    def expansion(self, load: Array) -> tuple[Points, Array]:
+        """Points z_j and coefficients c_j of the curve sum c_j k(., z_j), for independent rows."""
 
 
 class System(Protocol):

@@ -47,6 +47,9 @@ class DenseSystem:
         values, rotated = self._spectrum
         shifted = values + ridges[:, None]
         logdet = np.log(shifted).sum(axis=1) + self.whiten.logdet
+        logdet += (self.block.n - len(values)) * np.log(
+            ridges
+        )  # of repeats, if rows stand for them
         return logdet, rotated.T / shifted[:, None, :] @ rotated
 
     def factor(self, ridge: float) -> "DenseFactor":
@@ -114,6 +117,9 @@ class DenseFactor:
             return self.mean(Question.at(x, np.empty((len(x), 0))), load[:, None])[:, 0]
 
         return values
+
+    def expansion(self, load: Array) -> tuple[Points, Array]:
+        return self.system.block.x, load * self.system.whiten.scale
 
     def residual_load(self, load: Array) -> Array:
         return self.ridge * self.solve(load)

@@ -5,13 +5,14 @@ stays in the inverse form. So what the approximation misses widens the interval.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import block_diag, eigh
 
 from kernwise._data.rows import Block, Rows
+from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior
 from kernwise._solvers.contract import Excess
 from kernwise._solvers.dependence import Dependence
@@ -36,41 +37,50 @@ class FeatureSolver:
             moments = Moments.of(self.basis, self.rows, dependence)
         else:
             moments = self.moments = self.moments or Moments.of(self.basis, self.rows, dependence)
-        return FeatureSystem(self, kernel, dependence, moments)
+        return FeatureSystem.of(self, kernel, dependence, moments)
 
 
+@dataclass(eq=False)
 class FeatureSystem:
     """Features rotated so that their Gram matrix is the diagonal ``values``."""
 
-    def __init__(
-        self,
+    solver: FeatureSolver
+    kernel: Kernel
+    dependence: Dependence
+    moments: Moments
+    landmarks: Landmarks
+    logdet: float  # of Omega
+    values: Array
+    rotation: Array  # from the landmarks' features
+    from_basis: Array
+    cross: Array  # features' Omega^-1 R
+    plain: Array  # R' Omega^-1 R
+    meat: Array | None = None  # of the sandwich for the fit's one noise model, which takes a pass
+    _latest: Latest = field(default_factory=Latest)
+
+    @staticmethod
+    def of(
         solver: FeatureSolver,
         kernel: Kernel,
         dependence: Dependence,
         moments: Moments,
         rank: int | None = None,
-    ) -> None:
-        self.solver, self.kernel, self.dependence, self.moments = (
-            solver,
-            kernel,
-            dependence,
-            moments,
-        )
-        self.landmarks, turn = solver.basis.features(kernel)
+    ) -> "FeatureSystem":
+        landmarks, turn = solver.basis.features(kernel)
         if rank is not None:
-            self.landmarks, turn = self.landmarks.first(rank), turn[:, :rank]
-        size, self._latest = solver.basis.size, Latest()
-        gram, self._logdet = moments.under(dependence)
-        values, self.rotation = eigh(
+            landmarks, turn = landmarks.first(rank), turn[:, :rank]
+        size, (gram, logdet) = solver.basis.size, moments.under(dependence)
+        values, rotation = eigh(
             turn.T @ gram[:size, :size] @ turn, driver="evd", check_finite=False
         )
-        self.values, self.from_basis = values.clip(0), turn @ self.rotation
-        self.cross, self.plain = self.from_basis.T @ gram[:size, size:], gram[size:, size:]
+        turn = turn @ rotation
+        parts = values.clip(0), rotation, turn, turn.T @ gram[:size, size:], gram[size:, size:]
+        return FeatureSystem(solver, kernel, dependence, moments, landmarks, logdet, *parts)
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         shifted = self.values + ridges[:, None]
         rest = self.solver.rows.n - len(self.values)
-        logdet = np.log(shifted).sum(axis=1) + rest * np.log(ridges) + self._logdet
+        logdet = np.log(shifted).sum(axis=1) + rest * np.log(ridges) + self.logdet
         explained = self.cross.T / shifted[:, None, :] @ self.cross
         return logdet, (self.plain - explained) / ridges[:, None, None]
 
@@ -153,6 +163,12 @@ class FeatureFactor:
         coefficients = self.system.from_basis @ (load[: self._rank] * self.gain)
         return partial(self.system.solver.basis.evaluate, coefficients)
 
+    def expansion(self, load: Array) -> tuple[Points, Array]:
+        landmarks = self.system.landmarks
+        return landmarks.points, landmarks.unwhiten(
+            self.system.rotation @ (load[: self._rank] * self.gain)
+        )
+
     def residual_load(self, load: Array) -> Array:
         return self.ridge * np.append(load[: self._rank] * self.gain, self.crossed(load))
 
@@ -166,10 +182,12 @@ class FeatureFactor:
             return FeatureSandwich(
                 self, np.block([[np.diag(system.values), cross], [cross.T, system.plain]])
             )
-        solver = system.solver
-        (gram,) = solver.rows.mapped(partial(_inflated, excess)).total(solver.basis.gram)
-        turn = block_diag(system.from_basis, np.eye(len(system.plain)))
-        return FeatureSandwich(self, turn.T @ gram @ turn)
+        if system.meat is None:
+            solver = system.solver
+            (gram,) = solver.rows.mapped(partial(_inflated, excess)).total(solver.basis.gram)
+            turn = block_diag(system.from_basis, np.eye(len(system.plain)))
+            system.meat = turn.T @ gram @ turn
+        return FeatureSandwich(self, system.meat)
 
 
 def _inflated(excess: Excess, block: Block) -> Block:

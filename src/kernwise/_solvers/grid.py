@@ -5,7 +5,7 @@ itself, with the nodes as landmarks, so any derivative and any location can be a
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,7 +71,12 @@ class GridBasis:
         return (gram,)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
-        return pivoted(kernel, (np.arange(self.size)[:, None] - 1) / self.cells - 0.5, 2e-15)
+        assert isinstance(kernel, Stationary)
+        return pivoted(
+            replace(kernel, eager=True),
+            (np.arange(self.size)[:, None] - 1) / self.cells - 0.5,
+            2e-15,
+        )
 
 
 def cells_needed(rows: Rows, kernel: Stationary, ridge: float) -> int:

@@ -25,16 +25,26 @@ class NystromBasis:
     whitened: bool
 
     @staticmethod
-    def choose(rows: Rows, kernel: Kernel, ridge: float, rank: int) -> "NystromBasis":
+    def choose(
+        rows: Rows, kernel: Kernel, ridge: float, rank: int, coarse: FeatureSystem | None
+    ) -> "NystromBasis":
+        """A coarser system shows where f is known most precisely, and so needs most landmarks."""
         order = rows.sample.shuffled()
         x = np.asarray(rows.sample.x)
         extremes = np.concatenate([x.argmin(axis=0)[:16], x.argmax(axis=0)[:16]])
         order = np.append(order[:_SEARCHED], extremes) if len(order) > _SEARCHED else order
         spread = x[order] / kernel.length_scale if isinstance(kernel, Stationary) else x[order]
         pool = order[candidates(spread, max(2 * rank, 600))]
-        landmarks = pivoted(kernel, rows.sample.x[pool], 1e-14)[0].first(rank)
+        points, need = rows.sample.x[pool], None
+        if coarse is not None:
+            features = coarse.features(Question.at(points, np.empty((len(pool), 0))))
+            variance = features**2 @ (1 / (coarse.values + ridge))
+            need = 1 / variance.clip(
+                np.quantile(variance, 0.02) + 1e-300, 1e3 * np.median(variance) + 1e-300
+            )
+        landmarks = pivoted(kernel, points, 1e-14, need)[0].first(rank)
         # Whitening first doubles the work. Rounding in the sums grows as the last pivot shrinks.
-        smallest = (landmarks.lower[-1, -1] / landmarks.lower[0, 0]) ** 2 / len(landmarks)
+        smallest = (landmarks.lower.diagonal().min() / landmarks.lower[0, 0]) ** 2 / len(landmarks)
         return NystromBasis(landmarks, smallest * ridge / rows.n < 1e-14)
 
     @property
@@ -75,7 +85,7 @@ def unsettled(system: FeatureSystem, ridge: float) -> float:
     probes = sample.take(sample.shuffled()[-_PROBES:])
     question = Question.at(probes.x, probes.terms.T)
     rank = (len(system.values) + 1) // 2
-    coarse = FeatureSystem(system.solver, system.kernel, system.dependence, system.moments, rank)
+    coarse = FeatureSystem.of(system.solver, system.kernel, system.dependence, system.moments, rank)
     answers = []
     for factor in (coarse.factor(ridge), system.factor(ridge)):
         blend, amplitude = factor.whole_fit()

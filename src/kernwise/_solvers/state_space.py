@@ -15,7 +15,7 @@ from kernwise._solvers.dependence import Dependence, Whitening
 from kernwise._types import Array, Points
 
 _STEP = 1e-20  # of the complex step, relative to the ridge
-_MIXED = 256  # answers taken together where each involves several points
+_MIXED = 96  # answers taken together where each involves several points
 
 
 class StateSpaceSolver:
@@ -56,10 +56,11 @@ class StateSpaceSystem:
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         from kernwise._native.kalman_filter import WIDTH, likelihood
 
-        padded = np.resize(ridges, -(-len(ridges) // WIDTH) * WIDTH)
+        padded = ridges.take(np.arange(-(-len(ridges) // WIDTH) * WIDTH), mode="clip")
         rows = self.times, self.whiten.scale, self.whiten.lag, self.columns
         logdet, gram = likelihood(*rows, padded, *self._shape)
-        return logdet[: len(ridges)] + self.whiten.logdet, gram[: len(ridges)]
+        repeats = (self.solver.rows.n - len(self.times)) * np.log(ridges)
+        return logdet[: len(ridges)] + self.whiten.logdet + repeats, gram[: len(ridges)]
 
     def factor(self, ridge: float) -> "StateSpaceFactor":
         return StateSpaceFactor(self, ridge)
@@ -139,12 +140,6 @@ class StateSpaceFactor:
     def load(self, rows: Rows) -> Array:
         assert isinstance(rows, Block)
         return self.system.whiten(rows.y[self.system.solver.order, None])[:, 0]
-
-    def cluster_loads(self, rows: Rows) -> Array:
-        raise AssertionError("the choice of solver refuses clusters")
-
-    def cluster_means(self) -> tuple[Array, Array, Array]:
-        raise AssertionError("the choice of solver refuses clusters")
 
     def crossed(self, loads: Array) -> Array:
         return self.at_rows[0][:, :-1].T @ loads

@@ -1,0 +1,73 @@
+"""Flags that several commands share, and the text of a flag as the library's value."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from kernwise._errors import KernwiseError
+
+
+@Parameter(name="*", group="Reading files")
+@dataclass
+class Reading:
+    sheet: str | None = None
+    "A workbook's sheet, by name or by number from 1."
+    header_row: int | None = None
+    "The line that holds the column names, from 1."
+    separator: str | None = None
+    "The character between cells, or 'tab'."
+    decimal: str | None = None
+    "The decimal mark: '.' or ','."
+    date_format: str | None = None
+    "How dates are spelled, such as '%d/%m/%Y'."
+    encoding: str | None = None
+    "The text's encoding, such as 'cp1250'."
+    skip_rows: list[int] | None = None
+    "A line to leave out, such as units or totals. Repeat the flag for several."
+
+    def options(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+# A file argument, which may be "-" for standard input.
+Path = Annotated[str, Parameter(allow_leading_hyphen=True)]
+
+
+def number_or_word(text: str) -> Any:
+    """The library checks the result, and names the option if it is wrong."""
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def assignments(
+    flag: str, texts: Iterable[str], columns: list[str], default: str | None
+) -> dict[str, str]:
+    """COL=TEXT, where a column's own name may hold "=". Bare text belongs to ``default``."""
+    found = {}
+    for text in texts:
+        named = sorted((column for column in columns if text.startswith(f"{column}=")), key=len)
+        name = named[-1] if named else text.partition("=")[0] if "=" in text else default
+        if name is None:
+            raise KernwiseError(f"{flag} {text!r} names no column. Write it as COLUMN={text}.")
+        if name in found:
+            raise KernwiseError(
+                f"{flag} is given twice for {name!r}. Give it once, with commas between values."
+            )
+        found[name] = text.removeprefix(f"{name}=")
+    return found
+
+
+def limits(text: str) -> tuple[str, str]:
+    """LOW:HIGH, split at the middle colon, since times have colons of their own."""
+    parts = text.split(":")
+    if len(parts) % 2 or not all(parts):
+        raise KernwiseError(
+            f"--over needs LOW:HIGH, with both spelled alike, and got {text!r}. Write it as COLUMN=0:10."
+        )
+    return ":".join(parts[: len(parts) // 2]), ":".join(parts[len(parts) // 2 :])

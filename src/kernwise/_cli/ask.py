@@ -1,0 +1,236 @@
+"""``kernwise ask``."""
+
+from typing import Any, Literal
+
+import kernwise
+from kernwise._cli.arguments import Reading, assignments, limits, number_or_word
+from kernwise._cli.output import print_csv, print_json, rows_of
+from kernwise._data.sources import ReadAs
+from kernwise._errors import KernwiseError, listing, one_of, warn
+
+Kind = Literal[
+    "value",
+    "prediction",
+    "slope",
+    "derivative",
+    "integral",
+    "average",
+    "average-slope",
+    "coefficients",
+    "argmax",
+    "argmin",
+    "influence",
+]
+
+_PLACES = {"at", "at_file"}
+_OPTIMA = {"over", "wrt", "of", "method"}
+_POINT_FLAGS = {
+    "value": _PLACES,
+    "prediction": _PLACES,
+    "slope": _PLACES | {"wrt"},
+    "derivative": _PLACES | {"order"},
+    "integral": {"over"},
+    "average": _PLACES | {"over"},
+    "average-slope": _PLACES | {"over", "wrt"},
+    "coefficients": set(),
+    "argmax": _OPTIMA,
+    "argmin": _OPTIMA,
+}
+_BAG_FLAGS = {
+    "value": {"bag_file", "at_file"},
+    "prediction": {"bag_file", "at_file"},
+    "influence": _PLACES | {"bag_file"},
+    "coefficients": set(),
+}
+
+
+def ask(
+    model: str,
+    question: Kind,
+    /,
+    *,
+    at: list[str] | None = None,
+    at_file: str | None = None,
+    over: list[str] | None = None,
+    wrt: str | None = None,
+    order: list[str] | None = None,
+    of: str | None = None,
+    method: str | None = None,
+    bag_file: str | None = None,
+    level: float = 0.95,
+    band: bool = False,
+    json: bool = False,
+    csv: bool = False,
+    reading: Reading | None = None,
+) -> None:
+    """Ask a saved model a question.
+
+    Examples:
+
+        kernwise ask crash.kw value --at times=10,20,30
+        kernwise ask crash.kw integral --over times=15:25 --json
+        kernwise ask growth.kw argmax --of slope --over age=8:16
+        kernwise ask days.kw prediction --bag-file new_hours.csv --csv
+
+    Parameters
+    ----------
+    model
+        A file written by kernwise fit --save.
+    question
+        What to ask.
+    at
+        COL=V,V,... Repeat the flag for each column. Without it, values and slopes come on a grid.
+    at_file
+        A table of places to ask at.
+    over
+        COL=LOW:HIGH: the box of an integral, an average or an optimum. Repeat for each column.
+    wrt
+        The input along which a slope is taken.
+    order
+        COL=K: a derivative's order along one input.
+    of
+        value or slope: what argmax and argmin optimise.
+    method
+        set or wald, for argmax and argmin.
+    bag_file
+        A long table of bags to ask about. For influence, one bag.
+    level
+        The coverage, between 0 and 1.
+    band
+        Make the intervals hold for all rows at once.
+    json
+        Print JSON.
+    csv
+        Print CSV.
+    """
+    flags = {
+        key: value
+        for key, value in locals().items()
+        if value is not None and key in _PLACES | _OPTIMA | {"order", "bag_file"}
+    }
+    if json and csv:
+        raise KernwiseError("--json and --csv exclude each other. Choose one.")
+    fit = kernwise.load(model)
+    bags = isinstance(fit, kernwise.BagFit)
+    _check_flags(question, flags, _BAG_FLAGS if bags else _POINT_FLAGS, band)
+    for note in fit._outcome.notes:
+        warn(note)
+    for key in flags.keys() & {"at_file", "bag_file"}:
+        flags[key] = ReadAs(flags[key], (reading or Reading()).options())
+    answer = _ask_bags(fit, question, flags) if bags else _ask_points(fit, question, flags, level)
+    if isinstance(answer, kernwise.Estimates):
+        answer = answer.interval(level, simultaneous=band)
+    if json:
+        print_json(_members(answer) | {"warnings": fit._outcome.notes})
+    elif csv:
+        print_csv(_rows(answer))
+    else:
+        print(answer._table(whole=True) if isinstance(answer, kernwise.Estimates) else answer)
+
+
+def _check_flags(
+    question: str, flags: dict[str, Any], allowed: dict[str, set[str]], band: bool
+) -> None:
+    if question not in allowed:
+        raise KernwiseError(
+            f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
+        )
+    for key in sorted(flags.keys() - allowed[question]) + ["band"] * (
+        band and question.startswith("arg")
+    ):
+        raise KernwiseError(
+            f"--{key.replace('_', '-')} does not apply to {question}. Leave it out."
+        )
+    if len(flags.keys() & ({"over"} | _PLACES)) > 1:
+        raise KernwiseError("--at, --at-file and --over each say where to ask. Give one of them.")
+
+
+def _needed(value: Any, question: str, flag: str) -> Any:
+    if not value:
+        raise KernwiseError(f"{question} needs to know more. Add {flag}.")
+    return value
+
+
+def _places(flags: dict[str, Any], inputs: list[str], others: list[str]) -> Any:
+    given = assignments(
+        "--at", flags.get("at", ()), inputs + others, inputs[0] if len(inputs) == 1 else None
+    )
+    known = {name.casefold() for name in inputs + others}
+    for name in given:
+        if name.strip().casefold() not in known:
+            one_of("--at column", name, inputs + others)
+    return flags.get("at_file") or {name: text.split(",") for name, text in given.items()}
+
+
+def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) -> Any:
+    schema = fit._schema
+    only = schema.names[0] if len(schema.names) == 1 else None
+    at = _places(
+        flags,
+        schema.names,
+        [c.name for c in schema.covariates] + [schema.weights] * bool(schema.weights),
+    )
+    box = {
+        name: limits(text)
+        for name, text in assignments("--over", flags.get("over", ()), schema.names, only).items()
+    }
+    named = {key: flags[key] for key in flags.keys() & {"wrt", "of", "method"}}
+    if question == "derivative":
+        orders = assignments(
+            "--order", _needed(flags.get("order"), question, "--order COLUMN=K"), schema.names, only
+        )
+        named["order"] = {name: number_or_word(text) for name, text in orders.items()}
+    if question in ("argmax", "argmin"):
+        named |= {"within": box or None, "level": level}
+    elif question == "integral":
+        named["over"] = _needed(box, question, "--over COLUMN=LOW:HIGH")
+    elif question.startswith("average"):
+        named["over"] = box or at or None
+    elif question != "coefficients":
+        named["at"] = at or fit.grid(25)
+    return getattr(fit, question.replace("-", "_"))(**named)
+
+
+def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
+    if question == "coefficients":
+        return fit.coefficients()
+    if question != "influence":
+        return getattr(fit, question)(
+            _needed(flags.get("bag_file") or flags.get("at_file"), question, "--bag-file FILE")
+        )
+    points = _places(flags, [feature.name for feature in fit._schema.reader.features], [])
+    return fit.influence(
+        _needed(points, question, "--at or --at-file"),
+        _needed(flags.get("bag_file"), question, "--bag-file FILE"),
+    )
+
+
+def _members(answer: Any) -> dict[str, Any]:
+    if isinstance(answer, kernwise.Estimates):
+        return {"rows": _rows(answer)}
+    members = {
+        name: getattr(answer, name) for name in ("location", "low", "high", "pieces", "status")
+    }
+    return members | {"value": _rows(answer.value)[0]}
+
+
+def _rows(answer: Any) -> list[dict[str, Any]]:
+    if isinstance(answer, kernwise.Estimates):
+        return rows_of(answer.to_dict())
+    value = answer.value
+    lines = [
+        (name, at, answer.low[name], answer.high[name]) for name, at in answer.location.items()
+    ]
+    lines.append(
+        (value._caption.title, *(float(v[0]) for v in (value.estimate, value.low, value.high)))
+    )
+    return [
+        dict(
+            zip(
+                ("quantity", "estimate", "low", "high", "status"),
+                (*line, answer.status),
+                strict=True,
+            )
+        )
+        for line in lines
+    ]

@@ -1,0 +1,163 @@
+"""Bags as coordinates of their kernel mean embeddings: plain means, landmark features, or exact."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kernwise._data.bags import at_most_each, codes_of, in_runs, singletons
+from kernwise._data.rows import Block, Rows, Sums, group_sums
+from kernwise._kernels.gram import bag_gram, landmark_sums
+from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
+from kernwise._kernels.stationary import Stationary
+from kernwise._types import Array
+
+INNER = {"gaussian": math.inf, "laplace": 0.5, "matern": 1.5}
+
+
+def weight_sums(block: Block) -> Sums:
+    """Of each bag: the weights, and their squares."""
+    codes, weights = codes_of(block), block.precision
+    return np.bincount(codes, weights, block.clusters), np.bincount(
+        codes, weights**2, block.clusters
+    )
+
+
+def normalised(block: Block) -> Block:
+    """With weights that sum to one in each bag."""
+    return replace(block, weight=block.precision / weight_sums(block)[0][codes_of(block)])
+
+
+@dataclass(frozen=True, eq=False)
+class MeanMap:
+    """The linear kernel: an embedding is the bag's mean, with features kept within two bounds."""
+
+    scale: Array
+    low: Array
+    high: Array
+
+    def points(self, x: Array) -> Array:
+        return x.clip(self.low, self.high) / self.scale
+
+    def sums(self, block: Block) -> Sums:
+        return (
+            group_sums(
+                codes_of(block), self.points(block.x) * block.precision[:, None], block.clusters
+            ),
+        )
+
+    def finish(self, means: Array) -> Array:
+        return means
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkMap:
+    """Kernel values at landmarks are averaged within each bag first, and whitened afterwards."""
+
+    kernel: Stationary
+    landmarks: Landmarks
+
+    @staticmethod
+    def choose(kernel: Stationary, mixed: Array, rank: int) -> "LandmarkMap":
+        """``mixed`` are points in an order whose every start is a fair sample."""
+        few = mixed[: max(4 * rank, 2000)]
+        pool = few[candidates(few / kernel.length_scale, int(1.5 * rank))]
+        return LandmarkMap(kernel, pivoted(kernel, pool, 1e-9)[0].first(rank))
+
+    def points(self, x: Array) -> Array:
+        return self.finish(self.kernel.matrix(x, self.landmarks.points))
+
+    def sums(self, block: Block) -> Sums:
+        return (landmark_sums(self.kernel, block, self.landmarks.points),)
+
+    def finish(self, means: Array) -> Array:
+        return self.landmarks.whiten(means)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactMap:
+    """Coordinates in the span of the training bags' embeddings."""
+
+    kernel: Stationary
+    bags: Block  # normalised
+    turn: Array  # from inner products with the training bags, to coordinates
+
+    @staticmethod
+    def of(kernel: Stationary, block: Block) -> tuple["ExactMap", Array]:
+        """Also gives the training bags' own coordinates."""
+        bags = in_runs(normalised(block))[0]
+        values, vectors = np.linalg.eigh(bag_gram(kernel, bags))
+        kept = values > 1e-15 * len(values) ** 0.5 * values[-1]
+        roots = np.sqrt(values[kept])
+        return ExactMap(kernel, bags, vectors[:, kept] / roots), vectors[:, kept] * roots
+
+    def points(self, x: Array) -> Array:
+        return self.finish(self.sums(singletons(x))[0])
+
+    def sums(self, block: Block) -> Sums:
+        return (bag_gram(self.kernel, self.bags, block).T,)
+
+    def finish(self, means: Array) -> Array:
+        return means @ self.turn
+
+
+FeatureMap = MeanMap | LandmarkMap | ExactMap
+
+
+def embed(features: FeatureMap, rows: Rows, totals: Array) -> Array:
+    """The coordinates of each bag, whose weights add up to ``totals``."""
+    return features.finish(rows.total(features.sums)[0] / totals[:, None])
+
+
+class Remainders:
+    """The parts of new bags' exact embeddings that lie outside the training span."""
+
+    def __init__(self, kernel: Stationary, block: Block, coordinates: Array) -> None:
+        self._kernel, self._coordinates = kernel, coordinates
+        self._bags, self._starts = in_runs(normalised(block))
+
+    def _alone(self, k: int) -> Block:
+        one = self._bags.take(slice(self._starts[k], self._starts[k + 1]))
+        return replace(one, cluster=np.zeros(len(one), np.intp), clusters=1)
+
+    @cached_property
+    def squares(self) -> Array:
+        norms = np.array(
+            [bag_gram(self._kernel, self._alone(k))[0, 0] for k in range(self._bags.clusters)]
+        )
+        return (norms - (self._coordinates**2).sum(axis=1)).clip(0)
+
+    @cached_property
+    def _among(self) -> Array:
+        return bag_gram(self._kernel, self._bags) - self._coordinates @ self._coordinates.T
+
+    def against(self, other: "Remainders") -> Array:
+        if other is self:
+            return self._among
+        return (
+            bag_gram(self._kernel, self._bags, other._bags)
+            - self._coordinates @ other._coordinates.T
+        )
+
+
+class DistanceCheck:
+    """Exact distances among a few bags. An error in the Gram matrix would understate theirs."""
+
+    def __init__(self, kernel: Stationary, sample: Block) -> None:
+        mixed = codes_of(sample)[sample.shuffled()[:2000]]
+        chosen = mixed[np.sort(np.unique(mixed, return_index=True)[1])][:24]
+        few = at_most_each(sample.take(np.flatnonzero(np.isin(codes_of(sample), chosen))), 200)
+        codes = np.unique(codes_of(few), return_inverse=True)[1]
+        self._bags = normalised(replace(few, cluster=codes, clusters=len(chosen)))
+        self._exact = _distances(bag_gram(kernel, self._bags))
+
+    def error(self, features: LandmarkMap) -> float:
+        """The root mean square error in distances, relative to their own."""
+        coordinates = embed(features, self._bags, np.ones(self._bags.clusters))
+        gaps = _distances(coordinates @ coordinates.T) - self._exact
+        return float(np.linalg.norm(gaps) / (np.linalg.norm(self._exact) + 1e-5))
+
+
+def _distances(gram: Array) -> Array:
+    return np.sqrt((gram.diagonal() + gram.diagonal()[:, None] - 2 * gram).clip(0))

@@ -1,0 +1,99 @@
+"""``BagRegressor``."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from kernwise._data.table import Table, joined
+from kernwise._errors import KernwiseError
+from kernwise._model.fit_bags import fit_bags
+from kernwise._sklearn import shared
+
+
+class BagRegressor(RegressorMixin, BaseEstimator):
+    """``kernwise.fit_bags`` as a scikit-learn regressor, with the same options.
+
+    X is a list of bags, each an array or a frame of shape (points, features). Columns are named as
+    for ``KernelRegressor``. Missing values are an error, and ``sample_weight`` counts repeats.
+
+    Attributes
+    ----------
+    result_ : BagFit
+        Its bags are numbered from 0, in a column called ``bag``.
+
+    Examples
+    --------
+    >>> import numpy as np, kernwise as kw
+    >>> rng = np.random.default_rng(0)
+    >>> spread = rng.uniform(1, 3, 60)
+    >>> bags = [rng.normal(0, s, (50, 1)) for s in spread]
+    >>> kw.BagRegressor().fit(bags, spread).predict([rng.normal(0, 2, (1000, 1))]).round()
+    array([2.])
+    """
+
+    def __init__(
+        self,
+        *,
+        linear: Any = (),
+        weights: Any = None,
+        point_weights: Any = None,
+        inner: str = "auto",
+        inner_scale: Any = "auto",
+        outer: str = "auto",
+        outer_scale: Any = "auto",
+        shrink: Any = "auto",
+        noise: Any = "auto",
+        loss: Any = "squared",
+        loss_scale: Any = "auto",
+        quantile: float | None = None,
+        penalty: Any = "auto",
+        tune: str = "reml",
+        intercept: bool = True,
+        solver: str = "auto",
+        rank: Any = "auto",
+        client: Any = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def _long(self, bags: list[Any], first: bool = False) -> Table:
+        for k, bag in enumerate(bags):
+            if len(getattr(bag, "shape", None) or np.shape(bag)) != 2 or not len(bag):
+                raise KernwiseError(
+                    f"Bag {k} is not a table of points. Give each bag the shape (points, features), with at least one point."
+                )
+        if first:
+            self._columns = shared.frame_names(bags[0]) or [
+                f"x{k}" for k in range(np.shape(bags[0])[1])
+            ]
+        table = joined([shared.table_of(bag, self._columns, [], self) for bag in bags])
+        table.columns[shared.unused("bag", self._columns)] = np.arange(len(bags)).repeat(
+            [len(bag) for bag in bags]
+        )
+        return table
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BagRegressor":
+        """Fit a list of bags to y of shape (bags,)."""
+        bags = list(X)
+        y, counts = shared.targets(np.empty(len(bags)), y, sample_weight, self)
+        rows = shared.repeats(counts)
+        if rows is None:
+            raise KernwiseError(
+                "sample_weight counts repeats of a bag, so it takes whole numbers. For precisions, add a column and name it in weights."
+            )
+        table = self._long([bags[k] for k in rows], first=True)
+        self.n_features_in_ = len(self._columns)
+        options, inputs = shared.by_name(self.get_params(deep=False), self._columns)
+        bag, response = (shared.unused(stem, self._columns) for stem in ("bag", "y"))
+        table.columns[response] = y[rows][table.columns[bag]]
+        self.result_ = fit_bags(table, response, inputs, bag, missing="error", **options)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """f of each bag's distribution, and with ``return_std`` its standard error too."""
+        check_is_fitted(self)
+        answers = self.result_.value(self._long(list(X)))
+        return (answers.estimate, answers.std_error) if return_std else answers.estimate

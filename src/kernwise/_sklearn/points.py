@@ -1,0 +1,99 @@
+"""``KernelRegressor``."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from kernwise._model.fit_points import fit_counted
+from kernwise._sklearn import shared
+
+
+class KernelRegressor(RegressorMixin, BaseEstimator):
+    """``kernwise.fit`` as a scikit-learn regressor, with the same options.
+
+    ``linear``, ``weights`` and ``cluster`` name columns of X, or give their numbers, and the other
+    columns are the inputs. An array's columns are called x0, x1 and so on. Missing values are an
+    error, and ``sample_weight`` counts repeats.
+
+    Attributes
+    ----------
+    result_ : Fit
+        For every question beyond ``predict``.
+
+    Examples
+    --------
+    >>> import numpy as np, kernwise as kw
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 100)
+    >>> kw.KernelRegressor().fit(X, y).predict([[1.5]]).round(1)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        *,
+        linear: Any = (),
+        weights: Any = None,
+        cluster: Any = None,
+        noise: Any = "auto",
+        loss: Any = "squared",
+        loss_scale: Any = "auto",
+        quantile: float | None = None,
+        kernel: str = "matern",
+        nu: Any = "auto",
+        length_scale: Any = "auto",
+        warp: Any = None,
+        penalty: Any = "auto",
+        tune: str = "reml",
+        intercept: bool = True,
+        solver: str = "auto",
+        rank: Any = "auto",
+        client: Any = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if shared.frame_names(X) is None:
+            X = check_array(X, estimator=self, input_name="X")
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "KernelRegressor":
+        """Fit X of shape (samples, features) to y of shape (samples,)."""
+        X = self._checked(X, reset=True)
+        y, counts = shared.targets(X, y, sample_weight, self)
+        self._columns = shared.frame_names(X) or [f"x{k}" for k in range(self.n_features_in_)]
+        options, inputs = shared.by_name(self.get_params(deep=False), self._columns)
+        table, response = (
+            shared.table_of(X, self._columns, inputs, self),
+            shared.unused("y", self._columns),
+        )
+        table.columns[response], rows = y, shared.repeats(counts)
+        if rows is None:
+            weights = shared.unused("weight", self._columns)
+            table.columns[weights] = counts * (
+                table.columns[options["weights"][0]] if options["weights"] else 1
+            )
+            options["weights"] = weights
+        given = {
+            "data": table if rows is None else table.take(rows),
+            "y": response,
+            "x": inputs,
+            "missing": "error",
+            "read": None,
+        }
+        self.result_ = fit_counted(options | given, float(counts.sum()) if rows is None else None)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """f at each row, and with ``return_std`` its standard error too."""
+        check_is_fitted(self)
+        table = shared.table_of(
+            self._checked(X, reset=False), self._columns, self.result_._schema.names, self
+        )
+        if not return_std:
+            return self.result_._mean(table)
+        answers = self.result_.value(table)
+        return answers.estimate, answers.std_error

@@ -1,0 +1,89 @@
+"""What the two estimators share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+
+from kernwise._data.frames import frame_table
+from kernwise._data.table import Request, Table
+from kernwise._errors import KernwiseError
+from kernwise._model.options import names
+from kernwise._types import Array
+
+COLUMN_OPTIONS = ("linear", "weights", "cluster", "point_weights")
+
+
+def frame_names(X: Any) -> list[str] | None:
+    """A frame's column names, if it has names at all."""
+    found = getattr(X, "column_names", getattr(X, "columns", None))
+    return (
+        list(found) if found is not None and all(isinstance(name, str) for name in found) else None
+    )
+
+
+def unused(stem: str, taken: list[str]) -> str:
+    while stem.casefold() in map(str.casefold, taken):
+        stem += "_"
+    return stem
+
+
+def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """Options with column numbers turned into names; and the columns that are left to be x."""
+
+    def named(key: str) -> list[str]:
+        given = names(key, options[key])
+        return [
+            columns[int(n)] if n not in columns and n.isdigit() and int(n) < len(columns) else n
+            for n in given
+        ]
+
+    chosen = {key: named(key) for key in COLUMN_OPTIONS if key in options}
+    taken = {name for given in chosen.values() for name in given}
+    return options | chosen, [name for name in columns if name not in taken]
+
+
+def table_of(X: Any, columns: list[str], numeric: list[str], estimator: Any) -> Table:
+    """A frame keeps its categories and dates. Anything else is checked as scikit-learn checks it."""
+    if frame_names(X) is None:
+        array = check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
+        if array.shape[1] != len(columns):
+            raise KernwiseError(
+                f"X has {array.shape[1]} features, but {type(estimator).__name__} is expecting {len(columns)} features as input."
+            )
+        return Table(dict(zip(columns, array.T, strict=True)))
+    table = frame_table(X, Request(tuple(columns)))
+    for name in numeric:
+        if table.columns[name].dtype.kind == "f":
+            check_array(table.columns[name], ensure_2d=False, estimator=estimator, input_name="X")
+    return table
+
+
+def targets(X: Any, y: Any, sample_weight: Any, estimator: Any) -> tuple[Array, Array]:
+    """y, and how often each row counts."""
+    if y is None:
+        raise KernwiseError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    y = column_or_1d(
+        check_array(y, ensure_2d=False, dtype=np.float64, ensure_min_samples=3, input_name="y"),
+        warn=True,
+    )
+    check_consistent_length(X, y)
+    counts = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    counts = np.full(len(y), counts) if counts.ndim == 0 else counts
+    if counts.shape != y.shape or not (np.isfinite(counts) & (counts >= 0)).all():
+        raise KernwiseError(
+            f"sample_weight must hold {len(y)} finite numbers of zero or more. Give one for each sample."
+        )
+    if not counts.any():
+        raise KernwiseError(
+            "sample_weight is zero for every sample. Give some a weight above zero."
+        )
+    return y, counts
+
+
+def repeats(counts: Array) -> Array | None:
+    """Each row's position, as often as it counts, unless the counts are fractional or vast."""
+    whole = (counts % 1 == 0).all() and counts.sum() <= max(2e6, len(counts))
+    return np.arange(len(counts)).repeat(counts.astype(np.intp)) if whole else None

@@ -1,0 +1,226 @@
+"""Distribution regression: accuracy, rates, robustness and coverage."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from bag_tasks import TASKS, chi_square, chi_square_sizes, fit, noisy
+from common import Page, covers, each, geometric_mean
+from curves import generator
+
+import kernwise as kw
+
+REAL = Path(__file__).parents[2] / "shared" / "data" / "bags"
+NEW_SIZES = (5, 20, 200, 2000)
+FIXED = {
+    "inner": "gaussian",
+    "inner_scale": 1.0,
+    "outer": "gaussian",
+    "outer_scale": 0.5,
+    "shrink": False,
+    "noise": "constant",
+}
+
+
+def rmse(fitted, table, truth):
+    return float(np.sqrt(np.mean((fitted.value(table).estimate - truth) ** 2)))
+
+
+def chi_square_error(small, seed):
+    rng, sizes = generator("chi", small, seed), chi_square_sizes(1000, small)
+    return rmse(fit(chi_square(rng, rng.permutation(sizes))[0]), *chi_square(rng, sizes)) ** 2
+
+
+def real_table(name):
+    table, errors, hits = pd.read_csv(REAL / f"{name}.csv"), [], []
+    fold = pd.factorize(table.bag)[0] % 5
+    for k in range(5):
+        fitted = kw.fit_bags(table[fold != k], "label", list(table.columns[1:-1]), "bag")
+        labels = table[fold == k].groupby("bag", sort=False).label.first().to_numpy()
+        answers = fitted.prediction(table[fold == k])
+        errors.extend(answers.estimate - labels)
+        hits.extend(covers(answers, labels))
+    return float(np.sqrt(np.mean(np.square(errors)))), hits, table.label.nunique() > 2
+
+
+def robustness(task, ragged, seed):
+    """Squared errors and coverage by size: least squares on clean labels, and Welsch on wrong ones."""
+    rng, rows = generator("new", task, seed), []
+    sizes = rng.choice([5, 20, 100, 400], 300) if ragged else np.full(300, 100)
+    test, new = TASKS[task](rng, sizes), TASKS[task](rng, np.repeat(NEW_SIZES, 50))
+    for wrong, loss in ((0.0, "squared"), (0.1, "welsch")):
+        fitted = fit(noisy(task, generator(task, seed), sizes, wrong), loss=loss)
+        rows.append(
+            [
+                rmse(fitted, *test) ** 2,
+                *covers(fitted.value(new[0]), new[1]).reshape(4, -1).mean(axis=1),
+            ]
+        )
+    return rows
+
+
+def learning(task, bags, size):
+    errors = []
+    for seed in range(3):
+        rng = generator("learning", task, bags, size, seed)
+        errors.append(
+            rmse(fit(noisy(task, rng, np.full(bags, size))), *TASKS[task](rng, np.full(200, size)))
+        )
+    return float(np.mean(errors))
+
+
+def at_sigma(loss, sigma, wrong, penalty, seed):
+    rng = generator("sigma", seed)
+    table, (test, truth) = (
+        noisy("moments", rng, np.full(150, 40), wrong),
+        TASKS["moments"](rng, np.full(100, 40)),
+    )
+    options = {"loss": loss, "loss_scale": sigma} if sigma else {}
+    return fit(table, **FIXED, penalty=penalty, **options).value(test).estimate - truth
+
+
+def accuracy(page):
+    found = each(
+        chi_square_error, [(small, seed) for small in (0.0, 0.25, 0.5) for seed in range(5)]
+    )
+    published = {0.0: 0.179, 0.25: 0.465, 0.5: 0.725}
+    page.table(
+        "The chi-square task",
+        ["bags of 5 points", "test MSE", "the task's authors' best"],
+        [
+            [f"{s:.0%}", float(np.mean([found[s, seed] for seed in range(5)])), best]
+            for s, best in published.items()
+        ],
+        "The task of Law, Sutherland, Sejdinovic and Flaxman, with 1,000 training bags. Means over five seeds.",
+    )
+    if not REAL.exists():
+        return
+    listed = {
+        k: min(v["rmse"].values())
+        for k, v in json.loads((REAL / "reference.json").read_text()).items()
+        if k[0] != "_"
+    }
+    found = {
+        name: result for (name,), result in each(real_table, [(name,) for name in listed]).items()
+    }
+    rows = [
+        [name, error, listed[name], error / listed[name], float(np.mean(hits))]
+        for name, (error, hits, _) in found.items()
+    ]
+    pooled = float(
+        np.mean([hit for _, hits, continuous in found.values() if continuous for hit in hits])
+    )
+    page.table(
+        "Real tables",
+        ["table", "RMSE", "best of seven simple models", "ratio", "prediction intervals cover"],
+        [
+            *rows,
+            [
+                "**geometric mean; pooled over continuous labels**",
+                "",
+                "",
+                geometric_mean(row[3] for row in rows),
+                pooled,
+            ],
+        ],
+        """Five folds. The tables are not part of this repository. The margins by which conventional
+        kernels are preferred were chosen with these tables in view, so these figures are not held out.""",
+    )
+
+
+def coverage(page, seeds=6):
+    groups = [(task, ragged) for task in TASKS for ragged in (False, True)]
+    found, rows = (
+        each(robustness, [(*group, seed) for group in groups for seed in range(seeds)]),
+        [],
+    )
+    for task, ragged in groups:
+        clean, robust = np.mean(
+            [found[task, ragged, seed] for seed in range(seeds)], axis=0
+        ).tolist()
+        front = [task, "5 to 400" if ragged else 100]
+        rows += [
+            [*front, "least squares, clean", "", *clean[1:]],
+            [*front, "Welsch, 10% wrong", (robust[0] / clean[0]) ** 0.5, *robust[1:]],
+        ]
+    page.table(
+        "Wrong labels, and coverage for new bags",
+        [
+            "task",
+            "training sizes",
+            "fit",
+            "RMSE / clean",
+            *(f"covers, {m:,} points" for m in NEW_SIZES),
+        ],
+        rows,
+        f"""300 training bags, {seeds} seeds, and 50 new bags of each size for each. The tasks are in
+        `studies/bag_tasks.py`; "entropy" predicts a rotated Gaussian's marginal entropy.""",
+    )
+
+
+def curves(page):
+    counts, sizes = (25, 50, 100, 200, 400), (5, 15, 50, 150, 500)
+    tasks = ("entropy", "moments")
+    found = each(
+        learning,
+        [
+            (t, *pair)
+            for t in tasks
+            for pair in [(n, 500) for n in counts] + [(100, m) for m in sizes[:-1]]
+        ],
+    )
+    page.text("## Rates, and the role of sigma")
+    (by_count, by_size), (limit, trade) = page.figure("bag_rates", 2, 2, (10, 7.5))
+    for task in tasks:
+        by_count.loglog(counts, [found[task, n, 500] for n in counts], "o-", label=task)
+        by_size.loglog(sizes, [found[task, 100, m] for m in sizes], "o-", label=task)
+    by_count.set(xlabel="bags, of 500 points each", ylabel="RMSE")
+    by_size.set(xlabel="points a bag, for 100 bags", ylabel="RMSE")
+    large, losses, rows = (10.0, 30.0, 100.0, 300.0), {"welsch": -2, "cauchy": -2, "fair": -1}, []
+    found = each(
+        at_sigma, [(loss, sigma, 0.0, 1e-3, 0) for loss in losses for sigma in (*large, 0)]
+    )
+    for loss, theory in losses.items():
+        gaps = [
+            np.std(found[loss, sigma, 0.0, 1e-3, 0] - found[loss, 0, 0.0, 1e-3, 0])
+            for sigma in large
+        ]
+        limit.loglog(large, gaps, "o--" if loss == "cauchy" else "s-", label=loss)
+        rows.append([loss, float(np.polyfit(np.log(large), np.log(gaps), 1)[0]), theory])
+    limit.set(xlabel="sigma", ylabel="distance to least squares")
+    sigmas = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 20.0)
+    found = each(
+        at_sigma,
+        [
+            ("welsch", s, wrong, 1e-3, seed)
+            for s in sigmas
+            for wrong in (0.0, 0.1)
+            for seed in range(5)
+        ],
+    )
+    for wrong in (0.0, 0.1):
+        errors = [
+            np.sqrt(np.mean([found["welsch", s, wrong, 1e-3, seed] ** 2 for seed in range(5)]))
+            for s in sigmas
+        ]
+        trade.loglog(sigmas, errors, "o-", label=f"{wrong:.0%} of labels wrong")
+    trade.set(xlabel="sigma of the Welsch loss", ylabel="RMSE")
+    for ax in (by_count, by_size, limit, trade):
+        ax.legend()
+    page.table(
+        "Distance to least squares as sigma grows",
+        ["loss", "measured exponent", "implied by condition 2.6"],
+        rows,
+    )
+
+
+def main():
+    page = Page("Bags", "Default settings and a nominal 95%, unless a section says otherwise.")
+    for section in (accuracy, coverage, curves):
+        section(page)
+    page.write()
+
+
+if __name__ == "__main__":
+    main()
