@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threads are limited)
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 

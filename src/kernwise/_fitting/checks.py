@@ -13,7 +13,6 @@ from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.robust import Pull
 from kernwise._fitting.smoother import Smoother
 from kernwise._fitting.tuning import screen_for
-from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.dependence import Dependence
 from kernwise._types import Array
 
@@ -63,7 +62,7 @@ def serial_correlation(
     smoother: Smoother, recipe: Recipe, block: Block, residuals: Array
 ) -> list[str]:
     """For one input without ties. A fit absorbs much of it, so a wiggly one is tuned again."""
-    if not isinstance(recipe.kernel, Stationary) or block.x.shape[1] > 1 or len(block) < 20:
+    if not recipe.on_a_line or len(block) < 20:
         return []
     x = block.x[:, 0]
     # In a long table one stretch of x shows it as well as the whole, and sorts faster.

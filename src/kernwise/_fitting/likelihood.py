@@ -7,7 +7,7 @@ import numpy as np
 
 from kernwise._types import Array
 
-# These multiply the log length scale and the log ridge. Without them, noise is now and then fitted
+# With one input, these multiply the log length scale and the log ridge. Without them, noise is now and then fitted
 # as wiggles, which costs a joint test its power and a straight line its narrow intervals.
 LENGTH_PRIOR, RIDGE_PRIOR = 1.0, 0.4
 # Bounds of lambda. Below the first, rounding spoils the variances. The second keeps a bias term
@@ -26,6 +26,7 @@ class Restricted:
 
     n: float
     noise_sd: float | None = None
+    leaning: float = RIDGE_PRIOR
 
     def __call__(self, ridges: Array, logdet: Array, gram: Array) -> Array:
         floors, rest = 1e-14 * np.abs(gram.diagonal(0, 1, 2)) + 1e-200 / ridges[:, None], gram
@@ -40,4 +41,4 @@ class Restricted:
         else:
             amplitude = self.noise_sd**2 / ridges
             fit = freedom * np.log(amplitude) + square / amplitude
-        return -0.5 * (logdet + fit) + RIDGE_PRIOR * np.log(ridges)
+        return -0.5 * (logdet + fit) + self.leaning * np.log(ridges)

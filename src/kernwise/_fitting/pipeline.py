@@ -15,7 +15,6 @@ from kernwise._fitting.robust import Pull, settle
 from kernwise._fitting.smoother import Smoother
 from kernwise._fitting.tuning import tune
 from kernwise._fitting.variance import DETECTED, VarianceFunction, fit_variance, unevenness
-from kernwise._kernels.stationary import Stationary
 from kernwise._types import Array
 
 _EACH_LEVERAGE = 5000  # rows up to which residuals are corrected one by one
@@ -220,9 +219,10 @@ def _posterior(rounds: _Rounds) -> Posterior:
         variance, freedom = recipe.noise_sd**2, math.inf
     clusters = ClusterScores.of(smoother) if rounds.sample.clusters else None
     unweighted = rounds.noise is not None and not rounds.reweighs and clusters is None
-    inputs = len(recipe.kernel.length_scale) if isinstance(recipe.kernel, Stationary) else 2
     factor, local = (
-        bias_allowance(smoother.dimension, inputs) if recipe.penalty is None else (1.0, 0.0)
+        bias_allowance(smoother.dimension, recipe.on_a_line)
+        if recipe.penalty is None
+        else (1.0, 0.0)
     )
     return Posterior(
         smoother,

@@ -21,15 +21,15 @@ from kernwise._types import Array, Points
 _WATCHED = 3000  # rows up to which every leverage is examined
 
 
-def bias_allowance(dimension: float, inputs: int) -> tuple[float, float]:
+def bias_allowance(dimension: float, on_a_line: bool) -> tuple[float, float]:
     """For a tuned fit: the factor on tau^2, and the multiple of its own squared bias.
 
     A fit of few dimensions knows its own smoothness poorly, so it allows more. With several inputs
     much of f can fall between the rows, where the fit's own bias cannot show it.
     The constants were chosen on the curves of studies/curves.py that are not held out.
     """
-    factor = (0.1 if inputs == 1 else 1.0) + min((8 / max(dimension, 1)) ** 2, 3)
-    return factor, (3 if inputs == 1 else 1) * (10 / max(dimension, 6)) ** 0.5
+    factor = (0.1 if on_a_line else 1.0) + min((8 / max(dimension, 1)) ** 2, 3)
+    return factor, (3 if on_a_line else 1) * (10 / max(dimension, 6)) ** 0.5
 
 
 def _residuals(curve: Curve, block: Block) -> Block:

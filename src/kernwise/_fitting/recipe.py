@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kernwise._fitting.losses import Loss
 from kernwise._kernels.questions import Kernel
+from kernwise._kernels.stationary import Stationary
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,10 @@ class Recipe:
     solver: str = "auto"
     rank: int | None = None
     seed: int = 0
+
+    @property
+    def on_a_line(self) -> bool:
+        return isinstance(self.kernel, Stationary) and len(self.kernel.length_scale) == 1
 
     @property
     def given(self) -> bool:

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.linalg import lapack, orth
 
 from kernwise._data.rows import Block
-from kernwise._fitting.likelihood import RIDGE_PRIOR
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.screening import Choice, Screen, common_scale, shortest_scale, subsample
 from kernwise._fitting.search import Bounds
@@ -22,8 +21,9 @@ from kernwise._types import Array
 
 _WHOLE, _BLOCK, _SCATTERED, _COMPACT = 700, 400, 3, 3
 _LONGEST = 30.0  # ranges: an input with this length scale hardly matters
-_LENGTH_PRIOR = 0.3  # times each log length scale
-_POOLING = 2.0  # standard deviation of log length scales about their mean, as a weak prior
+# A normal prior on each log length scale, about _USUAL sqrt(inputs) ranges. Without it, a faint
+# effect is declared absent, and the intervals leave no room for it.
+_USUAL, _DOUBT = 0.3, 1.0
 
 
 def _blocks(sample: Block, scales: Array) -> list[Block]:
@@ -98,10 +98,8 @@ def _cost(
         total += square / amplitude
         total[0] += freedom * math.log(amplitude)
         total[-1] += square[0] / amplitude - freedom
-    apart = (point[:-1] - point[:-1].mean()) / _POOLING
-    longer = np.append(np.full(len(apart), _LENGTH_PRIOR), RIDGE_PRIOR)
-    prior = apart @ apart / 2 - longer @ point
-    return total[0] / 2 + prior, total[1:] / 2 + np.append(apart / _POOLING, 0) - longer
+    apart = (point[:-1] - math.log(_USUAL * math.sqrt(len(point) - 1))) / _DOUBT
+    return total[0] / 2 + apart @ apart / 2, total[1:] / 2 + np.append(apart / _DOUBT, 0)
 
 
 def surface_screen(sample: Block, recipe: Recipe, ridges: Bounds, start: Choice | None) -> Screen:

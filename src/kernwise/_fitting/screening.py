@@ -63,12 +63,10 @@ def common_scale(
     scales: Bounds,
     ridges: Bounds,
     bins: Bins | None = None,
-    leaning: float = likelihood.LENGTH_PRIOR,
 ) -> Choice:
     """Search the ridge and one factor on the recipe's length scales."""
-    criterion = likelihood.Restricted(
-        solver.rows.n + (bins.freedom if bins else 0), recipe.noise_sd
-    )
+    n = solver.rows.n + (bins.freedom if bins else 0)
+    criterion = likelihood.Restricted(n, recipe.noise_sd, likelihood.RIDGE_PRIOR * recipe.on_a_line)
 
     def profile_at(scale: float) -> Profile:
         system = solver.system(recipe.kernel.rescaled(math.exp(scale)), dependence)
@@ -77,7 +75,7 @@ def common_scale(
             ridges = np.exp(log_ridges)
             pieces = system.likelihood(ridges)
             pieces = bins.restore(ridges, *pieces) if bins else pieces
-            return criterion(ridges, *pieces) + leaning * scale
+            return criterion(ridges, *pieces) + likelihood.LENGTH_PRIOR * recipe.on_a_line * scale
 
         return profile
 

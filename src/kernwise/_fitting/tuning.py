@@ -8,7 +8,7 @@ import numpy as np
 
 from kernwise._data.rows import Rows
 from kernwise._fitting.cross_validation import cross_validated
-from kernwise._fitting.likelihood import Restricted, ridge_bounds
+from kernwise._fitting.likelihood import RIDGE_PRIOR, Restricted, ridge_bounds
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.relevance import surface_screen
 from kernwise._fitting.screening import Choice, Screen, common_scale, line_screen, subsample
@@ -41,7 +41,7 @@ def screen_for(rows: Rows, recipe: Recipe, ridges: Bounds, start: Choice | None 
     if not isinstance(recipe.kernel, Stationary):
         solver = DenseSolver(subsample(rows.sample, 400 if len(rows.sample) <= _SPECTRAL else 800))
         return lambda dependence: common_scale(solver, recipe, dependence, (0.0, 0.0), ridges)
-    if len(recipe.kernel.length_scale) == 1:
+    if recipe.on_a_line:
         return line_screen(rows.sample, recipe, ridges)
     return surface_screen(rows.sample, recipe, ridges, start)
 
@@ -87,7 +87,7 @@ def tune(
     system, notes = build(choice)
     costly = system.solver.name == "dense" and len(rows.sample) > _SPECTRAL
     if recipe.tune == "reml" and recipe.penalty is None and not costly:
-        criterion = Restricted(rows.n, recipe.noise_sd)
+        criterion = Restricted(rows.n, recipe.noise_sd, RIDGE_PRIOR * recipe.on_a_line)
         profile = lambda at: criterion(np.exp(at), *system.likelihood(np.exp(at)))  # noqa: E731
         screened = choice.ridge
         choice = replace(

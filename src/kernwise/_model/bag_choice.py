@@ -167,7 +167,7 @@ class Chooser:
         )
         solver, scales = DenseSolver(rows), (-0.7, 1.9) if free else (0.0, 0.0)
         choice: Choice = common_scale(
-            solver, replace(recipe, kernel=kernel), INDEPENDENT, scales, ridges, leaning=0.0
+            solver, replace(recipe, kernel=kernel), INDEPENDENT, scales, ridges
         )
         assert isinstance(choice.kernel, Outer)
         score = choice.score
@@ -183,6 +183,10 @@ class Chooser:
             if wishes.outer
             else ["gaussian"] + ["linear"] * (wishes.outer_scale is None)
         )
+
+    def usual(self, labelled: Block) -> Candidate:
+        inner, embedder, _ = max(self.screened, key=lambda found: found[2])
+        return self.tuned(inner, embedder, self._outers()[0], labelled)
 
     def _best(self, labelled: Block) -> Candidate:
         scored = [

@@ -29,7 +29,7 @@ def _errors_on_means(rows: Block, outer: str) -> Array:
     if outer != "linear":
         few = subsample(rows, 500)
         choice = common_scale(
-            DenseSolver(few), recipe, INDEPENDENT, (-0.7, 1.9), ridge_bounds(len(few)), leaning=0.0
+            DenseSolver(few), recipe, INDEPENDENT, (-0.7, 1.9), ridge_bounds(len(few))
         )
         recipe = replace(recipe, kernel=choice.kernel)
     return left_out_residuals(tune(rows, recipe).smoother, rows)

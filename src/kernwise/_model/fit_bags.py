@@ -189,17 +189,18 @@ def _wishes(given: dict[str, Any], layout: BagLayout, shared: options.Shared) ->
 def _fit(
     chooser: Chooser, labelled: Block, recipe: Recipe
 ) -> tuple[Candidate, list[str], Block, Fitted]:
-    """Choose kernels and fit. A robust fit chooses again, on its own pseudo-responses."""
-    working = labelled
+    """A pilot fit gives the weights and pseudo-responses on which kernels are compared."""
+
+    def run(candidate: Candidate) -> tuple[Block, Fitted]:
+        rows = replace(labelled, x=candidate.embedder.training)
+        return rows, fit_rows(rows, replace(recipe, kernel=candidate.outer))
+
+    working, uneven = labelled, np.ptp(chooser.sizes) > 0 and recipe.noise in ("auto", "varying")
     if recipe.loss is not None:
         middle = np.median(labelled.y)
         reach = 3 * robust_spread(labelled.y - middle)
         working = replace(labelled, y=labelled.y.clip(middle - reach, middle + reach))
-    for again in (chooser.wishes.has_choices and recipe.loss is not None, False):
-        best, notes = chooser.choose(working)
-        rows = replace(labelled, x=best.embedder.training)
-        fitted = fit_rows(rows, replace(recipe, kernel=best.outer))
-        if not again:
-            break
-        working = fitted.posterior.smoother.rows.sample
-    return best, notes, rows, fitted
+    if chooser.wishes.has_choices and (uneven or recipe.loss is not None):
+        working = run(chooser.usual(working))[1].posterior.smoother.rows.sample
+    best, notes = chooser.choose(working)
+    return best, notes, *run(best)
