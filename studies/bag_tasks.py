@@ -1,4 +1,4 @@
-"""Synthetic tasks for distribution regression. Each gives a long table and the true f of each bag."""
+"""Synthetic tasks for bags. Each gives a long table and the true f of each bag."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def chi_square_sizes(count, small):
 
 
 def entropy(rng, sizes):
-    """The entropy of the first coordinate of a rotated Gaussian with standard deviations 1 and 0.3."""
+    """The first coordinate's entropy, for a rotated Gaussian with spreads of 1 and 0.3."""
     angle, bags = rng.uniform(0, np.pi, len(sizes)), []
     for a, m in zip(angle, sizes, strict=True):
         bags.append(
@@ -56,7 +56,7 @@ TASKS = {"chi-square": chi_square, "entropy": entropy, "moments": moments}
 
 
 def noisy(task, rng, sizes, wrong=0.0):
-    """With label noise of a fifth of f's spread, and a share of labels off by ten times that spread."""
+    """With label noise of a fifth of f's spread, and a share of labels off by ten spreads."""
     table, f = TASKS[task](rng, sizes)
     noise, gross = (
         rng.normal(0, 0.2, len(f)),

@@ -45,7 +45,7 @@ def real_table(name):
 
 
 def robustness(task, ragged, seed):
-    """Squared errors and coverage by size: least squares on clean labels, and Welsch on wrong ones."""
+    """Errors and coverage by size: least squares on clean labels, and Welsch on wrong ones."""
     rng, rows = generator("new", task, seed), []
     sizes = rng.choice([5, 20, 100, 400], 300) if ragged else np.full(300, 100)
     test, new = TASKS[task](rng, sizes), TASKS[task](rng, np.repeat(NEW_SIZES, 50))
@@ -92,7 +92,8 @@ def accuracy(page):
             [f"{s:.0%}", float(np.mean([found[s, seed] for seed in range(5)])), best]
             for s, best in published.items()
         ],
-        "The task of Law, Sutherland, Sejdinovic and Flaxman, with 1,000 training bags. Means over five seeds.",
+        "The task of Law, Sutherland, Sejdinovic and Flaxman, with 1,000 training bags. Means "
+        "over five seeds.",
     )
     if not REAL.exists():
         return
@@ -125,11 +126,12 @@ def accuracy(page):
             ],
         ],
         """Five folds. The tables are not part of this repository. The margins by which conventional
-        kernels are preferred were chosen with these tables in view, so these figures are not held out.""",
+        kernels are preferred were chosen with these tables in view, so these figures are not held
+        out.""",
     )
 
 
-def coverage(page, seeds=6):
+def coverage(page, seeds=5):
     groups = [(task, ragged) for task in TASKS for ragged in (False, True)]
     found, rows = (
         each(robustness, [(*group, seed) for group in groups for seed in range(seeds)]),
@@ -154,8 +156,8 @@ def coverage(page, seeds=6):
             *(f"covers, {m:,} points" for m in NEW_SIZES),
         ],
         rows,
-        f"""300 training bags, {seeds} seeds, and 50 new bags of each size for each. The tasks are in
-        `studies/bag_tasks.py`; "entropy" predicts a rotated Gaussian's marginal entropy.""",
+        f"""300 training bags, {seeds} seeds, and 50 new bags of each size for each. The tasks are
+        in `studies/bag_tasks.py`; "entropy" predicts a rotated Gaussian's marginal entropy.""",
     )
 
 

@@ -22,13 +22,13 @@ def _quiet():
 
 
 def each(function, cases):
-    """function(*case) for every case, on as many processes as WORKERS says (all CPUs by default)."""
+    """function(*case) for every case, on WORKERS processes (by default, one a CPU)."""
     with multiprocessing.Pool(int(os.environ.get("WORKERS", os.cpu_count())), _quiet) as pool:
         return dict(zip(cases, pool.starmap(function, cases, chunksize=1), strict=True))
 
 
 def fit_curve(table, **options):
-    """The default fit. On small tables the state-space solver gives the dense one's answers sooner."""
+    """The default fit. On small tables, state-space gives the dense solver's answers sooner."""
     quick = len(table["x"]) <= 256 and not options.keys() & {"cluster", "nu", "solver"}
     return kw.fit(table, "y", "x", **options, **({"solver": "state-space"} if quick else {}))
 

@@ -8,7 +8,7 @@ from curves import CURVES, GRID, SPAN, generator
 from scipy.signal import lfilter
 from scipy.stats import norm
 
-REPLICATES = 400
+REPLICATES = 300
 SHAPES = ("sine", "f2", "damped")  # taken in turn, each scaled to unit spread
 SIGMA = 0.4
 QUIET, LOUD = GRID < 0.2, GRID > 0.8
@@ -192,7 +192,8 @@ def main():
         "How often the fit warns",
         [*front, "of one-sided outliers", "of outliers", "of serial correlation"],
         [describe(*c) + [found[c][key] for key in said] for c in WARNED],
-        f"Across every case above, the largest share of fits that failed to converge was {max(r['converge'] for r in found.values()):.3f}.",
+        "Across every case above, the largest share of fits that failed to converge was "
+        f"{max(r['converge'] for r in found.values()):.3f}.",
     )
     clean = found[case("normal")]["squared error"]
     compared = [case("normal", loss="welsch"), case("gross", loss="welsch"), case("gross")]

@@ -60,13 +60,13 @@ def main():
     )
     page = Page(
         "The optimum: Tables 2 and 3 of Tuo and Zou",
-        f"""Coverage of nominal 95% intervals for the location of the maximum, over {REPLICATES} draws a cell.
-        The paper says minimum, but only the maxima of its functions are unique and interior.
-        t3 noise is scaled to the stated sigma.
+        f"""Coverage of nominal 95% intervals for the location of the maximum, over {REPLICATES}
+        draws a cell. The paper says minimum, but only the maxima of its functions are unique and
+        interior. t3 noise is scaled to the stated sigma.
 
-        *Wald* is Theorem 10 with nu = 3, lambda = 1/n, no intercept and the plug-in variance. The paper
-        does not say how its kernel is scaled. Here it has unit variance, and its length scale is the
-        median choice of generalised cross-validation on {PILOTS} further draws of the cell.
+        *Wald* is Theorem 10 with nu = 3, lambda = 1/n, no intercept and the plug-in variance. The
+        paper does not say how its kernel is scaled. Here it has unit variance, and its length scale
+        is the median choice of generalised cross-validation on {PILOTS} further draws of the cell.
         *Set* is `argmax()` with every default, and *length* is its mean total length.""",
     )
     gaps, sets, tables = [], [], {}
@@ -92,9 +92,10 @@ def main():
                     ]
                 )
     page.text(
-        f"""**The published figures reproduce, to within 0.04, in {np.sum(np.abs(gaps) <= 0.04)} of the 60 cells.** In the others our
-        Wald coverage is lower in {np.sum(np.array(gaps) < -0.04)} and higher in {np.sum(np.array(gaps) > 0.04)}.
-        The default set covers between {min(sets):.3f} and {max(sets):.3f}."""
+        f"""**The published figures reproduce, to within 0.04, in {np.sum(np.abs(gaps) <= 0.04)} of
+        the 60 cells.** In the others our Wald coverage is lower in {np.sum(np.array(gaps) < -0.04)}
+        and higher in {np.sum(np.array(gaps) > 0.04)}. The default set covers between
+        {min(sets):.3f} and {max(sets):.3f}."""
     )
     for tails, rows in tables.items():
         page.table(

@@ -1,4 +1,4 @@
-"""The rates of Tuo and Zou, measured: Table 1, Theorems 8 and 9, Corollaries 5 and 7, equation 40."""
+"""The rates of Tuo and Zou: Table 1, Theorems 8 and 9, Corollaries 5 and 7, equation 40."""
 
 import numpy as np
 from common import Page, each
@@ -53,7 +53,7 @@ def uniform_error(n, replicates=30):
 
 
 def smoother_truth(gamma):
-    """Bias at a point against lambda, for an f that only just meets Assumption 5 with this gamma."""
+    """Bias against lambda, for an f that only just meets Assumption 5 with this gamma."""
     n, m = 2**15, NU + 0.5
     frequency = 2 * np.pi * rfftfreq(n, 1 / n)
     # Its spectrum, peaked at the point, decays as the kernel's does to the power (1 + gamma) / 2.
@@ -73,7 +73,8 @@ def limiting_variance(n):
 def main():
     page = Page(
         "Rates",
-        "The paper's estimator with nu = 5/2, so the Sobolev order is m = 5/2 + d/2. Exponents are slopes of log-log fits.",
+        "The paper's estimator with nu = 5/2, so the Sobolev order is m = 5/2 + d/2. Exponents "
+        "are slopes of log-log fits.",
     )
     page.table(
         "Table 1: exponents of lambda",
@@ -120,8 +121,9 @@ def main():
             [f"{n:,}", value]
             for (n,), value in each(limiting_variance, [(1000,), (10_000,), (100_000,)]).items()
         ],
-        f"""With h = 1 and the density p = 0.2 + 1.6x. The limit is the integral of h²/p, which is {np.log(9) / 1.6:.3f}.
-        The paper prints the integral of (h/p)², which is {(1 / 0.2 - 1 / 1.8) / 1.6:.3f}.""",
+        f"""With h = 1 and the density p = 0.2 + 1.6x. The limit is the integral of h²/p, which is
+        {np.log(9) / 1.6:.3f}. The paper prints the integral of (h/p)², which is
+        {(1 / 0.2 - 1 / 1.8) / 1.6:.3f}.""",
     )
     page.write()
 

@@ -67,7 +67,7 @@ def measure(name, loudness, n, replicates):
 
 
 def least_favourable(norm, replicates=2000):
-    """Coverage at x = 0.5 for the f of this norm with the largest bias there: a multiple of ĝ - g."""
+    """Coverage at 0.5 for the f of this norm with most bias there: a multiple of ĝ - g."""
     rng, kernel = generator("worst", norm), Matern(0.3, nu=2.5)
     x = np.append(rng.uniform(size=60), 0.5)[:, None]
     gram = kernel(x)

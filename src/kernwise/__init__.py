@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from kernwise._errors import KernwiseError, KernwiseWarning
+from kernwise._version import __version__
 
 if _TYPE_CHECKING:
     from kernwise._inference.estimates import Estimates
@@ -15,8 +16,6 @@ if _TYPE_CHECKING:
     from kernwise._model.point_fit import Fit
     from kernwise._sklearn.bags import BagRegressor
     from kernwise._sklearn.points import KernelRegressor
-
-__version__ = "0.1.0"
 
 __all__ = [
     "BagFit",

@@ -68,6 +68,7 @@ def limits(text: str) -> tuple[str, str]:
     parts = text.split(":")
     if len(parts) % 2 or not all(parts):
         raise KernwiseError(
-            f"--over needs LOW:HIGH, with both spelled alike, and got {text!r}. Write it as COLUMN=0:10."
+            f"--over needs LOW:HIGH, with both spelled alike, and got {text!r}. Write it as "
+            "COLUMN=0:10."
         )
     return ":".join(parts[: len(parts) // 2]), ":".join(parts[len(parts) // 2 :])

@@ -218,7 +218,7 @@ def _rows(answer: Any) -> list[dict[str, Any]]:
     if isinstance(answer, kernwise.Estimates):
         return rows_of(answer.to_dict())
     value = answer.value
-    lines = [
+    lines: list[tuple[Any, ...]] = [
         (name, at, answer.low[name], answer.high[name]) for name, at in answer.location.items()
     ]
     lines.append(

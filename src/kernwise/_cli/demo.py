@@ -20,7 +20,7 @@ def demo(*, out: Path = Path("kernwise-demo")) -> None:
     """
     from kernwise._model.findings import with_interval
     from kernwise._present.report import Picture
-    from kernwise._runtime.files import write_whole
+    from kernwise._runtime.files import write_bytes
 
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -29,23 +29,19 @@ def demo(*, out: Path = Path("kernwise-demo")) -> None:
             f"Cannot create {str(out)!r}: {error.strerror}. Choose another with --out."
         ) from error
     for name in ("noon_temperature.csv", "hourly_weather.csv"):
-        write_whole(
-            out / name,
-            lambda stream, name=name: stream.write(
-                files("kernwise._cli").joinpath("tables", name).read_bytes()
-            ),
-        )  # type: ignore[misc]
-    print(CREDIT, "\n\nPoints: the noon temperature (°C) at LaGuardia, on every third day.")
+        write_bytes(out / name, files("kernwise._cli").joinpath("tables", name).read_bytes())
+    print(CREDIT + "\n\nPoints: the noon temperature (°C) at LaGuardia, on every third day.")
     fit = kernwise.fit(out / "noon_temperature.csv", y="celsius", x="date")
     print_sentences(
         [
             f"On 1 May, the seasonal temperature is {with_interval(fit.value('2013-05-01'))}.",
             f"It is then rising by {with_interval(7 * fit.slope('2013-05-01'))} a week.",
-            f"June to August add up to {with_interval(fit.integral(('2013-06-01', '2013-09-01')))} degree-days.",
+            f"June to August add up to {with_interval(fit.integral(('2013-06-01', '2013-09-01')))} "
+            "degree-days.",
             *fit._findings()[:2],
         ]
     )
-    write_whole(out / "temperature.png", lambda stream: stream.write(Picture("", fit.plot).png()))
+    write_bytes(out / "temperature.png", Picture("", fit.plot).png())
     fit.report(out / "temperature.html")
     print(
         "\nBags: each day's hourly weather at JFK, and the log of its mean departure delay.",

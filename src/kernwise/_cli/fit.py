@@ -195,7 +195,8 @@ def _connected(address: str | None) -> Any:
         return Client(address, set_as_default=False)
     except (ImportError, OSError, ValueError) as error:
         raise KernwiseError(
-            f"Cannot use the Dask scheduler at {address!r}: {error}. Install kernwise[dask], and check the address."
+            f"Cannot use the Dask scheduler at {address!r}: {error}. Install kernwise[dask], and "
+            "check the address."
         ) from error
 
 

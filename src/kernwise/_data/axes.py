@@ -74,7 +74,8 @@ class Axis:
         values, (factor, power) = self.unscaled(scaled), _POWERS[self.warp]
         if not values.all():
             raise KernwiseError(
-                f"With warp='sqrt' the curve has no slope at {self.name} = 0. Ask at a value above zero, "
+                f"With warp='sqrt' the curve has no slope at {self.name} = 0. Ask at a value above "
+                "zero, "
                 "or give a range that starts above it."
             )
         # Differentiating c x^(p j - k) f^(j) keeps that form.

@@ -1,4 +1,4 @@
-"""A long table as bags: points with their bag's code, and one row a bag for what is constant in it."""
+"""A long table as bags: points with a code each, and one row a bag for what is constant."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from kernwise._types import Array
 
 
 def _present(values: Array) -> Array:
-    return np.not_equal(values, None) if values.dtype.kind == "O" else values == values  # type: ignore[call-overload]
+    return values != np.array(None) if values.dtype.kind == "O" else values == values
 
 
 def by_bag(table: Table, bag: str, names: tuple[str, ...]) -> Table:
@@ -34,7 +34,8 @@ def by_bag(table: Table, bag: str, names: tuple[str, ...]) -> Table:
             row = rows[differs.argmax()]
             raise KernwiseError(
                 f"Column {name!r} varies within bag {coded.levels[coded.codes[row]]!r}: it holds "
-                f"{values[row]} and {values[chosen[coded.codes[row]]]}. Give it one value for each bag. "
+                f"{values[row]} and {values[chosen[coded.codes[row]]]}. Give it one value for each "
+                "bag. "
                 "What varies within a bag belongs in x."
             )
         columns[name] = values[chosen[order]]

@@ -13,7 +13,10 @@ from kernwise._data.spellings import MISSING, date_forms, date_reader, decimal_e
 from kernwise._errors import KernwiseError
 
 _NO_CATEGORY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")  # "None" or "-" can name a group
-_SKIP = "Correct the cell or leave it empty. If its whole line is units, totals or a note, name the line in skip_rows."
+_SKIP = (
+    "Correct the cell or leave it empty. "
+    "If its whole line is units, totals or a note, name the line in skip_rows."
+)
 
 
 def as_category(cells: Sequence[str]) -> Column:
@@ -31,17 +34,15 @@ class CellReader:
     decimal: str | None = None
     likely_decimal: str | None = None  # from the rest of the file
     date_format: str | None = None
+    point_is_usual: bool = True  # whether a lone 1.234, where nothing tells, has a decimal point
     kind: str | None = None
 
     def __call__(self, cells: Sequence[str], place: Callable[[int], str]) -> Column:
         self._cells, self._place = cells, place
         if self.kind == "text":
             return as_category(cells)
-        if (
-            self.kind != "date"
-            and (self.decimal or self.likely_decimal) == "."
-            and not self.date_format
-        ):
+        mark = self.decimal or self.likely_decimal or "." * self.point_is_usual
+        if self.kind != "date" and mark == "." and not self.date_format:
             try:
                 if "_" not in "".join(cells):  # which Python alone allows in a number
                     values = np.array(cells, dtype=float)
@@ -70,7 +71,8 @@ class CellReader:
         ) > len(few):
             return "date"
         numbers = sum(any(read_number(c, point) is not None for point in ".,") for c in cells)
-        # A stray word among many numbers is a fault. Levels such as 0, 1, 2 and "3+" are categories.
+        # A stray word among many numbers is a fault. Levels such as 0, 1, 2 and "3+" are
+        # categories.
         if numbers == len(cells) or (
             numbers > len(cells) / 2 and (numbers > 12 or not self.may_be_text)
         ):
@@ -83,6 +85,8 @@ class CellReader:
         if self.decimal is None:
             evidence = decimal_evidence(cell.strip() for cell in distinct[:5000])
             self.decimal = evidence.pop() if len(evidence) == 1 else self.likely_decimal
+        if self.decimal is None and self.point_is_usual and "," not in "".join(distinct):
+            self.decimal = "."
         known = {}
         for cell in distinct:
             readings = {read_number(cell.strip(), point) for point in self.decimal or ".,"}
@@ -135,7 +139,10 @@ class CellReader:
         moments = [known.get(cell) for cell in self._cells]
         if values and isinstance(values[0], datetime.timedelta):
             return np.array(moments, dtype="m8[us]"), None
-        return from_moments(self.name, moments)
+        try:
+            return from_moments(self.name, moments)
+        except OverflowError:
+            self._refuse(min(distinct), "or another date beyond the calendar's range", _SKIP)
 
 
 def _reads(read: Callable[[str], Any], text: str) -> bool:

@@ -35,7 +35,7 @@ class File:
 
     def open(self) -> IO[bytes]:
         try:
-            return open(self.name, "rb") if self.content is None else io.BytesIO(self.content)  # noqa: SIM115
+            return open(self.name, "rb") if self.content is None else io.BytesIO(self.content)
         except OSError as error:
             raise KernwiseError(
                 f"Cannot open {self.name!r}: {error.strerror}. Check the path."
@@ -47,7 +47,7 @@ class File:
 
 
 def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part], bool]:
-    """The file's parts, and whether reading them again is slow. The kind is told from the content."""
+    """The file's parts, and whether they are slow to read. Its content tells its kind."""
     with file.open() as stream:
         magic = stream.read(4)
     if magic == b"PAR1":
@@ -86,7 +86,7 @@ def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[T
                 ",;\t| ", key=lambda mark: _likeness(head, mark, request, options)
             )
             # Semicolons usually go with decimal commas, so there a lone 1.234 says nothing.
-            point = None if separator == ";" else "."
+            point = separator != ";"
             yield from sheet.tables(
                 _split(itertools.chain(head, text), separator),
                 request,
@@ -96,7 +96,8 @@ def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[T
             )
         except (UnicodeError, csv.Error) as error:
             raise KernwiseError(
-                f"Cannot read {file.name!r} as a table of text: {error}. Check the encoding option, "
+                f"Cannot read {file.name!r} as a table of text: {error}. Check the encoding "
+                "option, "
                 "look for an unclosed quote, or save it as CSV (UTF-8), xlsx or Parquet."
             ) from error
 
@@ -159,10 +160,11 @@ def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Ta
     best = [name for name in names if found[name] == max(found.values())]
     if len(best) > 1 and found[best[0]] == len(set(request.required)):
         raise KernwiseError(
-            f"Several sheets of {file.name!r} hold these columns: {listing(best)}. Name one with the sheet option."
+            f"Several sheets of {file.name!r} hold these columns: {listing(best)}. Name one with "
+            "the sheet option."
         )
     yield from sheet.tables(
-        lines(best[0]), request, options, f"sheet {best[0]!r} of {file.name!r}", "."
+        lines(best[0]), request, options, f"sheet {best[0]!r} of {file.name!r}", True
     )
 
 
@@ -218,12 +220,13 @@ def _parquet_parts(file: File, request: Request) -> list[Part]:
 def _parquet(file: File, kinds: dict[str, tuple[int, str]], start: int) -> Iterator[Table]:
     # Columns go by position, so no name that a user chose enters the query.
     chosen = ", ".join(f"#{k + 1} AS c{i}" for i, (k, _) in enumerate(kinds.values()))
-    sql = f"SELECT {chosen} FROM read_parquet(?, file_row_number = true) WHERE file_row_number >= ? AND file_row_number < ?"
+    sql = f"SELECT {chosen} FROM read_parquet(?, file_row_number = true) "
+    sql += "WHERE file_row_number >= ? AND file_row_number < ?"
     fetched = _query(file, sql, start, start + _PARQUET_ROWS).values()
     columns = {}
     for name, values in zip(kinds, fetched, strict=True):
         if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "iuf":
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         columns[name] = column(name, values)[0]
     yield Table(
         columns,

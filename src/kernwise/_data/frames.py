@@ -164,7 +164,8 @@ def frame_table(data: Any, request: Request, broadcast: bool = False) -> Table:
             frame = nw.from_native(data)
         except (TypeError, ValueError) as error:
             raise KernwiseError(
-                f"Cannot read a {type(data).__name__} as a table ({error}). Give a pandas, Polars or "
+                f"Cannot read a {type(data).__name__} as a table ({error}). Give a pandas, Polars "
+                "or "
                 "Arrow table with distinct column names, a dict of columns, or the path of a file."
             ) from error
         frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame

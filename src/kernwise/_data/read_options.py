@@ -55,7 +55,8 @@ class ReadOptions:
                 "".encode(options["encoding"])
             except (LookupError, ValueError) as error:
                 raise KernwiseError(
-                    f"encoding={options['encoding']!r} is not known. Give a name such as 'utf-8' or 'cp1252'."
+                    f"encoding={options['encoding']!r} is not known. Give a name such as 'utf-8' "
+                    "or 'cp1252'."
                 ) from error
         lines = options.get("skip_rows", ())
         lines = lines if isinstance(lines, list | tuple | set | range) else [lines]

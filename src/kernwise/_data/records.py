@@ -1,4 +1,4 @@
-"""Columns in their roles: checked, as plain numbers or category codes, and without incomplete rows."""
+"""Columns in their roles: checked, as numbers or category codes, without incomplete rows."""
 
 import datetime
 from dataclasses import dataclass, field, replace
@@ -39,17 +39,18 @@ class Unit:
 
 
 def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Array, Unit]:
-    """A column as floats, with NaN for what is missing. Times without a zone take the expected one."""
+    """Floats, with NaN for what is missing. Times without a zone take the expected one."""
     values, zone = table.columns[name], table.zones.get(name)
     if values.dtype.kind == "O":
         cells = [{None: "", "True": "1", "False": "0"}.get(cell, cell) for cell in values.tolist()]
-        values, zone = CellReader(name, likely_decimal=".")(cells, table.place)
+        values, zone = CellReader(name)(cells, table.place)
     kind = {"M": "date", "m": "duration"}.get(values.dtype.kind, "number")
     if expected is not None:
         if kind != expected.kind or (zone and not expected.zone):
             found = "date with a time zone" if zone else kind
             raise KernwiseError(
-                f"Column {name!r} was fitted as a {expected.kind}, and here holds a {found}. Give values of the same kind."
+                f"Column {name!r} was fitted as a {expected.kind}, and here holds a {found}. Give "
+                "values of the same kind."
             )
         if expected.zone and not zone:
             local = [
@@ -93,7 +94,8 @@ class Coded:
         if (codes < 0).any():
             unseen = self.levels[self.codes[codes.argmin()]]
             raise KernwiseError(
-                f"Column {name!r} holds the level {unseen!r}, which the fit has not seen. Use one of {listing(levels)}."
+                f"Column {name!r} holds the level {unseen!r}, which the fit has not seen. Use one "
+                f"of {listing(levels)}."
             )
         return codes
 
@@ -154,7 +156,8 @@ def records(
         weights = numbers[roles.weights]
         if (weights < 0).any():
             raise KernwiseError(
-                f"Column {roles.weights!r} holds a negative weight at {table.place(int((weights < 0).argmax()))}. Give weights of zero or more."
+                f"Column {roles.weights!r} holds a negative weight at "
+                f"{table.place(int((weights < 0).argmax()))}. Give weights of zero or more."
             )
         live = weights != 0
     gaps = {name: coded.codes < 0 for name, coded in categories.items()}
@@ -166,7 +169,8 @@ def records(
             if wild.any():
                 row = int(wild.argmax())
                 raise KernwiseError(
-                    f"Column {name!r} holds {values[row]:g} at {table.place(row)}, and infinite or vast values "
+                    f"Column {name!r} holds {values[row]:g} at {table.place(row)}, and infinite or "
+                    "vast values "
                     "cannot be used. Correct it, leave it empty, or rescale the column."
                 )
             gaps[name] = np.isnan(values)
@@ -178,7 +182,8 @@ def records(
     if gaps and remedy is not None:
         name, gap = next(iter(gaps.items()))
         raise KernwiseError(
-            f"Column {name!r} has a missing value (NaN) at {table.place(int(gap.argmax()))}. {remedy}"
+            f"Column {name!r} has a missing value (NaN) at {table.place(int(gap.argmax()))}. "
+            f"{remedy}"
         )
     result = Records(numbers, {name: unit for name, (_, unit) in found.items()}, categories)
     if not gaps and (live is None or live.all()):

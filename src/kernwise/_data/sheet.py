@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kernwise._data.read_options import ReadOptions
 from kernwise._data.spellings import decimal_evidence
 from kernwise._data.table import Request, Table, folded
 from kernwise._errors import KernwiseError
+from kernwise._types import Array
 
 Line = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -68,16 +70,17 @@ def _check_totals(lines: list[Line], where: str) -> None:
 
 
 def tables(
-    lines: Iterator[Line], request: Request, options: ReadOptions, where: str, point: str | None
+    lines: Iterator[Line], request: Request, options: ReadOptions, where: str, point: bool
 ) -> Iterator[Table]:
-    """``point`` is the decimal mark to assume where no cell shows one."""
+    """``point`` says whether a decimal point is assumed where no cell shows the mark."""
     if options.skip_rows:
         lines = (line for line in lines if line[0] not in options.skip_rows)
     head = list(itertools.islice(lines, HEAD + (options.header_row or 0)))
     header = find_header(head, request, options)
     if header.matches < 0:
         raise KernwiseError(
-            f"There is no header in {where}. Check that it is not empty, and that header_row names a line that holds one."
+            f"There is no header in {where}. Check that it is not empty, and that header_row names "
+            "a line that holds one."
         )
     names, head = head[-header.index][1], head[1 - header.index :]
     body = [cells for _, cells in head if any(cells)]
@@ -89,9 +92,11 @@ def tables(
         names = ["", *names]
     positions = request.match(names, where)
     evidence = decimal_evidence(cell.strip() for cells in body for cell in cells[:50])
-    likely = evidence.pop() if len(evidence) == 1 else point
+    likely = evidence.pop() if len(evidence) == 1 else None
     readers = {
-        name: CellReader(name, name in request.either, options.decimal, likely, options.date_format)
+        name: CellReader(
+            name, name in request.either, options.decimal, likely, options.date_format, point
+        )
         for name in positions
     }
     rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
@@ -105,14 +110,12 @@ def tables(
             if len(cells) != len(names):
                 _fit_width(cells, len(names), f"Line {number} of {where}", max(positions.values()))
         numbers = np.array([number for number, _ in batch], dtype=np.int64)
-        found = {}
+        found, place = {}, partial(_place, numbers, where)
         for name, k in positions.items():
             cells = [cells[k] for _, cells in batch]
             found[name] = (
-                as_category(cells)
-                if name in request.labels
-                else readers[name](cells, lambda row, at=numbers: f"line {at[row]} of {where}")
-            )  # type: ignore[misc]
+                as_category(cells) if name in request.labels else readers[name](cells, place)
+            )
         yield Table(
             {name: v for name, (v, _) in found.items()},
             {name: z for name, (_, z) in found.items() if z},
@@ -120,10 +123,16 @@ def tables(
         )
 
 
+def _place(numbers: Array, where: str, row: int) -> str:
+    return f"line {numbers[row]} of {where}"
+
+
 def _fit_width(cells: list[str], width: int, line: str, last: int) -> None:
     if "".join(cells[width:]).strip():
         raise KernwiseError(
-            f"{line} has {len(cells)} cells, and the header has {width}. Quote any cell that holds the "
-            "separator (a decimal comma, say), check the separator option, or name the line in skip_rows."
+            f"{line} has {len(cells)} cells, and the header has {width}. Quote any cell that holds "
+            "the "
+            "separator (a decimal comma, say), check the separator option, or name the line in "
+            "skip_rows."
         )
     cells.extend([""] * (last + 1 - len(cells)))

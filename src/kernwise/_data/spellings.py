@@ -30,7 +30,8 @@ MISSING = frozenset(
 _SPACES = re.compile(r"(?<=\d)[ '’\u00a0\u202f\u2009](?=\d{3}(?!\d))")
 _NUMBER = {
     point: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\{group}\d{{3}})+)(?:\{point}\d*)?|\{point}\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?",
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\{group}\d{{3}})+)(?:\{point}\d*)?|\{point}\d+)"
+        r"(?:e[+-]?\d+)?|[+-]?inf(?:inity)?",
         re.IGNORECASE | re.ASCII,
     )
     for point, group in (".,", ",.")
@@ -70,10 +71,11 @@ _TIMES = (
 )
 _DAYS = [
     *(f"%Y{s}%m{s}%d" for s in "-/."),
-    *(f"{order}{s}{year}" for s in "/.-" for order in (f"%d{s}%m", f"%m{s}%d") for year in ("%Y", "%y")),
+    *(f"%{a}{s}%{b}{s}%{year}" for s in "/.-" for a, b in ("dm", "md") for year in "Yy"),
     *(f"%y{s}%m{s}%d" for s in "-/"),
     *(form.replace("%b", month) for month in ("%b", "%B") for form in (
-        "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y", "%d. %b %Y", "%b %d, %Y", "%b %d %Y",
+        "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y", "%d. %b %Y",
+        "%b %d, %Y", "%b %d %Y",
         "%a, %d %b %Y", "%A, %b %d, %Y", "%A, %d %b %Y", "%b %Y", "%b-%Y", "%Y-%b-%d", "%Y %b",
     )),
     "%Y-%m", "%Y/%m", "%m/%Y", "%Y年%m月%d日",

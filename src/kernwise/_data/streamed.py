@@ -83,20 +83,30 @@ class Streamed:
     def sample(self) -> Block:
         return reduce(lambda block, step: step(block), self.steps, self.drawn)
 
-    def total(self, function: Callable[[Block], Sums]) -> Sums:
-        if self.source is None or self.encode is None:
+    def reachable(self) -> Source:
+        if self.source is None:
             raise KernwiseError(
-                "This needs every training row, and the model file of a streamed fit holds only a sample. Fit the data again."
+                "This needs every training row, and the model file of a streamed fit holds only "
+                "a sample. Fit the data again."
             )
+        return self.source
+
+    def total(self, function: Callable[[Block], Sums]) -> Sums:
+        source = self.reachable()
+        assert self.encode is not None
         count, *sums = reduce(
             added,
-            self.source.map(partial(_total, self.encode, self.steps, function), "Summing rows"),
+            source.map(partial(_total, self.encode, self.steps, function), "Summing rows"),
         )
+        self.require_unchanged(int(count))
+        return tuple(sums)
+
+    def require_unchanged(self, count: int) -> None:
         if count != self.n:
             raise KernwiseError(
-                f"The data had {self.n:,} usable rows and now have {count:,}. Keep the files unchanged while a fit uses them."
+                f"The data had {self.n:,} usable rows and now have {count:,}. Keep the files "
+                "unchanged while a fit uses them."
             )
-        return tuple(sums)
 
     def mapped(self, function: Step) -> "Streamed":
         return replace(self, steps=(*self.steps, function))

@@ -40,7 +40,8 @@ class Survey:
                 n for n in self.units | other.units if self.units.get(n) != other.units.get(n)
             )
             raise KernwiseError(
-                f"Column {name!r} holds numbers, dates or text in different parts of the data. Make them agree."
+                f"Column {name!r} holds numbers, dates or text in different parts of the data. "
+                "Make them agree."
             )
         self.rows += other.rows
         self.incomplete += other.incomplete
@@ -60,5 +61,6 @@ class Survey:
     def notes(self) -> list[str]:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
         return [
-            f"Dropped {self.incomplete:,} row{'s' * (self.incomplete > 1)} with missing values ({where})."
+            f"Dropped {self.incomplete:,} row{'s' * (self.incomplete > 1)} with missing values "
+            f"({where})."
         ] * bool(where)

@@ -75,7 +75,8 @@ def joined(tables: Sequence[Table]) -> Table:
         parts = [table.columns[name] for table in tables]
         if len({part.dtype.kind in "OMm" and part.dtype.kind for part in parts}) > 1:
             raise KernwiseError(
-                f"Column {name!r} holds numbers, dates or text in different parts of the data. Make them agree."
+                f"Column {name!r} holds numbers, dates or text in different parts of the data. "
+                "Make them agree."
             )
         columns[name] = np.concatenate(parts)
     lines = [table.lines for table in tables if table.lines is not None]

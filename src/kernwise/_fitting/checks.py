@@ -37,7 +37,8 @@ def gross_rows(residuals: Array) -> list[str]:
     if far < max(1, len(sizes) / 5000):
         return []
     return [
-        f"Some rows look like outliers: {far / len(sizes):.2%} of them lie over 5 robust standard deviations "
+        f"Some rows look like outliers: {far / len(sizes):.2%} of them lie over 5 robust standard "
+        "deviations "
         "from the fit, and least squares follows them. See outliers(), and consider loss='welsch'."
     ]
 
@@ -74,7 +75,7 @@ def serial_correlation(
     share = smoother.dimension / smoother.rows.n
     lagged = ordered[1:] @ ordered[:-1] / (ordered @ ordered) + 1.2 * min(share, 0.15)
     found = lagged > 0.05 and lagged * math.sqrt(len(ordered)) > 3
-    if not found and share > 0.07 and gaps.min() > 0 and lagged > -0.1:
+    if not found and share > 0.07 and gaps.min() > 0:
         trial = replace(recipe, noise="ar1", penalty=None)
         screen = screen_for(block.take(order[:2000]), trial, ridge_bounds(len(order)))
         plain, serial = (

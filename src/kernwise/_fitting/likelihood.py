@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernwise._data.rows import Rows
+from kernwise._fitting.recipe import Recipe
 from kernwise._types import Array
 
-# With one input, these multiply the log length scale and the log ridge. Without them, noise is now and then fitted
-# as wiggles, which costs a joint test its power and a straight line its narrow intervals.
+# With one input, these multiply the log length scale and the log ridge. Without them, noise is now
+# and then fitted as wiggles, which costs a joint test its power and a straight line its narrow
+# intervals.
 LENGTH_PRIOR, RIDGE_PRIOR = 1.0, 0.4
 # Bounds of lambda. Below the first, rounding spoils the variances. The second keeps a bias term
 # for curvature too faint to detect.
@@ -25,8 +28,18 @@ class Restricted:
     """Turns a solver's log determinants and Gram matrices into log likelihoods."""
 
     n: float
-    noise_sd: float | None = None
-    leaning: float = RIDGE_PRIOR
+    noise_sd: float | None
+    leaning: float
+    rounding: float  # in the sum of squares. Below it, a perfect fit would be tuned on noise.
+
+    @staticmethod
+    def of(rows: Rows, recipe: Recipe, unseen: float = 0.0) -> "Restricted":
+        """``unseen`` counts rows that binning has folded into these."""
+        sample = rows.sample
+        energy = float(sample.weighted(sample.y) @ sample.y) * rows.n / sample.n
+        return Restricted(
+            rows.n + unseen, recipe.noise_sd, RIDGE_PRIOR * recipe.on_a_line, 1e-14 * energy
+        )
 
     def __call__(self, ridges: Array, logdet: Array, gram: Array) -> Array:
         floors, rest = 1e-14 * np.abs(gram.diagonal(0, 1, 2)) + 1e-200 / ridges[:, None], gram
@@ -34,7 +47,7 @@ class Restricted:
             pivot = np.maximum(rest[:, 0, 0], floor)
             logdet = logdet + np.log(pivot)
             rest = rest[:, 1:, 1:] - rest[:, 1:, :1] * (rest[:, :1, 1:] / pivot[:, None, None])
-        square = np.maximum(rest[:, 0, 0], floors[:, -1])
+        square = np.maximum(rest[:, 0, 0], floors[:, -1] + self.rounding / ridges)
         freedom = self.n - gram.shape[1] + 1
         if self.noise_sd is None:
             fit = freedom * np.log(square)

@@ -249,7 +249,8 @@ def fit_rows(rows: Rows, recipe: Recipe) -> Fitted:
     notes = rounds.tuned.notes + checks.interpolation(smoother)
     if not rounds.converged:
         notes.append(
-            "The robust fit did not converge, so its answers may be off. Raise loss_scale or penalty, or use loss='huber'."
+            "The robust fit did not converge, so its answers may be off. Raise loss_scale or "
+            "penalty, or use loss='huber'."
         )
     if residuals is not None and np.abs(residuals).max() > 1e-6 * np.ptp(rounds.sample.y):
         residuals = rounds.standardised(residuals)

@@ -66,7 +66,7 @@ class ClusterScores:
         loads = factor.cluster_loads(rows.mapped(partial(_residuals, smoother.curve())))
         loads = loads / np.sqrt(1 - leverage)
         if loads.shape[1] > len(loads):
-            loads = np.linalg.qr(loads.T, mode="r").T
+            loads = np.asarray(np.linalg.qr(loads.T, mode="r")).T
         # Clusters that each see a small part of the curve leave few to judge any one answer by.
         local = (
             1.5 * leverage.sum() ** 2 / max(leverage @ leverage * max(leverage.sum(), 1), 1e-300)

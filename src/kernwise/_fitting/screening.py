@@ -65,8 +65,7 @@ def common_scale(
     bins: Bins | None = None,
 ) -> Choice:
     """Search the ridge and one factor on the recipe's length scales."""
-    n = solver.rows.n + (bins.freedom if bins else 0)
-    criterion = likelihood.Restricted(n, recipe.noise_sd, likelihood.RIDGE_PRIOR * recipe.on_a_line)
+    criterion = likelihood.Restricted.of(solver.rows, recipe, bins.freedom if bins else 0)
 
     def profile_at(scale: float) -> Profile:
         system = solver.system(recipe.kernel.rescaled(math.exp(scale)), dependence)

@@ -85,7 +85,7 @@ class Smoother:
         return np.concatenate(parts)
 
     def split(self, loads: Array) -> tuple[Array, Array]:
-        """For other right-hand sides: the loads left for the kernel, and the linear coefficients."""
+        """For other right-hand sides: the loads left for the kernel, and the coefficients."""
         slopes = self._inverse @ self.factor.crossed(loads)
         return loads - self.factor.loads[:, :-1] @ slopes, slopes
 

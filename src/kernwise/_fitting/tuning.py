@@ -8,7 +8,7 @@ import numpy as np
 
 from kernwise._data.rows import Rows
 from kernwise._fitting.cross_validation import cross_validated
-from kernwise._fitting.likelihood import RIDGE_PRIOR, Restricted, ridge_bounds
+from kernwise._fitting.likelihood import Restricted, ridge_bounds
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.relevance import surface_screen
 from kernwise._fitting.screening import Choice, Screen, common_scale, line_screen, subsample
@@ -65,7 +65,7 @@ def tune(
     draft: bool = False,
     screen: bool = True,
 ) -> Tuned:
-    """Choose whatever the recipe leaves open, and factorise. Without ``screen``, keep the start's kernel."""
+    """Choose what the recipe leaves open. Without ``screen``, keep the start's kernel."""
     serial = recipe.noise == "ar1"
     solvers = replace(
         plan(recipe.solver, recipe.rank, rows, recipe.kernel, serial, recipe.given), draft=draft
@@ -87,7 +87,7 @@ def tune(
     system, notes = build(choice)
     costly = system.solver.name == "dense" and len(rows.sample) > _SPECTRAL
     if recipe.tune == "reml" and recipe.penalty is None and not costly:
-        criterion = Restricted(rows.n, recipe.noise_sd, RIDGE_PRIOR * recipe.on_a_line)
+        criterion = Restricted.of(rows, recipe)
         profile = lambda at: criterion(np.exp(at), *system.likelihood(np.exp(at)))  # noqa: E731
         screened = choice.ridge
         choice = replace(
@@ -99,8 +99,10 @@ def tune(
         notes = [
             *notes,
             (
-                "Tuning stopped at a bound, the largest penalty allowed: the data show nothing beyond "
-                "the fit's linear terms. A pattern too faint to detect may lie outside the intervals."
+                "Tuning stopped at a bound, the largest penalty allowed: the data show nothing "
+                "beyond "
+                "the fit's linear terms. A pattern too faint to detect may lie outside the "
+                "intervals."
             ),
         ]
     elif choice.shortest or (recipe.penalty is None and math.log(choice.ridge) < ridges[0] + 0.01):
@@ -108,7 +110,8 @@ def tune(
         notes = [
             *notes,
             (
-                f"Tuning stopped at a bound, the {what} allowed: the data look free of noise, or vary "
+                f"Tuning stopped at a bound, the {what} allowed: the data look free of noise, or "
+                "vary "
                 "faster than the rows are spaced. Intervals between rows rest on the kernel alone. "
                 "If you know the noise, give its standard deviation as noise."
             ),

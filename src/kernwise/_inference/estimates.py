@@ -152,7 +152,7 @@ class Estimates:
 
     @property
     def p_value(self) -> Array:
-        """For the hypothesis that the answer is zero. Adjusted, if the intervals are simultaneous."""
+        """For the hypothesis that the answer is zero. Adjusted for a band."""
         if self._rule.rivals or (self._rule.simultaneous and len(self) > 1):
             return self._joint_p(self._t(0.0))
         freedom = self._answers.posterior.freedom
@@ -190,7 +190,7 @@ class Estimates:
         result = Estimates(
             self._answers, self._caption, Rule(level, bias, bound, joint, self._rule.rivals)
         )
-        result._half_width  # noqa: B018  (a band that is too large is refused here, not at first use)
+        _ = result._half_width  # a band that is too large is refused here, not at first use
         return result
 
     def cov(self) -> Array:
@@ -206,7 +206,8 @@ class Estimates:
         null = _numbers(null, "null")
         if null.size != 1 and null.shape != (len(self),):
             raise KernwiseError(
-                f"null has shape {null.shape}. Give one number, or one for each of the {len(self)} rows."
+                f"null has shape {null.shape}. Give one number, or one for each of the {len(self)} "
+                "rows."
             )
         largest = self._t(null.ravel()).max(keepdims=True).clip(0)
         return JointTest(float(largest[0]), float(self._joint_p(largest)[0]))
@@ -227,7 +228,8 @@ class Estimates:
         matrix = np.atleast_2d(_numbers(matrix, "The weights"))
         if matrix.ndim != 2 or matrix.shape[1] != len(self) or not len(matrix):
             raise KernwiseError(
-                f"The matrix has shape {matrix.shape}. Give it {len(self)} columns, one for each answer."
+                f"The matrix has shape {matrix.shape}. Give it {len(self)} columns, one for each "
+                "answer."
             )
         return Estimates(
             self._answers.combine(matrix), Caption("combination"), replace(self._rule, rivals=None)
@@ -235,6 +237,7 @@ class Estimates:
 
     def _apply(self, symbol: str, other: Any, flipped: bool = False) -> "Estimates":
         inputs, rule = self._caption.inputs, self._rule
+        operand: Answers | Array
         if isinstance(other, Estimates):
             operand, title, rule = other._answers, other._caption.title, replace(rule, rivals=None)
             theirs = other._caption.inputs
@@ -258,7 +261,8 @@ class Estimates:
             and (divisor.estimate**2 < 16 * divisor.covariance(False)).any()
         ):
             warn(
-                "A divisor lies within four standard errors of zero, so the ratio's interval is unreliable. Prefer a difference."
+                "A divisor lies within four standard errors of zero, so the ratio's interval is "
+                "unreliable. Prefer a difference."
             )
         caption = Caption(
             f"({titles[0]:.80}) {symbol} ({titles[1]:.80})",

@@ -82,7 +82,7 @@ class Extremum:
         return bool(inside[0]) if len(inside) == 1 else inside
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the set on the curve, or on contours through the optimum along the first two inputs."""
+        """Draw the set on the curve, or on contours along the first two inputs."""
         from kernwise._present.plots import mark_optimum
 
         shown = self._frame.searched[:2]

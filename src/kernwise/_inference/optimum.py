@@ -43,10 +43,12 @@ class Surface:
         )
 
 
-def _peaks_on_line(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
+def _peaks_on_line(
+    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
+) -> Array:
     padded = np.pad(heights, 1, constant_values=-np.inf)
     tops = np.flatnonzero((heights >= padded[:-2]) & (heights > padded[2:]))
-    peaks, step = design[tops[np.argsort(-heights[tops])[:60]]], design[1, 0]
+    peaks, step = design[tops[np.argsort(-heights[tops])[:count]]], design[1, 0]
     for _ in range(3):
         trials = (peaks + step * np.linspace(-1, 1, 33)).clip(0, 1)
         found = posterior.mean(surface.ask(trials.reshape(-1, 1), ())).reshape(trials.shape)
@@ -54,7 +56,9 @@ def _peaks_on_line(posterior: Posterior, surface: Surface, design: Array, height
     return peaks
 
 
-def _peaks_in_box(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
+def _peaks_in_box(
+    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
+) -> Array:
     from scipy.optimize import minimize
     from scipy.spatial import KDTree
 
@@ -78,15 +82,15 @@ def _peaks_in_box(posterior: Posterior, surface: Surface, design: Array, heights
                 bounds=[(0, 1)] * surface.inputs,
                 options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 100},
             ).x
-            for start in tops[np.argsort(-heights[tops])[:_STARTS]]
+            for start in tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]
         ]
     )
 
 
-def peaks(posterior: Posterior, surface: Surface, design: Array) -> Array:
+def peaks(posterior: Posterior, surface: Surface, design: Array, count: int = 60) -> Array:
     """The highest local maxima of a fit, best first."""
     search = _peaks_on_line if surface.inputs == 1 else _peaks_in_box
-    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())))
+    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())), count)
     return found[np.argsort(-posterior.mean(surface.ask(found, ())), kind="stable")]
 
 

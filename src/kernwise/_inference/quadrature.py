@@ -64,7 +64,7 @@ def sobol(inputs: int, count: int, seed: int) -> Array:
 
 
 def box_rule(inputs: int, count: int, seed: int) -> tuple[Array, Array]:
-    """About ``count`` nodes, without a weight: a tensor Gauss rule, or Sobol points past three inputs."""
+    """About ``count`` nodes: a tensor Gauss rule, or Sobol points past three inputs."""
     if inputs > 3:
         half = sobol(inputs, max(count // 2, 1), seed)
         return np.vstack([half, 1 - half]), np.full(2 * len(half), 0.5 / len(half))

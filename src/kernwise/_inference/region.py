@@ -45,7 +45,7 @@ def on_line(tests: Tests, design: Array) -> Region:
         places, order = np.unique(np.append(places, fresh), return_index=True)
         inside = np.append(inside, tests.accepts(fresh[:, None]))[order]
     changes = np.flatnonzero(np.diff(np.pad(inside, 1))).reshape(-1, 2)
-    pieces = places[changes - [0, 1]]
+    pieces = places[changes - np.array([0, 1])]
     filled = float(np.diff(pieces).sum())
     return Region(
         tests.accepts,
@@ -99,7 +99,8 @@ def wald(
     )
     if np.linalg.matrix_rank(hessian) < surface.inputs:
         raise KernwiseError(
-            "The fit has no curvature at its optimum, so the Wald interval does not exist. Use method='set'."
+            "The fit has no curvature at its optimum, so the Wald interval does not exist. Use "
+            "method='set'."
         )
     inverse = np.linalg.inv(hessian)
     covariance = inverse @ posterior.sampling(gradient, True) @ inverse

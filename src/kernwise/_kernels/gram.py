@@ -62,7 +62,7 @@ def landmark_sums(kernel: Stationary, block: Block, landmarks: Array) -> Array:
 
 
 def bag_gram(kernel: Stationary, left: Block, right: Block | None = None) -> Array:
-    """Weighted sums over all pairs of points, by pair of bags. Without ``right``, it uses symmetry."""
+    """Weighted sums over pairs of points, by pair of bags. Symmetric without ``right``."""
     symmetric = right is None
     sums = _Sums(kernel, left, len(left) * len(left if right is None else right))
     other, starts = (sums.block, sums.starts) if right is None else in_runs(right)

@@ -54,7 +54,7 @@ class Shrinkage:
         trust = 1 / (1 + noise / np.quantile(noise, 0.3, method="lower")) ** 2
         trust /= trust.sum()
         mean = trust @ coordinates
-        gaps = (coordinates - mean) * np.sqrt(trust / (1 - min(trust @ trust, 0.5)))[:, None]
+        gaps = (coordinates - mean) * np.sqrt(trust / (1 - min(float(trust @ trust), 0.5)))[:, None]
         values, forward = eigh(gaps.T @ gaps, within)
         # A direction's variance is never known to be zero, only to be below its own standard error.
         between = np.maximum(values - trust @ noise, (trust @ noise) * np.sqrt(2 * trust @ trust))

@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 
-import kernwise
 from kernwise._errors import KernwiseError
 from kernwise._runtime.files import write_whole
 from kernwise._runtime.limits import UNPACKED_BYTES, at_most, require_memory
 from kernwise._types import Array
+from kernwise._version import __version__
 
 FORMAT, VERSION = "kernwise model", 1
 _MANIFEST, _MANIFEST_BYTES, _ENTRIES = "manifest.json", 2**27, 200
@@ -41,7 +41,7 @@ def write_archive(
     manifest = {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": kernwise.__version__,
+        "written_by": __version__,
         "sha256": _digest(model, arrays),
         "model": model,
     }
@@ -58,7 +58,8 @@ def write_archive(
 
 def damaged(path: object, cause: object) -> KernwiseError:
     return KernwiseError(
-        f"{str(path)!r} is not a kernwise model file, or is damaged or altered ({cause!s:.200}). Restore it from a copy, or fit and save again."
+        f"{str(path)!r} is not a kernwise model file, or is damaged or altered ({cause!s:.200}). "
+        "Restore it from a copy, or fit and save again."
     )
 
 
@@ -104,8 +105,9 @@ def _contents(archive: zipfile.ZipFile, path: object) -> tuple[dict[str, Any], d
         raise ValueError("another format")
     if manifest["version"] > VERSION:
         raise KernwiseError(
-            f"{str(path)!r} has format version {manifest['version']}, newer than the {VERSION} that "
-            f"kernwise {kernwise.__version__} reads. Upgrade kernwise."
+            f"{str(path)!r} has format version {manifest['version']}, newer than the {VERSION} "
+            "that "
+            f"kernwise {__version__} reads. Upgrade kernwise."
         )
     arrays = {
         name.removesuffix(".npy"): _array(archive.read(name))

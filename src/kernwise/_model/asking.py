@@ -117,7 +117,8 @@ def require_smoothness(total: int, nu: float, what: str = "A derivative") -> Non
         )
     if total > DERIVATIVE_ORDER:
         raise KernwiseError(
-            f"The limit on a derivative's total order is {DERIVATIVE_ORDER}, whatever nu is. Ask for a lower one."
+            f"The limit on a derivative's total order is {DERIVATIVE_ORDER}, whatever nu is. Ask "
+            "for a lower one."
         )
 
 
@@ -175,7 +176,8 @@ def box_of(schema: Schema, over: Any) -> dict[int, Array]:
         values = records(table, Roles((name,)), "Give both limits.", schema.units).numbers[name]
         if len(values) not in (1, 2) or values[0] > values[-1]:
             raise KernwiseError(
-                f"The limits {limits!r:.60} of {name!r} are not a range. Give (low, high), with low first."
+                f"The limits {limits!r:.60} of {name!r} are not a range. Give (low, high), with "
+                "low first."
             )
         box[k] = schema.axes[k].scaled(values[[0, -1]])
     return box

@@ -216,14 +216,17 @@ class Chooser:
                 or len(features.landmarks) < rank
             ):
                 note = (
-                    f"With {len(features.landmarks)} landmarks, distances between bags are off by {error:.0%}. "
-                    "To come closer to the exact fit, raise rank, lengthen inner_scale, or use solver='exact'."
+                    f"With {len(features.landmarks)} landmarks, distances between bags are off by "
+                    f"{error:.0%}. "
+                    "To come closer to the exact fit, raise rank, lengthen inner_scale, or use "
+                    "solver='exact'."
                 )
                 return features, [note] * (error > 2 * tolerance)
             rank *= 2
 
     def _final(self, kernel: Stationary, shrink: bool) -> tuple[Embedder, list[str]]:
-        wishes, points, notes = self.wishes, self.points, []
+        wishes, points = self.wishes, self.points
+        notes: list[str] = []
         small = points.n <= _EXACT_POINTS and len(self.sizes) <= 2000 and wishes.rank is None
         if isinstance(points, Block) and (
             wishes.solver == "exact" or (wishes.solver == "auto" and small and not shrink)
@@ -269,5 +272,6 @@ class Chooser:
             bulk(self.points.sample.x)[2] if not np.isfinite(self.spread).any() else self.spread
         ).any():
             raise KernwiseError(
-                "x is constant: every point of every bag is the same, so there is nothing to learn from. Use features that vary."
+                "x is constant: every point of every bag is the same, so there is nothing to "
+                "learn from. Use features that vary."
             )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kernwise._data.bags import at_most_each, by_bag, in_runs, singletons
+from kernwise._data.bags import by_bag, in_runs, singletons
 from kernwise._data.frames import frame_table, is_table
 from kernwise._data.records import Roles, records
 from kernwise._data.rows import Block
@@ -54,7 +54,8 @@ def _fingerprints(points: Block) -> Array:
 
 
 class BagFit(Result):
-    """A label as a function of a bag's distribution, from ``kernwise.fit_bags`` or ``kernwise.load``.
+    """A label as a function of a bag's distribution, from ``kernwise.fit_bags`` or
+    ``kernwise.load``.
 
     Questions take a long table with the fit's bag and feature columns, and answer with one row a
     bag, in order of first appearance. Linear columns left out are averaged over the training bags.
@@ -81,7 +82,8 @@ class BagFit(Result):
         new = self._read(bags)
         if new.weight.min() <= 0:
             raise KernwiseError(
-                f"A new bag needs a weight above zero. Correct column {self._schema.weights!r}, or leave it out."
+                f"A new bag needs a weight above zero. Correct column {self._schema.weights!r}, or "
+                "leave it out."
             )
         answers, embedded, gradients = self._values(new)
         noise = self._outcome.new_noise(embedded, new.weight)
@@ -111,7 +113,8 @@ class BagFit(Result):
         reader, new = self._schema.reader, self._read(bag, unnamed=True)
         if len(new.names) != 1:
             raise KernwiseError(
-                f"influence takes one bag, and got {len(new.names)}: {listing(new.names)}. Give the rows of one."
+                f"influence takes one bag, and got {len(new.names)}: {listing(new.names)}. Give "
+                "the rows of one."
             )
         names = tuple(feature.name for feature in reader.features)
         points = (
@@ -127,7 +130,8 @@ class BagFit(Result):
         )
 
     def baselines(self) -> dict[str, Array]:
-        """Leave-one-out errors of this fit and of simple models, with each one's settings held fixed.
+        """Leave-one-out errors of this fit and of simple models, with each one's settings held
+        fixed.
 
         Returns
         -------
@@ -137,7 +141,7 @@ class BagFit(Result):
         return baselines.compare(self._outcome, self._means)
 
     def outliers(self) -> dict[str, Array]:
-        """Suspect labels. As for ``Fit``, with ``row`` counting bags, and their names in ``bag``."""
+        """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
         found = super().outliers()
         names = dict(
             zip(np.asarray(self._outcome.positions).tolist(), self._schema.reader.bags, strict=True)
@@ -168,7 +172,7 @@ class BagFit(Result):
 
     @property
     def _labels(self) -> tuple[str, ...]:
-        columns = (*self._schema.reader.features, *self._covariates)
+        columns: tuple[Any, ...] = (*self._schema.reader.features, *self._covariates)
         return (self._schema.reader.bag, *(column.name for column in columns if not column.unit))
 
     def _table(self, data: Any, request: Request) -> Table:
@@ -239,7 +243,8 @@ class BagFit(Result):
         own = self._embedder.sampling_variance(gradients, embedded.sizes, new.points)
         if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
             self._outcome.note(
-                "No training bag has two points, so the sampling error of a one-point bag is unknown and left out."
+                "No training bag has two points, so the sampling error of a one-point bag is "
+                "unknown and left out."
             )
         return answers.with_noise(_fingerprints(new.points), own), embedded, gradients
 
@@ -251,7 +256,8 @@ class BagFit(Result):
         if self._outer.name != "laplace":
             return answers
         self._outcome.note(
-            "With outer='laplace' f has no derivative, so influence has no finite standard error. Use outer='gaussian'."
+            "With outer='laplace' f has no derivative, so influence has no finite standard error. "
+            "Use outer='gaussian'."
         )
         return replace(answers, beside=Question((), np.ones((len(x), 1))))
 
@@ -260,7 +266,8 @@ class BagFit(Result):
 
     def _title(self) -> str:
         reader = self._schema.reader
-        return f"{self._schema.y} against the distribution of {listing((f.name for f in reader.features), 8)} in each {reader.bag}"
+        features = listing((feature.name for feature in reader.features), 8)
+        return f"{self._schema.y} against the distribution of {features} in each {reader.bag}"
 
     def _findings(self) -> list[str]:
         from kernwise._model.findings import about_bags

@@ -102,12 +102,13 @@ def _with_labels(bags: Table, labels: Table, bag: str) -> tuple[Table, list[str]
 def _require_labels(lacking: list[str]) -> None:
     if lacking:
         raise KernwiseError(
-            f"There is no label for bag {listing(lacking)}. Give each bag a label, or remove its rows and ask for its value afterwards."
+            f"There is no label for bag {listing(lacking)}. Give each bag a label, or remove its "
+            "rows and ask for its value afterwards."
         )
 
 
 def _labelled(layout: BagLayout, bags: Table, survey: Survey) -> tuple[Records, Array, Survey]:
-    """The usable bags, sorted by name so that the order of rows cannot matter, and their positions."""
+    """The usable bags, sorted by name so that row order cannot matter, and their positions."""
     names = bags.columns[layout.bag]
     positions = np.array(
         sorted(
@@ -141,11 +142,8 @@ def prepare_bags(layout: BagLayout, given: dict[str, Any], in_memory: bool) -> P
     surveys, parts = zip(
         *(source.map(work, "Surveying") if table is None else [work(0, iter([table]))]), strict=True
     )
-    survey, bags, notes = (
-        reduce(Survey.absorb, surveys, Survey()),
-        by_bag(joined(parts), layout.bag, own),
-        [],
-    )
+    survey, bags = reduce(Survey.absorb, surveys, Survey()), by_bag(joined(parts), layout.bag, own)
+    notes: list[str] = []
     require_rows(survey.rows, 3, "rows", survey)
     if labels is not None:
         bags, notes = _with_labels(bags, labels, layout.bag)

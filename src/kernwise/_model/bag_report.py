@@ -20,12 +20,9 @@ def _influences(fit: BagFit) -> list[Estimates]:
     bag, middle = training[central.argmin(keepdims=True)], np.median(x, axis=0)
     for feature in fit._schema.reader.features[:200]:
         if feature.unit:
+            low, high = np.quantile(x[:, start], [0.005, 0.995])
             distinct = np.unique(x[:, start])
-            steps = (
-                distinct
-                if len(distinct) <= 5
-                else np.linspace(*np.quantile(x[:, start], [0.005, 0.995]), 40)
-            )[:, None]
+            steps = (distinct if len(distinct) <= 5 else np.linspace(low, high, 40))[:, None]
             shown = feature.unit.restore(steps[:, 0])
         else:
             steps, shown = np.eye(feature.width)[:30], np.array(feature.levels[:30], dtype=object)
@@ -57,8 +54,10 @@ def build(fit: BagFit) -> Report:
         ),
         Section(
             "Which points raise a prediction",
-            "The rate at which a typical bag's prediction changes as its mass moves to a point. One feature "
-            "varies in each picture, and the others are at their medians. These describe the fit, not causes.",
+            "The rate at which a typical bag's prediction changes as its mass moves to a point. "
+            "One feature "
+            "varies in each picture, and the others are at their medians. These describe the fit, "
+            "not causes.",
             [
                 Picture(f"Influence along {next(iter(i._caption.inputs))}.", i.plot)
                 for i in _influences(fit)
@@ -67,8 +66,10 @@ def build(fit: BagFit) -> Report:
     ]
     shrunk = ", and the embeddings of small bags shrunk toward the population" * settings["shrink"]
     opening = (
-        f"We fitted {fit._title()} on {settings['n']:,} bags of {settings['points']:,} points in all, by two-stage "
-        f"distribution regression with a {settings['inner']} kernel on points and a {settings['outer']} kernel on their mean embeddings{shrunk}"
+        f"We fitted {fit._title()} on {settings['n']:,} bags of {settings['points']:,} points in "
+        "all, by two-stage "
+        f"distribution regression with a {settings['inner']} kernel on points and a "
+        f"{settings['outer']} kernel on their mean embeddings{shrunk}"
     )
     return assemble(
         fit, findings.about_bags(fit, errors), sections, opening, "bag size", "Suspect labels"

@@ -45,7 +45,7 @@ class Embedder:
         return replace(self, shrinkage=Shrinkage.of(self.within, self.raw, self.sizes))
 
     def place(self, raw: Array, sizes: Array, block: Block | None = None) -> Embedded:
-        """From raw coordinates. ``block`` holds the bags' points, unless they are the training bags."""
+        """From raw coordinates. ``block`` holds the points of bags that are new."""
         coordinates = self.shrinkage.apply(raw, sizes) if self.shrinkage else raw
         coordinates = coordinates - self.raw.mean(axis=0) * self.centred
         if block is None or self.shrinkage or not isinstance(self.features, ExactMap):

@@ -72,7 +72,8 @@ def _optimum(fit: "Fit", best: Extremum, word: str) -> str:
         "multiple": " Other places rival it.",
         "boundary": " That range reaches the edge of the data, so the true extreme may lie beyond.",
     }
-    return f"The {word} point is at {where}, where {_subject(fit)} is {with_interval(best.value)}.{doubt.get(best.status, '')}"
+    height = f"{_subject(fit)} is {with_interval(best.value)}"
+    return f"The {word} point is at {where}, where {height}.{doubt.get(best.status, '')}"
 
 
 def about_points(fit: "Fit") -> list[str]:
@@ -89,7 +90,8 @@ def about_points(fit: "Fit") -> list[str]:
         with suppress(KernwiseError):  # a square-root warp has no slope at zero
             step = "unit" if axis.unit.kind == "number" else "day"
             sentences.append(
-                f"On average, {_subject(fit)} changes by {with_interval(fit.average_slope(axis.name))} for each {step} of {axis.name}."
+                f"On average, {_subject(fit)} changes by "
+                f"{with_interval(fit.average_slope(axis.name))} for each {step} of {axis.name}."
             )
     return [*sentences, f"Over the data, {_subject(fit)} averages {with_interval(fit.average())}."]
 
@@ -108,9 +110,12 @@ def about_bags(fit: "BagFit", errors: dict[str, np.ndarray]) -> list[str]:
         else "the whole distribution of its features"
     )
     return [
-        f"For a {bag} left out of the fit, {y} is predicted with a typical (root mean square) error of "
-        f"{rounded(own, spread)}, against {rounded(mean, spread)} for always guessing the mean. {verdict}",
+        f"For a {bag} left out of the fit, {y} is predicted with a typical (root mean square) "
+        "error of "
+        f"{rounded(own, spread)}, against {rounded(mean, spread)} for always guessing the mean. "
+        f"{verdict}",
         f"The best simple model on bag means has an error of {rounded(min(simple), spread)}.",
         f"The fit describes each {bag} by {kind}.",
-        f"Of {fit.settings['n']:,} labels, {suspects or 'none'} {'lies' if suspects < 2 else 'lie'} far from the fit.",
+        f"Of {fit.settings['n']:,} labels, {suspects or 'none'} "
+        f"{'lies' if suspects < 2 else 'lie'} far from the fit.",
     ]

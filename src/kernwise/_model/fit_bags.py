@@ -108,7 +108,8 @@ def fit_bags(
     options.separate(layout.y, layout.x, layout.linear)
     if layout.bag in (layout.y, *layout.x, *layout.linear):
         raise KernwiseError(
-            f"Column {bag!r} names the bags, so it cannot be y, x or linear too. Leave it out of those."
+            f"Column {bag!r} names the bags, so it cannot be y, x or linear too. Leave it out of "
+            "those."
         )
     wishes = _wishes(given, layout, shared)
     with showing_progress(shared.progress):
@@ -158,11 +159,13 @@ def fit_bags(
 def _wishes(given: dict[str, Any], layout: BagLayout, shared: options.Shared) -> Wishes:
     if shared.noise == "ar1":
         raise KernwiseError(
-            "noise='ar1' runs along one input, and bags have no order. Use noise='auto' or 'varying'."
+            "noise='ar1' runs along one input, and bags have no order. Use noise='auto' or "
+            "'varying'."
         )
     if shared.penalty == "l2":
         raise KernwiseError(
-            "penalty='l2' is a rate for points of a known dimension. For bags use 'auto', 'pointwise', 'uniform' or a number."
+            "penalty='l2' is a rate for points of a known dimension. For bags use 'auto', "
+            "'pointwise', 'uniform' or a number."
         )
     solver = one_of("solver", given["solver"], ("auto", "exact", "nystrom"))
     if solver == "exact" and shared.rank:

@@ -142,7 +142,8 @@ def _check_dependence(layout: Layout, shared: options.Shared) -> None:
         )
     if layout.cluster and shared.noise in ("ar1", "plug-in", "known"):
         raise KernwiseError(
-            "cluster already allows any noise within a group. With it, use noise='auto', 'constant' or 'varying'."
+            "cluster already allows any noise within a group. With it, use noise='auto', "
+            "'constant' or 'varying'."
         )
     if shared.tune == "loo" and (layout.cluster or shared.noise == "ar1"):
         raise KernwiseError(

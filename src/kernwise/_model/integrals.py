@@ -89,12 +89,14 @@ class BoxIntegral:
             values = np.broadcast_to(np.asarray(self.weight(*columns), dtype=float), len(points))
         except (TypeError, ValueError) as error:
             raise KernwiseError(
-                f"weight failed: {error}. It is called with one array for each of the {len(columns)} inputs, "
+                f"weight failed: {error}. It is called with one array for each of the "
+                f"{len(columns)} inputs, "
                 "and must return one number for each row. Write it with NumPy functions."
             ) from error
         if not np.isfinite(values).all():
             raise KernwiseError(
-                "weight gave NaN or infinity inside the box. Make it finite there, or narrow the box."
+                "weight gave NaN or infinity inside the box. Make it finite there, or narrow the "
+                "box."
             )
         return values
 
@@ -163,7 +165,8 @@ class BoxIntegral:
                 break
         else:
             self.outcome.note(
-                f"The integral had not settled: it moved by {abs(estimate - before):.2g} with the finest rule, "
+                f"The integral had not settled: it moved by {abs(estimate - before):.2g} with the "
+                "finest rule, "
                 "which has been added to its error. Use a smaller box or a smoother weight."
             )
             answers = answers.with_noise(
@@ -174,6 +177,7 @@ class BoxIntegral:
             and len(self.outcome.observed.sample) < self.outcome.observed.n - 0.5 > 200_000
         ):
             self.outcome.note(
-                "Inputs outside the box were averaged over a sample of 200,000 rows. Put them in the box to avoid that."
+                "Inputs outside the box were averaged over a sample of 200,000 rows. Put them in "
+                "the box to avoid that."
             )
         return replace(answers, estimate=np.array([estimate]))

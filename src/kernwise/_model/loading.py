@@ -16,7 +16,8 @@ def load(path: str | os.PathLike[str]) -> Fit | BagFit:
     --------
     >>> import tempfile, numpy as np, kernwise as kw
     >>> x = np.linspace(0, 6, 100)
-    >>> fit = kw.fit({"x": x, "y": np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 100)}, "y", "x")
+    >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 100)
+    >>> fit = kw.fit({"x": x, "y": y}, "y", "x")
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     fit.save(f"{folder}/sine.kw")
     ...     kw.load(f"{folder}/sine.kw").settings == fit.settings

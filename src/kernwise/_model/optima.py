@@ -84,10 +84,11 @@ class Search:
             self._ask, len(self._free), nu > sum(self.order) + 1, int(min(201 + 6 * wiggles, 6000))
         )
         design = surface.design(posterior.seed)
-        location = optimum.peaks(posterior, surface, design)[0]
+        location = optimum.peaks(posterior, surface, design, 6)[0]
         if self._answers(np.vstack([location, design[:3]])).unknown.any():
             raise KernwiseError(
-                "The optimum is not identified: the box holds places, or a slope, in which the data "
+                "The optimum is not identified: the box holds places, or a slope, in which the "
+                "data "
                 "never vary. Drop the constant or repeated input from x."
             )
         if method == "wald":

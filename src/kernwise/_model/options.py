@@ -23,7 +23,8 @@ def names(role: str, value: Any) -> tuple[str, ...]:
     given = [] if value is None else [value] if isinstance(value, str | int) else value
     if not hasattr(given, "__iter__") or not all(isinstance(item, str | int) for item in given):
         raise KernwiseError(
-            f"{role} must name columns of the data, and got {value!r:.60}. Put the values in the table, and give their name."
+            f"{role} must name columns of the data, and got {value!r:.60}. Put the values in the "
+            "table, and give their name."
         )
     found = tuple(str(item) for item in given)
     if len(set(found)) < len(found):
@@ -45,7 +46,8 @@ def separate(y: str, x: tuple[str, ...], linear: tuple[str, ...]) -> None:
         raise KernwiseError(f"Column {y!r} is both y and an input. Leave it out of x and linear.")
     for column in set(x) & set(linear):
         raise KernwiseError(
-            f"Column {column!r} is in both x and linear. A smooth input can already be a line, so keep it in one."
+            f"Column {column!r} is in both x and linear. A smooth input can already be a line, so "
+            "keep it in one."
         )
 
 
@@ -53,14 +55,12 @@ def per_input(option: str, value: Any, inputs: tuple[str, ...]) -> list[float]:
     """A positive number for each input, from one number, a list or a dict."""
     if isinstance(value, dict):
         value = [value.get(column) for column in inputs]
-    values = (
-        list(value)
-        if hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1)
-        else [value]
-    )
+    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    values = list(value) if several else [value]
     if len(values) not in (1, len(inputs)):
         raise KernwiseError(
-            f"{option} has {len(values)} values for {len(inputs)} inputs. Give one, or one for each."
+            f"{option} has {len(values)} values for {len(inputs)} inputs. Give one, or one for "
+            "each."
         )
     return [number(option, item) for item in values] * (len(inputs) // len(values))
 
@@ -107,11 +107,13 @@ class Shared:
         loss = _loss(given["loss"], given["quantile"])
         if loss is not None and known is not None:
             raise KernwiseError(
-                "A known noise describes least squares. With a robust loss or a quantile, leave noise on 'auto', and use loss_scale."
+                "A known noise describes least squares. With a robust loss or a quantile, leave "
+                "noise on 'auto', and use loss_scale."
             )
         if loss is None and not is_auto(scale):
             raise KernwiseError(
-                "loss_scale has no meaning for the squared loss. Choose a loss such as 'welsch', or leave it out."
+                "loss_scale has no meaning for the squared loss. Choose a loss such as 'welsch', "
+                "or leave it out."
             )
         dropping = one_of("missing", given["missing"], ("drop", "error")) == "drop"
         return Shared(

@@ -101,16 +101,15 @@ class Outcome:
             yield np.arange(len(rows)) if self.positions is None else self.positions, rows
             return
         assert isinstance(rows, Streamed)
-        if rows.source is None or not isinstance(rows.encode, Encoder):
-            raise KernwiseError(
-                "This needs every training row, and the model file of a streamed fit holds only a sample. Fit the data again."
-            )
-        for table in rows.source.tables():
+        source, count = rows.reachable(), 0
+        assert isinstance(rows.encode, Encoder)
+        for table in source.tables():
             found = rows.encode.records(table)
             if len(found):
                 places = np.arange(len(table)) if found.kept is None else np.flatnonzero(found.kept)
                 yield start + places, rows.encode.schema.block(found, rows.encode.clusters)
-            start += len(table)
+            start, count = start + len(table), count + len(found)
+        rows.require_unchanged(count)
 
     def residuals(self, block: Block) -> Array:
         return block.y - self.posterior.smoother.curve()(block)
@@ -129,7 +128,8 @@ class Outcome:
         """The variance of a new observation about f."""
         if "quantile" in self.settings:
             raise KernwiseError(
-                "A quantile fit has no prediction interval. Fit two quantiles, such as 0.025 and 0.975, and ask each for its value."
+                "A quantile fit has no prediction interval. Fit two quantiles, such as 0.025 and "
+                "0.975, and ask each for its value."
             )
         variance = self.posterior.noise_variance(x, weight)
         if self.settings["loss"] == "squared":

@@ -40,7 +40,7 @@ def finite(value: float | None) -> float | str | None:
 
 
 def unit_from(saved: dict[str, Any] | None) -> Unit | None:
-    return saved and Unit(saved["kind"], saved["zone"])  # type: ignore[return-value]
+    return Unit(saved["kind"], saved["zone"]) if saved else None
 
 
 def covariates_from(saved: list[dict[str, Any]]) -> tuple[Covariate, ...]:
@@ -79,14 +79,9 @@ def block_arrays(prefix: str, block: Block) -> Arrays:
 
 
 def block_from(prefix: str, arrays: Arrays, clusters: int) -> Block:
-    optional = (arrays.get(f"{prefix}.{name}") for name in ("weight", "cluster"))
-    return Block(
-        points_from(prefix, arrays),
-        arrays[f"{prefix}.terms"],
-        arrays[f"{prefix}.y"],
-        *optional,
-        clusters=clusters,
-    )  # type: ignore[misc, arg-type]
+    weight, cluster = arrays.get(f"{prefix}.weight"), arrays.get(f"{prefix}.cluster")
+    terms, y = arrays[f"{prefix}.terms"], arrays[f"{prefix}.y"]
+    return Block(points_from(prefix, arrays), terms, y, weight, cluster, clusters)
 
 
 def _held(rows: Rows) -> Block:
@@ -161,7 +156,7 @@ def _system(model: dict[str, Any], arrays: Arrays, rows: Rows, kernel: Kernel) -
         if name == "grid"
         else NystromBasis(landmarks, model["basis"]["whitened"])
     )
-    parts = {part: arrays[f"features.{part}"] for part in _DECOMPOSITION}
+    parts: dict[str, Any] = {part: arrays[f"features.{part}"] for part in _DECOMPOSITION}
     unused = Moments(np.empty((0, 0)))  # they serve only while fitting
     return FeatureSystem(
         FeatureSolver(name, rows, basis),
@@ -172,7 +167,7 @@ def _system(model: dict[str, Any], arrays: Arrays, rows: Rows, kernel: Kernel) -
         model["basis"]["logdet"],
         meat=arrays.get("features.meat"),
         **parts,
-    )  # type: ignore[arg-type]
+    )
 
 
 def outcome_from(model: dict[str, Any], arrays: Arrays, kernel: Kernel) -> Outcome:

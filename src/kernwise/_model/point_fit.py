@@ -68,7 +68,8 @@ class Fit(Result):
         )
         if weight.min() <= 0:
             raise KernwiseError(
-                f"A new observation needs a weight above zero. Correct column {schema.weights!r}, or leave it out."
+                f"A new observation needs a weight above zero. Correct column {schema.weights!r}, "
+                "or leave it out."
             )
         noise = self._outcome.new_noise(schema.points(schema.full(found)), weight)
         values = self._at(at, ())
@@ -91,12 +92,14 @@ class Fit(Result):
         """
         if weight is not None and not callable(weight):
             raise KernwiseError(
-                f"weight={weight!r:.40} is not a function. Give one, or multiply the answer by a number."
+                f"weight={weight!r:.40} is not a function. Give one, or multiply the answer by a "
+                "number."
             )
         box = self._box(over)
         if not any(low < high for low, high in box.values()):
             raise KernwiseError(
-                "The box has no width, so its integral is zero. Give (low, high), with low below high."
+                "The box has no width, so its integral is zero. Give (low, high), with low below "
+                "high."
             )
         answers = BoxIntegral(self._schema, self._outcome, box, (), weight).answers()
         days = ", in days" * any(self._schema.axes[k].unit.kind != "number" for k in box)
@@ -169,7 +172,7 @@ class Fit(Result):
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The data with the curve and its band; contours for two inputs; else observed against fitted."""
+        """The curve with its band, contours for two inputs, or else observed against fitted."""
         from kernwise._model.point_pictures import overview
 
         return overview(self._schema, self._outcome, ax)
@@ -260,7 +263,8 @@ class Fit(Result):
         if beyond:
             low, high = axis.unit.restore(np.array([axis.low, axis.high])).tolist()
             self._outcome.note(
-                f"The question lies outside the data, where {axis.name} runs from {plain(low)} to {plain(high)}. "
+                f"The question lies outside the data, where {axis.name} runs from {plain(low)} to "
+                f"{plain(high)}. "
                 "The answer is an extrapolation, and rests on the kernel more than on the rows."
             )
         return beyond
@@ -282,7 +286,8 @@ class Fit(Result):
             centre, turn = self._cloud
             if np.linalg.norm((points - centre) @ turn, axis=1).max() > 2:
                 self._outcome.note(
-                    "The question lies outside the data: each input is in range, but no row combines them in this way."
+                    "The question lies outside the data: each input is in range, but no row "
+                    "combines them in this way."
                 )
 
     def _no_reach(self, count: int) -> Array:

@@ -29,7 +29,8 @@ def build(fit: Fit) -> Report:
         if settings["nu"] > 1:
             along.append(
                 Picture(
-                    f"The slope along {schema.names[k]}. Where the band leaves out zero, the direction is sure.",
+                    f"The slope along {schema.names[k]}. Where the band leaves out zero, the "
+                    "direction is sure.",
                     findings.slope_band(fit, k).plot,
                 )
             )
@@ -49,5 +50,6 @@ def build(fit: Fit) -> Report:
     warps = "".join(
         f", with {axis.name} on the {axis.warp} scale" for axis in schema.axes if axis.warp
     )
-    opening = f"We fitted {fit._title()} on {settings['n']:,} rows by kernel ridge regression, using {kernel}{warps}"
+    opening = f"We fitted {fit._title()} on {settings['n']:,} rows "
+    opening += f"by kernel ridge regression, using {kernel}{warps}"
     return assemble(fit, findings.about_points(fit), sections, opening, "the inputs", "Outliers")

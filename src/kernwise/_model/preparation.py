@@ -84,7 +84,8 @@ def require_rows(count: float, needed: int, what: str, survey: Survey) -> None:
 def require_numeric(survey: Survey, name: str) -> None:
     if survey.units[name].kind != "number":
         raise KernwiseError(
-            f"Column {name!r} holds a {survey.units[name].kind}, and must hold plain numbers in this role. Convert it, to days for example."
+            f"Column {name!r} holds a {survey.units[name].kind}, and must hold plain numbers in "
+            "this role. Convert it, to days for example."
         )
 
 
@@ -99,7 +100,8 @@ def _schema(layout: Layout, survey: Survey) -> Schema:
     )
     if all(axis.constant for axis in axes):
         raise KernwiseError(
-            f"x is constant: {listing(layout.x)} takes one value in every row, so there is no curve to fit. Use a column that varies."
+            f"x is constant: {listing(layout.x)} takes one value in every row, so there is no "
+            "curve to fit. Use a column that varies."
         )
     linear = covariates(layout.linear, survey, layout.intercept)
     width = 1 + len(axes) + sum(len(covariate.means) for covariate in linear)
@@ -125,14 +127,15 @@ def _term_gram(block: Block) -> Sums:
 def independent_terms(
     gram: Array, leading: list[int], linear: tuple[Covariate, ...]
 ) -> tuple[tuple[int, ...], list[str]]:
-    """Places in the full row to fit: of the leading ones and the covariates', those not redundant."""
+    """Places in the full row to fit: the leading ones and covariates that are not redundant."""
     labels = [label for covariate in linear for label in covariate.labels]
     places = dict(enumerate(labels, len(gram) - len(labels)))
     wanted = [*leading, *places]
     kept = tuple(wanted[k] for k in spanning_columns(gram[np.ix_(wanted, wanted)]))
     dropped = [label for place, label in places.items() if place not in kept]
     dropped += [covariate.name for covariate in linear if not covariate.means]
-    note = f"Dropped redundant linear terms: {listing(dropped)}. They are constant, or follow from the other columns."
+    note = f"Dropped redundant linear terms: {listing(dropped)}. "
+    note += "They are constant, or follow from the other columns."
     return kept, [note] * bool(dropped)
 
 
@@ -150,7 +153,8 @@ def _identified(schema: Schema, layout: Layout, rows: Rows) -> tuple[Schema, lis
         blind = np.hstack([blind, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]])
     if constant and inputs > 1:
         notes.append(
-            f"Input {listing(schema.names[k - 1] for k in constant)} is constant, so its effect is not identified. The fit leaves it out."
+            f"Input {listing(schema.names[k - 1] for k in constant)} is constant, so its effect is "
+            "not identified. The fit leaves it out."
         )
     return replace(schema, kept=kept, blind=blind), notes
 
@@ -163,7 +167,8 @@ def _series_order(block: Block, schema: Schema) -> Array:
             schema.names[0]
         ][0]
         raise KernwiseError(
-            f"noise='ar1' needs one row at each {schema.names[0]}, and {value} occurs more than once. "
+            f"noise='ar1' needs one row at each {schema.names[0]}, and {value} occurs more than "
+            "once. "
             "Average the repeats, or use cluster to name the series or the time."
         )
     return order
@@ -190,7 +195,8 @@ def prepare(source: Source, layout: Layout, serial: bool, in_memory: bool) -> Pr
     clusters = tuple(sorted(survey.levels[layout.cluster])) if layout.cluster else ()
     if layout.cluster and not 3 <= len(clusters) <= survey.rows:
         raise KernwiseError(
-            f"Column {layout.cluster!r} names {len(clusters)} clusters, and at least 3 are needed. Put so few groups in linear."
+            f"Column {layout.cluster!r} names {len(clusters)} clusters, and at least 3 are needed. "
+            "Put so few groups in linear."
         )
     positions = None
     rows: Rows

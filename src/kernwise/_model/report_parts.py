@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-import kernwise
 from kernwise._model.result import Result
 from kernwise._present.plots import plot_against
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import Table, estimates_table
+from kernwise._version import __version__
 
 _LISTED = 15  # outliers
 _NOISES = {
     "constant": "The noise variance was taken as constant.",
-    "plug-in": "The noise variance was taken as constant, and estimated by the mean squared residual.",
+    "plug-in": "The noise variance was taken as constant: the mean squared residual.",
     "known": "The noise's standard deviation was given as {noise_sd:.3g}.",
     "varying": "The noise variance was modelled as a smooth function of {drivers}.",
     "ar1": "The noise was modelled as first-order autoregressive (correlation {correlation:.2f}).",
@@ -71,7 +71,8 @@ def _outliers(fit: Result, heading: str) -> Section:
         [str(found[key][k]), f"{found['residual'][k]:.4g}", f"{found['weight'][k]:.2f}"]
         for k in worst
     ]
-    text = f"Over 3.5 robust standard deviations from the fit: {len(found['row']):,}. A weight of 1 is full."
+    text = f"Over 3.5 robust standard deviations from the fit: {len(found['row']):,}. "
+    text += "A weight of 1 is full."
     return Section(
         heading,
         text + " Rows count from 0." * (key == "row"),
@@ -86,8 +87,9 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
         "gcv": "generalised cross-validation",
     }
     parts = [
-        f"{opening} (kernwise {kernwise.__version__}).",
-        f"The penalty was {settings['penalty']:.3g}, which gave {settings['effective_dimension']:.1f} effective degrees of freedom.",
+        f"{opening} (kernwise {__version__}).",
+        f"The penalty was {settings['penalty']:.3g}, which gave "
+        f"{settings['effective_dimension']:.1f} effective degrees of freedom.",
         f"Settings not given were chosen by {criterion[settings['tune']]}."
         if settings["tune"]
         else "",
@@ -99,11 +101,13 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
         )
     elif settings["loss"] != "squared":
         parts.append(
-            f"Outliers were discounted by the {settings['loss'].title()} loss with scale {settings['loss_scale']:.3g}."
+            f"Outliers were discounted by the {settings['loss'].title()} loss with scale "
+            f"{settings['loss_scale']:.3g}."
         )
     if "clusters" in settings:
         parts.append(
-            f"Standard errors allow any dependence within each of {settings['clusters']:,} clusters."
+            f"Standard errors allow any dependence within each of {settings['clusters']:,} "
+            "clusters."
         )
     if settings["rank"]:
         parts.append(f"The kernel was approximated by a basis of size {settings['rank']:,}.")

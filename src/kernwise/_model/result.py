@@ -14,7 +14,7 @@ from kernwise._inference.estimates import Caption, Estimates
 from kernwise._kernels.questions import Question, Term
 from kernwise._model.outcome import Outcome
 from kernwise._present.tables import Table, plain
-from kernwise._runtime.files import write_whole
+from kernwise._runtime.files import write_bytes
 from kernwise._types import Array
 
 if TYPE_CHECKING:
@@ -109,7 +109,8 @@ class Result(ABC):
         """Warn where answers are not identified, or rest on too few rows to be normal."""
         if answers.unknown.any():
             self._outcome.note(
-                "Some answers are not identified: the data never vary in the way that they ask about. "
+                "Some answers are not identified: the data never vary in the way that they ask "
+                "about. "
                 "Their standard errors and bounds are infinite."
             )
         some = (
@@ -119,7 +120,8 @@ class Result(ABC):
         )
         if self._outcome.posterior.largest_share(some).max() > 0.7:
             self._outcome.note(
-                "A few rows carry some of these estimates, so normality is doubtful: their intervals "
+                "A few rows carry some of these estimates, so normality is doubtful: their "
+                "intervals "
                 "hold only if the noise itself is close to normal."
             )
         return Estimates(answers, caption)
@@ -143,7 +145,7 @@ class Result(ABC):
             action="ignore", category=KernwiseWarning
         ):  # the page lists them
             page = self._report().html()
-        write_whole(path, lambda stream: stream.write(page.encode()))
+        write_bytes(path, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file for ``kernwise.load``. It holds training rows."""

@@ -153,7 +153,13 @@ def mark_optimum(
         ax.axvspan(*drawable(piece), color=MARK, alpha=0.18, label=None if k else label)
     if cloud is not None:
         ax.scatter(
-            *map(drawable, cloud), s=7, color="white", edgecolors=MARK, linewidths=0.4, label=label
+            drawable(cloud[0]),
+            drawable(cloud[1]),
+            s=7,
+            color="white",
+            edgecolors=MARK,
+            linewidths=0.4,
+            label=label,
         )
     ax.plot(*(drawable([value]) for value in spot), "D", color=MARK, label="optimum", clip_on=False)
     ax.legend(framealpha=0.8)

@@ -23,7 +23,7 @@ def rounded(value: float, error: float) -> str:
     if not math.isfinite(value) or not 0 < error < math.inf:
         return f"{value:.6g}"
     place = math.floor(math.log10(max(error, abs(value) * 1e-13))) - 1
-    if -8 <= place and abs(value) < 1e15:
+    if place >= -8 and abs(value) < 1e15:
         return f"{round(value, -place) + 0.0:.{max(-place, 0)}f}"
     return f"{value:.{max(math.floor(math.log10(abs(value) or error)) - place, 0)}e}"
 
@@ -95,7 +95,7 @@ def estimates_table(
     rows = [
         [plain(column[k]) for column in labels]
         + [rounded(values[i], errors[i]) for values in results]
-        for k, i in enumerate(shown)
+        for k, i in enumerate(shown.tolist())
     ]
     if cut:
         rows.insert(10, ["..."] * len(rows[0]))

@@ -26,5 +26,10 @@ def write_whole(path: str | os.PathLike[str], write: Callable[[IO[bytes]], objec
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise KernwiseError(
-            f"Cannot write {str(path)!r}: {error.strerror or error}. Check that its folder exists, is writable and has room."
+            f"Cannot write {str(path)!r}: {error.strerror or error}. Check that its folder exists, "
+            "is writable and has room."
         ) from error
+
+
+def write_bytes(path: str | os.PathLike[str], content: bytes) -> None:
+    write_whole(path, lambda stream: stream.write(content))

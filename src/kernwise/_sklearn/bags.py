@@ -57,13 +57,14 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         seed: int = 0,
         progress: bool | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def _long(self, bags: list[Any], first: bool = False) -> Table:
         for k, bag in enumerate(bags):
             if len(getattr(bag, "shape", None) or np.shape(bag)) != 2 or not len(bag):
                 raise KernwiseError(
-                    f"Bag {k} is not a table of points. Give each bag the shape (points, features), with at least one point."
+                    f"Bag {k} is not a table of points. Give each bag the shape (points, "
+                    "features), with at least one point."
                 )
         if first:
             self._columns = shared.frame_names(bags[0]) or [
@@ -82,7 +83,8 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         rows = shared.repeats(counts)
         if rows is None:
             raise KernwiseError(
-                "sample_weight counts repeats of a bag, so it takes whole numbers. For precisions, add a column and name it in weights."
+                "sample_weight counts repeats of a bag, so it takes whole numbers. For "
+                "precisions, add a column and name it in weights."
             )
         table = self._long([bags[k] for k in rows], first=True)
         self.n_features_in_ = len(self._columns)

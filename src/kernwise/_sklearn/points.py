@@ -53,7 +53,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         seed: int = 0,
         progress: bool | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if shared.frame_names(X) is None:

@@ -44,12 +44,13 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
 
 
 def table_of(X: Any, columns: list[str], numeric: list[str], estimator: Any) -> Table:
-    """A frame keeps its categories and dates. Anything else is checked as scikit-learn checks it."""
+    """A frame keeps its categories and dates. Anything else gets scikit-learn's checks."""
     if frame_names(X) is None:
         array = check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
         if array.shape[1] != len(columns):
             raise KernwiseError(
-                f"X has {array.shape[1]} features, but {type(estimator).__name__} is expecting {len(columns)} features as input."
+                f"X has {array.shape[1]} features, but {type(estimator).__name__} is expecting "
+                f"{len(columns)} features as input."
             )
         return Table(dict(zip(columns, array.T, strict=True)))
     table = frame_table(X, Request(tuple(columns)))
@@ -74,7 +75,8 @@ def targets(X: Any, y: Any, sample_weight: Any, estimator: Any) -> tuple[Array, 
     counts = np.full(len(y), counts) if counts.ndim == 0 else counts
     if counts.shape != y.shape or not (np.isfinite(counts) & (counts >= 0)).all():
         raise KernwiseError(
-            f"sample_weight must hold {len(y)} finite numbers of zero or more. Give one for each sample."
+            f"sample_weight must hold {len(y)} finite numbers of zero or more. Give one for each "
+            "sample."
         )
     if not counts.any():
         raise KernwiseError(

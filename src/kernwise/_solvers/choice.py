@@ -87,11 +87,12 @@ class Plan:
                 return system, []
             if self.rank:
                 return system, [
-                    f"A grid of rank={self.rank} is too coarse for this fit, so answers may be off. Leave rank on 'auto'."
+                    f"A grid of rank={self.rank} is too coarse for this fit, so answers may be "
+                    "off. Leave rank on 'auto'."
                 ]
             cells = cells * 3 // 2
         other, notes = Plan(exact or "nystrom").system(rows, kernel, dependence, ridge)
-        fallback = f"No grid of workable size resolves this fit, so the {other.solver.name} solver was used."
+        fallback = f"No workable grid resolves this fit, so {other.solver.name} was used."
         return other, notes + [fallback] * (not self.automatic)
 
     def _nystrom(
@@ -109,8 +110,10 @@ class Plan:
                 return system, []
             if self.rank or rank >= most:
                 return system, [
-                    f"Answers had not settled at rank {rank}: they moved by up to {moved:.2g} standard "
-                    "errors from half that rank. Intervals are widened for what the landmarks miss. "
+                    f"Answers had not settled at rank {rank}: they moved by up to {moved:.2g} "
+                    "standard "
+                    "errors from half that rank. Intervals are widened for what the landmarks "
+                    "miss. "
                     "For answers closer to the exact fit, raise rank."
                 ]
             # Each doubling cuts the change by a factor of two to four.
@@ -162,7 +165,8 @@ def _check(name: str, rank: int | None, rows: Rows, kernel: Kernel, line: bool) 
         )
     if not isinstance(rows, Block):
         raise KernwiseError(
-            f"solver='{name}' needs all {rows.n:,.0f} rows in memory, and these are streamed. {other}"
+            f"solver='{name}' needs all {rows.n:,.0f} rows in memory, and these are streamed. "
+            f"{other}"
         )
     if name == "dense":
         require_memory(

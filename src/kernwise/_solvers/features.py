@@ -125,7 +125,7 @@ class FeatureFactor:
         return features @ self.coefficients, spanned + self.system.missed(question, features, joint)
 
     def whole_fit(self) -> tuple[Array, float]:
-        """For a check of the approximation: y less its linear part, in terms of R; and sigma^2 / a."""
+        """For self-checks: y less its linear part, in terms of R; and sigma^2 / a."""
         slopes = np.linalg.lstsq(self.gram[:-1, :-1], self.gram[:-1, -1])[0]
         blend = np.append(-slopes, 1.0)
         floor = 1e-14 * self.system.plain[-1, -1] / self.ridge  # rounding in a perfect fit

@@ -98,7 +98,8 @@ class Moments:
     def of(basis: Basis, rows: Rows, dependence: Dependence) -> "Moments":
         if dependence.correlation:
             assert isinstance(rows, Block)
-            return Moments(*tiled_gram(basis, rows, dependence), Whitening(rows, dependence).logdet)
+            (gram,) = tiled_gram(basis, rows, dependence)
+            return Moments(gram, Whitening(rows, dependence).logdet)
         (gram,) = rows.total(basis.gram)
         if not rows.sample.clusters:
             return Moments(gram)

@@ -45,7 +45,7 @@ class NystromBasis:
         landmarks = pivoted(kernel, points, 1e-14, need)[0].first(rank)
         # Whitening first doubles the work. Rounding in the sums grows as the last pivot shrinks.
         smallest = (landmarks.lower.diagonal().min() / landmarks.lower[0, 0]) ** 2 / len(landmarks)
-        return NystromBasis(landmarks, smallest * ridge / rows.n < 1e-14)
+        return NystromBasis(landmarks, bool(smallest * ridge / rows.n < 1e-14))
 
     @property
     def size(self) -> int:

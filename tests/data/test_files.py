@@ -1,0 +1,174 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kernwise as kw
+from kernwise._data.sources import open_source
+from kernwise._data.table import Request
+
+CLEAN = "day,größe,kind\n2021-03-14,1234.5,a\n2021-03-15,,b\n2021-04-02,-0.25,a\n2021-04-03,7,b\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+REQUEST = Request(("day", "größe", "kind"), either=("kind",))
+
+
+def read(tmp_path, content, request=REQUEST, **options):
+    path = tmp_path / "table [1].txt"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return open_source(path, request, options).whole().columns
+
+
+def assert_clean(columns):
+    assert [d.date().isoformat() for d in columns["day"].astype("M8[us]").tolist()] == [
+        "2021-03-14",
+        "2021-03-15",
+        "2021-04-02",
+        "2021-04-03",
+    ]
+    np.testing.assert_array_equal(columns["größe"], [1234.5, np.nan, -0.25, 7])
+    assert columns["kind"].tolist() == list("abab")
+
+
+def dated(form):
+    header, *rows = CLEAN.splitlines()
+    return "\n".join(
+        [header, *(f'"{datetime.date.fromisoformat(row[:10]):{form}}"{row[10:]}' for row in rows)]
+    )
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": GERMAN,
+    "grouped": GERMAN.replace("1234", "1.234"),
+    "quoted groups": CLEAN.replace("1234.5", '"1,234.5"'),
+    "mark": CLEAN.encode("utf-8-sig"),
+    "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title": "Heights, by day\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "spaces and case": CLEAN.replace("day,größe", " Day , GRÖßE").replace(",a", ", a "),
+    "row names": "\n".join(f"{k}," * bool(k) + row for k, row in enumerate(CLEAN.splitlines())),
+    "trailing separator": CLEAN.replace("a\n", "a,\n").replace("b\n", "b,\n"),
+    **{
+        f"missing {word}": CLEAN.replace(",,", f",{word},")
+        for word in ("NA", "n/a", "NULL", "-", "#N/A")
+    },
+    **{
+        form: dated(form)
+        for form in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d %H:%M")
+    },
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_ordinary_variants_read_as_the_clean_file(tmp_path, name):
+    assert_clean(read(tmp_path, VARIANTS[name]))
+
+
+@pytest.mark.parametrize(
+    ("content", "said", "settled", "wanted"),
+    [
+        (
+            "x\n01/02/03\n04/05/06\n",
+            "'01/02/03' at line 2.*date_format",
+            {"date_format": "%y/%m/%d"},
+            datetime.datetime(2001, 2, 3),
+        ),
+        ("x;y\n1.234;1\n5.678;2\n", "'1.234' at line 2.*decimal", {"decimal": ","}, 1234),
+        ('x,y\n"1,234",1\n5,2\n', "'1,234' at line 2.*decimal", {"decimal": ","}, 1.234),
+        ("x,y\nkg,m\n1,2\n3,4\n", "'kg' at line 2.*skip_rows", {"skip_rows": 2}, 1),
+        ("n,x\na,1\nb,3\nTotal,4\n", "Line 4.*'Total'.*skip_rows=4", {"skip_rows": [4]}, 1),
+        ("x,y\n1,2\n3,5,4\n", "Line 3.*3 cells", {"skip_rows": 3}, 1),
+    ],
+)
+def test_what_is_ambiguous_names_the_cell_and_the_option(tmp_path, content, said, settled, wanted):
+    with pytest.raises(kw.KernwiseError, match=said):
+        read(tmp_path, content, Request(("x",)))
+    assert read(tmp_path, content, Request(("x",)), **settled)["x"].tolist()[0] == wanted
+
+
+def test_workbooks_and_parquet(tmp_path):
+    (tmp_path / "clean.csv").write_text(CLEAN, "utf-8")
+    frame = pd.read_csv(tmp_path / "clean.csv", parse_dates=["day"])
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert_clean(read(tmp_path, (tmp_path / "t.parquet").read_bytes()))
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        frame[:2].to_excel(book, sheet_name="Old")
+        frame.to_excel(book, sheet_name="New", startrow=2)
+    content = (tmp_path / "t.xlsx").read_bytes()
+    with pytest.raises(kw.KernwiseError, match=r"'Old', 'New'.*sheet option"):
+        read(tmp_path, content)
+    assert_clean(read(tmp_path, content, sheet="new"))
+    assert_clean(read(tmp_path, content, sheet=2))
+
+
+def test_every_kind_of_input_gives_the_same_numbers(tmp_path):
+    rng, x = np.random.default_rng(0), 'a"; DROP TABLE t; --'
+    table = {
+        x: np.arange(60),
+        "y": rng.normal(size=60).cumsum(),
+        "g": ["u", "v", None] * 20,
+        "on": [True, False] * 30,
+    }
+    frame = pd.DataFrame(table)
+    frame.to_csv(tmp_path / "t.csv")
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_excel(tmp_path / "t.xlsx")
+    frame[:25].to_csv(tmp_path / "part1.csv")
+    frame[25:].to_csv(tmp_path / "part2.csv", sep=";", decimal=",")
+    sources = [
+        frame,
+        frame.convert_dtypes(),
+        frame.astype({"g": "category"}),
+        pl.DataFrame(table),
+        pl.LazyFrame(table),
+        pa.table(table),
+    ]
+    sources += [tmp_path / name for name in ("t.csv", "t.parquet", "t.xlsx", "part*.csv")]
+    wanted, *others = (
+        kw.fit(data, "y", x, linear=["g", "on"]).value({x: [5, 30], "g": "v", "on": True})
+        for data in [table, *sources]
+    )
+    for found in others:
+        np.testing.assert_allclose([found.low, found.high], [wanted.low, wanted.high], rtol=1e-7)
+
+
+cells = st.text('0123456789.,-+e:/ "\t;\nNAinf\x00é', max_size=12) | st.sampled_from(
+    ["1.5", "2020-01-02", "1e999", "12:30", "0001-01-01T00:00+23:00"]
+)
+options = st.dictionaries(
+    st.sampled_from(
+        [
+            "sheet",
+            "header_row",
+            "separator",
+            "decimal",
+            "date_format",
+            "encoding",
+            "skip_rows",
+            "other",
+        ]
+    ),
+    st.none()
+    | st.integers(-1, 3)
+    | st.sampled_from([",", "%d", "%Q", "%Y%Y", "utf-16", "hex", "", "\n", 1.5, [1, "a"]]),
+    max_size=2,
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(cells, cells), max_size=6), options | st.just({}))
+def test_only_kernwise_errors_come_out(tmp_path_factory, rows, options):
+    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
+    path.write_text("\n".join(["x,y", *map(",".join, rows)]), "utf-8")
+    for data in (path, {"x": [a for a, _ in rows], "y": [b for _, b in rows]}):
+        try:
+            assert kw.fit(data, "y", "x", read=options).settings["n"] >= 3
+        except kw.KernwiseError as error:
+            assert str(error).endswith((".", "?"))

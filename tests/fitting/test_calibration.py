@@ -1,0 +1,73 @@
+"""Small seeded parts of the studies."""
+
+import calibration
+import noise
+import numpy as np
+import pytest
+import surfaces
+
+import kernwise as kw
+
+
+def pooled():
+    found = [
+        calibration.measure(name, 1, 300, 30) for name in ("f2", "narrow bump", "step", "runge")
+    ]
+    return {key: np.mean([row[key] for row in found if key in row]) for key in found[0]}
+
+
+def test_default_intervals_hold():
+    found = pooled()
+    assert 0.94 <= found["value"] <= 0.98
+    assert found["slope"] >= 0.95
+    assert min(found["value band"], found["peak"], found["integral"]) >= 0.9
+
+
+def test_they_fail_without_the_bias_term(monkeypatch):
+    monkeypatch.setattr("kernwise._fitting.pipeline.bias_allowance", lambda *_: (0.0, 0.0))
+    found = pooled()
+    assert found["value"] < 0.94
+    assert found["slope"] < 0.91
+
+
+def test_weak_signals():
+    assert calibration.weak_signal(0.3, 100)[0] >= 0.92
+    assert calibration.weak_signal(0.0, 100)[1] <= 0.07
+    assert calibration.weak_signal(2.0, 100)[1] >= 0.9
+
+
+def test_the_worst_case_interval_holds_where_the_others_fail():
+    worst, _, none = surfaces.least_favourable(10.0, 400)
+    assert 0.92 <= worst <= 0.98
+    assert none < 0.5
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        noise.case("normal", uneven=True),
+        noise.case("clusters, with slopes", 12, cluster="group"),
+        noise.case("ar1", 0.7, noise="ar1"),
+        noise.case("one-sided", loss="welsch"),
+        noise.case("normal", n=1000, quantile=0.9),
+    ],
+)
+def test_difficult_noise(case, monkeypatch):
+    monkeypatch.setattr(noise, "REPLICATES", 45)
+    found = noise.measure(*case)
+    assert 0.92 <= found["values"] <= 0.99
+    assert min(found["quiet end"], found["loud end"], found["slopes"]) >= 0.9
+
+
+@pytest.mark.parametrize("noise_model", ["auto", "varying"])
+def test_a_binary_input_on_pure_uneven_noise(noise_model):
+    x, rejected = 1.0 * (np.arange(100) < 25), []
+    for seed in range(300):
+        fit = kw.fit(
+            {"x": x, "y": np.random.default_rng(seed).normal(0, 1 + 2 * x)},
+            "y",
+            "x",
+            noise=noise_model,
+        )
+        rejected.append(fit.value([0, 1]).combine([-1, 1]).p_value[0] < 0.05)
+    assert 0.02 <= np.mean(rejected) <= 0.085

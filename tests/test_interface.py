@@ -1,0 +1,119 @@
+"""The public interface is kept for good. After adding to it, run this file for a new snapshot."""
+
+import contextlib
+import doctest
+import inspect
+import io
+import json
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+from samples import bags, long, sine
+
+import kernwise as kw
+from kernwise._cli.main import app, main
+
+ROOT, SNAPSHOT = Path(__file__).parent.parent, Path(__file__).with_name("interface.json")
+
+
+def signature(function):
+    found = inspect.signature(function)
+    bare = [
+        parameter.replace(annotation=parameter.empty) for parameter in found.parameters.values()
+    ]
+    return str(found.replace(parameters=bare, return_annotation=found.empty))
+
+
+def printed(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        main([*map(str, arguments), "--json"])
+    return json.loads(out.getvalue())
+
+
+def interface():
+    fit, found = kw.fit(sine(), "y", "x"), {"exported": kw.__all__}
+    bag_fit = kw.fit_bags(long(*bags()), "y", ["a", "b"], "bag")
+    for name in ("fit", "fit_bags", "load", "KernelRegressor", "BagRegressor"):
+        found[name] = signature(getattr(kw, name))
+    for result in (fit, bag_fit, fit.value(0.5), fit.argmax()):
+        members = {name: getattr(result, name) for name in dir(result) if name[0] != "_"}
+        found[type(result).__name__] = {
+            name: signature(m) if callable(m) else "" for name, m in members.items()
+        }
+    found["settings"] = {"points": sorted(fit.settings), "bags": sorted(bag_fit.settings)}
+    for command in ("demo", "fit", "ask"):
+        names = (
+            name
+            for argument in app[command].assemble_argument_collection()
+            for name in argument.names
+        )
+        found[f"kernwise {command}"] = sorted(name for name in names if name.startswith("--"))
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "model")
+        fitted = printed(
+            "fit",
+            ROOT / "src/kernwise/_cli/tables/noon_temperature.csv",
+            "--y",
+            "celsius",
+            "--x",
+            "date",
+            "--save",
+            model,
+        )
+        value, top = printed("ask", model, "value"), printed("ask", model, "argmax")
+    found["json"] = {
+        "fit": [*fitted],
+        "ask": [*value],
+        "row": [*value["rows"][0]],
+        "optimum": [*top],
+        "its value": [*top["value"]],
+    }
+    return found
+
+
+def test_the_interface_is_the_snapshot():
+    assert interface() == json.loads(SNAPSHOT.read_text())
+
+
+@pytest.mark.parametrize(
+    "name", ["fit", "fit_bags", "load", "Fit", "Estimates", "KernelRegressor", "BagRegressor"]
+)
+def test_docstring_examples(name):
+    examples = doctest.DocTestParser().get_doctest(getattr(kw, name).__doc__, {}, name, None, 0)
+    failed, tried = doctest.DocTestRunner().run(examples)
+    assert (failed, tried > 0) == (0, True)
+
+
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if ">>>" in path.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_manuals_examples_print_what_it_shows(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kernwise-demo").symlink_to(ROOT / "src/kernwise/_cli/tables")
+    text = page.read_text("utf-8").replace("```", "\n")
+    examples = doctest.DocTestParser().get_doctest(
+        text, {"__name__": "__main__"}, page.name, None, 0
+    )
+    assert (
+        doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+        .run(examples)
+        .failed
+        == 0
+    )
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text(json.dumps(interface(), indent=1) + "\n")
