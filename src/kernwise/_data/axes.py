@@ -51,7 +51,11 @@ class Axis:
         middle, width = self.frame
         warped = scaled * width + middle
         if self.warp is not None:
-            warped = np.exp(warped) if self.warp == "log" else warped.clip(0) ** 2
+            warped = (
+                np.exp(warped)
+                if self.warp == "log"
+                else np.where(warped > 1e-14 * width, warped, 0) ** 2
+            )
         ends = np.where(scaled > 0, self.high, self.low)  # which come back exactly
         return (
             np.where(np.abs(np.abs(scaled) - 0.5) < 1e-14, ends, warped)

@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from kernwise._data.rows import Block, Rows
-from kernwise._kernels.questions import Question, inner
+from kernwise._kernels.questions import Latest, Question, inner
 from kernwise._runtime.threads import slices
 from kernwise._solvers.contract import Expanded, Forms, System
 from kernwise._types import Array, Points
@@ -42,7 +42,7 @@ class Smoother:
 
     def __init__(self, system: System, ridge: float) -> None:
         self.system, self.ridge = system, ridge
-        self.factor = system.factor(ridge)
+        self.factor, self._crossed = system.factor(ridge), Latest()
         self._inverse = _inverse(self.factor.gram[:-1, :-1])
         self._slopes = self._inverse @ self.factor.gram[:-1, -1]
         self._blend = np.append(-self._slopes, 1.0)  # y less its linear part, in terms of R
@@ -66,19 +66,19 @@ class Smoother:
 
     def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
         """The estimates w'y, and B^2 + a w' Omega w: the posterior form at unit prior variance."""
-        parts = [
-            self.complete(piece.linear, *self.factor.forms(piece, joint), joint)
-            for piece in self._pieces(question, joint)
-        ]
+        parts = []
+        for piece in self._pieces(question, joint):
+            cross, form = self.factor.forms(piece, joint)
+            self._crossed.keep(piece, cross)
+            parts.append(self.complete(piece.linear, cross, form, joint))
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
     def spread(self, sandwich: Forms, question: Question, joint: bool) -> Array:
         """w' V w."""
         parts = []
         for piece in self._pieces(question, joint):
-            lift = (
-                piece.linear - self.factor.mean(piece, self.factor.loads[:, :-1])
-            ) @ self._inverse
+            plain = self._crossed(lambda asked: self.factor.mean(asked, self.factor.loads), piece)
+            lift = (piece.linear - plain[:, :-1]) @ self._inverse
             cross, form = sandwich.forms(piece, joint)
             half = inner(cross[:, :-1] + lift @ sandwich.gram[:-1, :-1] / 2, lift, joint)
             parts.append(form + half + half.T)

@@ -96,6 +96,9 @@ class Latest:
     def __init__(self) -> None:
         self._kept: tuple[Question, Array] | None = None
 
+    def keep(self, question: Question, result: Array) -> None:
+        self._kept = question, result
+
     def __call__(self, function: Callable[[Question], Array], question: Question) -> Array:
         kept = self._kept  # read once: another thread may replace it
         if kept is None or kept[0] is not question:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -56,9 +57,8 @@ def places(schema: Schema, at: Any) -> Records:
     )
     labels = tuple(c.name for c in schema.covariates if not c.unit)
     request = Request(tuple(schema.names), (*filter(None, numeric), *labels), labels)
-    from_file = is_path(at) and (
-        not isinstance(at, str) or all(axis.unit.kind == "number" for axis in schema.axes)
-    )
+    # Text may be a value, such as a date, rather than a path.
+    from_file = is_path(at) and (not isinstance(at, str) or os.path.exists(at) or "*" in at)
     table = open_source(at, request).whole() if from_file else _table(schema, at, request)
     if not len(table):
         raise KernwiseError("There are no rows to ask at. Give at least one.")

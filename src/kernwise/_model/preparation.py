@@ -17,6 +17,7 @@ from kernwise._data.survey import Survey
 from kernwise._data.table import Table
 from kernwise._errors import KernwiseError, listing
 from kernwise._runtime.limits import require_memory
+from kernwise._solvers.choice import DENSE
 from kernwise._types import Array
 
 
@@ -218,8 +219,9 @@ def prepare(source: Source, layout: Layout, serial: bool, in_memory: bool) -> Pr
         if len(schema.kept) < len(block.terms):
             rows = block = replace(block, terms=block.terms[list(schema.kept)])
         positions = None if found.kept is None else np.flatnonzero(found.kept)
-        if serial:
-            order = _series_order(block, schema)
+        # Near interpolation, tuning several scales magnifies rounding, so fix the order of sums.
+        if serial or (len(schema.varied) > 1 and len(block) <= DENSE):
+            order = _series_order(block, schema) if serial else block.shuffled()
             rows, positions = block.take(order), order if positions is None else positions[order]
     require_rows(rows.n, len(schema.kept) + 2, "rows", survey)
     if layout.cluster and len(clusters) < 10:

@@ -92,4 +92,10 @@ def unsettled(system: FeatureSystem, ridge: float) -> float:
         cross, variance = factor.forms(question, False)
         answers.append(cross @ blend - question.linear @ blend[:-1])
     errors = np.sqrt(amplitude * np.maximum(variance, 1e-15))
-    return float(np.quantile(np.abs(answers[1] - answers[0]) / np.maximum(errors, 1e-300), 0.95))
+    moved = np.quantile(np.abs(answers[1] - answers[0]) / np.maximum(errors, 1e-300), 0.95)
+    # Two ranks that both miss most of f agree with each other. So also estimate, from the prior,
+    # how much of what is missed the rows could have taught.
+    missed = system.missed(question, system.features(question), False).clip(0)
+    learnable = min(1.0, missed.mean() * system.solver.rows.n / (len(system.values) * ridge))
+    lost = np.sqrt(learnable * np.mean(missed / np.maximum(variance, 1e-15)))
+    return float(max(moved, lost if lost > 0.5 else 0))
