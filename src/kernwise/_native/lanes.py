@@ -140,7 +140,9 @@ def halvings(count: Any) -> Any:
     count = smaller(count, 700.0)  # far enough from underflow that products stay normal
     shifted = rounder - count
     rest = (rounder - shifted) - count
-    total = splat(_POWER_OF_TWO[0])
-    for i in range(1, len(_POWER_OF_TWO)):
-        total = total * rest + _POWER_OF_TWO[i]
-    return _add_to_exponent(total, shifted)
+    # Even and odd powers are summed apart, which halves the chain of dependent steps.
+    square, even, odd = rest * rest, splat(_POWER_OF_TWO[0]), splat(_POWER_OF_TWO[1])
+    for i in range(2, len(_POWER_OF_TWO) - 1, 2):
+        even = even * square + _POWER_OF_TWO[i]
+        odd = odd * square + _POWER_OF_TWO[i + 1]
+    return _add_to_exponent(even * square + (odd * rest + _POWER_OF_TWO[-1]), shifted)

@@ -74,7 +74,7 @@ def kernel_sums(
     """Weighted sums over each run of points: (runs, padded columns). No pair is stored."""
     size = len(columns) * WIDTH
     out = np.zeros((len(starts) - 1, size))
-    tile = 64  # rows whose distances to one block stay in the first-level cache
+    tile = 128  # rows whose distances to one block stay in the first-level cache
     squares = np.empty(tile * WIDTH)
     for run in range(len(starts) - 1):
         for first in range(starts[run], starts[run + 1], tile):
