@@ -87,6 +87,7 @@ def test_an_idle_input_gets_a_long_length_scale():
 @pytest.mark.parametrize(
     ("table", "options", "said"),
     [
+        (sine() | {"g": ["north", "North", "south"] * 40}, {"linear": "g"}, "spell them alike"),
         (sine(noise=0), {}, "stopped at a bound"),
         (sine(30), {"penalty": 1e-12, "length_scale": 0.05}, "nearly interpolates"),
         (sine() | {"y": np.random.default_rng(3).normal(size=120)}, {}, "stopped at a bound"),

@@ -58,9 +58,17 @@ class Survey:
     def mean(self, name: str) -> float:
         return min(max(self.sums[name] / self.rows, self.low[name]), self.high[name])
 
-    def notes(self) -> list[str]:
+    def notes(self, unit: str = "row") -> list[str]:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
-        return [
-            f"Dropped {self.incomplete:,} row{'s' * (self.incomplete > 1)} with missing values "
-            f"({where})."
-        ] * bool(where)
+        dropped = f"Dropped {self.incomplete:,} {unit}{'s' * (self.incomplete > 1)}"
+        notes = [f"{dropped} with missing values ({where})."] * bool(where)
+        for name, levels in self.levels.items():
+            seen: dict[str, str] = {}
+            for level in levels:
+                if (twin := seen.setdefault(level.casefold().rstrip("."), level)) != level:
+                    notes.append(
+                        f"Column {name!r} holds both {twin!r} and {level!r}, which were kept "
+                        "apart. If they are the same, spell them alike."
+                    )
+                    break
+        return notes

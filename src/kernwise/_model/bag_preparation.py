@@ -190,5 +190,5 @@ def prepare_bags(layout: BagLayout, given: dict[str, Any], in_memory: bool) -> P
         )
         points = reader(source.whole() if table is None else table)
     assert points is not None
-    notes += [*survey.notes(), *(note.replace(" row", " bag") for note in among.notes()), *dropped]
+    notes += [*survey.notes(), *among.notes("bag"), *dropped]
     return PreparedBags(replace(schema, kept=kept), points, labelled, positions, len(bags), notes)
