@@ -172,3 +172,52 @@ def test_only_kernwise_errors_come_out(tmp_path_factory, rows, options):
             assert kw.fit(data, "y", "x", read=options).settings["n"] >= 3
         except kw.KernwiseError as error:
             assert str(error).endswith((".", "?"))
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("x,y\n1,3,15\n2,3,22\n", "Line 2.*decimal comma"),
+        ('x,note\n1,a\n2,"about\n3,b\n', "starts at line 3.*unclosed quote"),
+        ("x\n15-Jan-55\n15-Feb-94\n", "1955 or 2055"),
+        ("g,x\n" + ("a,1\n" * 12 + "Total,12\n") * 2 + "b,1\n" * 9, "Line 14.*totals"),
+    ],
+)
+def test_what_would_be_misread_is_refused(tmp_path, content, said):
+    with pytest.raises(kw.KernwiseError, match=said):
+        read(tmp_path, content, Request(("x",)))
+
+
+def test_other_columns_do_not_mislead(tmp_path):
+    assert (
+        read(tmp_path, 'x,tags\n3.150,"1,2"\n3.221,"1,3"\n3.300,"2,3"\n', Request(("x",)))["x"][0]
+        == 3.15
+    )
+    assert read(tmp_path, "x\n10,5\n20,25\n", Request(("x",)), decimal=",")["x"][0] == 10.5
+
+
+def test_parquet_keeps_times_durations_and_categories(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "t": pd.to_datetime(["2020-01-02", None]).as_unit("ns"),
+            "d": pd.to_timedelta([1.5, None], "D"),
+            "g": pd.Categorical([3, 1]),
+        }
+    )
+    found = read(tmp_path, frame.to_parquet(), Request(("t", "d", "g")))
+    np.testing.assert_array_equal(found["t"], frame.t)
+    np.testing.assert_array_equal(found["d"], frame.d)
+    assert found["g"].tolist() == ["3", "1"]
+
+
+@pytest.mark.parametrize(
+    "zone", ["Japan", "dateutil/Asia/Tokyo", datetime.timezone(datetime.timedelta(hours=9))]
+)
+def test_questions_are_read_and_labelled_in_the_columns_zone(zone):
+    times = pd.date_range("2020-01-01", periods=40, freq="h", tz=zone)
+    fit = kw.fit(
+        pd.DataFrame({"t": times, "y": np.arange(40) + np.cos(np.arange(40) ** 2)}), "y", "t"
+    )
+    value = fit.value("2020-01-01 20:00")
+    assert value.estimate[0] == pytest.approx(20, abs=1)
+    assert value.to_dict()["t"] == [times[20]]

@@ -150,3 +150,24 @@ def test_derivatives_at_training_points(nu):
         assert_agree(
             fit.derivative(table, order), fit.derivative(table | {"a": table["a"] + 1e-12}, order)
         )
+
+
+@solvers
+def test_copies_are_no_evidence_that_there_is_no_noise(solver):
+    twice = {name: np.tile(values, 2) for name, values in sine().items()}
+    with pytest.warns(kw.KernwiseWarning, match="exact copies"):
+        fit = kw.fit(twice, "y", "x", solver=solver, noise="constant")
+    assert_agree(fit.value(AT), kw.fit(sine(), "y", "x", solver=solver).value(AT))
+
+
+def test_what_a_dropped_term_would_tell_is_not_identified():
+    treated = np.arange(120) % 2
+    fit = kw.fit(
+        sine() | {"site": np.array(["a", "b"])[treated], "t": treated},
+        "y",
+        "x",
+        linear=["site", "t"],
+    )
+    errors = fit.value({"x": 0.5, "site": "a", "t": [0, 1]}).std_error
+    assert errors[0] == pytest.approx(fit.value({"x": 0.5, "site": "a"}).std_error[0])
+    assert errors[1] == np.inf

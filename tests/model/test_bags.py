@@ -110,7 +110,7 @@ def test_order_changes_nothing(options):
     assert_agree(other.prediction(long(NEW)), fit.prediction(long(NEW)), 1e-4, 1e-4)
     first = list(dict.fromkeys(shuffled["bag"].tolist()))
     assert_allclose(other.residuals, fit.residuals[first], atol=1e-5)
-    assert fit.value(shuffled).to_dict()["bag"] == [str(bag) for bag in first]
+    assert fit.value(shuffled).to_dict()["bag"] == first
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
@@ -219,3 +219,10 @@ def test_errors_name_the_bag_or_the_column():
     ]:
         with pytest.raises(kw.KernwiseError, match=said):
             wrong()
+
+
+def test_equal_points_under_two_names_are_two_samples():
+    fit = fitted(**PAPER)
+    twins = fit.value(long([NEW[0], NEW[0]]))
+    assert (twins[0] - twins[1]).std_error[0] > 0.01
+    assert (twins[0] - fit.value(long(NEW[:1]))).std_error[0] < 1e-4

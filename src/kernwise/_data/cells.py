@@ -77,7 +77,10 @@ class CellReader:
             numbers > len(cells) / 2 and (numbers > 12 or not self.may_be_text)
         ):
             return "number"
-        if 2 * sum(bool(date_forms(cell)) for cell in few) > len(few):
+        dated = 2 * sum(bool(date_forms(cell)) for cell in few) > len(few)
+        if dated and (
+            len(cells) > 12 or not self.may_be_text
+        ):  # a few, such as seasons, are levels
             return "date"
         return "text" if self.may_be_text else "number"
 
@@ -87,6 +90,11 @@ class CellReader:
             self.decimal = evidence.pop() if len(evidence) == 1 else self.likely_decimal
         if self.decimal is None and self.point_is_usual and "," not in "".join(distinct):
             self.decimal = "."
+        if distinct and {cell.strip().lower() for cell in distinct} <= {"true", "false"}:
+            return np.array(
+                [{"true": 1, "false": 0}.get(c.strip().lower(), np.nan) for c in self._cells],
+                dtype=float,
+            ), None
         known = {}
         for cell in distinct:
             readings = {read_number(cell.strip(), point) for point in self.decimal or ".,"}
@@ -108,7 +116,7 @@ class CellReader:
         return np.array([known.get(cell, np.nan) for cell in self._cells], dtype=float), None
 
     def _dates(self, distinct: list[str]) -> Column:
-        forms = [self.date_format] if self.date_format else date_forms(distinct[0].strip())
+        forms = [self.date_format, "iso"] if self.date_format else date_forms(distinct[0].strip())
         readings: dict[str, list[Any]] = {}
         furthest = 0
         for form in forms:
@@ -126,15 +134,24 @@ class CellReader:
                 f"{_SKIP} The date_format option sets the spelling.",
             )
         (form, values), *others = readings.items()
+        others = [] if self.date_format else others  # a workbook's own dates come as ISO
         for other, rival in others:
             for cell, one, two in zip(distinct, values, rival, strict=True):
                 if one != two:
                     self._refuse(
                         cell,
                         f"which could be {one:%Y-%m-%d} or {two:%Y-%m-%d}",
-                        f"Settle it with the date_format option: {form!r} or {other!r}.",
+                        f"Settle it with the date_format option: {form!r} or {other!r}. "
+                        "Outside a file, spell it as 2020-01-31.",
                     )
         self.date_format = None if others else form
+        for cell, value in zip(distinct, values, strict=True) if "%y" in form else ():
+            if value.year > datetime.date.today().year + 10:
+                self._refuse(
+                    cell,
+                    f"which could be in {value.year - 100} or {value.year}",
+                    "Write years with four digits.",
+                )
         known = dict(zip(distinct, values, strict=True))
         moments = [known.get(cell) for cell in self._cells]
         if values and isinstance(values[0], datetime.timedelta):

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import itertools
+import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from kernwise._data import sheet
-from kernwise._data.frames import column
+from kernwise._data.frames import as_text, column
 from kernwise._data.read_options import ReadOptions
 from kernwise._data.table import Request, Table
 from kernwise._errors import KernwiseError, listing
@@ -56,11 +57,16 @@ def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part
     return [partial(reader, file, request, options)], True
 
 
-def _split(text: Iterable[str], separator: str) -> Iterator[sheet.Line]:
+def _split(text: Iterable[str], separator: str, strict: bool = False) -> Iterator[sheet.Line]:
     if separator == " ":
         text = (line.strip() for line in text)
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader)
+    reader, start = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict), 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"{error}, in the row that starts at line {start}") from error
 
 
 def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
@@ -83,23 +89,25 @@ def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[T
                 for line in itertools.islice(text, sheet.HEAD + (options.header_row or 0))
             ]
             separator = options.separator or max(
-                ",;\t| ", key=lambda mark: _likeness(head, mark, request, options)
+                ",;\t| "[options.decimal == "," and not _quoted(head) :],
+                key=lambda mark: _likeness(head, mark, request, options),
             )
             # Semicolons usually go with decimal commas, so there a lone 1.234 says nothing.
-            point = separator != ";"
-            yield from sheet.tables(
-                _split(itertools.chain(head, text), separator),
-                request,
-                options,
-                repr(file.name),
-                point,
+            habits = sheet.Habits(
+                separator != ";", separator == ",", separator == "," and not _quoted(head)
             )
+            lines = _split(itertools.chain(head, text), separator, strict=True)
+            yield from sheet.tables(lines, request, options, repr(file.name), habits)
         except (UnicodeError, csv.Error) as error:
             raise KernwiseError(
                 f"Cannot read {file.name!r} as a table of text: {error}. Check the encoding "
                 "option, "
                 "look for an unclosed quote, or save it as CSV (UTF-8), xlsx or Parquet."
             ) from error
+
+
+def _quoted(head: list[str]) -> bool:
+    return any('"' in line for line in head)
 
 
 def _likeness(
@@ -120,8 +128,6 @@ def _cell_text(value: Any, options: ReadOptions) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{int(minutes // 60)}:{int(minutes % 60):02}:{seconds:09.6f}"
-    if isinstance(value, datetime.date) and options.date_format:
-        return value.strftime(options.date_format)
     return str(value)
 
 
@@ -164,7 +170,11 @@ def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Ta
             "the sheet option."
         )
     yield from sheet.tables(
-        lines(best[0]), request, options, f"sheet {best[0]!r} of {file.name!r}", True
+        lines(best[0]),
+        request,
+        options,
+        f"sheet {best[0]!r} of {file.name!r}",
+        sheet.Habits(True, True),
     )
 
 
@@ -207,10 +217,26 @@ def _query(file: File, sql: str, *values: Any) -> Any:
         ) from error
 
 
+def _pandas_kinds(file: File) -> dict[str, str]:
+    """Parquet stores durations and numbered categories as integers, and pandas notes which."""
+    sql = "SELECT decode(value) AS note FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
+    kinds = {}
+    for note in _query(file, sql)["note"]:
+        for entry in json.loads(note)["columns"]:
+            for kind in (str(entry["pandas_type"]), str(entry["numpy_type"])):
+                if kind.startswith(("categorical", "timedelta64[")):
+                    kinds[entry["field_name"]] = kind
+    return kinds
+
+
 def _parquet_parts(file: File, request: Request) -> list[Part]:
     described = _query(file, "DESCRIBE SELECT * FROM read_parquet(?)")
     positions = request.match(described["column_name"], repr(file.name))
-    kinds = {name: (k, described["column_type"][k]) for name, k in positions.items()}
+    meant = _pandas_kinds(file)
+    kinds = {
+        name: (k, meant.get(described["column_name"][k], described["column_type"][k]))
+        for name, k in positions.items()
+    }
     count = int(_query(file, "SELECT count(*) AS n FROM read_parquet(?)")["n"][0])
     return [
         partial(_parquet, file, kinds, start) for start in range(0, max(count, 1), _PARQUET_ROWS)
@@ -227,7 +253,16 @@ def _parquet(file: File, kinds: dict[str, tuple[int, str]], start: int) -> Itera
     for name, values in zip(kinds, fetched, strict=True):
         if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "iuf":
             values = np.ma.filled(values.astype(float), np.nan)
-        columns[name] = column(name, values)[0]
+        elif isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "Mm":
+            values = np.where(values.mask, np.array("NaT", values.dtype), values.data)
+        if kinds[name][1].startswith("timedelta64") and values.dtype.kind in "if":
+            values = (
+                np.where(np.isnan(values), np.iinfo(np.int64).min, values)
+                .astype(np.int64)
+                .view(kinds[name][1])
+            )
+        values = column(name, values)[0]
+        columns[name] = as_text(values) if kinds[name][1] == "categorical" else values
     yield Table(
         columns,
         {name: "UTC" for name, (_, kind) in kinds.items() if kind == "TIMESTAMP WITH TIME ZONE"},

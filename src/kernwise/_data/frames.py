@@ -2,9 +2,11 @@
 
 import datetime
 import numbers
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -47,20 +49,29 @@ def as_text(values: Array) -> Array:
     return as_text(distinct.astype(object))[codes]
 
 
+def zone_name(zone: object) -> str:
+    """A name that ZoneInfo knows for this zone, or else UTC."""
+    text = str(getattr(zone, "key", zone))
+    if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d):00", text):  # these names reverse the sign
+        text = f"Etc/GMT{'-' if offset[1] == '+' else '+'}{int(offset[2])}"
+    text = re.sub(r".*zoneinfo/|^dateutil/|'\)$", "", text)
+    try:
+        return ZoneInfo(text).key
+    except (KeyError, ValueError, OSError):
+        return "UTC"
+
+
 def from_moments(name: str, values: list[Any]) -> Column:
     """Dates, with None for what is missing."""
-    zones = {getattr(value, "tzinfo", None) for value in values if value is not None}
-    if zones <= {None}:
+    zones = {str(getattr(value, "tzinfo", None)) for value in values if value is not None}
+    if zones <= {"None"}:
         return np.array(values, dtype="M8[us]"), None
-    if None in zones:
+    if "None" in zones:
         raise KernwiseError(
             f"Column {name!r} mixes times with and without a time zone. Give all of them one."
         )
-    zone = next(iter(zones))
     naive = [value and value.astimezone(datetime.UTC).replace(tzinfo=None) for value in values]
-    return np.array(naive, dtype="M8[us]"), (
-        getattr(zone, "key", None) if len(zones) == 1 else None
-    ) or "UTC"
+    return np.array(naive, dtype="M8[us]"), zone_name(zones.pop()) if len(zones) == 1 else "UTC"
 
 
 def _since_midnight(value: Any) -> Any:
@@ -102,7 +113,7 @@ def _from_series(name: str, series: Any) -> Column:
     if kind == nw.Datetime:
         zone = kind.time_zone
         naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else series
-        return naive.to_numpy().astype("M8[us]"), zone and (zone if "/" in zone else "UTC")
+        return naive.to_numpy().astype("M8[us]"), zone and zone_name(zone)
     values = np.fromiter(series.to_list(), dtype=object, count=len(series))
     return (
         (as_text(values), None)
@@ -152,9 +163,10 @@ def is_table(data: Any) -> bool:
 def frame_table(data: Any, request: Request, broadcast: bool = False) -> Table:
     """Read the requested columns. With ``broadcast``, single values stand for every row."""
     if isinstance(data, Table):
-        return Table(
-            {name: data.columns[name] for name in request.match(list(data.columns))}, data.zones
-        )
+        stored = list(data.columns)
+        picked = {name: stored[k] for name, k in request.match(stored).items()}
+        zones = {name: data.zones[own] for name, own in picked.items() if own in data.zones}
+        return Table({name: data.columns[own] for name, own in picked.items()}, zones)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Mapping):

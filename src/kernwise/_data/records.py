@@ -8,6 +8,7 @@ import numpy as np
 
 from kernwise._data.cells import CellReader
 from kernwise._data.frames import as_text, from_moments
+from kernwise._data.spellings import read_number
 from kernwise._data.table import Request, Table
 from kernwise._errors import KernwiseError, listing
 from kernwise._types import Array
@@ -42,7 +43,7 @@ def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Arr
     """Floats, with NaN for what is missing. Times without a zone take the expected one."""
     values, zone = table.columns[name], table.zones.get(name)
     if values.dtype.kind == "O":
-        cells = [{None: "", "True": "1", "False": "0"}.get(cell, cell) for cell in values.tolist()]
+        cells = [cell or "" for cell in values.tolist()]
         values, zone = CellReader(name)(cells, table.place)
     kind = {"M": "date", "m": "duration"}.get(values.dtype.kind, "number")
     if expected is not None:
@@ -58,6 +59,7 @@ def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Arr
                 for m in values.astype("M8[us]").tolist()
             ]
             values = from_moments(name, local)[0]
+        zone = expected.zone
     if kind == "number":
         return np.asarray(values, dtype=float), Unit()
     ticks = values.astype(f"{values.dtype.kind}8[us]")
@@ -139,11 +141,20 @@ class Records:
         )
 
 
+def _is_category(values: Array) -> bool:
+    """Text is, unless it is many numbers with a stray word, which is a fault."""
+    if values.dtype.kind != "O":
+        return False
+    labels = set(values.tolist()) - {None}
+    numeric = sum(read_number(text, ".") is not None for text in labels)
+    return not max(12, 0.8 * len(labels)) < numeric < len(labels)
+
+
 def records(
     table: Table, roles: Roles, remedy: str | None, units: dict[str, Unit] | None = None
 ) -> Records:
     """Incomplete rows are dropped, unless there is a ``remedy`` to refuse them with."""
-    text = [name for name in roles.either if table.columns[name].dtype.kind == "O"]
+    text = [name for name in roles.either if _is_category(table.columns[name])]
     found = {
         n: measured(table, n, (units or {}).get(n))
         for n in roles.numbers + roles.either

@@ -101,6 +101,27 @@ class Block:
             count=None,
         )
 
+    def copies(self) -> Array | None:
+        """The number of each row's x, if rows share an x and always share their y too."""
+        if len(np.unique(self.y)) == len(self):
+            return None
+        places = np.column_stack([self.x, self.terms.T])
+        _, first, groups = np.unique(places, axis=0, return_index=True, return_inverse=True)
+        copied = len(first) < len(self) and (self.y == self.y[first][groups.ravel()]).all()
+        return groups.ravel() if copied else None
+
+    def distinct(self) -> "Block":
+        """Where copies count as one row, each once, with their weights added."""
+        groups = self.copies() if self.n < len(self) else None
+        if groups is None:
+            return self
+        once = self.take(np.unique(groups, return_index=True)[1])
+        return replace(once, weight=np.bincount(groups, self.precision))
+
+    def counted(self, count: float) -> "Block":
+        """The rows, standing for this many."""
+        return replace(self, weight=self.precision * count / len(self), count=count)
+
     def shuffled(self) -> Array:
         """An order that depends on the rows' content alone, and whose every start is well mixed."""
         x = np.asarray(self.x)

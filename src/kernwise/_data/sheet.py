@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 
 from kernwise._data.cells import CellReader, as_category
 from kernwise._data.read_options import ReadOptions
-from kernwise._data.spellings import decimal_evidence
+from kernwise._data.spellings import MISSING, decimal_evidence
 from kernwise._data.table import Request, Table, folded
 from kernwise._errors import KernwiseError
 from kernwise._types import Array
@@ -21,7 +20,7 @@ Line = tuple[int, list[str]]  # a line's number, and its cells
 HEAD = 200  # lines in which the header is sought
 _CELLS = 400_000  # read at a time
 _TOTAL = re.compile(
-    r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|mean|average)(:| \(.*\))?", re.IGNORECASE
+    r"((?P<total>((grand|sub)[ -]?)?totals?)|sum|summe|gesamt|mean|average)\b:?", re.IGNORECASE
 )
 
 
@@ -32,6 +31,38 @@ class Header:
     matches: int  # requested columns that it names
     support: int  # following lines of its width
     index: int  # minus its position
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the kind of file says about its numbers."""
+
+    point_is_usual: bool  # where no cell shows the decimal mark
+    point_is_sure: bool  # in a column without commas, whatever other columns hold
+    may_split_numbers: bool = False  # an unquoted decimal comma would make an extra cell
+
+
+def _has_row_names(names: list[str], body: list[list[str]], habits: Habits) -> bool:
+    """R writes no name over its row names, which are distinct."""
+    if not body or any(len(cells) != len(names) + 1 for cells in body):
+        return False
+    digits = [[cell.lstrip("-").isdigit() for cell in cells] for cells in body]
+    split = any(all(row[k] and row[k + 1] for row in digits) for k in range(len(names)))
+    filled, distinct = (
+        any(cells[-1].strip() for cells in body),
+        len({c[0] for c in body}) == len(body),
+    )
+    return filled and distinct and not (split and habits.may_split_numbers)
+
+
+def _likely_decimal(body: list[list[str]]) -> str | None:
+    """The mark that the file's columns of numbers show, if they agree."""
+    marks: set[str] = set()
+    for column in itertools.islice(itertools.zip_longest(*body, fillvalue=""), 50):
+        cells = [cell.strip() for cell in column if cell.strip().lower() not in MISSING]
+        if len(cells) > 2 and all(not cell.strip("+-0123456789.,") for cell in cells):
+            marks |= decimal_evidence(cells)
+    return marks.pop() if len(marks) == 1 else None
 
 
 def find_header(head: list[Line], request: Request, options: ReadOptions) -> Header:
@@ -59,10 +90,15 @@ def find_header(head: list[Line], request: Request, options: ReadOptions) -> Hea
 
 def _check_totals(lines: list[Line], where: str) -> None:
     """A totals line holds numbers like any other, so it must be caught by its label."""
-    for number, cells in lines[:2] + lines[-6:]:
+    firsts = [(number, cells[:1]) for number, cells in lines if _TOTAL.match(cells[0].strip())]
+    for number, cells in lines[:2] + lines[-6:] + firsts[:20]:
         for k, cell in enumerate(cells):
-            alike = (other[k] for _, other in lines if len(other) > k)
-            if _TOTAL.fullmatch(cell.strip()) and Counter(alike)[cell] == 1 < len(lines):
+            if not (found := _TOTAL.match(cell.strip())):
+                continue
+            alike = sum(len(other) > k and other[k] == cell for _, other in lines)
+            # A label that is common, or that is a mere start ("total cholesterol"), is data.
+            most = max(len(lines) // 10, 1) if found[0] == cell.strip() and found["total"] else 1
+            if alike <= most < len(lines) and (found["total"] or found[0] == cell.strip()):
                 raise KernwiseError(
                     f"Line {number} of {where} holds {cell.strip()!r} and looks like a totals row. "
                     f"Leave it out with skip_rows={number}, or rename the cell if it is data."
@@ -70,9 +106,8 @@ def _check_totals(lines: list[Line], where: str) -> None:
 
 
 def tables(
-    lines: Iterator[Line], request: Request, options: ReadOptions, where: str, point: bool
+    lines: Iterator[Line], request: Request, options: ReadOptions, where: str, habits: Habits
 ) -> Iterator[Table]:
-    """``point`` says whether a decimal point is assumed where no cell shows the mark."""
     if options.skip_rows:
         lines = (line for line in lines if line[0] not in options.skip_rows)
     head = list(itertools.islice(lines, HEAD + (options.header_row or 0)))
@@ -84,21 +119,16 @@ def tables(
         )
     names, head = head[-header.index][1], head[1 - header.index :]
     body = [cells for _, cells in head if any(cells)]
-    # R writes no name over its row names, which are distinct.
-    longer = all(len(cells) == len(names) + 1 for cells in body) and any(
-        cells[-1].strip() for cells in body
-    )
-    if longer and len({cells[0] for cells in body}) == len(body):
+    if _has_row_names(names, body, habits):
         names = ["", *names]
     positions = request.match(names, where)
-    evidence = decimal_evidence(cell.strip() for cells in body for cell in cells[:50])
-    likely = evidence.pop() if len(evidence) == 1 else None
-    readers = {
-        name: CellReader(
-            name, name in request.either, options.decimal, likely, options.date_format, point
+    likely, readers = _likely_decimal(body), {}
+    for name, k in positions.items():
+        sure = habits.point_is_sure and not any("," in "".join(cells[k : k + 1]) for cells in body)
+        marks = options.decimal, None if sure else likely
+        readers[name] = CellReader(
+            name, name in request.either, *marks, options.date_format, habits.point_is_usual
         )
-        for name in positions
-    }
     rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
     while (batch := list(itertools.islice(rest, size))) or not started:
         started, batch = (

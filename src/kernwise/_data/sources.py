@@ -137,6 +137,9 @@ def _files(pattern: str) -> list[files.File]:
     pattern = os.path.expanduser(pattern)
     if os.path.isdir(pattern):
         pattern = os.path.join(glob.escape(pattern), "*.parquet")
+    if os.path.exists(pattern) and not os.path.isfile(pattern):  # a pipe can be read only once
+        with files.File(pattern).open() as stream:
+            return [files.File(pattern, stream.read())]
     names = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
     if not names:
         raise KernwiseError(

@@ -36,6 +36,11 @@ class Request:
                     f"There is no column {wanted!r} in {where}.{suggestion(wanted, names)} "
                     f"Use one of its columns: {listing(names, 30)}."
                 )
+        if len(set(found.values())) < len(found):
+            twice = [name for name, k in found.items() if list(found.values()).count(k) > 1]
+            raise KernwiseError(
+                f"{listing(twice)} name the same column of {where}. Give it one role."
+            )
         return found
 
 

@@ -38,12 +38,13 @@ def usual_gap(rows: Rows) -> float:
 
 def screen_for(rows: Rows, recipe: Recipe, ridges: Bounds, start: Choice | None = None) -> Screen:
     """The search that suits the kernel."""
+    sample = rows.sample.distinct()
     if not isinstance(recipe.kernel, Stationary):
-        solver = DenseSolver(subsample(rows.sample, 400 if len(rows.sample) <= _SPECTRAL else 800))
+        solver = DenseSolver(subsample(sample, 400 if len(sample) <= _SPECTRAL else 800))
         return lambda dependence: common_scale(solver, recipe, dependence, (0.0, 0.0), ridges)
     if recipe.on_a_line:
-        return line_screen(rows.sample, recipe, ridges)
-    return surface_screen(rows.sample, recipe, ridges, start)
+        return line_screen(sample, recipe, ridges)
+    return surface_screen(sample, recipe, ridges, start)
 
 
 def _with_dependence(screen: Screen, rows: Rows, recipe: Recipe) -> Choice:

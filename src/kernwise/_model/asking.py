@@ -50,11 +50,9 @@ def _table(schema: Schema, at: Any, request: Request) -> Table:
     return frame_table({name: at}, request)
 
 
-def places(schema: Schema, at: Any) -> Records:
+def places(schema: Schema, at: Any, weighted: bool = False) -> Records:
     """The rows at which a question is asked."""
-    numeric = [c.name for c in schema.covariates if c.unit] + [schema.weights] * bool(
-        schema.weights
-    )
+    numeric = [c.name for c in schema.covariates if c.unit] + [schema.weights] * weighted
     labels = tuple(c.name for c in schema.covariates if not c.unit)
     request = Request(tuple(schema.names), (*filter(None, numeric), *labels), labels)
     # Text may be a value, such as a date, rather than a path.
@@ -122,11 +120,17 @@ def require_smoothness(total: int, nu: float, what: str = "A derivative") -> Non
         )
 
 
-def ask(schema: Schema, full: Array, order: Order = (), scaled: bool = False) -> Asked:
+def ask(
+    schema: Schema,
+    full: Array,
+    order: Order = (),
+    scaled: bool = False,
+    found: Records | None = None,
+) -> Asked:
     """A derivative at each column of full rows: in the user's units, or along the scaled inputs."""
     points, ones = schema.points(full), np.ones(full.shape[1])
     if not any(order):
-        return _asked(schema, (Term(points, (), ones),), full)
+        return _asked(schema, (Term(points, (), ones),), full, found)
     chains = [
         {count: 1.0} if scaled else axis.chain(full[1 + k], count)
         for k, (axis, count) in enumerate(zip(schema.axes, order, strict=True))
@@ -146,9 +150,12 @@ def ask(schema: Schema, full: Array, order: Order = (), scaled: bool = False) ->
     return _asked(schema, tuple(terms), linear)
 
 
-def _asked(schema: Schema, terms: tuple[Term, ...], linear: Array) -> Asked:
+def _asked(
+    schema: Schema, terms: tuple[Term, ...], linear: Array, found: Records | None = None
+) -> Asked:
     reach = linear.T @ schema.blind
     if reach.size:
+        reach *= schema.binding(found)
         reach[np.abs(reach) < 1e-6 * np.abs(linear).max(axis=0)[:, None]] = 0
     return Asked(Question(terms, linear[list(schema.kept)].T), reach)
 

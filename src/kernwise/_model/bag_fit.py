@@ -42,13 +42,14 @@ class _NewBags:
     weight: Array
 
 
-def _fingerprints(points: Block) -> Array:
-    """A number for each bag's content, so that a bag asked about twice has one sampling error."""
+def _fingerprints(points: Block, names: Array) -> Array:
+    """A number for each name and content, so a bag asked about twice has one sampling error."""
     ordered, starts = in_runs(points)
     content = np.column_stack([ordered.x, ordered.precision])
+    parts = zip(names, np.split(content, starts[1:-1]), strict=True)
     digests = (
-        hashlib.blake2b(part.tobytes(), digest_size=7).digest()
-        for part in np.split(content, starts[1:-1])
+        hashlib.blake2b(f"{name}".encode() + part.tobytes(), digest_size=7).digest()
+        for name, part in parts
     )
     return np.array([int.from_bytes(digest) for digest in digests])
 
@@ -194,6 +195,11 @@ class BagFit(Result):
         table = self._table(
             bags, Request(features + (reader.bag,) * (not unnamed), optional, self._labels)
         )
+        if reader.point_weights and reader.point_weights not in table.columns:
+            self._outcome.note(
+                f"There is no column {reader.point_weights!r} here, so the points were weighted "
+                "equally."
+            )
         table.columns.setdefault(reader.bag, np.zeros(len(table)))
         rows = by_bag(table, reader.bag, tuple(name for name in shared if name in table.columns))
         names = rows.columns[reader.bag]
@@ -216,6 +222,8 @@ class BagFit(Result):
             found.numbers.get(schema.weights or "", np.array([schema.mean_weight]))
             / schema.mean_weight
         )
+        if table.columns[reader.bag].dtype.kind in "iuf":  # the caller's own keys
+            names = names.astype(str).astype(table.columns[reader.bag].dtype)
         return _NewBags(names, points, schema.full(found)[list(schema.kept)].T, weight)
 
     def _gradients(self, embedded: Embedded) -> Array:
@@ -246,7 +254,7 @@ class BagFit(Result):
                 "No training bag has two points, so the sampling error of a one-point bag is "
                 "unknown and left out."
             )
-        return answers.with_noise(_fingerprints(new.points), own), embedded, gradients
+        return answers.with_noise(_fingerprints(new.points, new.names), own), embedded, gradients
 
     def _influence(self, x: Array, bag: Embedded) -> Answers:
         toward = self._embedder.embed(singletons(x), float(bag.sizes[0]))

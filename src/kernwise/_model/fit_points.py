@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from kernwise._runtime.progress import showing_progress
 from kernwise._solvers.choice import SOLVERS
 
 DEFAULT_NU = 2.5
+_SEARCHED_FOR_COPIES = 50_000  # rows
 
 
 def fit(
@@ -151,6 +151,24 @@ def _check_dependence(layout: Layout, shared: options.Shared) -> None:
         )
 
 
+def _counted(
+    rows: Block, count: float | None, tuned: bool, notes: list[str]
+) -> tuple[Block, list[str]]:
+    """A repeat weighs on the fit, but to tuning it would look like proof that there is no noise."""
+    needed = len(rows.terms) + 2
+    if count is not None and not tuned:
+        require_rows(count, needed, "rows, counting sample_weight as repeats", Survey())
+        return rows.counted(count), notes
+    groups = rows.copies() if tuned and len(rows) <= _SEARCHED_FOR_COPIES else None
+    if groups is None or (distinct := int(groups.max()) + 1) < needed:
+        return rows, notes
+    note = (
+        f"Only {distinct:,} of the {len(rows):,} rows differ, and the rest are exact copies. "
+        "Copies add weight, but were not counted as further evidence about the noise."
+    )
+    return rows.counted(distinct), [*notes, note]
+
+
 def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
     """``fit`` from its arguments. With ``count``, the weights stand for that many repeated rows."""
     shared, inputs = options.Shared.of(given), options.names("x", given["x"])
@@ -183,12 +201,9 @@ def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
         serial = shared.noise == "ar1"
         prepared = prepare(source, layout, serial, serial or solver in ("dense", "state-space"))
         schema, rows = prepared.schema, prepared.rows
-        if count is not None:
-            assert isinstance(rows, Block)
-            rows = replace(rows, weight=rows.precision * count / len(rows), count=count)
-            require_rows(
-                count, len(schema.kept) + 2, "rows, counting sample_weight as repeats", Survey()
-            )
+        n, notes = count or rows.n, prepared.notes
+        if isinstance(rows, Block):
+            rows, notes = _counted(rows, count, shared.penalty == "auto", notes)
         widths = np.array([axis.frame[1] for axis in schema.axes])
         kernel = Stationary(nu, (np.ones(len(inputs)) if free else lengths / widths)[schema.varied])
         # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
@@ -206,9 +221,8 @@ def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
         "length_scale": lengths.tolist() if len(inputs) > 1 else float(lengths[0]),
         "trend": any(1 <= place <= len(inputs) for place in schema.kept),
     }
-    outcome = Outcome.of(
-        fitted, recipe, rows, own, prepared.positions, prepared.length, prepared.notes
-    )
+    outcome = Outcome.of(fitted, recipe, rows, own, prepared.positions, prepared.length, notes)
+    outcome.settings["n"] = int(n) if n == int(n) else n
     for note in outcome.notes:
         warn(note)
     return Fit(schema, outcome)

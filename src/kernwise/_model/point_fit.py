@@ -61,7 +61,7 @@ class Fit(Result):
 
         Its weight is the one in ``at``, or else the mean weight.
         """
-        schema, found = self._schema, asking.places(self._schema, at)
+        schema, found = self._schema, asking.places(self._schema, at, weighted=True)
         weight = (
             found.numbers.get(schema.weights or "", np.array([schema.mean_weight]))
             / schema.mean_weight
@@ -189,7 +189,7 @@ class Fit(Result):
     def _at(self, at: Any, order: Order) -> Estimates:
         schema, found = self._schema, asking.places(self._schema, at)
         full = schema.full(found)
-        answers = answered(schema, self._outcome, asking.ask(schema, full, order))
+        answers = answered(schema, self._outcome, asking.ask(schema, full, order, found=found))
         self._note_outside(schema.points(full))
         return self._checked(
             answers,
@@ -211,9 +211,10 @@ class Fit(Result):
                 self._over(box),
             )
         else:
-            full = schema.full(asking.places(schema, over))
+            found = asking.places(schema, over)
+            full = schema.full(found)
             self._note_outside(schema.points(full))
-            asked = asking.ask(schema, full, order).summed(
+            asked = asking.ask(schema, full, order, found=found).summed(
                 np.full(full.shape[1], 1 / full.shape[1])
             )
             answers, where = answered(schema, outcome, asked), f"over {full.shape[1]:,} rows"

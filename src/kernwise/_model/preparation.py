@@ -152,6 +152,10 @@ def _identified(schema: Schema, layout: Layout, rows: Rows) -> tuple[Schema, lis
         live = [0, *(1 + k for k in schema.varied)]
         values, vectors = np.linalg.eigh(gram[np.ix_(live, live)])
         blind = np.hstack([blind, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]])
+    for place in sorted(set(range(1 + inputs, full)) - set(kept)):  # how each follows from the rest
+        relation = np.eye(full)[:, place]
+        relation[list(kept)] = -np.linalg.lstsq(gram[np.ix_(kept, kept)], gram[kept, place])[0]
+        blind = np.column_stack([blind, relation])
     if constant and inputs > 1:
         notes.append(
             f"Input {listing(schema.names[k - 1] for k in constant)} is constant, so its effect is "

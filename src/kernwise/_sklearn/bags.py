@@ -80,17 +80,17 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         """Fit a list of bags to y of shape (bags,)."""
         bags = list(X)
         y, counts = shared.targets(np.empty(len(bags)), y, sample_weight, self)
-        rows = shared.repeats(counts)
-        if rows is None:
-            raise KernwiseError(
-                "sample_weight counts repeats of a bag, so it takes whole numbers. For "
-                "precisions, add a column and name it in weights."
-            )
+        # Copies of a bag would tell tuning that labels have no noise, so there they are precisions.
+        rows = None if self.penalty == "auto" else shared.repeats(counts)
+        weighted = rows is None and sample_weight is not None
+        rows = np.arange(len(bags)) if rows is None else rows
         table = self._long([bags[k] for k in rows], first=True)
         self.n_features_in_ = len(self._columns)
         options, inputs = shared.by_name(self.get_params(deep=False), self._columns)
         bag, response = (shared.unused(stem, self._columns) for stem in ("bag", "y"))
         table.columns[response] = y[rows][table.columns[bag]]
+        if weighted:
+            options["weights"] = shared.weigh(table, options, counts[table.columns[bag]])
         self.result_ = fit_bags(table, response, inputs, bag, missing="error", **options)
         return self
 

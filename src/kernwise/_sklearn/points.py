@@ -72,11 +72,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         )
         table.columns[response], rows = y, shared.repeats(counts)
         if rows is None:
-            weights = shared.unused("weight", self._columns)
-            table.columns[weights] = counts * (
-                table.columns[options["weights"][0]] if options["weights"] else 1
-            )
-            options["weights"] = weights
+            options["weights"] = shared.weigh(table, options, counts)
         given = {
             "data": table if rows is None else table.take(rows),
             "y": response,

@@ -32,11 +32,9 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
     """Options with column numbers turned into names; and the columns that are left to be x."""
 
     def named(key: str) -> list[str]:
-        given = names(key, options[key])
-        return [
-            columns[int(n)] if n not in columns and n.isdigit() and int(n) < len(columns) else n
-            for n in given
-        ]
+        numbered = {str(k): name for k, name in enumerate(columns)}
+        given = [n if n in columns else numbered.get(n, n) for n in names(key, options[key])]
+        return [columns[k] for k in Request(tuple(given)).match(columns, "X").values()]
 
     chosen = {key: named(key) for key in COLUMN_OPTIONS if key in options}
     taken = {name for given in chosen.values() for name in given}
@@ -89,3 +87,12 @@ def repeats(counts: Array) -> Array | None:
     """Each row's position, as often as it counts, unless the counts are fractional or vast."""
     whole = (counts % 1 == 0).all() and counts.sum() <= max(2e6, len(counts))
     return np.arange(len(counts)).repeat(counts.astype(np.intp)) if whole else None
+
+
+def weigh(table: Table, options: dict[str, Any], counts: Array) -> str:
+    """Add a column of the counts times any weights, and give its name."""
+    name = unused("weight", list(table.columns))
+    table.columns[name] = counts * (
+        table.columns[options["weights"][0]] if options["weights"] else 1
+    )
+    return name

@@ -42,16 +42,20 @@ def tiled_gram(basis: Basis, block: Block, dependence: Dependence | None = None)
     """[B R]' Omega^-1 [B R] without clusters, a tile of rows at a time."""
     whiten = Whitening(block, dependence or Dependence())
 
-    def tile(rows: slice) -> Array:
+    def tile(rows: slice) -> Sums:
         overlap = min(rows.start, 1)  # serial whitening needs the row before
         start = rows.start - overlap
         part = block.take(slice(start, rows.stop))
         design = whiten(basis.design(part.x), start)[overlap:]
         columns = whiten(part.columns.T, start)[overlap:]
-        cross = design.T @ columns
-        return np.block([[design.T @ design, cross], [cross.T, columns.T @ columns]])
+        return design.T @ design, design.T @ columns, columns.T @ columns
 
-    return (np.asarray(sum(in_order(tile, slices(len(block), _TILE), "Summing rows"))),)
+    parts = in_order(tile, slices(len(block), _TILE), "Summing rows")
+    sums = next(parts)
+    for part in parts:
+        for total, addend in zip(sums, part, strict=True):
+            total += addend
+    return (np.block([[sums[0], sums[1]], [sums[1].T, sums[2]]]),)
 
 
 def cluster_sums(basis: Basis, block: Block) -> Sums:
