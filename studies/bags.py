@@ -131,7 +131,7 @@ def accuracy(page):
     )
 
 
-def coverage(page, seeds=5):
+def coverage(page, seeds=4):
     groups = [(task, ragged) for task in TASKS for ragged in (False, True)]
     found, rows = (
         each(robustness, [(*group, seed) for group in groups for seed in range(seeds)]),

@@ -89,7 +89,7 @@ def main():
         (name, loudness, n, r)
         for name in SURFACES
         for loudness in (0.25, 1.0)
-        for n, r in ((200, 100), (500, 40))
+        for n, r in ((200, 60), (500, 15))
     ]
     page = Page(
         "Surfaces, and the worst case",
