@@ -44,7 +44,7 @@ def test_a_given_windowing_function_is_the_named_one():
         kw.fit(spoiled(), "y", "x", loss=(pair[0], np.sqrt))
 
 
-@pytest.mark.parametrize("size", [4.0, 1e8])
+@pytest.mark.parametrize("size", [4.0, 1e8, 1e30])
 def test_welsch_ignores_and_lists_outliers(size):
     fit = kw.fit(spoiled(sides=(1,), size=size), "y", "x", loss="welsch")
     assert_agree(fit.value(AT), kw.fit(sine(300), "y", "x").value(AT), 1.5, 0.35)

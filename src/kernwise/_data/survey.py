@@ -18,6 +18,7 @@ class Survey:
     low: dict[str, float] = field(default_factory=dict)
     high: dict[str, float] = field(default_factory=dict)
     sums: dict[str, float] = field(default_factory=dict)
+    typical: dict[str, float] = field(default_factory=dict)  # a median of a few rows
     levels: dict[str, Counter[str]] = field(default_factory=dict)
 
     @staticmethod
@@ -29,6 +30,8 @@ class Survey:
         for name, values in records.numbers.items():
             survey.low[name], survey.high[name] = float(values.min()), float(values.max())
             survey.sums[name] = float(values.sum())
+            few = np.sort(values[:: len(values) // 100 + 1])
+            survey.typical[name] = float(few[len(few) // 2])
         for name, coded in records.categories.items():
             counts = np.bincount(coded.codes, minlength=len(coded.levels)).tolist()
             survey.levels[name] = +Counter(dict(zip(coded.levels, counts, strict=True)))
@@ -47,6 +50,7 @@ class Survey:
         self.incomplete += other.incomplete
         self.missing += other.missing
         self.units |= other.units
+        self.typical = other.typical | self.typical
         for name in other.low:
             self.low[name] = min(self.low.get(name, np.inf), other.low[name])
             self.high[name] = max(self.high.get(name, -np.inf), other.high[name])
@@ -57,6 +61,10 @@ class Survey:
 
     def mean(self, name: str) -> float:
         return min(max(self.sums[name] / self.rows, self.low[name]), self.high[name])
+
+    def centre(self, name: str, robust: bool) -> float:
+        """A level to take off. Wild values would drag a mean so far that the rest lose digits."""
+        return self.typical[name] if robust else self.mean(name)
 
     def notes(self, unit: str = "row") -> list[str]:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())

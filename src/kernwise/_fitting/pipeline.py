@@ -138,6 +138,7 @@ class _Rounds:
         assert self.curve is not None
         residuals = self.residuals()
         if self.models_noise and self.reweighs and not isinstance(loss, Pinball):
+            self.noise = None  # an early round's misfit can pass for uneven noise, so test afresh
             self.update_noise(residuals, 6.0)
         rows, residuals = self.weighted(self.rows), self.standardised(residuals)
         shift = loss.centre(residuals) if self.pull is None or self.pull.loss is not loss else 0.0

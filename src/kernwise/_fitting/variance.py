@@ -114,7 +114,8 @@ def fit_variance(
     strengths = np.geomspace(0.03, 1e6, 60)[:, None] * penalties
     penalised = penalties > 1e-9 * penalties.max()
     floor = robust_spread(residuals) ** 2 * np.exp(-_RANGE)
-    response = np.log(np.maximum(squares, floor))
+    # Steps are bounded, so a wild residual in the starting values would never be undone.
+    response = np.log(squares.clip(floor, 1e3 * robust_spread(residuals) ** 2))
     for _ in range(12):
         rotated = (response @ design) @ turn
         misfit = max(response @ response - rotated @ rotated, 1e-12) + (

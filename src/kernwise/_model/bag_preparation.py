@@ -31,6 +31,7 @@ class BagLayout:
     point_weights: str | None
     intercept: bool
     remedy: str | None
+    robust: bool
 
     @property
     def point_roles(self) -> Roles:
@@ -156,7 +157,7 @@ def prepare_bags(layout: BagLayout, given: dict[str, Any], in_memory: bool) -> P
         features_of(layout.x, survey), layout.bag, layout.point_weights, layout.remedy, names
     )
     level, mean_weight = (
-        among.mean(layout.y) * layout.intercept,
+        among.centre(layout.y, layout.robust) * layout.intercept,
         among.mean(layout.weights) if layout.weights else 1.0,
     )
     schema = BagSchema(

@@ -104,6 +104,7 @@ def fit_bags(
         options.name("point_weights", point_weights),
         shared.intercept,
         shared.remedy,
+        shared.loss is not None,
     )
     options.separate(layout.y, layout.x, layout.linear)
     if layout.bag in (layout.y, *layout.x, *layout.linear):

@@ -185,6 +185,7 @@ def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
         shared.intercept,
         shared.penalty == "auto",
         shared.remedy,
+        shared.loss is not None,
     )
     options.separate(layout.y, inputs, layout.linear)
     _check_dependence(layout, shared)

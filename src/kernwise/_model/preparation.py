@@ -34,6 +34,7 @@ class Layout:
     intercept: bool
     trend: bool  # whether a plane in the inputs is left unpenalised
     remedy: str | None
+    robust: bool
 
     @property
     def roles(self) -> Roles:
@@ -106,7 +107,7 @@ def _schema(layout: Layout, survey: Survey) -> Schema:
         )
     linear = covariates(layout.linear, survey, layout.intercept)
     width = 1 + len(axes) + sum(len(covariate.means) for covariate in linear)
-    level = survey.mean(layout.y) if layout.intercept else 0.0
+    level = survey.centre(layout.y, layout.robust) if layout.intercept else 0.0
     mean_weight = survey.mean(layout.weights) if layout.weights else 1.0
     return Schema(
         layout.y,
