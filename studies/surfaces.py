@@ -1,8 +1,8 @@
-"""Coverage on surfaces of two and five inputs, and of the worst-case interval."""
+"""Coverage on surfaces of two and five inputs, of the worst-case interval, and at n = 1e6."""
 
 import numpy as np
 from common import Page, covers, each
-from curves import generator
+from curves import CURVES, GRID, SPAN, draw, generator
 from scipy.stats import qmc
 from sklearn.gaussian_process.kernels import Matern
 
@@ -84,6 +84,19 @@ def least_favourable(norm, replicates=2000):
     return np.mean(hits, axis=0).tolist()
 
 
+def million(name, replicates=40):
+    curve, rows = CURVES[name], []
+    for i in range(replicates):
+        fit = kw.fit(draw(name, 1, 1_000_000, i), "y", "x")
+        pairs = (
+            (fit.value(GRID), curve.f(GRID)),
+            (fit.slope(GRID), curve.slope(GRID)),
+            (fit.integral(SPAN), curve.area),
+        )
+        rows.append([covers(*pair).mean() for pair in pairs])
+    return np.mean(rows, axis=0).tolist()
+
+
 def main():
     cases = [
         (name, loudness, n, r)
@@ -92,7 +105,7 @@ def main():
         for n, r in ((200, 60), (500, 15))
     ]
     page = Page(
-        "Surfaces, and the worst case",
+        "Surfaces, the worst case, and a million rows",
         "Default fits at a nominal 95%, with uniform inputs and normal noise.",
     )
     page.table(
@@ -125,6 +138,13 @@ def main():
         ],
         """Coverage of one value over 2,000 draws (simulation error 0.005), with fixed settings and
         known noise, for the function of each kernel norm that has the largest bias.""",
+    )
+    rows = [[name, *row] for (name,), row in each(million, [("sine",), ("runge",)]).items()]
+    page.table(
+        "A million rows",
+        ["curve", "values", "slopes", "integral"],
+        rows,
+        "One input and high noise, over 40 draws.",
     )
     page.write()
 

@@ -18,7 +18,7 @@ app = App(
     name="kernwise",
     version=kernwise.__version__,
     help_format="markdown",
-    default_parameter=Parameter(negative_iterable=(), negative_bool=(), allow_leading_hyphen=False),
+    default_parameter=Parameter(negative=()),
     help="""Kernel regression that answers questions, with intervals that hold.
 
 Examples:
