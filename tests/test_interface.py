@@ -44,12 +44,11 @@ def interface():
         }
     found["settings"] = {"points": sorted(fit.settings), "bags": sorted(bag_fit.settings)}
     for command in ("demo", "fit", "ask"):
-        names = (
-            name
-            for argument in app[command].assemble_argument_collection()
-            for name in argument.names
+        arguments = app[command].assemble_argument_collection(
+            default_parameter=app.default_parameter
         )
-        found[f"kernwise {command}"] = sorted(name for name in names if name.startswith("--"))
+        names = (name for argument in arguments for name in argument.names)
+        found[f"kernwise {command}"] = sorted({name for name in names if name.startswith("--")})
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model")
         fitted = printed(

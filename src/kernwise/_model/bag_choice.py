@@ -92,6 +92,11 @@ class Chooser:
         sample = points.sample
         self.mixed = sample.take(sample.shuffled()[:8000])
         self.low, self.high, self.spread = bulk(self.mixed.x)
+        if not np.isfinite(self.spread).any():
+            raise KernwiseError(
+                "x is constant: the points of the bags are all alike, so there is nothing to learn "
+                "from. Use features that vary."
+            )
 
     def _embedder(self, features: FeatureMap, raw: Array | None = None) -> Embedder:
         raw = embed(features, self.points, self.totals) if raw is None else raw
@@ -266,12 +271,3 @@ class Chooser:
         if outer == "linear" or wishes.outer_scale is not None:
             return Candidate(inner, embedder, Outer(outer, wishes.outer_scale or 1.0)), notes
         return self.tuned(inner, embedder, outer, labelled), notes
-
-    def require_variety(self) -> None:
-        if not np.isfinite(
-            bulk(self.points.sample.x)[2] if not np.isfinite(self.spread).any() else self.spread
-        ).any():
-            raise KernwiseError(
-                "x is constant: every point of every bag is the same, so there is nothing to "
-                "learn from. Use features that vary."
-            )

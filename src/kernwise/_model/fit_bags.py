@@ -130,7 +130,6 @@ def fit_bags(
             rank=None,
         )
         chooser = Chooser(prepared.points, wishes, recipe)
-        chooser.require_variety()
         best, notes, rows, fitted = _fit(chooser, prepared.labelled, recipe)
     features = best.embedder.features
     scales = np.split(best.inner_scale, np.cumsum(widths)[:-1])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernwise._data.rows import Block
+from kernwise._data.rows import SAMPLE, Block
 from kernwise._data.schema import Schema
 from kernwise._errors import KernwiseError
 from kernwise._inference import quadrature
@@ -172,12 +172,10 @@ class BoxIntegral:
             answers = answers.with_noise(
                 np.array([hash(estimate)]), np.array([(estimate - before) ** 2])
             )
-        if (
-            self._averaged
-            and len(self.outcome.observed.sample) < self.outcome.observed.n - 0.5 > 200_000
-        ):
+        if self._averaged and self.outcome.observed.n > SAMPLE:
             self.outcome.note(
-                "Inputs outside the box were averaged over a sample of 200,000 rows. Put them in "
+                f"Inputs outside the box were averaged over a sample of {SAMPLE:,} rows. Put them "
+                "in "
                 "the box to avoid that."
             )
         return replace(answers, estimate=np.array([estimate]))
