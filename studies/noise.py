@@ -8,7 +8,7 @@ from curves import CURVES, GRID, SPAN, generator
 from scipy.signal import lfilter
 from scipy.stats import norm
 
-REPLICATES = 240
+REPLICATES = 420
 SHAPES = ("sine", "f2", "damped")  # taken in turn, each scaled to unit spread
 SIGMA = 0.4
 QUIET, LOUD = GRID < 0.2, GRID > 0.8
