@@ -131,7 +131,7 @@ def accuracy(page):
     )
 
 
-def coverage(page, seeds=4):
+def coverage(page, seeds=16):
     groups = [(task, ragged) for task in TASKS for ragged in (False, True)]
     found, rows = (
         each(robustness, [(*group, seed) for group in groups for seed in range(seeds)]),
@@ -179,6 +179,9 @@ def curves(page):
         by_size.loglog(sizes, [found[task, 100, m] for m in sizes], "o-", label=task)
     by_count.set(xlabel="bags, of 500 points each", ylabel="RMSE")
     by_size.set(xlabel="points a bag, for 100 bags", ylabel="RMSE")
+    for ax, ticks in ((by_count, counts), (by_size, sizes)):
+        ax.set_xticks(ticks, ticks)
+        ax.set_xticks([], minor=True)
     large, losses, rows = (10.0, 30.0, 100.0, 300.0), {"welsch": -2, "cauchy": -2, "fair": -1}, []
     found = each(
         at_sigma, [(loss, sigma, 0.0, 1e-3, 0) for loss in losses for sigma in (*large, 0)]

@@ -221,9 +221,7 @@ def _posterior(rounds: _Rounds) -> Posterior:
     clusters = ClusterScores.of(smoother) if rounds.sample.clusters else None
     unweighted = rounds.noise is not None and not rounds.reweighs and clusters is None
     factor, local = (
-        bias_allowance(smoother.dimension, recipe.on_a_line)
-        if recipe.penalty is None
-        else (1.0, 0.0)
+        bias_allowance(smoother.dimension, recipe) if recipe.penalty is None else (1.0, 0.0)
     )
     return Posterior(
         smoother,

@@ -12,24 +12,29 @@ from typing import cast
 import numpy as np
 
 from kernwise._data.rows import Block, Sums
+from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.smoother import Curve, Smoother
 from kernwise._fitting.variance import VarianceFunction
 from kernwise._kernels.questions import Question, inner
+from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.contract import Expanded, Forms
 from kernwise._types import Array, Points
 
 _WATCHED = 3000  # rows up to which every leverage is examined
 
 
-def bias_allowance(dimension: float, on_a_line: bool) -> tuple[float, float]:
+def bias_allowance(dimension: float, recipe: Recipe) -> tuple[float, float]:
     """For a tuned fit: the factor on tau^2, and the multiple of its own squared bias.
 
     A fit of few dimensions knows its own smoothness poorly, so it allows more. With several inputs
     much of f can fall between the rows, where the fit's own bias cannot show it.
-    The constants were chosen on the curves of studies/curves.py that are not held out.
+    Bags need both allowances, since their own sampling error blurs f where it bends.
+    The constants were chosen on the curves of studies/curves.py that are not held out, and on the
+    tasks of studies/bag_tasks.py.
     """
-    factor = (0.1 if on_a_line else 1.0) + min((8 / max(dimension, 1)) ** 2, 3)
-    return factor, (3 if on_a_line else 1) * (10 / max(dimension, 6)) ** 0.5
+    surface = isinstance(recipe.kernel, Stationary) and not recipe.on_a_line
+    factor = (0.1 if recipe.on_a_line else 1.0) + min((8 / max(dimension, 1)) ** 2, 3)
+    return factor, (1 if surface else 3) * (10 / max(dimension, 6)) ** 0.5
 
 
 def _residuals(curve: Curve, block: Block) -> Block:

@@ -12,6 +12,7 @@ from scipy.linalg import eigh
 from kernwise._data.bags import codes_of
 from kernwise._data.rows import Block
 from kernwise._kernels.embeddings import FeatureMap
+from kernwise._runtime.threads import slices
 from kernwise._types import Array
 
 
@@ -24,9 +25,11 @@ def within_covariance(
     if not len(used):
         return np.zeros((rank, rank))
     points, size = points.take(used), size[used]
-    gaps = features.points(points.x) - coordinates[codes_of(points)]
-    gaps *= np.sqrt(points.precision / points.precision.sum() * size / (size - 1))[:, None]
-    within, freedom = gaps.T @ gaps, ((size - 1) / size).sum()
+    roots = np.sqrt(points.precision / points.precision.sum() * size / (size - 1))[:, None]
+    within, freedom = np.zeros((rank, rank)), ((size - 1) / size).sum()
+    for rows in slices(len(points), 4000):
+        gaps = (features.points(points.x[rows]) - coordinates[codes_of(points)[rows]]) * roots[rows]
+        within += gaps.T @ gaps
     # Few points leave directions in which they happen not to vary.
     floor = np.trace(within) * (0.5 / freedom if freedom < 5 * rank else 0)
     return within + floor * np.eye(rank)
@@ -58,6 +61,9 @@ class Shrinkage:
         values, forward = eigh(gaps.T @ gaps, within)
         # A direction's variance is never known to be zero, only to be below its own standard error.
         between = np.maximum(values - trust @ noise, (trust @ noise) * np.sqrt(2 * trust @ trust))
+        # Few bags exaggerate how unequal the variances are, so move them toward their mean.
+        share = min((between.sum() ** 2 / (between @ between) + 1) / len(sizes), 1.0)
+        between += share * (between.mean() - between)
         return Shrinkage(mean, forward, forward.T @ within, between)
 
     def _kept(self, sizes: Array) -> Array:

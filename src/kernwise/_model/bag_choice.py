@@ -35,6 +35,7 @@ from kernwise._types import Array
 _SCREENED_BAGS, _SCREENED_RANK, _MOST_RANK = 500, 192, 1024
 _WIDTHS = (0.5, 1.0, 2.0)  # inner scales tried, in typical distances between points
 _EXACT_POINTS = 50_000  # up to which "auto" is exact, where nothing is shrunk
+_EACH = 400  # points that measure the covariance within bags well, for each landmark
 # With few bags the best score is often luck. So the conventional choices (the middle width, a
 # Gaussian outer kernel, shrinkage) stand unless another beats them by this much log likelihood.
 _USUAL_WIDTH, _USUAL_OUTER, _USUAL_SHRINK = 8.0, 2.0, 1.0
@@ -193,19 +194,23 @@ class Chooser:
         inner, embedder, _ = max(self.screened, key=lambda found: found[2])
         return self.tuned(inner, embedder, self._outers()[0], labelled)
 
-    def _best(self, labelled: Block) -> Candidate:
+    def _best(self, labelled: Block, piloted: bool) -> Candidate:
         scored = [
             (
                 self.tuned(inner, embedder, outer, labelled),
-                lead + _USUAL_OUTER * (outer == "gaussian"),
+                lead
+                + _USUAL_OUTER * (outer == "gaussian")
+                - _USUAL_SHRINK * (piloted and embedder.shrinkage is not None),
             )
             for inner, embedder, lead in self.screened
             for outer in self._outers()
         ]
         return max(scored, key=lambda pair: round(pair[0].score + pair[1], 6))[0]
 
-    def _landmarks(self, kernel: Stationary, tolerance: float) -> tuple[LandmarkMap, list[str]]:
-        check, rank = DistanceCheck(kernel, self.points.sample), self.wishes.rank or 64
+    def _landmarks(
+        self, kernel: Stationary, least: int, tolerance: float
+    ) -> tuple[LandmarkMap, list[str]]:
+        check, rank = DistanceCheck(kernel, self.points.sample), self.wishes.rank or least
         while True:
             require_memory(
                 6 * rank * (rank + len(self.sizes)),
@@ -231,19 +236,25 @@ class Chooser:
 
     def _final(self, kernel: Stationary, shrink: bool) -> tuple[Embedder, list[str]]:
         wishes, points = self.wishes, self.points
-        notes: list[str] = []
         small = points.n <= _EXACT_POINTS and len(self.sizes) <= 2000 and wishes.rank is None
         if isinstance(points, Block) and (
             wishes.solver == "exact" or (wishes.solver == "auto" and small and not shrink)
         ):
             embedder = self._embedder(*ExactMap.of(kernel, points))
-        else:
-            # What landmarks miss is mostly sampling noise, which shrinkage removes anyway.
-            features, notes = self._landmarks(kernel, 0.05 if shrink else 0.005)
-            embedder = self._embedder(features)
-        return embedder.shrunk() if shrink else embedder, notes
+            return embedder.shrunk() if shrink else embedder, []
+        if not shrink:
+            features, notes = self._landmarks(kernel, 64, 0.005)
+            return self._embedder(features), notes
+        # What landmarks miss is mostly sampling noise, which shrinkage removes anyway. But it also
+        # draws on faint directions, wherever there are points enough to measure their noise.
+        sample = points.sample
+        least = max(rank for rank in (64, 128, 256) if rank == 64 or rank * _EACH <= len(sample))
+        features, notes = self._landmarks(kernel, least, 0.05)
+        many = sample.take(sample.shuffled()[: _EACH * 256])
+        return self._embedder(features).shrunk(many), notes
 
-    def choose(self, labelled: Block) -> tuple[Candidate, list[str]]:
+    def choose(self, labelled: Block, piloted: bool) -> tuple[Candidate, list[str]]:
+        """Weights from a pilot fit already favour its shrinkage, which then gets no head start."""
         wishes = self.wishes
         if (
             wishes.inner not in (None, "linear")
@@ -258,7 +269,7 @@ class Chooser:
                 wishes.shrink,
             )
         else:
-            best = self._best(labelled)
+            best = self._best(labelled, piloted)
             if isinstance(best.embedder.features, MeanMap):
                 return best, []
             inner, outer, kernel, shrink = (

@@ -41,8 +41,14 @@ class Embedder:
     def within(self) -> Array:
         return within_covariance(self.features, self.points, self.raw, self.sizes)
 
-    def shrunk(self) -> "Embedder":
-        return replace(self, shrinkage=Shrinkage.of(self.within, self.raw, self.sizes))
+    def shrunk(self, points: Block | None = None) -> "Embedder":
+        """``points`` are a larger sample than the one that is kept."""
+        within = (
+            self.within
+            if points is None
+            else within_covariance(self.features, points, self.raw, self.sizes)
+        )
+        return replace(self, shrinkage=Shrinkage.of(within, self.raw, self.sizes))
 
     def place(self, raw: Array, sizes: Array, block: Block | None = None) -> Embedded:
         """From raw coordinates. ``block`` holds the points of bags that are new."""

@@ -203,7 +203,9 @@ def _fit(
         middle = np.median(labelled.y)
         reach = 3 * robust_spread(labelled.y - middle)
         working = replace(labelled, y=labelled.y.clip(middle - reach, middle + reach))
+    piloted = False
     if chooser.wishes.has_choices and (uneven or recipe.loss is not None):
-        working = run(chooser.usual(working))[1].posterior.smoother.rows.sample
-    best, notes = chooser.choose(working)
+        pilot = run(chooser.usual(working))[1].posterior
+        working, piloted = pilot.smoother.rows.sample, pilot.noise is not None
+    best, notes = chooser.choose(working, piloted)
     return best, notes, *run(best)
