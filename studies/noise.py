@@ -87,7 +87,7 @@ def measure(kind, uneven, n, options):
                 "squared error": np.mean((values.estimate - truth(GRID)) ** 2),
                 **{
                     word: word in said
-                    for word in ("one-sided", "ar1", "look like outliers", "converge")
+                    for word in ("one-sided", "ar1", "look like outliers", "converge", "memory")
                 },
             }
         )
@@ -124,7 +124,7 @@ DEPENDENT = [
         for groups in (12, 50)
     ),
     case("clusters, each at one x", 50, cluster="group"),
-    *(case("ar1", phi, noise="ar1") for phi in (0.3, 0.7)),
+    *(case("ar1", phi, noise="ar1") for phi in (0.3, 0.7, 0.85, 0.95)),
     case("ar1, uneven spacing", 0.7, noise="ar1"),
 ]
 ROBUST = [
@@ -149,6 +149,7 @@ WARNED = [
     *(case("one-sided", loss=loss) for loss in ("cauchy", "huber", "fair")),
     case("gross"),
     *(case("ar1", phi) for phi in (0.3, 0.7)),
+    *(case("ar1", phi, noise="ar1") for phi in (0.7, 0.85, 0.95)),
     case("normal"),
     case("normal", loss="welsch"),
 ]
@@ -165,7 +166,7 @@ PURE = [
 
 
 def main():
-    found = each(measure, DEPENDENT + ROBUST + QUANTILES + WARNED)
+    found = each(measure, list(dict.fromkeys(DEPENDENT + ROBUST + QUANTILES + WARNED)))
     page = Page(
         "Coverage under difficult noise",
         f"""Nominal 95%, over {REPLICATES} draws (half as many at n = 3,000) that take the curves
@@ -187,10 +188,10 @@ def main():
             front + columns,
             [describe(*c) + [found[c][key] for key in columns] for c in cases],
         )
-    said = ["one-sided", "look like outliers", "ar1"]
+    said = ["one-sided", "look like outliers", "ar1", "memory"]
     page.table(
         "How often the fit warns",
-        [*front, "of one-sided outliers", "of outliers", "of serial correlation"],
+        [*front, "of one-sided outliers", "of outliers", "of serial correlation", "of long memory"],
         [describe(*c) + [found[c][key] for key in said] for c in WARNED],
         "Across every case above, the largest share of fits that failed to converge was "
         f"{max(r['converge'] for r in found.values()):.3f}.",

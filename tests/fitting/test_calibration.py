@@ -59,6 +59,19 @@ def test_difficult_noise(case, monkeypatch):
     assert min(found["quiet end"], found["loud end"], found["slopes"]) >= 0.9
 
 
+def test_strong_serial_noise_does_not_flatten_the_curve(monkeypatch):
+    monkeypatch.setattr(noise, "REPLICATES", 60)
+    found = noise.measure(*noise.case("ar1", 0.85, noise="ar1"))
+    assert found["slopes at the worse end"] >= 0.93
+
+
+def test_a_long_memory_draws_a_warning(monkeypatch):
+    monkeypatch.setattr(noise, "REPLICATES", 21)
+    short, long = (noise.measure(*noise.case("ar1", phi, noise="ar1")) for phi in (0.7, 0.95))
+    assert short["memory"] == 0
+    assert long["memory"] >= 0.5
+
+
 @pytest.mark.parametrize("noise_model", ["auto", "varying"])
 def test_a_binary_input_on_pure_uneven_noise(noise_model):
     x, rejected = 1.0 * (np.arange(100) < 25), []

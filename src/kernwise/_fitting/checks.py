@@ -29,6 +29,18 @@ def interpolation(smoother: Smoother) -> list[str]:
     ]
 
 
+def long_memory(smoother: Smoother) -> list[str]:
+    phi, n = smoother.system.dependence.correlation, smoother.rows.n
+    worth = n * (1 - phi) / (1 + phi)
+    if phi < 0.5 or worth >= 20:
+        return []
+    return [
+        f"The noise has a long memory: with a correlation of {phi:.2f}, the {n:,.0f} rows are "
+        f"worth about {worth:.0f} independent ones. Slow noise and signal are then hard to tell "
+        "apart, and intervals may be too narrow. A longer series helps; closer rows do not."
+    ]
+
+
 def gross_rows(residuals: Array) -> list[str]:
     """For least squares."""
     spread = robust_spread(residuals[:: len(residuals) // 5000 + 1])

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernwise._data.rows import Rows
 from kernwise._fitting.recipe import Recipe
+from kernwise._solvers.dependence import Dependence
 from kernwise._types import Array
 
 # With one input, these multiply the log length scale and the log ridge. Without them, noise is now
@@ -21,6 +22,16 @@ LOWEST, HIGHEST = 1e-12, 6.0
 def ridge_bounds(n: float) -> tuple[float, float]:
     """Bounds of log a."""
     return math.log(n * LOWEST), math.log(n * HIGHEST)
+
+
+def bounds_under(dependence: Dependence, ridges: tuple[float, float]) -> tuple[float, float]:
+    """Lower the largest ridge under serial noise, which hides curvature as if rows were fewer.
+
+    The rows count for (1 - phi) / (1 + phi) each. Simulation chose the square of that: with the
+    first power, a curve is still now and then taken for noise around a line with narrow intervals.
+    """
+    phi = max(dependence.correlation, 0.0)
+    return ridges[0], max(ridges[1] + 2 * math.log((1 - phi) / (1 + phi)), ridges[0])
 
 
 @dataclass(frozen=True)

@@ -245,7 +245,7 @@ def fit_rows(rows: Rows, recipe: Recipe) -> Fitted:
     elif rounds.models_noise:
         residuals = rounds.least_squares()
     smoother = rounds.smoother
-    notes = rounds.tuned.notes + checks.interpolation(smoother)
+    notes = rounds.tuned.notes + checks.interpolation(smoother) + checks.long_memory(smoother)
     if not rounds.converged:
         notes.append(
             "The robust fit did not converge, so its answers may be off. Raise loss_scale or "

@@ -78,7 +78,7 @@ def common_scale(
 
         return profile
 
-    scale, ridge, score = search(profile_at, scales, ridges)
+    scale, ridge, score = search(profile_at, scales, likelihood.bounds_under(dependence, ridges))
     kernel = recipe.kernel.rescaled(math.exp(scale)) if scale else recipe.kernel
     return Choice(kernel, math.exp(ridge), dependence, score, scale == scales[0] < scales[1])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernwise._data.rows import Rows
 from kernwise._fitting.cross_validation import cross_validated
-from kernwise._fitting.likelihood import Restricted, ridge_bounds
+from kernwise._fitting.likelihood import Restricted, bounds_under, ridge_bounds
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.relevance import surface_screen
 from kernwise._fitting.screening import Choice, Screen, common_scale, line_screen, subsample
@@ -52,7 +52,7 @@ def _with_dependence(screen: Screen, rows: Rows, recipe: Recipe) -> Choice:
     if recipe.noise == "ar1":
         gap = usual_gap(rows)
         at = cache(lambda t: screen(Dependence(math.tanh(t), gap)))
-        return at(climb(lambda t: at(t).score, (0.0, 0.4, 0.9, 1.6), (-2.0, 4.0), 0.03))
+        return at(climb(lambda t: at(t).score, (0.0, 0.4, 0.8, 1.2, 1.7), (-2.0, 4.0), 0.03))
     if rows.sample.clusters:
         at = cache(lambda t: screen(Dependence(ratio=math.exp(t))))
         return at(climb(lambda t: at(t).score, (-3.0, -0.5, 2.0), (-8.0, 12.0), 0.15))
@@ -79,6 +79,7 @@ def tune(
         choice = start
     elif not recipe.given or serial or rows.sample.clusters:
         choice = _with_dependence(screen_for(rows, recipe, ridges, start), rows, recipe)
+    ridges = bounds_under(choice.dependence, ridges)
 
     def build(trial: Choice) -> tuple[System, list[str]]:
         return solvers.system(rows, trial.kernel, trial.dependence, trial.ridge)
