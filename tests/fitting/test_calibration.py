@@ -65,6 +65,11 @@ def test_strong_serial_noise_does_not_flatten_the_curve(monkeypatch):
     assert found["slopes at the worse end"] >= 0.93
 
 
+def test_serial_noise_that_was_fitted_as_signal_is_noticed():
+    said = [noise.trial(*noise.case("ar1", 0.8, n=200), i, signal=0.0)[2] for i in range(40)]
+    assert np.mean(["noise='ar1'" in text for text in said]) >= 0.9
+
+
 def test_a_long_memory_draws_a_warning(monkeypatch):
     monkeypatch.setattr(noise, "REPLICATES", 21)
     short, long = (noise.measure(*noise.case("ar1", phi, noise="ar1")) for phi in (0.7, 0.95))

@@ -90,11 +90,12 @@ def serial_correlation(
     if not found and share > 0.07 and gaps.min() > 0:
         trial = replace(recipe, noise="ar1", penalty=None)
         screen = screen_for(block.take(order[:2000]), trial, ridge_bounds(len(order)))
-        plain, serial = (
-            screen(Dependence(phi, float(np.median(gaps)))).score for phi in (0.0, 0.55)
+        plain, *serial = (
+            screen(Dependence(phi, float(np.median(gaps)))).score for phi in (0.0, 0.55, 0.75)
         )
-        found = serial > plain + 1.5
+        found = max(serial) > plain + 1.5
     return [
         "The noise looks serially correlated along the input. It may have been fitted as signal, "
-        "and intervals may be too narrow. Use noise='ar1'."
+        "and intervals may be too narrow. Use noise='ar1', unless the curve itself really changes "
+        "within a few rows."
     ] * bool(found)
