@@ -16,7 +16,7 @@ if (args[1] == "line") {
     rows <- rbind(values, (basis(at + 1e-5) - values) / 1e-5)
     cbind(rows %*% coef(fit), sqrt(rowSums((rows %*% fit$Vp) * rows)))
   }
-  cat(fastest(job, if (n < 1e6) 10 else 2), sqrt(mean((job()[1:200, 1] - sin(6 * at))^2)))
+  cat(fastest(job, if (n < 1e6) 30 else 3), sqrt(mean((job()[1:200, 1] - sin(6 * at))^2)))
 } else {
   all <- read.csv(args[2], stringsAsFactors = TRUE)
   held <- seq(1, nrow(all), 5); train <- all[-held, ]

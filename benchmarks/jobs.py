@@ -64,7 +64,7 @@ def bam(*arguments):
 
 def ours_line(n, options):
     table = line(n)
-    seconds, (values, *_) = fastest(lambda: whole_job(table, **options), 10 if n < 1e6 else 3)
+    seconds, (values, *_) = fastest(lambda: whole_job(table, **options), 30 if n < 1e6 else 3)
     return seconds, rmse(values, np.sin(6 * AT))
 
 
@@ -86,10 +86,10 @@ def process_line(n):
     return seconds, rmse(values, np.sin(6 * AT))
 
 
-def predicted(model, n, inputs, warm_rows=0):
+def predicted(model, n, inputs, warm_rows=0, times=1):
     (x, y, _), (new, _, truth) = cloud(n, inputs), cloud(2000, inputs, 1)
     warm = warm_rows and (lambda: model.fit(x[:warm_rows], y[:warm_rows]))
-    seconds, values = fastest(lambda: model.fit(x, y).predict(new), warm=warm)
+    seconds, values = fastest(lambda: model.fit(x, y).predict(new), times, warm)
     return seconds, rmse(values, truth)
 
 
@@ -107,7 +107,7 @@ def grid_search():
 
 def ours_nystrom(n):
     given = {"kernel": "gaussian", "length_scale": 0.7, "penalty": 1e-6, "noise": "constant"}
-    return predicted(kw.KernelRegressor(solver="nystrom", rank=1000, **given), n, 8, 3000)
+    return predicted(kw.KernelRegressor(solver="nystrom", rank=1000, **given), n, 8, 3000, times=3)
 
 
 def their_nystrom(n):
@@ -116,7 +116,7 @@ def their_nystrom(n):
     from sklearn.pipeline import make_pipeline
 
     features = Nystroem(gamma=0.5 / 0.7**2, n_components=1000, random_state=0)
-    return predicted(make_pipeline(features, Ridge(alpha=1e-6 * n)), n, 8)
+    return predicted(make_pipeline(features, Ridge(alpha=1e-6 * n)), n, 8, times=3)
 
 
 def ours_diamonds():

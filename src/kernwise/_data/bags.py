@@ -141,5 +141,5 @@ def in_runs(block: Block) -> tuple[Block, Array]:
 
 def at_most_each(block: Block, count: int) -> Block:
     """Up to ``count`` points of each bag, chosen by their content."""
-    ordered, starts = in_runs(block.take(block.shuffled()))
+    ordered, starts = in_runs(block.take(block.shuffled))
     return ordered.take(np.flatnonzero(np.arange(len(block)) - starts[codes_of(ordered)] < count))

@@ -103,7 +103,8 @@ class Block:
 
     def copies(self) -> Array | None:
         """The number of each row's x, if rows share an x and always share their y too."""
-        if len(np.unique(self.y)) == len(self):
+        ordered = np.sort(self.y)
+        if (ordered[1:] > ordered[:-1]).all():
             return None
         places = np.column_stack([self.x, self.terms.T])
         _, first, groups = np.unique(places, axis=0, return_index=True, return_inverse=True)
@@ -122,6 +123,7 @@ class Block:
         """The rows, standing for this many."""
         return replace(self, weight=self.precision * count / len(self), count=count)
 
+    @cached_property
     def shuffled(self) -> Array:
         """An order that depends on the rows' content alone, and whose every start is well mixed."""
         x = np.asarray(self.x)
@@ -148,3 +150,11 @@ def spanning_columns(gram: Array, tolerance: float = 1e-10) -> list[int]:
             kept.append(k)
             rest[k:, k:] -= np.outer(rest[k:, k], rest[k, k:] / rest[k, k])
     return kept
+
+
+def floored_inverse(gram: Array) -> Array:
+    """Invert the inner products of some columns. Finite even where they are nearly dependent."""
+    scale = 1 / np.sqrt(np.abs(gram.diagonal()) + 1e-300)
+    values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
+    vectors *= scale[:, None]
+    return vectors / np.maximum(values, 1e-15) @ vectors.T

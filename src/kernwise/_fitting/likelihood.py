@@ -53,12 +53,13 @@ class Restricted:
         )
 
     def __call__(self, ridges: Array, logdet: Array, gram: Array) -> Array:
-        floors, rest = 1e-14 * np.abs(gram.diagonal(0, 1, 2)) + 1e-200 / ridges[:, None], gram
-        for floor in floors.T[:-1]:  # eliminate the linear terms
-            pivot = np.maximum(rest[:, 0, 0], floor)
+        rest = gram.T.copy()  # with the ridges last, NumPy's inner loops are long
+        floors = 1e-14 * np.abs(rest.diagonal().T) + 1e-200 / ridges
+        for floor in floors[:-1]:  # eliminate the linear terms
+            pivot = np.maximum(rest[0, 0], floor)
             logdet = logdet + np.log(pivot)
-            rest = rest[:, 1:, 1:] - rest[:, 1:, :1] * (rest[:, :1, 1:] / pivot[:, None, None])
-        square = np.maximum(rest[:, 0, 0], floors[:, -1] + self.rounding / ridges)
+            rest = rest[1:, 1:] - rest[1:, :1] * (rest[0, 1:] / pivot)
+        square = np.maximum(rest[0, 0], floors[-1] + self.rounding / ridges)
         freedom = self.n - gram.shape[1] + 1
         if self.noise_sd is None:
             fit = freedom * np.log(square)

@@ -45,8 +45,9 @@ def _lonely(x: Array, dimension: float) -> Array:
     """Of many rows, the few that may stand alone: those at the ends of the data."""
     if x.shape[1] > 1:
         return np.argsort(np.abs(x - x[:256].mean(axis=0)).max(axis=1))[-8:]
-    ends = (x[:, 0] < -0.5 + 0.5 / max(dimension, 1)), (x[:, 0] > 0.5 - 0.5 / max(dimension, 1))
-    return np.flatnonzero(sum(end & (np.count_nonzero(end) < 12) for end in ends))
+    inside = 0.5 - 0.5 / max(dimension, 1)
+    ends = [end for end in (x[:, 0] < -inside, x[:, 0] > inside) if np.count_nonzero(end) < 12]
+    return np.flatnonzero(np.any(ends, axis=0))
 
 
 def _cluster_totals(block: Block) -> Sums:

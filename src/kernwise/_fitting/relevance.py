@@ -31,7 +31,7 @@ def _blocks(sample: Block, scales: Array) -> list[Block]:
         return [sample]
     if sample.clusters:
         return [subsample(sample, _WHOLE)]
-    order = sample.shuffled()
+    order = sample.shuffled
     if len(sample) <= _BLOCK * _SCATTERED:
         return [sample.take(part) for part in np.array_split(order, 2)]
     parts = np.array_split(order[: _BLOCK * _SCATTERED], _SCATTERED)

@@ -6,6 +6,7 @@ The ridge is noise variance over prior variance, so it carries over from a sampl
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from kernwise._data.rows import Block
 from kernwise._fitting import likelihood
 from kernwise._fitting.binning import Bins, binned, is_even
 from kernwise._fitting.recipe import Recipe
-from kernwise._fitting.search import Bounds, Profile, search
+from kernwise._fitting.search import Bounds, search
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.choice import SMALL, is_markov
@@ -67,18 +68,21 @@ def common_scale(
     """Search the ridge and one factor on the recipe's length scales."""
     criterion = likelihood.Restricted.of(solver.rows, recipe, bins.freedom if bins else 0)
 
-    def profile_at(scale: float) -> Profile:
-        system = solver.system(recipe.kernel.rescaled(math.exp(scale)), dependence)
+    system = cache(lambda scale: solver.system(recipe.kernel.rescaled(math.exp(scale)), dependence))
+    leaning = likelihood.LENGTH_PRIOR * recipe.on_a_line
 
-        def profile(log_ridges: Array) -> Array:
-            ridges = np.exp(log_ridges)
-            pieces = system.likelihood(ridges)
-            pieces = bins.restore(ridges, *pieces) if bins else pieces
-            return criterion(ridges, *pieces) + likelihood.LENGTH_PRIOR * recipe.on_a_line * scale
+    def table(log_scales: list[float], log_ridges: Array) -> Array:
+        if len(log_scales) > 1 and len(solver.rows.sample.terms) > 30:  # bound the memory
+            return np.vstack([table([scale], log_ridges) for scale in log_scales])
+        ridges = np.exp(log_ridges)
+        parts = [(ridges, *system(scale).likelihood(ridges)) for scale in log_scales]
+        ridges, logdet, gram = map(np.concatenate, zip(*parts, strict=True))
+        if bins:
+            logdet, gram = bins.restore(ridges, logdet, gram)
+        scores = criterion(ridges, logdet, gram).reshape(len(parts), -1)
+        return scores + leaning * np.array(log_scales)[:, None]
 
-        return profile
-
-    scale, ridge, score = search(profile_at, scales, likelihood.bounds_under(dependence, ridges))
+    scale, ridge, score = search(table, scales, likelihood.bounds_under(dependence, ridges))
     kernel = recipe.kernel.rescaled(math.exp(scale)) if scale else recipe.kernel
     return Choice(kernel, math.exp(ridge), dependence, score, scale == scales[0] < scales[1])
 
@@ -90,7 +94,7 @@ def subsample(block: Block, count: int, serial: bool = False) -> Block:
     if serial:
         runs = np.linspace(0, len(block) - count // 20, 20).astype(np.intp)
         return block.take(np.unique(runs[:, None] + np.arange(count // 20)))
-    order = block.shuffled()
+    order = block.shuffled
     if block.cluster is None:
         return block.take(order[:count])
     _, first, codes = np.unique(block.cluster[order], return_index=True, return_inverse=True)

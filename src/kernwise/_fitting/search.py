@@ -11,6 +11,7 @@ import numpy as np
 from kernwise._types import Array
 
 Profile = Callable[[Array], Array]  # scores at some log ridges
+Table = Callable[[list[float], Array], Array]  # a row of them for each log length scale
 Bounds = tuple[float, float]
 
 _WINDOW, _SCAN = np.arange(8) * 0.5, np.linspace(0, 1, 16)
@@ -47,12 +48,6 @@ def climb(
     return max(seen, key=seen.__getitem__)
 
 
-def scan_ridge(profile: Profile, bounds: Bounds) -> tuple[float, float]:
-    """A rough best log ridge, and its score, over the whole range."""
-    places = bounds[0] + (bounds[1] - bounds[0]) * _SCAN
-    return vertex(places.tolist(), profile(places).tolist())
-
-
 def refine_ridge(profile: Profile, guess: float, bounds: Bounds) -> tuple[float, float]:
     """The best log ridge near a guess, and its score."""
     if bounds[0] == bounds[1]:
@@ -65,21 +60,16 @@ def refine_ridge(profile: Profile, guess: float, bounds: Bounds) -> tuple[float,
     return guess, score
 
 
-def search(
-    profile_at: Callable[[float], Profile], scales: Bounds, ridges: Bounds
-) -> tuple[float, float, float]:
+def search(table: Table, scales: Bounds, ridges: Bounds) -> tuple[float, float, float]:
     """The best log scale and log ridge, and their score."""
-    profile_at = cache(profile_at)
     coarse = np.linspace(*scales, int(np.ceil((scales[1] - scales[0]) / 1.3)) + 1).tolist()
-    if ridges[0] == ridges[1]:
-        scans = [refine_ridge(profile_at(scale), ridges[0], ridges) for scale in coarse]
-    else:
-        scans = [scan_ridge(profile_at(scale), ridges) for scale in coarse]
+    places = ridges[0] + (ridges[1] - ridges[0]) * _SCAN[: 1 if ridges[0] == ridges[1] else None]
+    scans = [vertex(places.tolist(), row) for row in table(coarse, places).tolist()]
 
     @cache
     def refined(scale: float) -> tuple[float, float]:
         guess = float(np.interp(scale, coarse, [scan[0] for scan in scans]))
-        return refine_ridge(profile_at(scale), guess, ridges)
+        return refine_ridge(lambda at: table([scale], at)[0], guess, ridges)
 
     best = max(range(len(coarse)), key=lambda i: scans[i][1])
     starts = [coarse[best] + step for step in (-0.6, 0.0, 0.6)]

@@ -10,8 +10,8 @@ from typing import cast
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows
-from kernwise._kernels.questions import Latest, Question, inner
+from kernwise._data.rows import Block, Rows, floored_inverse
+from kernwise._kernels.questions import Latest, Question, inner, representers
 from kernwise._runtime.threads import slices
 from kernwise._solvers.contract import Expanded, Forms, System
 from kernwise._types import Array, Points
@@ -30,20 +30,13 @@ class Curve:
         return self.smooth_part(block.x) + self.slopes @ block.terms
 
 
-def _inverse(gram: Array) -> Array:
-    scale = 1 / np.sqrt(np.abs(gram.diagonal()) + 1e-300)
-    values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
-    vectors *= scale[:, None]
-    return vectors / np.maximum(values, 1e-15) @ vectors.T
-
-
 class Smoother:
     """A linear fit: a system at one ridge, with its linear terms."""
 
     def __init__(self, system: System, ridge: float) -> None:
         self.system, self.ridge = system, ridge
         self.factor, self._crossed = system.factor(ridge), Latest()
-        self._inverse = _inverse(self.factor.gram[:-1, :-1])
+        self._inverse = floored_inverse(self.factor.gram[:-1, :-1])
         self._slopes = self._inverse @ self.factor.gram[:-1, -1]
         self._blend = np.append(-self._slopes, 1.0)  # y less its linear part, in terms of R
 
@@ -91,10 +84,13 @@ class Smoother:
 
     def mean(self, question: Question, split: tuple[Array, Array] | None = None) -> Array:
         """w'y alone; or w'z for each right-hand side of a split."""
+        pieces = self._pieces(question, False)
+        if split is None and self.system.solver.name == "nystrom":  # saves a factor of the rank
+            points, weights = self.expansion
+            parts = [representers(self.system.kernel, p, points) @ weights for p in pieces]
+            return np.concatenate(parts) + question.linear @ self._slopes
         loads, slopes = split or (self.factor.loads @ self._blend[:, None], self._slopes[:, None])
-        parts = [
-            self.factor.mean(p, loads) + p.linear @ slopes for p in self._pieces(question, False)
-        ]
+        parts = [self.factor.mean(p, loads) + p.linear @ slopes for p in pieces]
         return np.concatenate(parts) if split else np.concatenate(parts)[:, 0]
 
     def curve(self, load: Array | None = None) -> Curve:
@@ -104,6 +100,7 @@ class Smoother:
         rest, slopes = self.split(load)
         return Curve(self.factor.curve(rest), slopes)
 
+    @cached_property
     def expansion(self) -> tuple[Points, Array]:
         """The fit's smooth part, as points and the coefficients of the kernel at them."""
         return cast(Expanded, self.factor).expansion(self.factor.loads @ self._blend)

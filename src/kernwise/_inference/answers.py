@@ -77,6 +77,8 @@ class Answers:
 
     @property
     def unknown(self) -> Array:
+        if not self.beside.linear.size:
+            return np.zeros(len(self), dtype=bool)
         rounding = 1e-9 * np.abs(self.question.linear).max(axis=1, initial=0, keepdims=True)
         return np.asarray((np.abs(self.beside.linear) > rounding).any(axis=1))
 

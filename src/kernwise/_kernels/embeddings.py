@@ -63,7 +63,7 @@ class LandmarkMap:
         """``mixed`` are points in an order whose every start is a fair sample."""
         few = mixed[: max(4 * rank, 2000)]
         pool = few[candidates(few / kernel.length_scale, int(1.5 * rank))]
-        return LandmarkMap(kernel, pivoted(kernel, pool, 1e-9)[0].first(rank))
+        return LandmarkMap(kernel, pivoted(kernel, pool, 1e-9, rank)[0])
 
     def points(self, x: Array) -> Array:
         return self.finish(self.kernel.matrix(x, self.landmarks.points))
@@ -145,7 +145,7 @@ class DistanceCheck:
     """Exact distances among a few bags. An error in the Gram matrix would understate theirs."""
 
     def __init__(self, kernel: Stationary, sample: Block) -> None:
-        mixed = codes_of(sample)[sample.shuffled()[:2000]]
+        mixed = codes_of(sample)[sample.shuffled[:2000]]
         chosen = mixed[np.sort(np.unique(mixed, return_index=True)[1])][:24]
         few = at_most_each(sample.take(np.flatnonzero(np.isin(codes_of(sample), chosen))), 200)
         codes = np.unique(codes_of(few), return_inverse=True)[1]

@@ -25,7 +25,11 @@ class Landmarks:
 
     def whiten(self, values: Array) -> Array:
         """Rows of kernel values at the landmarks, as rows of features."""
-        return blas.dtrsm(1.0, self.lower.T, values.T, trans_a=True).T
+        return blas.dtrsm(1.0, self.lower.T, values, side=1)
+
+    def whitening(self) -> Array:
+        """The matrix by which ``whiten`` multiplies."""
+        return lapack.dtrtri(self.lower.T)[0]
 
     def unwhiten(self, coefficients: Array) -> Array:
         """Coefficients of the features, as coefficients of the kernel values."""
@@ -36,7 +40,7 @@ class Landmarks:
 
 
 def pivoted(
-    kernel: Kernel, pool: Points, tolerance: float, need: Array | None = None
+    kernel: Kernel, pool: Points, tolerance: float, most: int, need: Array | None = None
 ) -> tuple[Landmarks, Array]:
     """Greedily take the point whose unexplained variance, times its ``need``, is largest.
 
@@ -49,10 +53,11 @@ def pivoted(
         matrix *= scale[:, None]
     limit = tolerance * matrix.diagonal().max()
     factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=limit, lower=True, overwrite_a=True)
-    lower = np.tril(factor[:, :rank]) / scale[pivots - 1, None]
-    features = np.empty_like(lower)
-    features[pivots - 1] = lower
-    return Landmarks(kernel, pool[pivots[:rank] - 1], np.ascontiguousarray(lower[:rank])), features
+    order, rank = pivots - 1, min(rank, most)
+    lower = np.tril(np.ascontiguousarray(factor[:, :rank]))
+    if need is not None:
+        lower /= scale[order, None]
+    return Landmarks(kernel, pool[order[:rank]], lower[:rank].copy()), lower[np.argsort(order)]
 
 
 def candidates(x: Array, count: int) -> Array:

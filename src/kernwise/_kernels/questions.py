@@ -124,7 +124,7 @@ def representers(kernel: Kernel, question: Question, points: Points) -> Array:
 
 def inner(left: Array, right: Array, joint: bool) -> Array:
     """left right', or its diagonal alone."""
-    return left @ right.T if joint else np.einsum("ij,ij->i", left, right)
+    return left @ right.T if joint else np.vecdot(left, right)
 
 
 def prior(kernel: Kernel, question: Question, joint: bool) -> Array:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class Stationary:
 
     def rescaled(self, factor: float) -> "Stationary":
         """The same kernel with every length scale multiplied."""
-        return replace(self, length_scale=self.length_scale * factor)
+        return Stationary(self.nu, self.length_scale * factor, self.eager)
 
     def radial(self, square: Array, times: int = 0) -> Array:
         """The kernel at squared scaled distance r^2, differentiated in r^2 / 2."""

@@ -91,7 +91,7 @@ class Chooser:
         self.totals, squares = points.total(weight_sums)
         self.sizes = effective_sizes(self.totals, squares)
         sample = points.sample
-        self.mixed = sample.take(sample.shuffled()[:8000])
+        self.mixed = sample.take(sample.shuffled[:8000])
         self.low, self.high, self.spread = bulk(self.mixed.x)
         if not np.isfinite(self.spread).any():
             raise KernwiseError(
@@ -250,7 +250,7 @@ class Chooser:
         sample = points.sample
         least = max(rank for rank in (64, 128, 256) if rank == 64 or rank * _EACH <= len(sample))
         features, notes = self._landmarks(kernel, least, 0.05)
-        many = sample.take(sample.shuffled()[: _EACH * 256])
+        many = sample.take(sample.shuffled[: _EACH * 256])
         return self._embedder(features).shrunk(many), notes
 
     def choose(self, labelled: Block, piloted: bool) -> tuple[Candidate, list[str]]:

@@ -227,7 +227,7 @@ class BagFit(Result):
         return _NewBags(names, points, schema.full(found)[list(schema.kept)].T, weight)
 
     def _gradients(self, embedded: Embedded) -> Array:
-        expansion = self._outcome.posterior.smoother.expansion()
+        expansion = self._outcome.posterior.smoother.expansion
         return np.vstack(
             [
                 self._outer.gradients(embedded[rows], *expansion)

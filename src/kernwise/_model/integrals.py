@@ -133,7 +133,7 @@ class BoxIntegral:
         points = self._place(cube)
         if self._averaged:
             sample = self.outcome.observed.sample
-            data = self.schema.widened(sample.x[sample.shuffled()])[:, self._averaged]
+            data = self.schema.widened(sample.x[sample.shuffled])[:, self._averaged]
             count = min(max(2 * _NODES * 8**step // len(points), 8), len(data))
             middle = np.abs(masses) @ points / (np.abs(masses).sum() or 1)
             total, points, masses = (

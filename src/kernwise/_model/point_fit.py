@@ -165,7 +165,7 @@ class Fit(Result):
         side = round(size ** (1 / len(schema.varied)))
         if len(schema.varied) > 1 and side < 3:
             sample = self._outcome.observed.sample
-            return schema.columns(schema.widened(sample.x[sample.shuffled()[:size]]))
+            return schema.columns(schema.widened(sample.x[sample.shuffled[:size]]))
         lattice = np.meshgrid(*[np.linspace(-0.5, 0.5, side)] * len(schema.varied), indexing="ij")
         return schema.columns(
             schema.widened(np.column_stack([values.ravel() for values in lattice]))

@@ -30,7 +30,7 @@ def section(schema: Schema, outcome: Outcome, along: list[int], order: Order = (
 
 def overview(schema: Schema, outcome: Outcome, ax: Axes | None) -> Axes:
     sample = outcome.observed.sample
-    sample = sample.take(np.sort(sample.shuffled()[:3000]))
+    sample = sample.take(np.sort(sample.shuffled[:3000]))
     residuals, observed = outcome.residuals(sample), sample.y + schema.level
     if len(schema.varied) > 2:
         return plot_against(

@@ -226,7 +226,7 @@ def prepare(source: Source, layout: Layout, serial: bool, in_memory: bool) -> Pr
         positions = None if found.kept is None else np.flatnonzero(found.kept)
         # Near interpolation, tuning several scales magnifies rounding, so fix the order of sums.
         if serial or (len(schema.varied) > 1 and len(block) <= DENSE):
-            order = _series_order(block, schema) if serial else block.shuffled()
+            order = _series_order(block, schema) if serial else block.shuffled
             rows, positions = block.take(order), order if positions is None else positions[order]
     require_rows(rows.n, len(schema.kept) + 2, "rows", survey)
     if layout.cluster and len(clusters) < 10:

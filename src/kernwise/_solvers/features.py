@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import block_diag, eigh
+from scipy.linalg import block_diag
 
-from kernwise._data.rows import Block, Rows
+from kernwise._data.rows import Block, Rows, floored_inverse
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior
 from kernwise._solvers.contract import Excess
@@ -70,9 +70,8 @@ class FeatureSystem:
         if rank is not None:
             landmarks, turn = landmarks.first(rank), turn[:, :rank]
         size, (gram, logdet) = solver.basis.size, moments.under(dependence)
-        values, rotation = eigh(
-            turn.T @ gram[:size, :size] @ turn, driver="evd", check_finite=False
-        )
+        # NumPy's routine, not SciPy's: each has its own BLAS, whose idle threads spin.
+        values, rotation = np.linalg.eigh(turn.T @ gram[:size, :size] @ turn)
         turn = turn @ rotation
         parts = values.clip(0), rotation, turn, turn.T @ gram[:size, size:], gram[size:, size:]
         return FeatureSystem(solver, kernel, dependence, moments, landmarks, logdet, *parts)
@@ -126,7 +125,7 @@ class FeatureFactor:
 
     def whole_fit(self) -> tuple[Array, float]:
         """For self-checks: y less its linear part, in terms of R; and sigma^2 / a."""
-        slopes = np.linalg.lstsq(self.gram[:-1, :-1], self.gram[:-1, -1])[0]
+        slopes = floored_inverse(self.gram[:-1, :-1]) @ self.gram[:-1, -1]
         blend = np.append(-slopes, 1.0)
         floor = 1e-14 * self.system.plain[-1, -1] / self.ridge  # rounding in a perfect fit
         return blend, max(blend @ self.gram @ blend, floor) / self.system.solver.rows.n
@@ -178,10 +177,11 @@ class FeatureFactor:
     def sandwich(self, excess: Excess | None) -> "FeatureSandwich":
         system = self.system
         if excess is None:
-            cross = system.cross
-            return FeatureSandwich(
-                self, np.block([[np.diag(system.values), cross], [cross.T, system.plain]])
-            )
+            rank = self._rank
+            meat = np.diag(np.concatenate([system.values, system.plain.diagonal()]))
+            meat[:rank, rank:], meat[rank:, :rank] = system.cross, system.cross.T
+            meat[rank:, rank:] = system.plain
+            return FeatureSandwich(self, meat)
         if system.meat is None:
             solver = system.solver
             (gram,) = solver.rows.mapped(partial(_inflated, excess)).total(solver.basis.gram)

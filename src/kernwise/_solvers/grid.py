@@ -6,6 +6,7 @@ itself, with the nodes as landmarks, so any derivative and any location can be a
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from kernwise._types import Array, Points
 
 # Row j: the cubic in t that is one at node j - 1 and zero at the other three, lowest power first.
 _LAGRANGE = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0], increasing=True)).T
-_PRODUCTS = np.array([[np.convolve(a, b) for b in _LAGRANGE] for a in _LAGRANGE])
+_PRODUCTS = np.array([np.convolve(a, b) for a in _LAGRANGE for b in _LAGRANGE])
 _MISSED = 0.002  # of the variance of a value. A slope loses more, and stays within a few percent.
 _SHIFT = 0.05  # standard errors between the cubics and the kernel's own curve
 
@@ -32,6 +33,11 @@ class GridBasis:
     @property
     def size(self) -> int:
         return self.cells + 3
+
+    @cached_property
+    def _nodes(self) -> Array:
+        """The four of each cell."""
+        return np.arange(self.cells)[:, None] + np.arange(4)
 
     def _sums(self, x: Points, weights: Array | None, powers: int) -> Array:
         from kernwise._native.cells import power_sums
@@ -47,36 +53,31 @@ class GridBasis:
         return design
 
     def project(self, x: Points, values: Array) -> Array:
-        local, out = self._sums(x, values, 4) @ _LAGRANGE.T, np.zeros(self.size)
-        for j in range(4):
-            out[j : j + self.cells] += local[:, j]
-        return out
+        local = self._sums(x, values, 4) @ _LAGRANGE.T
+        return np.bincount(self._nodes.ravel(), local.ravel())
 
     def evaluate(self, coefficients: Array, x: Points) -> Array:
         from kernwise._native.cells import piecewise_cubic
 
-        local = coefficients[np.arange(self.cells)[:, None] + np.arange(4)] @ _LAGRANGE
+        local = coefficients[self._nodes] @ _LAGRANGE
         return piecewise_cubic(x[:, 0], -0.5, float(self.cells), local)
 
     def gram(self, block: Block) -> Sums:
         size, columns = self.size, [*block.terms, block.y]
-        gram = np.zeros((size + len(columns),) * 2)
-        local, cells = _PRODUCTS @ self._sums(block.x, block.weight, 7).T, np.arange(self.cells)
-        for i, j in np.ndindex(4, 4):
-            gram[cells + i, cells + j] += local[i, j]
+        width, local = size + len(columns), self._sums(block.x, block.weight, 7) @ _PRODUCTS.T
+        places = self._nodes[:, :, None] * width + self._nodes[:, None]
+        gram = np.bincount(places.ravel(), local.ravel(), width**2).reshape(width, width)
         for k, column in enumerate(columns, size):
             weighted = block.weighted(column)
-            row = [*(other @ weighted for other in columns[: k - size + 1])]
-            gram[k, : k + 1] = gram[: k + 1, k] = np.append(self.project(block.x, weighted), row)
+            gram[k, :size] = self.project(block.x, weighted)
+            gram[k, size : k + 1] = [other @ weighted for other in columns[: k - size + 1]]
+            gram[:k, k] = gram[k, :k]
         return (gram,)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
         assert isinstance(kernel, Stationary)
-        return pivoted(
-            replace(kernel, eager=True),
-            (np.arange(self.size)[:, None] - 1) / self.cells - 0.5,
-            2e-15,
-        )
+        nodes = (np.arange(self.size)[:, None] - 1) / self.cells - 0.5
+        return pivoted(replace(kernel, eager=True), nodes, 2e-15, self.size)
 
 
 def cells_needed(rows: Rows, kernel: Stationary, ridge: float) -> int:

@@ -29,7 +29,7 @@ class NystromBasis:
         rows: Rows, kernel: Kernel, ridge: float, rank: int, coarse: FeatureSystem | None
     ) -> "NystromBasis":
         """A coarser system shows where f is known most precisely, and so needs most landmarks."""
-        order = rows.sample.shuffled()
+        order = rows.sample.shuffled
         x = np.asarray(rows.sample.x)
         extremes = np.concatenate([x.argmin(axis=0)[:16], x.argmax(axis=0)[:16]])
         order = np.append(order[:_SEARCHED], extremes) if len(order) > _SEARCHED else order
@@ -42,7 +42,7 @@ class NystromBasis:
             need = 1 / variance.clip(
                 np.quantile(variance, 0.02) + 1e-300, 1e3 * np.median(variance) + 1e-300
             )
-        landmarks = pivoted(kernel, points, 1e-14, need)[0].first(rank)
+        landmarks = pivoted(kernel, points, 1e-14, rank, need)[0]
         # Whitening first doubles the work. Rounding in the sums grows as the last pivot shrinks.
         smallest = (landmarks.lower.diagonal().min() / landmarks.lower[0, 0]) ** 2 / len(landmarks)
         return NystromBasis(landmarks, bool(smallest * ridge / rows.n < 1e-14))
@@ -75,14 +75,13 @@ class NystromBasis:
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
         assert kernel is self.landmarks.kernel
-        same = np.eye(self.size)
-        return self.landmarks, same if self.whitened else self.landmarks.whiten(same)
+        return self.landmarks, np.eye(self.size) if self.whitened else self.landmarks.whitening()
 
 
 def unsettled(system: FeatureSystem, ridge: float) -> float:
     """How many standard errors values moved when the last half of the landmarks was added."""
     sample = system.solver.rows.sample
-    probes = sample.take(sample.shuffled()[-_PROBES:])
+    probes = sample.take(sample.shuffled[-_PROBES:])
     question = Question.at(probes.x, probes.terms.T)
     rank = (len(system.values) + 1) // 2
     coarse = FeatureSystem.of(system.solver, system.kernel, system.dependence, system.moments, rank)
