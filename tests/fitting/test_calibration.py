@@ -70,6 +70,16 @@ def test_serial_noise_that_was_fitted_as_signal_is_noticed():
     assert np.mean(["noise='ar1'" in text for text in said]) >= 0.9
 
 
+def test_a_low_quantile_of_skewed_noise_does_not_lean_toward_the_median():
+    errors = []
+    for i in range(40):
+        fit, truth, _ = noise.trial(*noise.case("exponential", n=600, quantile=0.1), i)
+        average = fit.average({"x": noise.GRID})
+        errors.append((average.estimate - truth(noise.GRID).mean()) / average.std_error)
+    assert fit.settings["quantile"] == 0.1
+    assert abs(np.mean(errors)) < 0.7
+
+
 def test_a_long_memory_draws_a_warning(monkeypatch):
     monkeypatch.setattr(noise, "REPLICATES", 21)
     short, long = (noise.measure(*noise.case("ar1", phi, noise="ar1")) for phi in (0.7, 0.95))

@@ -141,9 +141,13 @@ class _Rounds:
             self.noise = None  # an early round's misfit can pass for uneven noise, so test afresh
             self.update_noise(residuals, 6.0)
         rows, residuals = self.weighted(self.rows), self.standardised(residuals)
-        shift = loss.centre(residuals) if self.pull is None or self.pull.loss is not loss else 0.0
-        self.pull = pull = Pull.of(loss, residuals - shift, sigma, self.share, self.floor)
+        fresh = self.pull is None or type(self.pull.loss) is not type(loss)
+        shift = loss.centre(residuals) if fresh else 0.0
+        pull = Pull.of(loss, residuals - shift, sigma, self.share, self.floor)
         recipe = self.recipe
+        if recipe.penalty is None and not fresh:
+            pull = pull.unbiased(residuals, self.share)
+        self.pull = pull
         if recipe.penalty is not None:
             # Before its own rounds, a quantile fit borrows the curvature of a normal density.
             scale = (
@@ -209,8 +213,10 @@ def _posterior(rounds: _Rounds) -> Posterior:
     variance = smoother.residual_squares / freedom
     if rounds.pull is not None:  # Huber's correction for the curvature's own sampling error
         variance *= 1 + rounds.share * rounds.pull.doubt
-    if rounds.noise is not None:
-        freedom /= rounds.noise.dimension
+    spent = 1.0 if rounds.noise is None else rounds.noise.dimension
+    if rounds.pull is not None and isinstance(recipe.loss, Pinball):
+        spent += 2 * rounds.pull.doubt  # the density is read from few rows
+    freedom /= spent
     if correlation := smoother.system.dependence.correlation:
         # The variance of a mean goes as (1 + phi) / (1 - phi), and phi is itself estimated.
         freedom /= 1 + 2 * (1 + correlation) / (1 - correlation)

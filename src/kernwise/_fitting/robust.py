@@ -42,6 +42,25 @@ class Pull:
         curvature = max(float(curvatures.mean()), steepest * min(0.02, 1 / len(residuals) ** 0.5))
         return Pull(loss, sigma, curvature, float(curvatures.var()) / curvature**2)
 
+    def unbiased(self, residuals: Array, share: float) -> "Pull":
+        """Move a quantile's level against the fit's second-order bias, which an area would add up.
+
+        Each row draws the fit toward itself, and so toward the median. Smoothing the loss, and the
+        fit's own error, blur the density and push the fit down its slope.
+        """
+        loss, sigma = self.loss, self.sigma
+        if not isinstance(loss, Pinball):
+            return self
+        pulls = loss.pull(residuals, sigma)
+        left_out = residuals + share * pulls / self.curvature
+        near = loss.curvature(left_out, sigma)
+        inward = 2 * share * np.mean(loss.pull(left_out, sigma) * near) / self.curvature
+        blur = 1 + share * np.mean(pulls**2) / (self.curvature * sigma) ** 2
+        downhill = blur * np.mean(left_out * near)
+        room = min(loss.level, 1 - loss.level) / 2
+        tilt = np.clip(inward + downhill, -room, room)
+        return replace(self, loss=Pinball(loss.level + float(tilt)))
+
     def respond(self, curve: Curve, shift: float, block: Block) -> Block:
         """The block with z for y, about the curve moved by ``shift`` standardised units."""
         root = 1.0 if block.weight is None else np.sqrt(block.weight)

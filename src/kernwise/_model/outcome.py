@@ -47,10 +47,10 @@ def _settings(fitted: Fitted, recipe: Recipe, rows: Rows) -> dict[str, Any]:
         "effective_dimension": smoother.dimension,
         "norm": smoother.norm,
     }
-    if pull and isinstance(pull.loss, Pinball):
+    if isinstance(recipe.loss, Pinball):
         residuals = rows.sample.y - smoother.curve()(rows.sample)
         settings |= {
-            "quantile": pull.loss.level,
+            "quantile": recipe.loss.level,
             "noise_sd": robust_spread(residuals - np.median(residuals)),
         }
     if recipe.noise == "ar1":
