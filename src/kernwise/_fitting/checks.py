@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from kernwise._data.rows import Block
+from kernwise._fitting.binning import stretch
 from kernwise._fitting.likelihood import ridge_bounds
 from kernwise._fitting.losses import Windowed, robust_spread
 from kernwise._fitting.recipe import Recipe
@@ -78,9 +79,7 @@ def serial_correlation(
     if not recipe.on_a_line or len(block) < 20:
         return []
     x = block.x[:, 0]
-    # In a long table one stretch of x shows it as well as the whole, and sorts faster.
-    near = np.flatnonzero(np.abs(x - x[len(x) // 2]) < 1e4 / len(x))
-    order = near[np.argsort(x[near])]
+    order = stretch(x, 1e4 / len(x))
     gaps, ordered = np.diff(x[order]), residuals[order]
     if len(gaps) < 19 or np.mean(gaps <= 0) > 0.05 or not ordered.any():
         return []

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernwise._data.rows import Block
 from kernwise._fitting import likelihood
-from kernwise._fitting.binning import Bins, binned, is_even
+from kernwise._fitting.binning import Bins, binned, hides_structure, is_even, stretch
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.search import Bounds, search
 from kernwise._kernels.questions import Kernel
@@ -30,6 +30,7 @@ from kernwise._types import Array
 # overlooks fine structure.
 LONGEST = 0.35
 _UNBINNED = 600  # rows
+_CELLS = 400  # of a grid that is solved at many length scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +118,7 @@ def _scales(block: Block, recipe: Recipe) -> Bounds:
 
 def _on_bins(sample: Block, recipe: Recipe, ridges: Bounds) -> Choice:
     count, most = 200, len(sample) if is_markov(recipe.kernel) else 1000
+    hidden = False
     while True:
         bins = binned(sample, count)
         solver = _exact(bins.means, recipe, True)
@@ -127,13 +129,39 @@ def _on_bins(sample: Block, recipe: Recipe, ridges: Bounds) -> Choice:
         logdet = solver.system(choice.kernel, INDEPENDENT).likelihood(
             choice.ridge * np.exp([0, 0.01])
         )[0]
-        if len(bins.means) - (logdet[1] - logdet[0]) / 0.01 < count / 4 or count >= most:
+        smooth = len(bins.means) - (logdet[1] - logdet[0]) / 0.01 < count / 4
+        # What one size of bin hides, the next still blurs.
+        blurred, hidden = hidden, hides_structure(sample, bins)
+        if count >= most or (smooth and not hidden and not blurred):
             return choice
         count *= 5
         if count >= len(sample) / 2 and is_markov(recipe.kernel):
             return common_scale(
                 StateSpaceSolver(sample), recipe, INDEPENDENT, _scales(sample, recipe), ridges
             )
+
+
+def _dependent_stand_in(
+    sample: Block, recipe: Recipe, scales: Bounds, ridges: Bounds
+) -> tuple[Solver, Bounds]:
+    """A grid or, for a curve too fine for one, a stretch of the rows. Also the scales it sees."""
+
+    def cells_for(choice: Choice) -> int:
+        assert isinstance(choice.kernel, Stationary)
+        return cells_needed(sample, choice.kernel, choice.ridge)
+
+    cells = cells_for(_on_bins(replace(sample, cluster=None, clusters=0), recipe, ridges))
+    if cells > _CELLS:
+        near = DenseSolver(sample.take(stretch(sample.x[:, 0], 200 / len(sample))[:_UNBINNED]))
+        # Dependence also passes for fine detail, so ask again with it allowed.
+        kinds = [Dependence(phi, 1 / len(sample)) for phi in (0.3, 0.7, 0.95)]
+        kinds = [Dependence(ratio=r) for r in (0.3, 10.0, 300.0)] if sample.clusters else kinds
+        choices = [common_scale(near, recipe, kind, scales, ridges) for kind in kinds]
+        if cells_for(max(choices, key=lambda choice: choice.score)) > 2 * _CELLS:
+            return near, scales
+    cells = min(max(cells, 40), _CELLS)
+    shortest = max(scales[0], math.log(2 / cells)) if recipe.free_scale else scales[0]
+    return FeatureSolver("grid", sample, GridBasis(cells)), (shortest, scales[1])
 
 
 def line_screen(sample: Block, recipe: Recipe, ridges: Bounds) -> Screen:
@@ -144,13 +172,7 @@ def line_screen(sample: Block, recipe: Recipe, ridges: Bounds) -> Screen:
     solver, scales = _exact(sample, recipe, compiling), _scales(sample, recipe)
     if isinstance(solver, DenseSolver) and len(sample) > SMALL and (serial or sample.clusters):
         if is_even(sample.x[:, 0]):
-            rough = _on_bins(replace(sample, cluster=None, clusters=0), recipe, ridges)
-            assert isinstance(rough.kernel, Stationary)
-            cells = min(max(cells_needed(sample, rough.kernel, rough.ridge), 40), 400)
-            solver = FeatureSolver("grid", sample, GridBasis(cells))
-            scales = (
-                (max(scales[0], math.log(2 / cells)), scales[1]) if recipe.free_scale else scales
-            )
+            solver, scales = _dependent_stand_in(sample, recipe, scales, ridges)
         else:
             solver = DenseSolver(subsample(sample, _UNBINNED, serial))
     return lambda dependence: common_scale(solver, recipe, dependence, scales, ridges)
