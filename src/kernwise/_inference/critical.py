@@ -48,9 +48,12 @@ def largest_t(
     live = np.flatnonzero(errors > 0)
     if not len(live):
         return np.zeros(draws)
-    correlation = covariance[np.ix_(live, live)] / errors[live] / errors[live, None]
-    factor, _, rank, _ = lapack.dpstrf(correlation, tol=1e-5, lower=True)
-    root = np.tril(factor[:, :rank]).T
+    # Equal variances would leave the order of pivots, and so the draws, to rounding.
+    ramp = np.linspace(1.01, 1, len(live))
+    scale = ramp / errors[live]
+    tilted = covariance[np.ix_(live, live)] * scale * scale[:, None]
+    factor, pivots, rank, _ = lapack.dpstrf(tilted, tol=1e-5, lower=True)
+    root = np.tril(factor[:, :rank]).T / ramp[pivots - 1]
     rng, parts = np.random.default_rng(seed), []
     scales = 1.0 if freedom == math.inf else np.sqrt(rng.chisquare(freedom, draws) / freedom)
     for rows in slices(draws, 200_000 // len(live)):
