@@ -9,7 +9,7 @@ from scipy.special import bdtr
 from kernwise._data.rows import Block
 from kernwise._fitting.binning import stretch
 from kernwise._fitting.likelihood import ridge_bounds
-from kernwise._fitting.losses import Windowed, robust_spread
+from kernwise._fitting.losses import Pinball, Windowed, robust_spread
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.robust import Pull
 from kernwise._fitting.smoother import Smoother
@@ -70,6 +70,23 @@ def one_sided(residuals: Array, pull: Pull) -> list[str]:
         f"The {pull.loss.name} loss keeps a bias toward them that more rows will not remove. "
         "Use loss='welsch', which ignores them."
     ]
+
+
+def few_rows_pull(residuals: Array, recipe: Recipe, n: float) -> list[str]:
+    """The error of a robust fit is read from the rows near it, or beyond it."""
+    loss, scale = recipe.loss, recipe.loss_scale
+    if isinstance(loss, Pinball) and loss.tail * n < 5:
+        return [
+            f"Only about {loss.tail * n:.2g} rows lie beyond the {loss.level:g} quantile, so it is "
+            "mostly an extrapolation, and its intervals are too narrow. Ask for a less extreme "
+            "one, or add rows."
+        ]
+    if isinstance(loss, Windowed) and scale and scale < (usual := loss.sigma(residuals, 0.0)) / 4:
+        return [
+            f"loss_scale={scale:g} is far below the noise, for which {usual:.2g} is usual, and "
+            "intervals may be too narrow. Raise it or, for a median, use quantile=0.5."
+        ]
+    return []
 
 
 def serial_correlation(

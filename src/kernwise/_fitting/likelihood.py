@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernwise._data.rows import Rows
+from kernwise._data.rows import Block, Rows
 from kernwise._fitting.recipe import Recipe
-from kernwise._solvers.dependence import Dependence
+from kernwise._solvers.dependence import Dependence, Whitening
 from kernwise._types import Array
 
 # With one input, these multiply the log length scale and the log ridge. Without them, noise is now
@@ -24,14 +24,22 @@ def ridge_bounds(n: float) -> tuple[float, float]:
     return math.log(n * LOWEST), math.log(n * HIGHEST)
 
 
-def bounds_under(dependence: Dependence, ridges: tuple[float, float]) -> tuple[float, float]:
-    """Lower the largest ridge under serial noise, which hides curvature as if rows were fewer.
+def bounds_under(
+    dependence: Dependence, sample: Block, ridges: tuple[float, float]
+) -> tuple[float, float]:
+    """Lower the largest ridge under dependence, which hides curvature as if rows were fewer.
 
-    The rows count for (1 - phi) / (1 + phi) each. Simulation chose the square of that: with the
-    first power, a curve is still now and then taken for noise around a line with narrow intervals.
+    Each row counts for a share. Simulation chose the square of that: with the first power, a curve
+    is still now and then taken for noise around a line with narrow intervals.
     """
     phi = max(dependence.correlation, 0.0)
-    return ridges[0], max(ridges[1] + 2 * math.log((1 - phi) / (1 + phi)), ridges[0])
+    share = (1 - phi) / (1 + phi)
+    if dependence.ratio:  # clusters that each span the curve hide none of it
+        bend = ((sample.x - sample.x.mean(axis=0)) ** 2).sum(axis=1)
+        bend -= bend.mean()
+        white = Whitening(sample, dependence)(bend[:, None])[:, 0]
+        share = white @ white / (sample.weighted(bend) @ bend) if np.ptp(bend) > 1e-9 else 1.0
+    return ridges[0], max(ridges[1] + 2 * math.log(share), ridges[0])
 
 
 @dataclass(frozen=True)

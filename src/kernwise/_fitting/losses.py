@@ -61,6 +61,11 @@ class Pinball:
     level: float
     name: str = "pinball"
 
+    @property
+    def tail(self) -> float:
+        """The share of rows on the thinner side."""
+        return min(self.level, 1 - self.level)
+
     def weight(self, residuals: Array, sigma: float) -> Array:
         """The pull of each row, as a share of what least squares would give it."""
         return sigma / np.maximum(np.abs(residuals), sigma)
@@ -79,9 +84,13 @@ class Pinball:
         reach = (
             3.84 * 1.5 * math.exp(-z * z) / (2 * math.pi * (2 * z * z + 1) * len(residuals))
         ) ** (1 / 3)
-        reach = min(reach, 0.8 * self.level, 0.8 * (1 - self.level))
+        reach = min(reach, 0.8 * self.tail)
         low, high = np.quantile(residuals, [self.level - reach, self.level + reach])
-        return max(float(high - low) / 2, 0.2 * reach * robust_spread(residuals))
+        # A spacing between a handful of rows can be nearly nothing, and the fit then chases them.
+        thin = (
+            2 / max(self.tail * len(residuals), 4) * robust_spread(residuals - np.median(residuals))
+        )
+        return max(float(high - low) / 2, 0.2 * reach * robust_spread(residuals), thin)
 
     def centre(self, residuals: Array) -> float:
         """The shift that puts a fit at this quantile."""

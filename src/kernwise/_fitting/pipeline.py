@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows
+from kernwise._data.rows import Rows
 from kernwise._fitting import checks
 from kernwise._fitting.losses import LOSSES, Loss, Pinball, robust_spread
 from kernwise._fitting.posterior import ClusterScores, Posterior, bias_allowance
 from kernwise._fitting.recipe import Recipe
-from kernwise._fitting.robust import Pull, settle
+from kernwise._fitting.robust import Pull, settle, tamed
 from kernwise._fitting.smoother import Smoother
 from kernwise._fitting.tuning import tune
 from kernwise._fitting.variance import DETECTED, VarianceFunction, fit_variance, unevenness
@@ -27,10 +26,6 @@ class Fitted:
     notes: list[str]
 
 
-def _clipped(low: float, high: float, block: Block) -> Block:
-    return replace(block, y=block.y.clip(low, high))
-
-
 class _Rounds:
     """The state that one round hands to the next."""
 
@@ -41,14 +36,7 @@ class _Rounds:
         self.converged = True
         self.models_noise = recipe.noise in ("auto", "varying")
         self.reweighs = recipe.noise == "varying" or recipe.penalty is None
-        start = rows
-        if recipe.loss is not None:  # one wild value must not set the first length scale
-            middle = float(np.median(self.sample.y))
-            reach = 8 * robust_spread(self.sample.y - middle)
-            start, self.floor = (
-                rows.mapped(partial(_clipped, middle - reach, middle + reach)),
-                1e-9 * reach or 1e-100,
-            )
+        start, self.floor = tamed(rows) if recipe.loss is not None else (rows, 0.0)
         self.drafting = recipe.loss is not None or (self.models_noise and self.reweighs)
         self.tuned = tune(start, recipe, draft=self.drafting)
         self.curve = self.smoother.curve() if recipe.loss is not None or self.models_noise else None
@@ -85,7 +73,7 @@ class _Rounds:
             residuals = residuals - levels[sample.cluster]
         if sample.weight is not None:
             residuals = residuals * np.sqrt(sample.weight)
-        p_values = unevenness(sample.x, residuals)
+        p_values = unevenness(sample, self.recipe.covariates, residuals)
         if (
             self.noise is None
             and self.recipe.noise == "auto"
@@ -96,7 +84,7 @@ class _Rounds:
             residuals = residuals / np.sqrt(
                 1 - np.minimum(self.smoother.leverages(self.smoother.rows.sample), 0.9)
             )
-        self.noise = fit_variance(sample.x, residuals, p_values, cap)
+        self.noise = fit_variance(sample, residuals, p_values, cap)
         if (
             self.noise is not None
         ):  # keep the mean weight at one, so that a penalty keeps its meaning
@@ -263,6 +251,7 @@ def fit_rows(rows: Rows, recipe: Recipe) -> Fitted:
             residuals = residuals / np.sqrt(rounds.noise(rounds.sample))
         if rounds.pull is not None:
             notes += checks.one_sided(residuals, rounds.pull)
+            notes += checks.few_rows_pull(residuals, recipe, rows.n)
             residuals = rounds.pull.loss.pull(residuals, rounds.pull.sigma)
         elif recipe.noise == "auto" and rounds.share < 0.7:
             notes += checks.gross_rows(residuals)

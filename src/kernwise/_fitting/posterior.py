@@ -12,6 +12,7 @@ from typing import cast
 import numpy as np
 
 from kernwise._data.rows import Block, Sums
+from kernwise._fitting.likelihood import LOWEST
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.smoother import Curve, Smoother
 from kernwise._fitting.variance import VarianceFunction
@@ -21,6 +22,7 @@ from kernwise._solvers.contract import Expanded, Forms
 from kernwise._types import Array, Points
 
 _WATCHED = 3000  # rows up to which every leverage is examined
+_ABSORBED = 0.3  # of a cluster's level by the fit, up to which its residuals are merely enlarged
 
 
 def bias_allowance(dimension: float, recipe: Recipe) -> tuple[float, float]:
@@ -39,6 +41,10 @@ def bias_allowance(dimension: float, recipe: Recipe) -> tuple[float, float]:
 
 def _residuals(curve: Curve, block: Block) -> Block:
     return replace(block, y=block.y - curve(block))
+
+
+def _ones(block: Block) -> Block:
+    return replace(block, y=np.ones(len(block)))
 
 
 def _lonely(x: Array, dimension: float) -> Array:
@@ -68,9 +74,15 @@ class ClusterScores:
         factor = cast(Expanded, smoother.factor)
         (totals,) = rows.total(_cluster_totals)
         form = smoother.complete(*factor.cluster_means(), False)[1]
-        leverage = (form / smoother.ridge * totals / (1 + ratio * totals)).clip(0, 0.95)
+        leverage = (form / smoother.ridge * totals / (1 + ratio * totals)).clip(0, 1)
         loads = factor.cluster_loads(rows.mapped(partial(_residuals, smoother.curve())))
-        loads = loads / np.sqrt(1 - leverage)
+        loads = loads / np.sqrt(1 - np.minimum(leverage, _ABSORBED))
+        if len(heavy := np.flatnonzero(leverage > _ABSORBED)):
+            # Such a cluster's residuals hardly show its level, so the working model supplies it.
+            unseen = (leverage[heavy] - _ABSORBED) / (1 - _ABSORBED) * (ratio + 1 / totals[heavy])
+            unseen *= smoother.residual_squares / max(rows.n - smoother.dimension, 1)
+            levels = factor.cluster_loads(rows.mapped(_ones))[:, heavy]
+            loads = np.hstack([loads, levels * np.sqrt(unseen)])
         if loads.shape[1] > len(loads):
             loads = np.asarray(np.linalg.qr(loads.T, mode="r")).T
         # Clusters that each see a small part of the curve leave few to judge any one answer by.
@@ -150,9 +162,26 @@ class Posterior:
             sandwich=smoother.factor.sandwich(self.noise) if self.sandwich else None,
         )
 
-    def noise_variance(self, x: Points, weight: Array | float = 1.0) -> Array:
+    def confounding(self) -> Array:
+        """For each linear term: a variance for what it may owe to the smoothness of f.
+
+        It is zero unless a far rougher fit knows the term much less precisely.
+        """
+        tuned, n = self.smoother, self.smoother.rows.n
+        rough = Smoother(tuned.system, max(min(tuned.ridge / 30, 1e-4 * n), LOWEST * n))
+        (usual, wide), shift = (
+            (fit.slope_forms for fit in (tuned, rough)),
+            rough.slopes - tuned.slopes,
+        )
+        # Any column loses some precision to the extra dimensions, and more if it is a cluster's.
+        units = tuned.rows.sample.clusters or n
+        chance = max(units - tuned.dimension, 1) / max(units - rough.dimension, units / 4)
+        flagged = wide > 1.5 * max(chance, 1) * usual
+        return flagged * np.maximum(shift**2, self.variance * (wide - usual))
+
+    def noise_variance(self, x: Points, terms: Array, weight: Array | float) -> Array:
         """Of a new observation from a new cluster."""
-        own = np.ones(len(x)) if self.noise is None else self.noise.at(x)
+        own = np.ones(len(x)) if self.noise is None else self.noise.at(x, terms)
         return self.variance * (own / weight + self.smoother.system.dependence.ratio)
 
     @cached_property

@@ -20,6 +20,7 @@ class Recipe:
     solver: str = "auto"
     rank: int | None = None
     seed: int = 0
+    covariates: int = 0  # how many of the last linear terms are the user's own columns
 
     @property
     def on_a_line(self) -> bool:

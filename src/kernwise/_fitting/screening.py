@@ -83,7 +83,8 @@ def common_scale(
         scores = criterion(ridges, logdet, gram).reshape(len(parts), -1)
         return scores + leaning * np.array(log_scales)[:, None]
 
-    scale, ridge, score = search(table, scales, likelihood.bounds_under(dependence, ridges))
+    ridges = likelihood.bounds_under(dependence, solver.rows.sample, ridges)
+    scale, ridge, score = search(table, scales, ridges)
     kernel = recipe.kernel.rescaled(math.exp(scale)) if scale else recipe.kernel
     return Choice(kernel, math.exp(ridge), dependence, score, scale == scales[0] < scales[1])
 

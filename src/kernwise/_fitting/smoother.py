@@ -37,12 +37,17 @@ class Smoother:
         self.system, self.ridge = system, ridge
         self.factor, self._crossed = system.factor(ridge), Latest()
         self._inverse = floored_inverse(self.factor.gram[:-1, :-1])
-        self._slopes = self._inverse @ self.factor.gram[:-1, -1]
-        self._blend = np.append(-self._slopes, 1.0)  # y less its linear part, in terms of R
+        self.slopes = self._inverse @ self.factor.gram[:-1, -1]
+        self._blend = np.append(-self.slopes, 1.0)  # y less its linear part, in terms of R
 
     @property
     def rows(self) -> Rows:
         return self.system.solver.rows
+
+    @property
+    def slope_forms(self) -> Array:
+        """The posterior variance of each linear term, at unit noise variance."""
+        return self._inverse.diagonal() / self.ridge
 
     def _pieces(self, question: Question, joint: bool) -> list[Question]:
         size = _ANSWERS if self.system.solver.name != "state-space" else 64 * _ANSWERS
@@ -55,7 +60,7 @@ class Smoother:
     ) -> tuple[Array, Array]:
         """Add the linear terms to a solver's forms."""
         rest = linear - cross[:, :-1]
-        return cross[:, -1] + rest @ self._slopes, form + inner(rest @ self._inverse, rest, joint)
+        return cross[:, -1] + rest @ self.slopes, form + inner(rest @ self._inverse, rest, joint)
 
     def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
         """The estimates w'y, and B^2 + a w' Omega w: the posterior form at unit prior variance."""
@@ -88,15 +93,15 @@ class Smoother:
         if split is None and self.system.solver.name == "nystrom":  # saves a factor of the rank
             points, weights = self.expansion
             parts = [representers(self.system.kernel, p, points) @ weights for p in pieces]
-            return np.concatenate(parts) + question.linear @ self._slopes
-        loads, slopes = split or (self.factor.loads @ self._blend[:, None], self._slopes[:, None])
+            return np.concatenate(parts) + question.linear @ self.slopes
+        loads, slopes = split or (self.factor.loads @ self._blend[:, None], self.slopes[:, None])
         parts = [self.factor.mean(p, loads) + p.linear @ slopes for p in pieces]
         return np.concatenate(parts) if split else np.concatenate(parts)[:, 0]
 
     def curve(self, load: Array | None = None) -> Curve:
         """The fit to y, or to another right-hand side."""
         if load is None:
-            return Curve(self.factor.curve(self.factor.loads @ self._blend), self._slopes)
+            return Curve(self.factor.curve(self.factor.loads @ self._blend), self.slopes)
         rest, slopes = self.split(load)
         return Curve(self.factor.curve(rest), slopes)
 

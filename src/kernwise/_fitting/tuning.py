@@ -79,7 +79,7 @@ def tune(
         choice = start
     elif not recipe.given or serial or rows.sample.clusters:
         choice = _with_dependence(screen_for(rows, recipe, ridges, start), rows, recipe)
-    ridges = bounds_under(choice.dependence, ridges)
+    ridges = bounds_under(choice.dependence, rows.sample, ridges)
 
     def build(trial: Choice) -> tuple[System, list[str]]:
         return solvers.system(rows, trial.kernel, trial.dependence, trial.ridge)

@@ -1,4 +1,4 @@
-"""Noise whose size varies with the inputs: a test for it, and a smooth model of it."""
+"""Noise whose size varies from row to row: a test for it, and a smooth model of it."""
 
 from dataclasses import dataclass, replace
 
@@ -12,6 +12,7 @@ from kernwise._types import Array, Points
 
 DETECTED = 0.02  # the p-value below which "auto" takes the noise to vary
 _GROUPS, _INPUTS, _KNOTS = 16, 8, 24
+_LEVEL = 10  # rows that a level needs for a noise of its own
 _RANGE = 14.0  # of the log variance, so that rows without noise keep a finite weight
 
 
@@ -24,13 +25,13 @@ class VarianceFunction:
     heights: tuple[Array, ...]
     dimension: float
 
-    def at(self, x: Points) -> Array:
-        drivers = noise_inputs(x)
+    def at(self, x: Points, terms: Array) -> Array:
+        drivers = _drivers(x, terms)
         pieces = zip(self.inputs, self.knots, self.heights, strict=True)
-        return np.exp(sum(np.interp(drivers[:, k], knots, heights) for k, knots, heights in pieces))
+        return np.exp(sum(np.interp(drivers[k], knots, heights) for k, knots, heights in pieces))
 
     def __call__(self, block: Block) -> Array:
-        return self.at(block.x)
+        return self.at(block.x, block.terms)
 
     def reweigh(self, block: Block) -> Block:
         return replace(block, weight=block.weighted(1 / self(block)))
@@ -39,9 +40,9 @@ class VarianceFunction:
         return replace(self, heights=(self.heights[0] + np.log(factor), *self.heights[1:]))
 
 
-def noise_inputs(x: Points) -> Array:
-    """What the noise may depend on: the inputs of a point, or the log size of a bag."""
-    return x if isinstance(x, np.ndarray) else np.log(x.sizes)[:, None]
+def _drivers(x: Points, terms: Array) -> list[Array]:
+    """What the noise may depend on: a point's inputs or a bag's log size, then the linear terms."""
+    return [*x.T, *terms] if isinstance(x, np.ndarray) else [np.log(x.sizes), *terms]
 
 
 def _quantiles(x: Array, count: int) -> Array:
@@ -50,16 +51,22 @@ def _quantiles(x: Array, count: int) -> Array:
     return edges[np.append(True, np.diff(edges) > 1e-6 * (edges[-2] - edges[1]))]
 
 
-def unevenness(x: Points, residuals: Array) -> Array:
-    """For each input, a p-value: Neyman's smooth test on the bounded size of the residuals."""
+def unevenness(block: Block, covariates: int, residuals: Array) -> Array:
+    """For each driver, a p-value: Neyman's smooth test on the bounded size of the residuals."""
     sizes = np.minimum(
         np.abs(residuals), 3 * robust_spread(residuals[:: len(residuals) // 5000 + 1])
     )
     sizes -= sizes.mean()
-    variance, drivers = sizes @ sizes / len(sizes), noise_inputs(x)
-    p_values = np.ones(drivers.shape[1])
-    for k, column in enumerate(drivers.T if variance > 0 else ()):
-        group = np.zeros(len(column), np.uint8)
+    variance, drivers = sizes @ sizes / len(sizes), _drivers(block.x, block.terms)
+    p_values, inputs = np.full(len(drivers), np.inf), len(drivers) - len(block.terms)
+    # A rare level's residuals are few, and small because its own coefficient fits them.
+    common = [
+        k
+        for k in range(len(drivers) - covariates, len(drivers))
+        if np.count_nonzero(drivers[k] != np.median(drivers[k])) >= _LEVEL
+    ]
+    for k in (*range(inputs), *common) if variance > 0 else ():
+        column, group = drivers[k], np.zeros(len(block), np.uint8)
         for edge in _quantiles(column[:: len(column) // 20_000 + 1], _GROUPS)[:-1]:
             group += column > edge
         group = (
@@ -74,9 +81,8 @@ def unevenness(x: Points, residuals: Array) -> Array:
             )[0]
             squares = ((sums / counts**0.5) @ waves[:, 1:]) ** 2 / variance
             orders = np.array(sorted({min(order, len(squares)) for order in (1, 3, _GROUPS)}))
-            p_values[k] = (
-                chdtrc(orders, squares.cumsum()[orders - 1]).min() * len(orders) * len(p_values)
-            )
+            tests = len(orders) * (inputs if k < inputs else len(common))
+            p_values[k] = chdtrc(orders, squares.cumsum()[orders - 1]).min() * tests
     return p_values
 
 
@@ -91,22 +97,25 @@ def _roughness(count: int) -> Array:
 
 
 def fit_variance(
-    x: Points, residuals: Array, p_values: Array, cap: float
+    block: Block, residuals: Array, p_values: Array, cap: float
 ) -> VarianceFunction | None:
     """Gamma regression of squared residuals, each capped at ``cap`` local variances.
 
     The information matrix of that model is constant, so one decomposition serves every step,
     and at each the smoothness is chosen by the working model's restricted likelihood.
     """
-    drivers, n = noise_inputs(x), len(residuals)
+    drivers, n = _drivers(block.x, block.terms), len(residuals)
     ranked = np.argsort(p_values, kind="stable")[:_INPUTS].tolist()
-    inputs = [k for k in ranked if p_values[k] < 0.05 * len(p_values) or k == ranked[0]]
+    limit = 0.05 * (len(drivers) - len(block.terms))
+    inputs = [k for k in ranked if p_values[k] < limit] or [
+        int(p_values[: len(drivers) - len(block.terms)].argmin())
+    ]
     count = min(max(n // (8 * len(inputs)), 1), max(_KNOTS // len(inputs), 7))
-    knots = {k: edges for k in inputs if len(edges := _quantiles(drivers[:, k], count)) > 1}
+    knots = {k: edges for k in inputs if len(edges := _quantiles(drivers[k], count)) > 1}
     squares = residuals**2
     if not knots or not squares.any():
         return None
-    design = np.hstack([_hats(drivers[:, k], edges) for k, edges in knots.items()])
+    design = np.hstack([_hats(drivers[k], edges) for k, edges in knots.items()])
     rough = block_diag(*(_roughness(len(edges)) for edges in knots.values()))
     gram = design.T @ design + 1e-6 * np.eye(len(rough))
     penalties, turn = eigh(rough, gram)

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kernwise._data.bags import by_bag, in_runs, singletons
+from kernwise._data.bags import by_bag, codes_of, in_runs, singletons
 from kernwise._data.frames import frame_table, is_table
 from kernwise._data.records import Roles, records
-from kernwise._data.rows import Block
+from kernwise._data.rows import Block, group_sums
 from kernwise._data.sources import is_path, open_source
 from kernwise._data.table import Request, Table
 from kernwise._errors import KernwiseError, listing
 from kernwise._inference.answers import Answers, fresh_labels
 from kernwise._inference.estimates import Caption, Estimates
+from kernwise._kernels.embeddings import normalised
 from kernwise._kernels.outer import Embedded, Outer
-from kernwise._kernels.questions import Question
+from kernwise._kernels.questions import Question, inner
 from kernwise._model import asking, baselines
 from kernwise._model.bag_preparation import BagSchema
 from kernwise._model.embedder import Embedder
@@ -40,6 +41,7 @@ class _NewBags:
     points: Block
     linear: Array
     weight: Array
+    given: tuple[str, ...]  # the columns
 
 
 def _fingerprints(points: Block, names: Array) -> Array:
@@ -87,7 +89,7 @@ class BagFit(Result):
                 "leave it out."
             )
         answers, embedded, gradients = self._values(new)
-        noise = self._outcome.new_noise(embedded, new.weight)
+        noise = self._outcome.new_noise(embedded, new.linear.T, new.weight)
         # The residuals of the training bags already hold their sampling error: count it once.
         sizes = self._embedder.sizes
         if self._outcome.posterior.noise is None:
@@ -96,7 +98,8 @@ class BagFit(Result):
             counted = self._embedder.pooled_variance(
                 gradients, embedded.sizes.clip(sizes.min(), sizes.max())
             )[0]
-        answers = answers.with_noise(fresh_labels(len(noise)), (noise - counted).clip(0))
+        noise = (noise - counted).clip(0) + self._spread_left_out(new.given)
+        answers = answers.with_noise(fresh_labels(len(noise)), noise)
         return self._checked(
             answers, Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
         )
@@ -224,7 +227,9 @@ class BagFit(Result):
         )
         if table.columns[reader.bag].dtype.kind in "iuf":  # the caller's own keys
             names = names.astype(str).astype(table.columns[reader.bag].dtype)
-        return _NewBags(names, points, schema.full(found)[list(schema.kept)].T, weight)
+        return _NewBags(
+            names, points, schema.full(found)[list(schema.kept)].T, weight, tuple(rows.columns)
+        )
 
     def _gradients(self, embedded: Embedded) -> Array:
         expansion = self._outcome.posterior.smoother.expansion
@@ -242,8 +247,40 @@ class BagFit(Result):
             self._embedder.pooled_variance(self._gradients(training), training.sizes)[0].mean()
         )
 
+    def _doubt(self, variances: Array) -> Array:
+        """Bags are noisy samples, so a column that tracks the true f takes some of its effect."""
+        labels, places, _ = zip(*self._linear_terms(), strict=True)
+        sample = self._outcome.observed.sample
+        few = sample.take(slice(None, None, len(sample) // 2000 + 1))
+        assert isinstance(few.x, Embedded)
+        smooth = self._outcome.posterior.mean(Question.at(few.x, 0 * few.terms.T))
+        directions = self._embedder.pooled_variance(self._gradients(few.x), few.x.sizes)[1]
+        noise = np.mean(inner(directions @ self._embedder.within, directions, False) / few.x.sizes)
+        tracking = np.linalg.lstsq(few.terms.T, smooth)[0]
+        rest = np.var(smooth - tracking @ few.terms)
+        leak = (tracking[list(places)] * noise / max(rest - noise, rest / 4, 1e-300)) ** 2
+        if (leaky := leak > variances / 4).any():
+            self._outcome.note(
+                f"{listing(np.array(labels)[leaky].tolist())} goes with the bags' features, which "
+                "small bags show only roughly, so it takes some of their effect. Its interval is "
+                "widened. Values for bags much larger than the training ones may be off."
+            )
+        return leak * leaky + super()._doubt(variances)
+
+    def _note_outside(self, points: Block) -> None:
+        seen = self._embedder.points.x
+        means = group_sums(codes_of(points), points.x * points.precision[:, None], points.clusters)
+        widths = np.ptp(seen, axis=0)
+        beyond = np.abs(means - seen.min(axis=0) - widths / 2) > 0.6 * widths
+        if (beyond & (widths > 0)).any():
+            self._outcome.note(
+                "The question lies outside the data: a bag's mean is beyond the range of the "
+                "training points. The answer rests on the kernel more than on the labels."
+            )
+
     def _values(self, new: _NewBags) -> tuple[Answers, Embedded, Array]:
         embedded = self._embedder.embed(new.points)
+        self._note_outside(normalised(new.points))
         question, gradients = Question.at(embedded, new.linear), self._gradients(embedded)
         answers = Answers.of(
             self._outcome.posterior, question, self._no_reach(len(embedded)), self._schema.level

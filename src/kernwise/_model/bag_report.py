@@ -72,5 +72,10 @@ def build(fit: BagFit) -> Report:
         f"{settings['outer']} kernel on their mean embeddings{shrunk}"
     )
     return assemble(
-        fit, findings.about_bags(fit, errors), sections, opening, "bag size", "Suspect labels"
+        fit,
+        findings.about_bags(fit, errors),
+        sections,
+        opening,
+        "bag size" + " and the linear columns" * bool(fit._covariates),
+        "Suspect labels",
     )

@@ -128,6 +128,7 @@ def fit_bags(
                 Outer("linear"), False, "dense" if solver == "exact" else "auto", count, 0
             ),
             rank=None,
+            covariates=sum(place > 0 for place in prepared.schema.kept),
         )
         chooser = Chooser(prepared.points, wishes, recipe)
         best, notes, rows, fitted = _fit(chooser, prepared.labelled, recipe)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -210,7 +211,8 @@ def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
         # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
         power = 1 - len(schema.varied) / (2 * nu + 2 * len(schema.varied))
         recipe = shared.recipe(kernel, free, solver, rows.n, power)
-        fitted = fit_rows(rows, recipe)
+        own_terms = sum(place > len(inputs) for place in schema.kept)
+        fitted = fit_rows(rows, replace(recipe, covariates=own_terms))
     if free:
         chosen = fitted.posterior.smoother.system.kernel
         assert isinstance(chosen, Stationary)

@@ -116,7 +116,7 @@ class Outcome:
 
     def standardised(self, block: Block, residuals: Array) -> Array:
         """Over the noise model's standard deviation at each row."""
-        variance = self.posterior.noise_variance(block.x, block.precision)
+        variance = self.posterior.noise_variance(block.x, block.terms, block.precision)
         return np.divide(residuals, np.sqrt(variance), out=np.zeros(len(block)), where=variance > 0)
 
     @cached_property
@@ -124,14 +124,14 @@ class Outcome:
         sample = self.observed.sample
         return self.standardised(sample, self.residuals(sample))
 
-    def new_noise(self, x: Points, weight: Array | float) -> Array:
+    def new_noise(self, x: Points, terms: Array, weight: Array | float) -> Array:
         """The variance of a new observation about f."""
         if "quantile" in self.settings:
             raise KernwiseError(
                 "A quantile fit has no prediction interval. Fit two quantiles, such as 0.025 and "
                 "0.975, and ask each for its value."
             )
-        variance = self.posterior.noise_variance(x, weight)
+        variance = self.posterior.noise_variance(x, terms, weight)
         if self.settings["loss"] == "squared":
             return variance
         # Noise that calls for a robust loss is not normal, so match its central 95% instead.

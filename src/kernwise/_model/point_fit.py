@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kernwise._data.records import Records
 from kernwise._data.schema import Schema
 from kernwise._errors import KernwiseError, number, one_of, whole_number
 from kernwise._inference.answers import fresh_labels
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._model import asking
+from kernwise._model.cautions import Cautions
 from kernwise._model.integrals import BoxIntegral, answered, over_data
 from kernwise._model.optima import Search
 from kernwise._model.outcome import Outcome
@@ -50,16 +51,17 @@ class Fit(Result):
         super().__init__(
             outcome, schema.covariates, schema.kept, 1 + len(schema.axes), schema.level
         )
-        self._schema = schema
+        self._schema, self._cautions = schema, Cautions(schema, outcome)
 
     def value(self, at: Any) -> Estimates:
         """f at each row of ``at``, in units of y."""
-        return self._at(at, ())
+        return self._at(asking.places(self._schema, at), ())
 
     def prediction(self, at: Any) -> Estimates:
         """The same estimates, with intervals for a new observation from a new cluster.
 
-        Its weight is the one in ``at``, or else the mean weight.
+        Its weight is the one in ``at``, or else the mean weight. Linear columns left out are
+        unknown for it, and their spread widens the interval.
         """
         schema, found = self._schema, asking.places(self._schema, at, weighted=True)
         weight = (
@@ -71,18 +73,23 @@ class Fit(Result):
                 f"A new observation needs a weight above zero. Correct column {schema.weights!r}, "
                 "or leave it out."
             )
-        noise = self._outcome.new_noise(schema.points(schema.full(found)), weight)
-        values = self._at(at, ())
+        full = schema.full(found)
+        noise = self._outcome.new_noise(schema.points(full), full[list(schema.kept)], weight)
+        noise += self._spread_left_out({*found.numbers, *found.categories})
+        values = self._at(found, ())
         answers = values._answers.with_noise(fresh_labels(len(noise)), noise)
         return Estimates(answers, replace(values._caption, title=f"new {schema.y}"))
 
     def slope(self, at: Any, wrt: str | None = None) -> Estimates:
         """The first derivative along ``wrt``: units of y for each unit of it, or for each day."""
-        return self._at(at, self._first_order(wrt))
+        return self._at(asking.places(self._schema, at), self._first_order(wrt))
 
     def derivative(self, at: Any, order: int | Mapping[str, int]) -> Estimates:
         """Any derivative: an integer, or ``{"a": 1, "b": 1}``. Its total order must be below nu."""
-        return self._at(at, asking.order_of(self._schema, order, self._outcome.settings["nu"]))
+        return self._at(
+            asking.places(self._schema, at),
+            asking.order_of(self._schema, order, self._outcome.settings["nu"]),
+        )
 
     def integral(self, over: Any, weight: Callable[..., Any] | None = None) -> Estimates:
         """The integral of f times ``weight`` over a box. Dates count days.
@@ -186,11 +193,11 @@ class Fit(Result):
         name = self._schema.names[asking.axis_of(self._schema, wrt)]
         return asking.order_of(self._schema, {name: 1}, self._outcome.settings["nu"])
 
-    def _at(self, at: Any, order: Order) -> Estimates:
-        schema, found = self._schema, asking.places(self._schema, at)
-        full = schema.full(found)
+    def _at(self, found: Records, order: Order) -> Estimates:
+        schema, full = self._schema, self._schema.full(found)
         answers = answered(schema, self._outcome, asking.ask(schema, full, order, found=found))
-        self._note_outside(schema.points(full))
+        self._cautions.at(schema.points(full))
+        self._cautions.along(order)
         return self._checked(
             answers,
             Caption(
@@ -202,6 +209,7 @@ class Fit(Result):
 
     def _average(self, order: Order, over: Any) -> Estimates:
         schema, outcome = self._schema, self._outcome
+        self._cautions.along(order)
         if over is None:
             answers, where = over_data(schema, outcome, order), "over the data"
         elif asking.is_box(over):
@@ -213,7 +221,7 @@ class Fit(Result):
         else:
             found = asking.places(schema, over)
             full = schema.full(found)
-            self._note_outside(schema.points(full))
+            self._cautions.at(schema.points(full))
             asked = asking.ask(schema, full, order, found=found).summed(
                 np.full(full.shape[1], 1 / full.shape[1])
             )
@@ -244,7 +252,7 @@ class Fit(Result):
     def _box(self, over: Any) -> dict[int, Array]:
         box = asking.box_of(self._schema, over)
         for k, limits in box.items():
-            self._note_beyond(k, limits)
+            self._cautions.beyond(k, limits)
         return box
 
     def _over(self, box: dict[int, Array]) -> str:
@@ -256,40 +264,6 @@ class Fit(Result):
         return "over " + ", ".join(
             f"{name} {plain(low)} to {plain(high)}" for name, (low, high) in ends.items()
         )
-
-    def _note_beyond(self, k: int, scaled: Array) -> bool:
-        """A hair beyond the last row, such as the round number next to it, is not outside."""
-        axis, slack = self._schema.axes[k], min(0.02, max(5 / self._outcome.observed.n, 1e-3))
-        beyond = bool(np.abs(scaled).max() > 0.5 + slack) and not axis.constant
-        if beyond:
-            low, high = axis.unit.restore(np.array([axis.low, axis.high])).tolist()
-            self._outcome.note(
-                f"The question lies outside the data, where {axis.name} runs from {plain(low)} to "
-                f"{plain(high)}. "
-                "The answer is an extrapolation, and rests on the kernel more than on the rows."
-            )
-        return beyond
-
-    @cached_property
-    def _cloud(self) -> tuple[Array, Array]:
-        """The data's centre, and a map under which all of them lie within the unit ball."""
-        x = self._outcome.observed.sample.x
-        values, vectors = np.linalg.eigh(np.cov(x.T))
-        turn = vectors / np.sqrt(values.clip(1e-10))
-        return x.mean(axis=0), turn / np.linalg.norm((x - x.mean(axis=0)) @ turn, axis=1).max()
-
-    def _note_outside(self, points: Array) -> None:
-        beyond = [
-            self._note_beyond(k, column)
-            for k, column in zip(self._schema.varied, points.T, strict=True)
-        ]
-        if len(beyond) > 1 and not any(beyond):
-            centre, turn = self._cloud
-            if np.linalg.norm((points - centre) @ turn, axis=1).max() > 2:
-                self._outcome.note(
-                    "The question lies outside the data: each input is in range, but no row "
-                    "combines them in this way."
-                )
 
     def _no_reach(self, count: int) -> Array:
         return np.zeros((count, self._schema.blind.shape[1]))

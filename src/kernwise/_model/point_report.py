@@ -52,4 +52,11 @@ def build(fit: Fit) -> Report:
     )
     opening = f"We fitted {fit._title()} on {settings['n']:,} rows "
     opening += f"by kernel ridge regression, using {kernel}{warps}"
-    return assemble(fit, findings.about_points(fit), sections, opening, "the inputs", "Outliers")
+    return assemble(
+        fit,
+        findings.about_points(fit),
+        sections,
+        opening,
+        "the inputs" + " and linear columns" * bool(schema.covariates),
+        "Outliers",
+    )

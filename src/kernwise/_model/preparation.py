@@ -94,7 +94,8 @@ def require_numeric(survey: Survey, name: str) -> None:
 def _schema(layout: Layout, survey: Survey) -> Schema:
     """With every column of the full row kept."""
     require_rows(survey.rows, 3, "rows", survey)
-    for name in filter(None, (layout.y, layout.weights, *layout.warps)):
+    warped = [name for name in layout.warps if survey.units[name].kind != "duration"]
+    for name in filter(None, (layout.y, layout.weights, *warped)):
         require_numeric(survey, name)
     axes = tuple(
         Axis(n, survey.units[n], layout.warps.get(n), survey.low[n], survey.high[n])

@@ -3,12 +3,13 @@
 import copy
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernwise._data.linear import Covariate
-from kernwise._errors import KernwiseError
+from kernwise._errors import KernwiseError, listing
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._kernels.questions import Question, Term
@@ -97,9 +98,33 @@ class Result(ABC):
         answers = Answers.of(
             self._outcome.posterior, Question((nothing,), linear), self._no_reach(len(labels))
         )
+        if self._outcome.posterior.local:
+            units = np.array(scales) ** 2
+            doubt = self._doubt(answers.fit_variance * units) / units
+            answers = answers.with_noise(np.array(places), doubt) if doubt.any() else answers
         return Estimates(
             answers, Caption("coefficients", {"term": np.array(labels, dtype=object)}, signed=True)
         )
+
+    def _doubt(self, variances: Array) -> Array:
+        """For a tuned fit: the squared bias that each coefficient may have. It also warns."""
+        labels, places, _ = zip(*self._linear_terms(), strict=True)
+        doubt = self._outcome.posterior.confounding()[list(places)]
+        if doubt.any():
+            self._outcome.note(
+                f"{listing(np.array(labels)[doubt > 0].tolist())} follows the inputs closely, so "
+                "its effect is told from theirs only by how smooth the fit is. Its interval is "
+                "widened, and answers at unusual combinations of the two may be off."
+            )
+        return doubt
+
+    def _spread_left_out(self, given: Collection[str]) -> float:
+        """The variance over the data of the linear columns that a question does not give."""
+        owners = [covariate.name for covariate in self._covariates for _ in covariate.labels]
+        names = dict(enumerate(owners, self._first))
+        unknown = np.array([k in names and names[k] not in given for k in self._kept], dtype=bool)
+        slopes, terms = self._outcome.posterior.smoother.slopes, self._outcome.observed.sample.terms
+        return float(np.var(slopes[unknown] @ terms[unknown]))
 
     @abstractmethod
     def _no_reach(self, count: int) -> Array:
