@@ -45,10 +45,12 @@ def _directions(fit: "Fit", k: int) -> str:
             )
             for run in runs[:4]
         ]
-        if spans:
+        if len(runs) > 8:
+            parts.append(f"surely {word} in {len(runs)} stretches")
+        elif spans:
             parts.append(
                 f"surely {word} {', and '.join(spans)}"
-                + f", and in {len(runs) - 4} more stretches" * (len(runs) > 4)
+                + f", and in {len(runs) - len(spans)} more" * (len(runs) > len(spans))
             )
     held = ", with the other inputs at their medians" * (len(fit._schema.varied) > 1)
     if not parts:

@@ -14,9 +14,12 @@ from kernwise._types import Order
 
 def section(schema: Schema, outcome: Outcome, along: list[int], order: Order = ()) -> Estimates:
     """f or a slope along one or two inputs, with the others at their medians."""
-    side = np.linspace(-0.5, 0.5, 200 if len(along) == 1 else 40)
+    count = 200 if len(along) == 1 else 40
+    if len(schema.varied) == 1:  # enough to draw every turn
+        count = min(max(count, int(4 * outcome.posterior.smoother.dimension)), 1500)
+    side = np.linspace(-0.5, 0.5, count)
     if any(order) and schema.axes[along[0]].warp == "sqrt" and schema.axes[along[0]].low == 0:
-        side = np.linspace(-0.47, 0.5, 200)  # which has no slope at zero
+        side = np.linspace(-0.47, 0.5, count)  # which has no slope at zero
     middle = np.median(schema.widened(outcome.observed.sample.x), axis=0)
     points = np.tile(middle, (len(side) ** len(along), 1))
     for k, values in zip(along, np.meshgrid(*[side] * len(along), indexing="ij"), strict=True):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from kernwise._fitting.losses import robust_spread
 from kernwise._model.result import Result
 from kernwise._present.plots import plot_against
 from kernwise._present.report import Picture, Report, Section
@@ -41,6 +42,7 @@ def _linear_terms(fit: Result) -> list[Section]:
 def _residual_checks(fit: Result) -> Section:
     outcome = fit._outcome
     sample, scores = outcome.observed.sample, outcome.sample_scores
+    scores = scores / (robust_spread(scores - np.median(scores)) or 1.0)  # as outliers are judged
     fitted = sample.y - outcome.residuals(sample) + fit._level
     shares = np.linspace(0.5, len(scores) - 0.5, min(len(scores), 1000)) / len(scores)
     ordered, name = np.sort(scores)[(shares * len(scores)).astype(int)], "standardised residual"

@@ -33,6 +33,8 @@ def plain(value: Any) -> str:
     if isinstance(value, datetime.datetime):
         midnight = value.time() == datetime.time() and value.tzinfo is None
         return str(value.date()) if midnight else value.isoformat(" ", "seconds")
+    if isinstance(value, datetime.timedelta) and value > datetime.timedelta(minutes=1):
+        return str(datetime.timedelta(seconds=round(value.total_seconds())))
     if isinstance(value, float):
         return f"{value:.12g}" if abs(value) >= 1e5 else f"{value:.6g}"
     return str(value)
