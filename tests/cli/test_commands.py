@@ -28,6 +28,8 @@ def run(tmp_path, monkeypatch, capsys):
     ("line", "call"),
     [
         ("value --at x=0.2,0.4 --at =g=b", lambda f: f.value({"x": [0.2, 0.4], "=g": "b"})),
+        ("value --at x=0,2;0,4 --decimal ,", lambda f: f.value([0.2, 0.4])),
+        ("integral --over 0,2:0,4 --decimal ,", lambda f: f.integral((0.2, 0.4))),
         ("prediction --at-file t.csv", lambda f: f.prediction("t.csv")),
         (
             "slope --at 0.2,0.5 --band --level 0.9",
@@ -135,3 +137,13 @@ def test_the_demo(run, tmp_path):
     assert {"temperature.png", "temperature.html", "delays.html"} < {
         path.name for path in (tmp_path / "shown").iterdir()
     }
+
+
+def test_advice_is_given_as_flags(run, tmp_path):
+    lines = (tmp_path / "t.csv").read_text().splitlines()
+    (tmp_path / "more.csv").write_text("\n".join([*lines, "1,2,Total,3", "1,2,Mean,3"]))
+    assert "--skip-rows 122" in run("fit more.csv --y y --x x", 2)
+    assert (
+        json.loads(run("fit more.csv --y y --x x --skip-rows 122,123 --json"))["settings"]["n"]
+        == 120
+    )

@@ -54,6 +54,13 @@ VARIANTS = {
     "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
     "spaces and case": CLEAN.replace("day,größe", " Day , GRÖßE").replace(",a", ", a "),
     "row names": "\n".join(f"{k}," * bool(k) + row for k, row in enumerate(CLEAN.splitlines())),
+    "comment mark": "# " + CLEAN,
+    "spaces under a comment mark": "# " + CLEAN.replace(",,", ",NA,").replace(",", "  "),
+    "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "-$0.25"),
+    "percent": CLEAN.replace("1234.5", "123450%").replace("0.25", "25%").replace(",7", ",700 %"),
+    "decomposed accent": CLEAN.replace("ö", "o\u0308"),
+    "joined files": CLEAN.replace("2021-04-02", "day,größe,kind\n2021-04-02"),
+    "a note beside the table": CLEAN.replace("kind", "kind,,").replace("5,a", "5,a,Mean,3", 1),
     "trailing separator": CLEAN.replace("a\n", "a,\n").replace("b\n", "b,\n"),
     **{
         f"missing {word}": CLEAN.replace(",,", f",{word},")
@@ -61,7 +68,15 @@ VARIANTS = {
     },
     **{
         form: dated(form)
-        for form in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d %H:%M")
+        for form in (
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%d.%m.%Y",
+            "%d %b %Y",
+            "%B %d, %Y",
+            "%Y/%m/%d %H:%M",
+            "%Y%m%d",
+        )
     },
 }
 
@@ -84,6 +99,16 @@ def test_ordinary_variants_read_as_the_clean_file(tmp_path, name):
         ('x,y\n"1,234",1\n5,2\n', "'1,234' at line 2.*decimal", {"decimal": ","}, 1.234),
         ("x,y\nkg,m\n1,2\n3,4\n", "'kg' at line 2.*skip_rows", {"skip_rows": 2}, 1),
         ("n,x\na,1\nb,3\nTotal,4\n", "Line 4.*'Total'.*skip_rows=4", {"skip_rows": [4]}, 1),
+        ("x\ty\n1.070\t1\n782\t2\n", "'1.070' at line 2.*decimal", {"decimal": ","}, 1070),
+        ("x,note\n1,063\n782\n", "Line 2.*'1,063' may be one", {"decimal": "."}, 1),
+        ("x,note\n1,5,\n2,25,\n", "Line 2.*'1,5' may be one", {"decimal": "."}, 1),
+        ("x,y\n1,2\n\nx,y\n3,4\n", "Line 4.*second table", {"skip_rows": 4}, 1),
+        (
+            "x\n1:30\n45:30\n",
+            "'45:30' at line 3.*%M:%S",
+            {"date_format": "%M:%S"},
+            datetime.timedelta(seconds=90),
+        ),
         ("x,y\n1,2\n3,5,4\n", "Line 3.*3 cells", {"skip_rows": 3}, 1),
     ],
 )
@@ -179,6 +204,11 @@ def test_only_kernwise_errors_come_out(tmp_path_factory, rows, options):
     [
         ("x,y\n1,3,15\n2,3,22\n", "Line 2.*decimal comma"),
         ('x,note\n1,a\n2,"about\n3,b\n', "starts at line 3.*unclosed quote"),
+        ("x,y\n0.5,1.1,7\n1.5,2.1,8\n", "Line 2.*Name every column"),
+        ("Sample ID  x  y\na  1  2\nb  3  4\n", "Line 2.*Between spaces"),
+        ("x\n5%\n7\n", "'7'.*'5%'.*one unit"),
+        ("g,x\na,1\nb,3\nStd Dev,1.4\n", "Line 4.*totals"),
+        ("g,x\na,1\na,2\na Total,3\nb,1\n", "Line 4.*totals"),
         ("x\n15-Jan-55\n15-Feb-94\n", "1955 or 2055"),
         ("g,x\n" + ("a,1\n" * 12 + "Total,12\n") * 2 + "b,1\n" * 9, "Line 14.*totals"),
     ],
@@ -186,6 +216,26 @@ def test_only_kernwise_errors_come_out(tmp_path_factory, rows, options):
 def test_what_would_be_misread_is_refused(tmp_path, content, said):
     with pytest.raises(kw.KernwiseError, match=said):
         read(tmp_path, content, Request(("x",)))
+
+
+@pytest.mark.parametrize(("closing", "said"), [("21,74.1", "sums"), ("3.5,12.35", "means")])
+def test_totals_are_told_without_a_label(tmp_path, closing, said):
+    rows = "x,y\n1,10.6\n2,11.1\n3,11.9\n4,12.8\n5,13.5\n6,14.2\n"
+    with pytest.raises(kw.KernwiseError, match=f"Line 8.*{said}.*skip_rows=8"):
+        read(tmp_path, rows + closing, Request(("x", "y")))
+    assert len(read(tmp_path, rows + "3.5,12.4", Request(("x", "y")))["x"]) == 7  # a centre point
+
+
+def test_a_point_in_a_time_of_day_is_no_fraction(tmp_path):
+    found = read(tmp_path, "t\n2021-01-01 08.10\n", Request(("t",)))["t"]
+    assert found[0] == np.datetime64("2021-01-01T08:10")
+
+
+def test_a_cell_merged_downward_holds_for_each_row(tmp_path):
+    index = pd.MultiIndex.from_product([[1, 2], list("abc")], names=["x", "replicate"])
+    pd.DataFrame({"y": range(6)}, index).to_excel(tmp_path / "t.xlsx", merge_cells=True)
+    found = read(tmp_path, (tmp_path / "t.xlsx").read_bytes(), Request(("x",)))
+    assert found["x"].tolist() == [1, 1, 1, 2, 2, 2]
 
 
 def test_other_columns_do_not_mislead(tmp_path):

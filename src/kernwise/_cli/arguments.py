@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from kernwise._data.cells import CellReader
+from kernwise._data.read_options import ReadOptions
 from kernwise._errors import KernwiseError
 
 
@@ -19,16 +21,29 @@ class Reading:
     separator: str | None = None
     "The character between cells, or 'tab'."
     decimal: str | None = None
-    "The decimal mark: '.' or ','."
+    "The decimal mark: '.' or ','. With ',', the values of --at take semicolons between them."
     date_format: str | None = None
     "How dates are spelled, such as '%d/%m/%Y'."
     encoding: str | None = None
     "The text's encoding, such as 'cp1250'."
-    skip_rows: list[int] | None = None
-    "A line to leave out, such as units or totals. Repeat the flag for several."
+    skip_rows: list[str] | None = None
+    "A line to leave out, such as units or totals. Put commas between several."
 
     def options(self) -> dict[str, Any]:
-        return asdict(self)
+        lines = [number_or_word(part) for text in self.skip_rows or () for part in text.split(",")]
+        return asdict(self) | {"skip_rows": lines}
+
+    def typed(self, name: str, texts: list[str]) -> Any:
+        """Values typed after a flag, read by the options if there are any."""
+        if self.decimal is None and self.date_format is None:
+            return texts
+        options = ReadOptions.of(self.options())
+        reader = CellReader(name, True, options.decimal, date_format=options.date_format)
+        values, zone = reader(texts, lambda k: f"place {k + 1} of the flag")
+        return texts if zone else values
+
+    def listed(self, name: str, text: str) -> Any:
+        return self.typed(name, text.split(";" if self.decimal == "," else ","))
 
 
 # A file argument, which may be "-" for standard input.

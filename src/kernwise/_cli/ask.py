@@ -115,8 +115,9 @@ def ask(
     _check_flags(question, flags, _BAG_FLAGS if bags else _POINT_FLAGS, band)
     for note in fit._outcome.notes:
         warn(note)
+    flags["reading"] = reading = reading or Reading()
     for key in flags.keys() & {"at_file", "bag_file"}:
-        flags[key] = ReadAs(flags[key], (reading or Reading()).options())
+        flags[key] = ReadAs(flags[key], reading.options())
     answer = _ask_bags(fit, question, flags) if bags else _ask_points(fit, question, flags, level)
     if isinstance(answer, kernwise.Estimates):
         answer = answer.interval(level, simultaneous=band)
@@ -151,7 +152,7 @@ def _needed(value: Any, question: str, flag: str) -> Any:
     return value
 
 
-def _places(flags: dict[str, Any], inputs: list[str], others: list[str]) -> Any:
+def _places(flags: dict[str, Any], inputs: list[str], others: list[str], labels: set[str]) -> Any:
     given = assignments(
         "--at", flags.get("at", ()), inputs + others, inputs[0] if len(inputs) == 1 else None
     )
@@ -159,7 +160,13 @@ def _places(flags: dict[str, Any], inputs: list[str], others: list[str]) -> Any:
     for name in given:
         if name.strip().casefold() not in known:
             one_of("--at column", name, inputs + others)
-    return flags.get("at_file") or {name: text.split(",") for name, text in given.items()}
+    for name in inputs if given else ():
+        if name.casefold() not in {key.strip().casefold() for key in given}:
+            raise KernwiseError(f"--at gives no value for {name!r}. Add --at {name}=VALUE.")
+    return flags.get("at_file") or {
+        name: text.split(",") if name in labels else flags["reading"].listed(name, text)
+        for name, text in given.items()
+    }
 
 
 def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) -> Any:
@@ -169,9 +176,10 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         flags,
         schema.names,
         [c.name for c in schema.covariates] + [schema.weights] * bool(schema.weights),
+        {c.name for c in schema.covariates if not c.unit},
     )
     box = {
-        name: limits(text)
+        name: tuple(flags["reading"].typed(name, list(limits(text))))
         for name, text in assignments("--over", flags.get("over", ()), schema.names, only).items()
     }
     named = {key: flags[key] for key in flags.keys() & {"wrt", "of", "method"}}
@@ -198,7 +206,9 @@ def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
         return getattr(fit, question)(
             _needed(flags.get("bag_file") or flags.get("at_file"), question, "--bag-file FILE")
         )
-    points = _places(flags, [feature.name for feature in fit._schema.reader.features], [])
+    points = _places(
+        flags, [feature.name for feature in fit._schema.reader.features], [], set(fit._labels)
+    )
     return fit.influence(
         _needed(points, question, "--at or --at-file"),
         _needed(flags.get("bag_file"), question, "--bag-file FILE"),

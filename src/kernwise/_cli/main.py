@@ -1,6 +1,7 @@
 """The ``kernwise`` command. Results go to standard output, and all else to standard error."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,12 @@ from kernwise._cli.demo import demo
 from kernwise._cli.fit import fit
 from kernwise._errors import KernwiseError, KernwiseWarning
 from kernwise._present.tables import printable
+
+_ADVICE = re.compile(
+    r"\b(?:[Uu]se|[Tt]ry|with|consider|or) "
+    r"(skip_rows|decimal|loss|noise|warp|solver|nu|quantile|tune)"
+    r"='?([\w-]+(?:\.\d+)?|\.)"
+)
 
 app = App(
     name="kernwise",
@@ -33,7 +40,11 @@ for command in (demo, fit, ask):
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
+    """Messages name the library's options, so add how they are typed here."""
+    text = printable(str(message))
+    flags = [f"--{name.replace('_', '-')} {value}" for name, value in _ADVICE.findall(text)]
+    typed = f" (As flags: {', '.join(dict.fromkeys(flags))}.)" * bool(flags)
+    print(f"{kind}: {text}{typed}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

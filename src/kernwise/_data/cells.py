@@ -9,7 +9,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from kernwise._data.frames import Column, as_text, from_moments
-from kernwise._data.spellings import MISSING, date_forms, date_reader, decimal_evidence, read_number
+from kernwise._data.spellings import (
+    MISSING,
+    compact_form,
+    date_forms,
+    date_reader,
+    decimal_evidence,
+    read_number,
+    reads,
+    symbol,
+)
 from kernwise._errors import KernwiseError
 
 _NO_CATEGORY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")  # "None" or "-" can name a group
@@ -35,12 +44,15 @@ class CellReader:
     likely_decimal: str | None = None  # from the rest of the file
     date_format: str | None = None
     point_is_usual: bool = True  # whether a lone 1.234, where nothing tells, has a decimal point
+    in_file: bool = False  # where options can settle a spelling
     kind: str | None = None
 
     def __call__(self, cells: Sequence[str], place: Callable[[int], str]) -> Column:
         self._cells, self._place = cells, place
         if self.kind == "text":
             return as_category(cells)
+        if self.kind is None and not self.date_format and (form := compact_form(cells)):
+            self.kind, self.date_format = "date", form
         mark = self.decimal or self.likely_decimal or "." * self.point_is_usual
         if self.kind != "date" and mark == "." and not self.date_format:
             try:
@@ -66,15 +78,15 @@ class CellReader:
         if not cells:
             return None
         few = cells[:: len(cells) // 8 + 1]
-        if self.date_format and 2 * sum(
-            _reads(date_reader(self.date_format), c) for c in few
-        ) > len(few):
+        if self.date_format and 2 * sum(reads(date_reader(self.date_format), c) for c in few) > len(
+            few
+        ):
             return "date"
-        numbers = sum(any(read_number(c, point) is not None for point in ".,") for c in cells)
-        # A stray word among many numbers is a fault. Levels such as 0, 1, 2 and "3+" are
-        # categories.
-        if numbers == len(cells) or (
-            numbers > len(cells) / 2 and (numbers > 12 or not self.may_be_text)
+        numbers = [c for c in cells if any(read_number(c, point) is not None for point in ".,")]
+        # A stray word among measurements is a fault. Levels such as 0, 1, 2 and "3+" are not.
+        measured = len(numbers) > 12 or sum(not c.isdigit() for c in numbers) > 4
+        if len(numbers) == len(cells) or (
+            len(numbers) > len(cells) / 2 and (measured or not self.may_be_text)
         ):
             return "number"
         dated = 2 * sum(bool(date_forms(cell)) for cell in few) > len(few)
@@ -98,6 +110,7 @@ class CellReader:
         known = {}
         for cell in distinct:
             readings = {read_number(cell.strip(), point) for point in self.decimal or ".,"}
+            readings = readings - {None} or {None}
             if len(readings) > 1:
                 self._refuse(
                     cell,
@@ -107,12 +120,18 @@ class CellReader:
             known[cell] = readings.pop()
             if known[cell] is None:
                 marks = " Check the decimal option too." * bool(re.fullmatch(r"[-+\d., ]+", cell))
-                dates = " If it is a date, give date_format." * bool(re.search(r"\d\D+\d", cell))
+                dates = " If it is a date, give date_format." * bool(
+                    re.search(r"\d[^\d.,]|-\d", cell)
+                )
                 self._refuse(
                     cell,
                     "which is text, not a number",
                     _SKIP + marks + dates + " Categories go in linear.",
                 )
+        signs = {symbol(cell.strip()): cell for cell in reversed(known) if known[cell]}
+        if len(signs.keys() - {""}) > 1 or signs.keys() == {"", "%"}:
+            one, two, *_ = signs.values()
+            self._refuse(one, f"and {two.strip()!r} elsewhere", "Write every cell in one unit.")
         return np.array([known.get(cell, np.nan) for cell in self._cells], dtype=float), None
 
     def _dates(self, distinct: list[str]) -> Column:
@@ -144,6 +163,14 @@ class CellReader:
                         f"Settle it with the date_format option: {form!r} or {other!r}. "
                         "Outside a file, spell it as 2020-01-31.",
                     )
+        if form == "clock" and not self.date_format and self.in_file:
+            for cell, value in zip(distinct, values, strict=True):
+                if cell.count(":") == 1 and value > datetime.timedelta(days=1):
+                    self._refuse(
+                        cell,
+                        "which could be hours and minutes, or minutes and seconds",
+                        "Settle it with the date_format option: '%H:%M' or '%M:%S'.",
+                    )
         self.date_format = None if others else form
         for cell, value in zip(distinct, values, strict=True) if "%y" in form else ():
             if value.year > datetime.date.today().year + 10:
@@ -160,11 +187,3 @@ class CellReader:
             return from_moments(self.name, moments)
         except OverflowError:
             self._refuse(min(distinct), "or another date beyond the calendar's range", _SKIP)
-
-
-def _reads(read: Callable[[str], Any], text: str) -> bool:
-    try:
-        read(text)
-    except ValueError:
-        return False
-    return True

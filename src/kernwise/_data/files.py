@@ -18,6 +18,7 @@ from kernwise._data import sheet
 from kernwise._data.frames import as_text, column
 from kernwise._data.read_options import ReadOptions
 from kernwise._data.table import Request, Table
+from kernwise._data.totals import Line
 from kernwise._errors import KernwiseError, listing
 from kernwise._runtime.limits import UNPACKED_BYTES, at_most
 
@@ -57,7 +58,7 @@ def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part
     return [partial(reader, file, request, options)], True
 
 
-def _split(text: Iterable[str], separator: str, strict: bool = False) -> Iterator[sheet.Line]:
+def _split(text: Iterable[str], separator: str, strict: bool = False) -> Iterator[Line]:
     if separator == " ":
         text = (line.strip() for line in text)
     reader, start = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict), 1
@@ -93,9 +94,7 @@ def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[T
                 key=lambda mark: _likeness(head, mark, request, options),
             )
             # Semicolons usually go with decimal commas, so there a lone 1.234 says nothing.
-            habits = sheet.Habits(
-                separator != ";", separator == ",", separator == "," and not _quoted(head)
-            )
+            habits = sheet.Habits(separator != ";", separator == ",", separator, _quoted(head))
             lines = _split(itertools.chain(head, text), separator, strict=True)
             yield from sheet.tables(lines, request, options, repr(file.name), habits)
         except (UnicodeError, csv.Error) as error:
@@ -131,6 +130,15 @@ def _cell_text(value: Any, options: ReadOptions) -> str:
     return str(value)
 
 
+def _unmerged(worksheet: Any) -> list[list[Any]]:
+    """The cells of a sheet. One that is merged downward holds for each of its rows."""
+    grid: list[list[Any]] = worksheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in worksheet.merged_cell_ranges or ():
+        for row in grid[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = grid[top][left : left + 1]
+    return grid
+
+
 def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -147,16 +155,13 @@ def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Ta
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
             names = _sheet_names(book.sheet_names, options.sheet)
-            grids = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in names
-            }
+            grids = {name: _unmerged(book.get_sheet_by_name(name)) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise KernwiseError(
             f"Cannot read {file.name!r} as a workbook: {error}. Save it again as xlsx or CSV."
         ) from error
 
-    def lines(name: str) -> Iterator[sheet.Line]:
+    def lines(name: str) -> Iterator[Line]:
         return enumerate(([_cell_text(cell, options) for cell in row] for row in grids[name]), 1)
 
     found = {

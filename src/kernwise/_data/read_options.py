@@ -39,6 +39,10 @@ class ReadOptions:
                 raise KernwiseError(f"{name}={options[name]!r} is not allowed. Give it as text.")
         if "header_row" in options:
             whole_number("header_row (the first line is 1)", options["header_row"], 1, 10**6)
+        if "%" not in options.get("date_format", "%"):
+            raise KernwiseError(
+                f"date_format={options['date_format']!r} is not a format. Write it as '%d/%m/%Y'."
+            )
         if "decimal" in options:
             one_of("decimal", options["decimal"], ".,")
         if "separator" in options:

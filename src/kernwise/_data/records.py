@@ -44,7 +44,9 @@ def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Arr
     values, zone = table.columns[name], table.zones.get(name)
     if values.dtype.kind == "O":
         cells = [cell or "" for cell in values.tolist()]
-        values, zone = CellReader(name)(cells, table.place)
+        dated = expected is not None and expected.kind == "date"
+        compact = "%Y%m%d" if dated and all(len(c) == 8 and c.isdigit() for c in cells) else None
+        values, zone = CellReader(name, date_format=compact)(cells, table.place)
     kind = {"M": "date", "m": "duration"}.get(values.dtype.kind, "number")
     if expected is not None:
         if kind != expected.kind or (zone and not expected.zone):

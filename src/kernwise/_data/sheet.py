@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,18 +10,14 @@ import numpy as np
 
 from kernwise._data.cells import CellReader, as_category
 from kernwise._data.read_options import ReadOptions
-from kernwise._data.spellings import MISSING, decimal_evidence
+from kernwise._data.spellings import MISSING, decimal_evidence, looks_grouped
 from kernwise._data.table import Request, Table, folded
+from kernwise._data.totals import Line, check_arithmetic, check_labels
 from kernwise._errors import KernwiseError
 from kernwise._types import Array
 
-Line = tuple[int, list[str]]  # a line's number, and its cells
-
 HEAD = 200  # lines in which the header is sought
 _CELLS = 400_000  # read at a time
-_TOTAL = re.compile(
-    r"((?P<total>((grand|sub)[ -]?)?totals?)|sum|summe|gesamt|mean|average)\b:?", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True, order=True)
@@ -39,11 +35,17 @@ class Habits:
 
     point_is_usual: bool  # where no cell shows the decimal mark
     point_is_sure: bool  # in a column without commas, whatever other columns hold
-    may_split_numbers: bool = False  # an unquoted decimal comma would make an extra cell
+    separator: str = ""
+    quoted: bool = False
+
+    @property
+    def may_split_numbers(self) -> bool:
+        """Whether a decimal comma would make an extra cell."""
+        return self.separator == "," and not self.quoted
 
 
 def _has_row_names(names: list[str], body: list[list[str]], habits: Habits) -> bool:
-    """R writes no name over its row names, which are distinct."""
+    """R writes no name over its row names: distinct words or row numbers, as a rule in quotes."""
     if not body or any(len(cells) != len(names) + 1 for cells in body):
         return False
     digits = [[cell.lstrip("-").isdigit() for cell in cells] for cells in body]
@@ -52,7 +54,12 @@ def _has_row_names(names: list[str], body: list[list[str]], habits: Habits) -> b
         any(cells[-1].strip() for cells in body),
         len({c[0] for c in body}) == len(body),
     )
-    return filled and distinct and not (split and habits.may_split_numbers)
+    firsts = [cells[0].strip() for cells in body]
+    if all(first.isdecimal() for first in firsts):
+        named = habits.quoted or int(firsts[-1][:18]) - int(firsts[0][:18]) == len(body) - 1
+    else:
+        named = habits.quoted or any(re.search("[^-+.,0-9eE]", first) for first in firsts)
+    return filled and distinct and named and not (split and habits.may_split_numbers)
 
 
 def _likely_decimal(body: list[list[str]]) -> str | None:
@@ -88,21 +95,49 @@ def find_header(head: list[Line], request: Request, options: ReadOptions) -> Hea
     return best
 
 
-def _check_totals(lines: list[Line], where: str) -> None:
-    """A totals line holds numbers like any other, so it must be caught by its label."""
-    firsts = [(number, cells[:1]) for number, cells in lines if _TOTAL.match(cells[0].strip())]
-    for number, cells in lines[:2] + lines[-6:] + firsts[:20]:
-        for k, cell in enumerate(cells):
-            if not (found := _TOTAL.match(cell.strip())):
-                continue
-            alike = sum(len(other) > k and other[k] == cell for _, other in lines)
-            # A label that is common, or that is a mere start ("total cholesterol"), is data.
-            most = max(len(lines) // 10, 1) if found[0] == cell.strip() and found["total"] else 1
-            if alike <= most < len(lines) and (found["total"] or found[0] == cell.strip()):
+def _aligned(
+    names: list[str], body: list[list[str]], request: Request, habits: Habits
+) -> list[str]:
+    """The header, with one name over each column."""
+    if _has_row_names(names, body, habits):
+        return ["", *names]
+    if not names[0].lstrip().startswith("#") or folded(names[0]) in map(folded, request.required):
+        return names
+    first = names[0].strip().lstrip("#")  # a comment mark, as NumPy and gnuplot write
+    alone = not first and all(len(cells) < len(names) for cells in body)
+    return names[1:] if alone else [first or "#", *names[1:]]
+
+
+def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: str) -> None:
+    """An unquoted comma in a number spills into the next column, which may hide it if empty."""
+    lines = [(number, cells) for number, cells in head if any(cells) and not any(cells[width:])]
+    if width - 1 in wanted or any(re.search(r"\d\.\d", "".join(cells)) for _, cells in lines):
+        return
+    narrowest = min((len(cells) for _, cells in lines), default=0)
+    for usual, tail in ((width, r"\d+"), (narrowest, r"\d{3}")):
+        wide = [(number, cells) for number, cells in lines if len(cells) > usual]
+        for k in wanted if wide else ():
+            if all(re.fullmatch(rf"-?\d+,{tail}", ",".join(c[k : k + 2])) for _, c in wide):
                 raise KernwiseError(
-                    f"Line {number} of {where} holds {cell.strip()!r} and looks like a totals row. "
-                    f"Leave it out with skip_rows={number}, or rename the cell if it is data."
+                    f"Line {wide[0][0]} of {where} has an extra cell, so "
+                    f"{','.join(wide[0][1][k : k + 2])!r} may be one number. If so, save the file "
+                    "with quotes or semicolons. If not, say so with decimal='.'."
                 )
+
+
+def _without_headers(lines: list[Line], names: list[str], where: str) -> list[Line]:
+    """Files that were joined repeat their header. After an empty line, it starts another table."""
+    kept, gap = [], False
+    for number, cells in lines:
+        if cells == names and gap:
+            raise KernwiseError(
+                f"Line {number} of {where} starts a second table. Save each in a file of its own "
+                f"or, to pool them, leave that header out with skip_rows={number}."
+            )
+        gap = not "".join(cells).strip()
+        if not gap and cells != names:
+            kept.append((number, cells))
+    return kept
 
 
 def tables(
@@ -119,26 +154,28 @@ def tables(
         )
     names, head = head[-header.index][1], head[1 - header.index :]
     body = [cells for _, cells in head if any(cells)]
-    if _has_row_names(names, body, habits):
-        names = ["", *names]
+    written, names = names, _aligned(names, body, request, habits)
     positions = request.match(names, where)
+    if habits.may_split_numbers and options.decimal is None:
+        _check_splits(head, len(names), positions.values(), where)
     likely, readers = _likely_decimal(body), {}
     for name, k in positions.items():
-        sure = habits.point_is_sure and not any("," in "".join(cells[k : k + 1]) for cells in body)
+        some = ["".join(cells[k : k + 1]).strip() for cells in body]
+        sure = habits.point_is_sure and "," not in "".join(some)
         marks = options.decimal, None if sure else likely
+        usual = habits.point_is_usual and (habits.point_is_sure or not looks_grouped(some))
         readers[name] = CellReader(
-            name, name in request.either, *marks, options.date_format, habits.point_is_usual
+            name, name in request.either, *marks, options.date_format, usual, True
         )
     rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
     while (batch := list(itertools.islice(rest, size))) or not started:
-        started, batch = (
-            True,
-            [line for line in batch if "".join(line[1]).strip() and line[1] != names],
-        )
-        _check_totals(batch, where)
+        first, last, started = not started, len(batch) < size, True
+        batch = _without_headers(batch, written, where)
+        check_labels(batch, names, where, last)
         for number, cells in batch:
             if len(cells) != len(names):
-                _fit_width(cells, len(names), f"Line {number} of {where}", max(positions.values()))
+                line = f"Line {number} of {where}"
+                _fit_width(cells, len(names), line, max(positions.values()), habits)
         numbers = np.array([number for number, _ in batch], dtype=np.int64)
         found, place = {}, partial(_place, numbers, where)
         for name, k in positions.items():
@@ -146,23 +183,31 @@ def tables(
             found[name] = (
                 as_category(cells) if name in request.labels else readers[name](cells, place)
             )
-        yield Table(
+        table = Table(
             {name: v for name, (v, _) in found.items()},
             {name: z for name, (_, z) in found.items() if z},
             numbers,
         )
+        if first and last:
+            check_arithmetic(table, where)
+        yield table
 
 
 def _place(numbers: Array, where: str, row: int) -> str:
     return f"line {numbers[row]} of {where}"
 
 
-def _fit_width(cells: list[str], width: int, line: str, last: int) -> None:
+def _fit_width(cells: list[str], width: int, line: str, last: int, habits: Habits) -> None:
+    if habits.separator == " " and len(cells) < width:
+        raise KernwiseError(
+            f"{line} has {len(cells)} cells, and the header has {width}. Between spaces, nothing "
+            "shows which is missing. Write NA in empty cells, quote names that hold a space, or "
+            "name the line in skip_rows."
+        )
     if "".join(cells[width:]).strip():
         raise KernwiseError(
-            f"{line} has {len(cells)} cells, and the header has {width}. Quote any cell that holds "
-            "the "
-            "separator (a decimal comma, say), check the separator option, or name the line in "
-            "skip_rows."
+            f"{line} has {len(cells)} cells, and the header has {width}. Name every column, quote "
+            "any cell that holds the separator (a decimal comma, say), check the separator "
+            "option, or name the line in skip_rows."
         )
     cells.extend([""] * (last + 1 - len(cells)))

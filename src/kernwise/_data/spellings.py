@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 MISSING = frozenset(
@@ -38,12 +38,28 @@ _NUMBER = {
 }
 
 
+_SYMBOL = re.compile(r"(?<![^-+])[$€£¥]\s?|\s?[$€£¥%]$")
+
+
+def symbol(text: str) -> str:
+    """The sign of a currency or of percent that goes with a number, if any."""
+    return found[0].strip() if (found := _SYMBOL.search(text)) else ""
+
+
 def read_number(text: str, point: str) -> float | None:
-    """The number that the text spells with this decimal mark, if any."""
-    text = _SPACES.sub("", text.replace("−", "-"))
-    if not _NUMBER[point].fullmatch(text):
+    """The number that the text spells with this decimal mark, if any. 5% is 0.05."""
+    bare = _SPACES.sub("", _SYMBOL.sub("", text.replace("−", "-"), count=1))
+    if not _NUMBER[point].fullmatch(bare):
         return None
-    return float(text.replace("," if point == "." else ".", "").replace(point, "."))
+    value = float(bare.replace("," if point == "." else ".", "").replace(point, "."))
+    return value / 100 if text.endswith("%") else value
+
+
+def looks_grouped(cells: list[str]) -> bool:
+    """Whether 1.070 stands beside 782: no program pads some decimals and leaves others out."""
+    return any(re.fullmatch(r"-?[1-9]\d*\.\d\d0", cell) for cell in cells) and any(
+        re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in cells
+    )
 
 
 def decimal_evidence(cells: Iterable[str]) -> set[str]:
@@ -66,6 +82,8 @@ _TIMES = (
     " %H:%M:%S.%f",
     " %I:%M %p",
     " %I:%M:%S %p",
+    " %H.%M",
+    " %H.%M.%S",
     ", %H:%M",
     ", %H:%M:%S",
 )
@@ -80,6 +98,7 @@ _DAYS = [
     )),
     "%Y-%m", "%Y/%m", "%m/%Y", "%Y年%m月%d日",
 ]  # fmt: skip
+_COMPACT = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _DATE_SHAPED = re.compile(r"\d+\D+\d|[a-z]{3}.*\d{4}", re.IGNORECASE)
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 
@@ -92,15 +111,46 @@ def _clock(text: str) -> datetime.timedelta:
     return datetime.timedelta(hours=hours, minutes=int(found[2]), seconds=float(found[3] or 0))
 
 
+def _minutes(text: str) -> datetime.timedelta:
+    minutes, _, seconds = text.partition(":")
+    return _clock(f"0:00:{seconds}") + datetime.timedelta(minutes=int(minutes[:9]))
+
+
+def _iso(text: str) -> datetime.datetime:
+    if re.search(r"[ T]\d\d[.,]\d", text):  # 08.10 is ten past eight, not a fraction
+        raise ValueError(text)
+    return datetime.datetime.fromisoformat(re.sub(r" ?UTC$", "Z", text))
+
+
+def compact_form(cells: Sequence[str]) -> str | None:
+    """The format of dates written as bare digits, where there are too many to be chance."""
+    form = _COMPACT.get(len(cells[0])) if cells and cells[0].startswith(("19", "20")) else None
+    if form is None or len(few := set(cells[:2000]) - {""}) < (13 if form == "%Y%m" else 4):
+        return None
+    fits = (len(c) == len(cells[0]) and c.isdigit() and reads(date_reader(form), c) for c in few)
+    return form if all(fits) else None
+
+
+def reads(read: Callable[[str], Any], text: str) -> bool:
+    try:
+        read(text)
+    except ValueError:
+        return False
+    return True
+
+
 def date_reader(form: str) -> Callable[[str], Any]:
     """A reader for "iso", "clock" or a strptime format. It raises ValueError on other text."""
-    if form == "clock":
+    if form in ("clock", "%H:%M", "%H:%M:%S"):
         return _clock
+    if form in ("%M:%S", "%M:%S.%f"):
+        return _minutes
     if form == "iso":
-        return lambda text: datetime.datetime.fromisoformat(re.sub(r" ?UTC$", "Z", text))
+        return _iso
 
     def read(text: str) -> datetime.datetime:
-        for time in _TIMES[: 1 if "%H" in form or "%I" in form else None]:
+        timed = re.search(r"\s\d\d?[:.]\d", text) and "%H" not in form and "%I" not in form
+        for time in _TIMES if timed else ("",):
             try:
                 return datetime.datetime.strptime(_ORDINAL.sub("", text), form + time)
             except (ValueError, re.error):
@@ -114,9 +164,7 @@ def date_forms(text: str) -> list[str]:
     """Every known form that reads this text."""
     forms = []
     for form in ("iso", "clock", *_DAYS) if len(text) < 60 and _DATE_SHAPED.search(text) else ():
-        try:
-            date_reader(form)(text)
-        except ValueError:
+        if not reads(date_reader(form), text):
             continue
         if form in ("iso", "clock"):
             return [form]

@@ -69,7 +69,11 @@ class Survey:
     def notes(self, unit: str = "row") -> list[str]:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
         dropped = f"Dropped {self.incomplete:,} {unit}{'s' * (self.incomplete > 1)}"
-        notes = [f"{dropped} with missing values ({where})."] * bool(where)
+        most = (
+            " That is most of them. If a value is written once for several rows, fill it down; if "
+            "cells hold formulas, open the workbook and save it."
+        ) * (self.incomplete >= max(self.rows, 5))
+        notes = [f"{dropped} with missing values ({where}).{most}"] * bool(where)
         for name, levels in self.levels.items():
             seen: dict[str, str] = {}
             for level in levels:
