@@ -27,17 +27,17 @@ def is_even(x: Array) -> bool:
     return bool(np.bincount(cells).max() <= len(cells) / 5)
 
 
-def stretch(x: Array, reach: float) -> Array:
+def stretch(x: Array, centre: float, reach: float) -> Array:
     """The rows near one x, in order. They show what neighbours share, and sort sooner than all."""
-    near = np.flatnonzero(np.abs(x - x[len(x) // 2]) < reach)
+    near = np.flatnonzero(np.abs(x - centre) < reach)
     return near[np.argsort(x[near])]
 
 
 def hides_structure(block: Block, bins: Bins) -> bool:
     """Whether neighbours stray from the means together, as under a cycle shorter than a bin."""
-    x = block.x[:, 0]
-    rows = stretch(x, max(150 / len(x), 0.02))
-    left = block.y[rows] - np.interp(x[rows], bins.means.x[:, 0], bins.means.y)
+    x, centres = block.x[:, 0], bins.means.x[:, 0]
+    rows = stretch(x, centres[len(centres) // 2], max(150 / len(x), 0.02))
+    left = block.y[rows] - np.interp(x[rows], centres, bins.means.y)
     return bool(left[1:] @ left[:-1] * len(left) ** 0.5 > 3.5 * (left @ left))
 
 

@@ -96,7 +96,7 @@ def serial_correlation(
     if not recipe.on_a_line or len(block) < 20:
         return []
     x = block.x[:, 0]
-    order = stretch(x, 1e4 / len(x))
+    order = stretch(x, x[len(x) // 2], 1e4 / len(x))
     gaps, ordered = np.diff(x[order]), residuals[order]
     if len(gaps) < 19 or np.mean(gaps <= 0) > 0.05 or not ordered.any():
         return []

@@ -72,9 +72,7 @@ def common_scale(
     system = cache(lambda scale: solver.system(recipe.kernel.rescaled(math.exp(scale)), dependence))
     leaning = likelihood.LENGTH_PRIOR * recipe.on_a_line
 
-    def table(log_scales: list[float], log_ridges: Array) -> Array:
-        if len(log_scales) > 1 and len(solver.rows.sample.terms) > 30:  # bound the memory
-            return np.vstack([table([scale], log_ridges) for scale in log_scales])
+    def together(log_scales: list[float], log_ridges: Array) -> Array:
         ridges = np.exp(log_ridges)
         parts = [(ridges, *system(scale).likelihood(ridges)) for scale in log_scales]
         ridges, logdet, gram = map(np.concatenate, zip(*parts, strict=True))
@@ -83,6 +81,10 @@ def common_scale(
         scores = criterion(ridges, logdet, gram).reshape(len(parts), -1)
         return scores + leaning * np.array(log_scales)[:, None]
 
+    def in_turn(log_scales: list[float], log_ridges: Array) -> Array:
+        return np.vstack([together([scale], log_ridges) for scale in log_scales])
+
+    table = together if len(solver.rows.sample.terms) <= 30 else in_turn  # which bounds the memory
     ridges = likelihood.bounds_under(dependence, solver.rows.sample, ridges)
     scale, ridge, score = search(table, scales, ridges)
     kernel = recipe.kernel.rescaled(math.exp(scale)) if scale else recipe.kernel
@@ -153,7 +155,9 @@ def _dependent_stand_in(
 
     cells = cells_for(_on_bins(replace(sample, cluster=None, clusters=0), recipe, ridges))
     if cells > _CELLS:
-        near = DenseSolver(sample.take(stretch(sample.x[:, 0], 200 / len(sample))[:_UNBINNED]))
+        x = sample.x[:, 0]
+        rows = stretch(x, float(np.quantile(x, 0.5, method="lower")), 200 / len(x))
+        near = DenseSolver(sample.take(rows[:_UNBINNED]))
         # Dependence also passes for fine detail, so ask again with it allowed.
         kinds = [Dependence(phi, 1 / len(sample)) for phi in (0.3, 0.7, 0.95)]
         kinds = [Dependence(ratio=r) for r in (0.3, 10.0, 300.0)] if sample.clusters else kinds
