@@ -171,3 +171,9 @@ def test_what_a_dropped_term_would_tell_is_not_identified():
     errors = fit.value({"x": 0.5, "site": "a", "t": [0, 1]}).std_error
     assert errors[0] == pytest.approx(fit.value({"x": 0.5, "site": "a"}).std_error[0])
     assert errors[1] == np.inf
+
+
+@pytest.mark.parametrize("n", range(140, 160))
+def test_residuals_of_mere_rounding_make_no_overflow(n):
+    found = kw.fit({"x": np.arange(n), "y": 2.0 * np.arange(n) + 1}, "y", "x").value(7.5)
+    np.testing.assert_allclose([found.low, found.high], 16, atol=1e-3)

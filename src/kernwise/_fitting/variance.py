@@ -138,7 +138,7 @@ def fit_variance(
         limit = cap * robust_spread(np.sqrt(ratios)) ** 2
         capped = np.minimum(ratios, limit)
         response = level + (capped - capped.mean()) / np.mean(ratios * (ratios < limit))
-        response -= response.mean()
+        response = (response - response.mean()).clip(-100, 100)  # residuals may be mere rounding
     parts = np.split(heights, np.cumsum([len(edges) for edges in knots.values()])[:-1])
     parts = [np.maximum(part, part.max() - _RANGE) for part in parts]
     return VarianceFunction(
