@@ -177,3 +177,17 @@ def test_what_a_dropped_term_would_tell_is_not_identified():
 def test_residuals_of_mere_rounding_make_no_overflow(n):
     found = kw.fit({"x": np.arange(n), "y": 2.0 * np.arange(n) + 1}, "y", "x").value(7.5)
     np.testing.assert_allclose([found.low, found.high], 16, atol=1e-3)
+
+
+def test_a_quantile_of_a_constant_is_that_constant():
+    table = {"x": np.arange(900) % 4, "z": (np.arange(900) % 4) ** 2, "y": np.ones(900)}
+    fit = kw.fit(table, "y", "x", linear="z", quantile=0.99, penalty=1e-3)
+    np.testing.assert_allclose(fit.value([0, 3]).high, 1)
+
+
+def test_uneven_noise_along_two_columns_that_sort_alike():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1, 900)
+    table = {"x": x, "z": x**2, "y": rng.normal(0, 0.1 + x)}
+    errors = kw.fit(table, "y", "x", linear="z").prediction({"x": [0.4, 3], "z": [0.16, 9]})
+    np.testing.assert_allclose(errors.std_error, [0.5, 3.1], rtol=0.25)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernwise._data.rows import Rows
 from kernwise._fitting import checks
+from kernwise._fitting.likelihood import LOWEST
 from kernwise._fitting.losses import LOSSES, Loss, Pinball, robust_spread
 from kernwise._fitting.posterior import ClusterScores, Posterior, bias_allowance
 from kernwise._fitting.recipe import Recipe
@@ -143,7 +144,8 @@ class _Rounds:
                 if loss is not recipe.loss and isinstance(recipe.loss, Pinball)
                 else 1
             )
-            recipe = replace(recipe, penalty=recipe.penalty * scale / pull.curvature)
+            least = min(recipe.penalty, LOWEST)  # without noise, a quantile's curvature is vast
+            recipe = replace(recipe, penalty=max(recipe.penalty * scale / pull.curvature, least))
         self.tuned = tune(
             pull.responses(rows, self.curve, shift), recipe, self.tuned.choice, self.drafting
         )

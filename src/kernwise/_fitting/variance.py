@@ -96,6 +96,18 @@ def _roughness(count: int) -> Array:
     return second.T @ second + 0.02 * first.T @ first
 
 
+def _distinct(drivers: list[Array], ranked: list[int]) -> list[int]:
+    """Without drivers that sort the rows as a better one does, whose effects cannot be parted."""
+    ranks: dict[int, Array] = {}
+    for k in ranked if len(ranked) > 1 else ():
+        few = drivers[k][:: len(drivers[k]) // 5000 + 1]
+        rank = np.sort(few).searchsorted(few).astype(float)
+        rank = (rank - rank.mean()) / (rank.std() or 1.0)
+        if all(abs(np.mean(rank * other)) < 0.95 for other in ranks.values()):
+            ranks[k] = rank
+    return list(ranks) or ranked
+
+
 def fit_variance(
     block: Block, residuals: Array, p_values: Array, cap: float
 ) -> VarianceFunction | None:
@@ -110,6 +122,7 @@ def fit_variance(
     inputs = [k for k in ranked if p_values[k] < limit] or [
         int(p_values[: len(drivers) - len(block.terms)].argmin())
     ]
+    inputs = _distinct(drivers, inputs)
     count = min(max(n // (8 * len(inputs)), 1), max(_KNOTS // len(inputs), 7))
     knots = {k: edges for k in inputs if len(edges := _quantiles(drivers[k], count)) > 1}
     squares = residuals**2
@@ -140,7 +153,7 @@ def fit_variance(
         response = level + (capped - capped.mean()) / np.mean(ratios * (ratios < limit))
         response = (response - response.mean()).clip(-100, 100)  # residuals may be mere rounding
     parts = np.split(heights, np.cumsum([len(edges) for edges in knots.values()])[:-1])
-    parts = [np.maximum(part, part.max() - _RANGE) for part in parts]
+    parts = [np.maximum(part - part.max(), -_RANGE) for part in parts]
     return VarianceFunction(
         tuple(knots), tuple(knots.values()), tuple(parts), float(shrink.sum()) - len(knots) + 1
     )
