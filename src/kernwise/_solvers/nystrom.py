@@ -1,8 +1,10 @@
 """Any kernel and many rows: f is spanned by the kernel at well-spread landmarks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import blas
 
 from kernwise._data.rows import Block, Rows, Sums
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
@@ -54,8 +56,16 @@ class NystromBasis:
     def _values(self, x: Points) -> Array:
         return self.landmarks.kernel.matrix(x, self.landmarks.points)
 
+    @cached_property
+    def _whitening(self) -> Array:
+        return self.landmarks.whitening()
+
     def design(self, x: Points) -> Array:
-        return self.landmarks.whiten(self._values(x)) if self.whitened else self._values(x)
+        values = self._values(x)
+        if not self.whitened:
+            return values
+        # A triangular product takes half the time of a triangular solve.
+        return blas.dtrmm(1.0, self._whitening, values.T, trans_a=True, overwrite_b=True).T
 
     def project(self, x: Points, values: Array) -> Array:
         total = Question((Term(x, (), values[None]),), np.empty((1, 0)))
@@ -75,7 +85,7 @@ class NystromBasis:
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
         assert kernel is self.landmarks.kernel
-        return self.landmarks, np.eye(self.size) if self.whitened else self.landmarks.whitening()
+        return self.landmarks, np.eye(self.size) if self.whitened else self._whitening
 
 
 def unsettled(system: FeatureSystem, ridge: float) -> float:
