@@ -26,5 +26,5 @@ if (args[1] == "line") {
     row <- colMeans(basis(1e-5) - basis(0)) / 1e-5
     list(fit, row %*% coef(fit), row %*% fit$Vp %*% row)
   }
-  cat(fastest(job, 1), sqrt(mean((predict(job()[[1]], all[held, ]) - log(all$price[held]))^2)))
+  cat(fastest(job, 3), sqrt(mean((predict(job()[[1]], all[held, ]) - log(all$price[held]))^2)))
 }

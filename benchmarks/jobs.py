@@ -94,7 +94,7 @@ def predicted(model, n, inputs, warm_rows=0, times=1):
 
 
 def ours_tuned():
-    return predicted(kw.KernelRegressor(), 4000, 5, 1100)
+    return predicted(kw.KernelRegressor(), 4000, 5, 1100, times=3)
 
 
 def grid_search():
@@ -129,7 +129,7 @@ def ours_diamonds():
         fit = kw.fit(rows, "y", ["carat", "depth", "table"], linear=["cut", "color", "clarity"])
         return fit, fit.average_slope("carat").low
 
-    seconds, (fit, _) = fastest(lambda: job(train), warm=lambda: job(train[::30]))
+    seconds, (fit, _) = fastest(lambda: job(train), 3, warm=lambda: job(train[::30]))
     return seconds, rmse(fit.value(test).estimate, test.y)
 
 

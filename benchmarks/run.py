@@ -38,7 +38,7 @@ def compared(label, ours, peer, goal):
     return [
         label,
         *times,
-        f"{ratio:.3g}",
+        f"{ratio:.3g}" if ratio < 100 else f"{ratio:,.0f}",
         f"{goal:.3g}",
         "yes" if ratio >= goal else "**no**",
         f"{ours.error:.3g}",
@@ -100,14 +100,16 @@ def one_input(page):
 
 def several_inputs(page):
     ours, peer = run("ours_nystrom", 200_000), run("their_nystrom", 200_000)
+    tuned = run("ours_tuned")
     rows = [
         compared(
             "n = 4,000, 5 inputs, tuned, beside `GridSearchCV(KernelRidge)`, 20 × 5 settings, 3 "
             "folds",
-            run("ours_tuned"),
+            tuned,
             run("grid_search"),
             40,
         ),
+        compared("the same on two threads, beside one", run("ours_tuned", threads=2), tuned, 1),
         compared(
             "n = 200,000, 8 inputs, rank 1,000, beside `Nystroem` and `Ridge`", ours, peer, 2.5
         ),

@@ -85,6 +85,37 @@ def test_thread_counts_and_forks_change_nothing():
             np.testing.assert_allclose(pool.apply_async(tiled_fit).get(100), wanted, rtol=1e-7)
 
 
+def blas_limits():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+def test_blas_has_threads_only_for_large_steps():
+    @threads.serial_blas
+    def work():
+        with threads.threaded_blas(1e6):
+            small = blas_limits()
+        with threads.threaded_blas(1e12):
+            large = blas_limits()
+        return small, large, blas_limits(), threads.thread_count()
+
+    with threadpool_limits(2):
+        if threads.thread_count() < 2:
+            pytest.skip("needs two CPUs")
+        assert work() == ({1}, {2}, {1}, 2)
+    with threadpool_limits(1):
+        assert work() == ({1}, {1}, {1}, 1)
+
+
+def test_blas_limits_come_back_after_errors_and_overlapping_fits():
+    with threadpool_limits(2):
+        before = blas_limits()
+        with pytest.raises(kw.KernwiseError):
+            kw.fit(sine(), "y", "absent")
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: kw.fit(sine(), "y", "x").argmax(), range(8)))
+        assert blas_limits() == before
+
+
 @pytest.mark.parametrize("solver", ["dense", "state-space", "grid"])
 def test_several_threads_ask_one_fit(solver):
     fit, places = kw.fit(sine(), "y", "x", solver=solver), np.linspace(0.1, 0.9, 60)

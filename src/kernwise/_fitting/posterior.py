@@ -18,6 +18,7 @@ from kernwise._fitting.smoother import Curve, Smoother
 from kernwise._fitting.variance import VarianceFunction
 from kernwise._kernels.questions import Question, inner
 from kernwise._kernels.stationary import Stationary
+from kernwise._runtime.threads import serial_blas
 from kernwise._solvers.contract import Expanded, Forms
 from kernwise._types import Array, Points
 
@@ -110,9 +111,11 @@ class Posterior:
         assert self.clusters is not None
         return self.smoother.split(self.clusters.loads)
 
+    @serial_blas
     def mean(self, question: Question) -> Array:
         return self.smoother.mean(question)
 
+    @serial_blas
     def sampling(self, question: Question, joint: bool) -> Array:
         """The paper's VAR, under the noise model."""
         if self.clusters is not None:
@@ -121,12 +124,14 @@ class Posterior:
         sandwich = self.sandwich or self.smoother.working
         return self.variance * self.smoother.spread(sandwich, question, joint)
 
+    @serial_blas
     def squared_bias(self, question: Question) -> Array:
         """B^2, the squared worst-case bias over the unit ball (Corollary 1)."""
         smoother = self.smoother
         spread = smoother.spread(smoother.working, question, False)
         return np.maximum(smoother.answer(question, False)[1] - smoother.ridge * spread, 0)
 
+    @serial_blas
     def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
         """The estimates, and their default variance."""
         smoother = self.smoother
@@ -162,6 +167,7 @@ class Posterior:
             sandwich=smoother.factor.sandwich(self.noise) if self.sandwich else None,
         )
 
+    @serial_blas
     def confounding(self) -> Array:
         """For each linear term: a variance for what it may owe to the smoothness of f.
 
@@ -196,6 +202,7 @@ class Posterior:
         order = np.argsort(-leverage)[:64]
         return block.take(order[leverage[order] > 0.25])
 
+    @serial_blas
     def largest_share(self, question: Question) -> Array:
         """Lemma 3's ratio, squared: the largest share of one row in each answer's variance."""
         heavy, smoother = self._heavy, self.smoother

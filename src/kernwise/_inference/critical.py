@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from kernwise._runtime.threads import slices
+from kernwise._runtime.threads import serial_blas, slices
 from kernwise._types import Array
 
 _DRAWS = 10_000
@@ -40,6 +40,7 @@ def biased_half_width(error: Array, bias: Array, level: float, freedom: float) -
     return bias + high * error
 
 
+@serial_blas
 def largest_t(
     covariance: Array, freedom: float, seed: int, signed: bool = False, draws: int = _DRAWS
 ) -> Array:

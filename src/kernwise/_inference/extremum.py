@@ -9,6 +9,7 @@ import numpy as np
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.region import Region
 from kernwise._present.tables import Table, place_beside
+from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ class Extremum:
             ends = frame.columns(region.pieces.reshape(-1, 1))[frame.searched[0]].tolist()
             self.pieces = list(zip(ends[::2], ends[1::2], strict=True))
 
+    @serial_blas
     def contains(self, point: Any) -> Any:
         """Whether a point is in the set: a bool, or an array for several. As for ``Fit.value``."""
         inside = self._region.accepts(self._frame.points(point))

@@ -11,6 +11,7 @@ from kernwise._data.rows import Block, Rows, Sums, group_sums
 from kernwise._kernels.gram import bag_gram, landmark_sums
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
 from kernwise._kernels.stationary import Stationary
+from kernwise._runtime.threads import threaded_blas
 from kernwise._types import Array
 
 INNER = {"gaussian": math.inf, "laplace": 0.5, "matern": 1.5}
@@ -87,7 +88,9 @@ class ExactMap:
     def of(kernel: Stationary, block: Block) -> tuple["ExactMap", Array]:
         """Also gives the training bags' own coordinates."""
         bags = in_runs(normalised(block))[0]
-        values, vectors = np.linalg.eigh(bag_gram(kernel, bags))
+        gram = bag_gram(kernel, bags)
+        with threaded_blas(4 * len(gram) ** 3):
+            values, vectors = np.linalg.eigh(gram)
         kept = values > 1e-15 * len(values) ** 0.5 * values[-1]
         roots = np.sqrt(values[kept])
         return ExactMap(kernel, bags, vectors[:, kept] / roots), vectors[:, kept] * roots

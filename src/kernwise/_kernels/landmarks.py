@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from kernwise._kernels.questions import Kernel, Question, representers
+from kernwise._runtime.threads import threaded_blas
 from kernwise._types import Array, Points
 
 
@@ -25,7 +26,8 @@ class Landmarks:
 
     def whiten(self, values: Array) -> Array:
         """Rows of kernel values at the landmarks, as rows of features."""
-        return blas.dtrsm(1.0, self.lower.T, values, side=1)
+        with threaded_blas(values.size * len(self) / 2):
+            return blas.dtrsm(1.0, self.lower.T, values, side=1)
 
     def whitening(self) -> Array:
         """The matrix by which ``whiten`` multiplies."""
@@ -52,9 +54,11 @@ def pivoted(
         matrix *= scale
         matrix *= scale[:, None]
     limit = tolerance * matrix.diagonal().max()
-    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=limit, lower=True, overwrite_a=True)
+    with threaded_blas(len(matrix) ** 3 / 6):
+        factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=limit, lower=True, overwrite_a=True)
     order, rank = pivots - 1, min(rank, most)
-    lower = np.tril(np.ascontiguousarray(factor[:, :rank]))
+    lower = factor[:, :rank]
+    lower[:rank] = np.tril(lower[:rank])
     if need is not None:
         lower /= scale[order, None]
     return Landmarks(kernel, pool[order[:rank]], lower[:rank].copy()), lower[np.argsort(order)]

@@ -24,7 +24,7 @@ from kernwise._model.bag_preparation import BagSchema
 from kernwise._model.embedder import Embedder
 from kernwise._model.outcome import Outcome
 from kernwise._model.result import Result
-from kernwise._runtime.threads import slices
+from kernwise._runtime.threads import serial_blas, slices
 from kernwise._types import Array
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ class BagFit(Result):
         super().__init__(outcome, schema.covariates, schema.kept, 1, schema.level)
         self._schema, self._embedder, self._means = schema, embedder, means
 
+    @serial_blas
     def value(self, bags: Any) -> Estimates:
         """f of the distribution that each bag was drawn from.
 
@@ -80,6 +81,7 @@ class BagFit(Result):
             self._values(new)[0], Caption(self._schema.y, {self._schema.reader.bag: new.names})
         )
 
+    @serial_blas
     def prediction(self, bags: Any) -> Estimates:
         """The same estimates, with an interval for each bag's label."""
         new = self._read(bags)
@@ -104,6 +106,7 @@ class BagFit(Result):
             answers, Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
         )
 
+    @serial_blas
     def influence(self, points: Any, bag: Any) -> Estimates:
         """The rate at which the prediction for ``bag`` changes as mass moves to each point.
 

@@ -12,6 +12,7 @@ from kernwise._fitting.screening import common_scale, subsample
 from kernwise._fitting.tuning import tune
 from kernwise._kernels.outer import Embedded, Outer, typical_distance
 from kernwise._model.outcome import Outcome
+from kernwise._runtime.threads import serial_blas
 from kernwise._solvers.dense import DenseSolver
 from kernwise._solvers.dependence import INDEPENDENT
 from kernwise._types import Array
@@ -35,6 +36,7 @@ def _errors_on_means(rows: Block, outer: str) -> Array:
     return left_out_residuals(tune(rows, recipe).smoother, rows)
 
 
+@serial_blas
 def compare(outcome: Outcome, means: Embedded) -> dict[str, Array]:
     observed = outcome.observed
     assert isinstance(observed, Block)

@@ -20,8 +20,10 @@ from kernwise._model.bag_preparation import BagLayout, prepare_bags
 from kernwise._model.outcome import Outcome
 from kernwise._runtime.limits import require_memory
 from kernwise._runtime.progress import showing_progress
+from kernwise._runtime.threads import serial_blas
 
 
+@serial_blas
 def fit_bags(
     data: Any,
     y: str,

@@ -20,6 +20,7 @@ from kernwise._model.point_fit import Fit
 from kernwise._model.preparation import Layout, prepare, require_rows
 from kernwise._runtime import limits
 from kernwise._runtime.progress import showing_progress
+from kernwise._runtime.threads import serial_blas
 from kernwise._solvers.choice import SOLVERS
 
 DEFAULT_NU = 2.5
@@ -170,6 +171,7 @@ def _counted(
     return rows.counted(distinct), [*notes, note]
 
 
+@serial_blas
 def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
     """``fit`` from its arguments. With ``count``, the weights stand for that many repeated rows."""
     shared, inputs = options.Shared.of(given), options.names("x", given["x"])

@@ -7,8 +7,10 @@ from kernwise._model import bag_file, point_file
 from kernwise._model.archive import damaged, read_archive
 from kernwise._model.bag_fit import BagFit
 from kernwise._model.point_fit import Fit
+from kernwise._runtime.threads import serial_blas
 
 
+@serial_blas
 def load(path: str | os.PathLike[str]) -> Fit | BagFit:
     """Open a file written by ``save``. It holds no code, and none is run.
 

@@ -15,6 +15,7 @@ from kernwise._kernels.questions import Question
 from kernwise._model.asking import ask, places, require_smoothness
 from kernwise._model.integrals import answered
 from kernwise._model.outcome import Outcome
+from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
 
@@ -73,6 +74,7 @@ class Search:
         held = np.abs(np.delete(points, self._free, axis=1)).max(axis=1, initial=0) < 1e-9
         return np.where(held[:, None], cube, 1e6)
 
+    @serial_blas
     def run(self, method: str, level: float) -> Extremum:
         posterior, nu = self.outcome.posterior, self.outcome.settings["nu"]
         if not len(self._free):

@@ -16,6 +16,7 @@ from kernwise._kernels.questions import Question, Term
 from kernwise._model.outcome import Outcome
 from kernwise._present.tables import Table, plain
 from kernwise._runtime.files import write_bytes
+from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 if TYPE_CHECKING:
@@ -160,6 +161,7 @@ class Result(ABC):
         ]
         return Table(self._title(), [], rows, [f"Warning: {note}" for note in self._outcome.notes])
 
+    @serial_blas
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page: findings, plots, checks and a methods paragraph."""
         import warnings

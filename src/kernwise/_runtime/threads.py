@@ -1,4 +1,8 @@
-"""Serial loops under a short-lived thread pool, which survives forks and nested callers."""
+"""Who has the threads: a short-lived pool over serial loops, or BLAS for one large step.
+
+NumPy and SciPy each bring a BLAS whose idle threads spin. Small calls that alternate between them
+run several times slower on threads than without, so BLAS is otherwise held to one thread.
+"""
 
 import os
 import threading
@@ -6,8 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from typing import TypeVar
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads its BLAS before the controller lists the libraries)
 from threadpoolctl import ThreadpoolController
@@ -16,42 +20,98 @@ from kernwise._runtime.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
-_turn = threading.Lock()
-
-
-def _renew_lock() -> None:
-    global _turn
-    _turn = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+_WORTH_THREADS = 3e9  # multiplications in one call to BLAS
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _Hold:
+    """BLAS's limit is process-wide, so the first caller lowers it and the last restores it."""
+
+    def __init__(self) -> None:
+        self.callers = 0
+        self.own: list[int] = []  # the user's limits
+        self.renew_locks()
+
+    def renew_locks(self) -> None:
+        self.guard, self.turn = threading.RLock(), threading.Lock()
+
+    def limits(self) -> list[int]:
+        with self.guard:
+            return self.own if self.callers else [each.num_threads for each in _libraries()]
+
+    def lend(self, lent: bool) -> None:
+        for library, limit in zip(_libraries(), self.own, strict=True):
+            if limit > 1:
+                library.set_num_threads(limit if lent else 1)
+
+    def __enter__(self) -> None:
+        with self.guard:
+            self.own = self.limits()
+            self.callers += 1
+            if self.callers == 1:
+                self.lend(False)
+
+    def __exit__(self, *_: object) -> None:
+        with self.guard:
+            self.callers -= 1
+            if not self.callers:
+                self.lend(True)
+
+
+_hold = _Hold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_hold.renew_locks)
+
+
+def serial_blas(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Hold BLAS to one thread during a function, except where it lends the threads back."""
+
+    @wraps(function)
+    def held(*positional: Arguments.args, **named: Arguments.kwargs) -> Result:
+        with _hold:
+            return function(*positional, **named)
+
+    return held
 
 
 def thread_count() -> int:
     """The lesser of the CPUs this process may use and the limit set through threadpoolctl."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([cpus or 1, *(library.num_threads for library in _blas().lib_controllers)])
+    return min([cpus or 1, *_hold.limits()])
 
 
 @contextmanager
 def _claim_threads(wanted: int) -> Iterator[int]:
-    """Take the threads from BLAS. Its limit is process-wide, so one caller holds it at a time."""
-    count = min(wanted, thread_count()) if wanted > 1 else 1
-    if count == 1 or not _turn.acquire(blocking=False):
+    """One caller has the threads at a time. Others, and the pool's own tasks, get one."""
+    count, turn = min(wanted, thread_count()) if wanted > 1 else 1, _hold.turn
+    if count == 1 or not turn.acquire(blocking=False):
         yield 1
         return
     try:
-        with _blas().limit(limits=1):
+        with _hold:
             yield count
     finally:
-        _turn.release()
+        turn.release()
+
+
+@contextmanager
+def threaded_blas(multiplications: float) -> Iterator[None]:
+    """Lend BLAS the threads for one step, if it is large enough to gain from them."""
+    with _claim_threads(2 if multiplications > _WORTH_THREADS else 1) as count:
+        if count == 1:
+            yield
+            return
+        _hold.lend(True)
+        try:
+            yield
+        finally:
+            _hold.lend(False)
 
 
 def _ahead(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -10,6 +10,7 @@ from scipy.linalg import cho_solve, eigh, lapack, solve_triangular
 from kernwise._data.rows import Block, Rows, group_sums
 from kernwise._errors import KernwiseError
 from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior, representers
+from kernwise._runtime.threads import threaded_blas
 from kernwise._solvers.contract import Excess
 from kernwise._solvers.dependence import Dependence, Whitening
 from kernwise._types import Array, Points
@@ -40,7 +41,8 @@ class DenseSystem:
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
-        values, vectors = eigh(self.whiten(self.half_white.T), driver="evd", check_finite=False)
+        with threaded_blas(4 * len(self.block) ** 3):
+            values, vectors = eigh(self.whiten(self.half_white.T), driver="evd", check_finite=False)
         return values.clip(0), vectors.T @ self.columns
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
@@ -63,7 +65,8 @@ class DenseFactor:
         self.system, self.ridge, self._latest = system, ridge, Latest()
         matrix = np.array(system.whiten(system.half_white.T), order="F")
         matrix[np.diag_indices(len(matrix))] += ridge
-        self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+        with threaded_blas(len(matrix) ** 3 / 6):
+            self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
         if failed:
             raise KernwiseError(
                 "The kernel matrix is singular to rounding at this penalty. "
@@ -73,7 +76,8 @@ class DenseFactor:
         self.gram = system.columns.T @ self.loads
 
     def solve(self, values: Array) -> Array:
-        return cho_solve((self._lower, True), values, check_finite=False)
+        with threaded_blas(len(values) * values.size):
+            return cho_solve((self._lower, True), values, check_finite=False)
 
     def representers(self, question: Question) -> Array:
         kernel, x, whiten = self.system.kernel, self.system.block.x, self.system.whiten
@@ -81,7 +85,8 @@ class DenseFactor:
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         g = self.representers(question)
-        half = solve_triangular(self._lower, g, lower=True, check_finite=False).T
+        with threaded_blas(len(g) * g.size / 2):
+            half = solve_triangular(self._lower, g, lower=True, check_finite=False).T
         return g.T @ self.loads, prior(self.system.kernel, question, joint) - inner(
             half, half, joint
         )
@@ -125,7 +130,8 @@ class DenseFactor:
         return self.ridge * self.solve(load)
 
     def trace(self) -> float:
-        inverse, _ = lapack.dtrtri(self._lower, lower=True)
+        with threaded_blas(len(self._lower) ** 3 / 6):
+            inverse, _ = lapack.dtrtri(self._lower, lower=True)
         return len(inverse) - self.ridge * float(np.einsum("ij,ij", inverse, inverse))
 
     def sandwich(self, excess: Excess | None) -> "DenseSandwich":

@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 from kernwise._data.rows import Block, Rows, floored_inverse
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior
+from kernwise._runtime.threads import threaded_blas
 from kernwise._solvers.contract import Excess
 from kernwise._solvers.dependence import Dependence
 from kernwise._solvers.moments import Basis, Moments
@@ -70,9 +71,9 @@ class FeatureSystem:
         if rank is not None:
             landmarks, turn = landmarks.first(rank), turn[:, :rank]
         size, (gram, logdet) = solver.basis.size, moments.under(dependence)
-        # NumPy's routine, not SciPy's: each has its own BLAS, whose idle threads spin.
-        values, rotation = np.linalg.eigh(turn.T @ gram[:size, :size] @ turn)
-        turn = turn @ rotation
+        with threaded_blas(4 * turn.size * turn.shape[1]):
+            values, rotation = np.linalg.eigh(turn.T @ gram[:size, :size] @ turn)
+            turn = turn @ rotation
         parts = values.clip(0), rotation, turn, turn.T @ gram[:size, size:], gram[size:, size:]
         return FeatureSystem(solver, kernel, dependence, moments, landmarks, logdet, *parts)
 
@@ -87,7 +88,12 @@ class FeatureSystem:
         return FeatureFactor(self, ridge)
 
     def features(self, question: Question) -> Array:
-        return self._latest(lambda asked: self.landmarks.features(asked) @ self.rotation, question)
+        return self._latest(self._features, question)
+
+    def _features(self, question: Question) -> Array:
+        whitened = self.landmarks.features(question)
+        with threaded_blas(whitened.size * len(self.rotation)):
+            return whitened @ self.rotation
 
     def missed(self, question: Question, features: Array, joint: bool) -> Array:
         """The prior covariance of the answers' parts outside the span."""
