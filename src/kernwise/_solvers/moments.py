@@ -48,14 +48,14 @@ def tiled_gram(basis: Basis, block: Block, dependence: Dependence | None = None)
         part = block.take(slice(start, rows.stop))
         design = whiten(basis.design(part.x), start)[overlap:]
         columns = whiten(part.columns.T, start)[overlap:]
-        return design.T @ design, design.T @ columns, columns.T @ columns
+        return design.T @ design, columns.T @ design, columns.T @ columns
 
     parts = in_order(tile, slices(len(block), _TILE), "Summing rows")
     sums = next(parts)
     for part in parts:
         for total, addend in zip(sums, part, strict=True):
             total += addend
-    return (np.block([[sums[0], sums[1]], [sums[1].T, sums[2]]]),)
+    return (np.block([[sums[0], sums[1].T], [sums[1], sums[2]]]),)
 
 
 def cluster_sums(basis: Basis, block: Block) -> Sums:
