@@ -226,3 +226,23 @@ def test_equal_points_under_two_names_are_two_samples():
     twins = fit.value(long([NEW[0], NEW[0]]))
     assert (twins[0] - twins[1]).std_error[0] > 0.01
     assert (twins[0] - fit.value(long(NEW[:1]))).std_error[0] < 1e-4
+
+
+def test_what_a_dropped_term_would_tell_of_a_bag_is_not_identified():
+    table, new = long(POINTS, LABELS), long(NEW, np.zeros(4))
+    with pytest.warns(kw.KernwiseWarning, match="redundant"):
+        fit = fitted(table | {"dose": np.full(len(table["bag"]), 5.0)}, linear="dose")
+    usual, other = (new | {"dose": np.full(len(new["bag"]), dose)} for dose in (5.0, 9.0))
+    assert_allclose(fit.value(usual).high, fit.value(new).high)
+    with pytest.warns(kw.KernwiseWarning, match="not identified"):
+        found = fit.value(other)
+    assert np.isinf(found.std_error).all()
+    assert np.isfinite((found[0] - found[1]).std_error).all()
+
+
+def test_labels_whose_keys_were_saved_as_floats(tmp_path):
+    table, path = long(POINTS, LABELS), tmp_path / "labels.csv"
+    table["bag"] = np.repeat(np.arange(len(POINTS)), [len(bag) for bag in POINTS])
+    path.write_text("bag,y\n" + "".join(f"{k}.0,{y:.17g}\n" for k, y in enumerate(LABELS)))
+    apart = fitted({name: table[name] for name in ("a", "b", "bag")}, labels=path)
+    assert_allclose(apart.residuals, fitted(table).residuals)

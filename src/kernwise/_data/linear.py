@@ -1,5 +1,6 @@
 """Columns that enter linearly: numbers, and categories as shifts from their first level."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,38 @@ class Covariate:
             codes = records.categories[self.name].within(self.levels, self.name)
             return 1.0 * (codes == np.arange(1, len(self.levels))[:, None])
         return np.array(self.means).reshape(-1, 1).repeat(len(records), axis=1)
+
+
+def relations(gram: Array, kept: tuple[int, ...], first: int) -> Array:
+    """How each dropped term from ``first`` on follows from the kept ones: (full row, dropped)."""
+    dropped = sorted(set(range(first, len(gram))) - set(kept))
+    found = np.eye(len(gram))[:, dropped]
+    if dropped and kept:
+        found[list(kept)] = -np.linalg.lstsq(gram[np.ix_(kept, kept)], gram[np.ix_(kept, dropped)])[
+            0
+        ]
+    return found
+
+
+def unidentified(
+    full: Array,
+    blind: Array,
+    linear: tuple[Covariate, ...],
+    kept: tuple[int, ...],
+    given: Collection[str],
+) -> Array:
+    """How far full rows reach into directions in which the data never vary: (rows, directions).
+
+    The last directions are the ``relations``, and count only if the question gives their column.
+    """
+    reach = full.T @ blind
+    if reach.size:
+        owners = [covariate.name for covariate in linear for _ in covariate.means]
+        places = enumerate(owners, len(full) - len(owners))
+        asked = [name in given for k, name in places if k not in kept]
+        reach *= [True] * (blind.shape[1] - len(asked)) + asked
+        reach[np.abs(reach) < 1e-6 * np.abs(full).max(axis=0)[:, None]] = 0
+    return reach
 
 
 def covariates(names: tuple[str, ...], survey: Survey, centred: bool) -> tuple[Covariate, ...]:

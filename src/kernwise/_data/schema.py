@@ -44,15 +44,6 @@ class Schema:
         known = {c.name: c.unit for c in self.covariates if c.unit}
         return known | {axis.name: axis.unit for axis in self.axes}
 
-    def binding(self, records: Records | None) -> Array:
-        """Which blind directions apply. The last belong to dropped terms, and do only if asked."""
-        given = () if records is None else (*records.numbers, *records.categories)
-        owners = [covariate.name for covariate in self.covariates for _ in covariate.means]
-        asked = [
-            name in given for k, name in enumerate(owners, 1 + len(self.axes)) if k not in self.kept
-        ]
-        return np.array([True] * (self.blind.shape[1] - len(asked)) + asked, dtype=bool)
-
     def full(self, records: Records) -> Array:
         """(full, rows)."""
         full = np.empty((len(self.blind), len(records)))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._data.frames import frame_table, is_table
+from kernwise._data.linear import unidentified
 from kernwise._data.records import Records, Roles, records
 from kernwise._data.schema import Schema
 from kernwise._data.sources import is_path, open_source
@@ -153,10 +154,8 @@ def ask(
 def _asked(
     schema: Schema, terms: tuple[Term, ...], linear: Array, found: Records | None = None
 ) -> Asked:
-    reach = linear.T @ schema.blind
-    if reach.size:
-        reach *= schema.binding(found)
-        reach[np.abs(reach) < 1e-6 * np.abs(linear).max(axis=0)[:, None]] = 0
+    given = () if found is None else (*found.numbers, *found.categories)
+    reach = unidentified(linear, schema.blind, schema.covariates, schema.kept, given)
     return Asked(Question(terms, linear[list(schema.kept)].T), reach)
 
 

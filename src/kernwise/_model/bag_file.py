@@ -55,14 +55,14 @@ def describe(
         _describe_features(embedder.features),
     )
     arrays |= more | named("bags", raw=embedder.raw, sizes=embedder.sizes, means=means.coordinates)
-    arrays |= shared.block_arrays("sample", embedder.points)
+    arrays |= shared.block_arrays("sample", embedder.points) | named("columns", blind=schema.blind)
     if embedder.shrinkage:
         arrays |= named(
             "shrinkage", **{name: getattr(embedder.shrinkage, name) for name in _SHRINKAGE}
         )
     return {
         "kind": "bags",
-        "columns": asdict(schema),
+        "columns": {key: value for key, value in asdict(schema).items() if key != "blind"},
         "inner": inner,
         "outer": asdict(outer),
         "centred": embedder.centred,
@@ -88,6 +88,7 @@ def rebuild(model: dict[str, Any], arrays: Arrays) -> tuple[BagSchema, Embedder,
         saved["weights"],
         saved["mean_weight"],
         tuple(saved["kept"]),
+        arrays["columns.blind"],
     )
     sizes = arrays["bags.sizes"]
     embedder = Embedder(

@@ -9,6 +9,7 @@ import numpy as np
 
 from kernwise._data.bags import by_bag, codes_of, in_runs, singletons
 from kernwise._data.frames import frame_table, is_table
+from kernwise._data.linear import unidentified
 from kernwise._data.records import Roles, records
 from kernwise._data.rows import Block, group_sums
 from kernwise._data.sources import is_path, open_source
@@ -40,6 +41,7 @@ class _NewBags:
     names: Array
     points: Block
     linear: Array
+    unidentified: Array
     weight: Array
     given: tuple[str, ...]  # the columns
 
@@ -230,9 +232,10 @@ class BagFit(Result):
         )
         if table.columns[reader.bag].dtype.kind in "iuf":  # the caller's own keys
             names = names.astype(str).astype(table.columns[reader.bag].dtype)
-        return _NewBags(
-            names, points, schema.full(found)[list(schema.kept)].T, weight, tuple(rows.columns)
-        )
+        full, given = schema.full(found), tuple(rows.columns)
+        reach = unidentified(full, schema.blind, schema.covariates, schema.kept, given)
+        reach = np.pad(reach, ((0, 0), (0, 1)))  # as wide as ``_no_reach``
+        return _NewBags(names, points, full[list(schema.kept)].T, reach, weight, given)
 
     def _gradients(self, embedded: Embedded) -> Array:
         expansion = self._outcome.posterior.smoother.expansion
@@ -286,7 +289,7 @@ class BagFit(Result):
         self._note_outside(normalised(new.points))
         question, gradients = Question.at(embedded, new.linear), self._gradients(embedded)
         answers = Answers.of(
-            self._outcome.posterior, question, self._no_reach(len(embedded)), self._schema.level
+            self._outcome.posterior, question, new.unidentified, self._schema.level
         )
         own = self._embedder.sampling_variance(gradients, embedded.sizes, new.points)
         if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
@@ -307,10 +310,11 @@ class BagFit(Result):
             "With outer='laplace' f has no derivative, so influence has no finite standard error. "
             "Use outer='gaussian'."
         )
-        return replace(answers, beside=Question((), np.ones((len(x), 1))))
+        return replace(answers, beside=Question((), self._no_reach(len(x)) + 1))
 
     def _no_reach(self, count: int) -> Array:
-        return np.zeros((count, 1))
+        """The last direction is that of a derivative which f lacks."""
+        return np.zeros((count, self._schema.blind.shape[1] + 1))
 
     def _title(self) -> str:
         reader = self._schema.reader

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._data.bags import PointReader, by_bag, features_of
-from kernwise._data.linear import Covariate, covariates
+from kernwise._data.linear import Covariate, covariates, relations
 from kernwise._data.records import Records, Roles, records
 from kernwise._data.rows import Block, Rows
 from kernwise._data.sources import open_source
@@ -55,6 +55,7 @@ class BagSchema:
     weights: str | None
     mean_weight: float
     kept: tuple[int, ...]
+    blind: Array  # (full, k): directions of the full row in which the bags never vary
 
     def full(self, found: Records) -> Array:
         return np.vstack(
@@ -92,12 +93,16 @@ def _label_table(labels: Any, layout: BagLayout, read: Any) -> Table:
 
 def _with_labels(bags: Table, labels: Table, bag: str) -> tuple[Table, list[str]]:
     place = {name: k for k, name in enumerate(labels.columns[bag])}
+    spare = {name.removesuffix(".0"): name for name in place.keys() - set(bags.columns[bag])}
+    for name in bags.columns[bag]:  # one of the tables may have been saved with its keys as floats
+        if name not in place and (other := spare.pop(name.removesuffix(".0"), None)):
+            place[name] = place.pop(other)
     _require_labels([name for name in bags.columns[bag] if name not in place])
     matched = labels.take(np.array([place.pop(name) for name in bags.columns[bag]], np.intp))
     notes = [f"Some labelled bags have no points, and were left out: {listing(place)}."] * bool(
         place
     )
-    return Table(bags.columns | matched.columns, bags.zones | matched.zones), notes
+    return Table(matched.columns | bags.columns, matched.zones | bags.zones), notes
 
 
 def _require_labels(lacking: list[str]) -> None:
@@ -168,9 +173,12 @@ def prepare_bags(layout: BagLayout, given: dict[str, Any], in_memory: bool) -> P
         layout.weights,
         mean_weight,
         (),
+        np.empty((0, 0)),
     )
     full = schema.full(found)
-    kept, dropped = independent_terms(full @ full.T, [0] * layout.intercept, schema.covariates)
+    gram = full @ full.T
+    kept, dropped = independent_terms(gram, [0] * layout.intercept, schema.covariates)
+    schema = replace(schema, kept=kept, blind=relations(gram, kept, 1))
     require_rows(among.rows, len(kept) + 2, "bags", among)
     weight = found.numbers[layout.weights] / mean_weight if layout.weights else None
     labelled = Block(None, full[list(kept)], found.numbers[layout.y] - level, weight)
@@ -192,4 +200,4 @@ def prepare_bags(layout: BagLayout, given: dict[str, Any], in_memory: bool) -> P
         points = reader(source.whole() if table is None else table)
     assert points is not None
     notes += [*survey.notes(), *among.notes("bag"), *dropped]
-    return PreparedBags(replace(schema, kept=kept), points, labelled, positions, len(bags), notes)
+    return PreparedBags(schema, points, labelled, positions, len(bags), notes)

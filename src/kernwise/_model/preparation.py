@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from kernwise._data.axes import Axis
-from kernwise._data.linear import Covariate, covariates
+from kernwise._data.linear import Covariate, covariates, relations
 from kernwise._data.records import Records, Roles, records
 from kernwise._data.rows import Block, Rows, Sums, spanning_columns
 from kernwise._data.schema import Schema
@@ -154,10 +154,7 @@ def _identified(schema: Schema, layout: Layout, rows: Rows) -> tuple[Schema, lis
         live = [0, *(1 + k for k in schema.varied)]
         values, vectors = np.linalg.eigh(gram[np.ix_(live, live)])
         blind = np.hstack([blind, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]])
-    for place in sorted(set(range(1 + inputs, full)) - set(kept)):  # how each follows from the rest
-        relation = np.eye(full)[:, place]
-        relation[list(kept)] = -np.linalg.lstsq(gram[np.ix_(kept, kept)], gram[kept, place])[0]
-        blind = np.column_stack([blind, relation])
+    blind = np.hstack([blind, relations(gram, kept, 1 + inputs)])
     if constant and inputs > 1:
         notes.append(
             f"Input {listing(schema.names[k - 1] for k in constant)} is constant, so its effect is "
