@@ -30,10 +30,16 @@ def dome(x):
     return np.exp(-((x - 0.45) ** 2) @ np.array([4, 3, 2, 1, 1.0]))
 
 
+def faint(x):
+    """At high noise, the bend along the first input is too faint to detect."""
+    return 0.2 * np.sin(2 * np.pi * x[:, 0]) + np.sin(5 * x[:, 1])
+
+
 # Each with its number of inputs, and its peak if it has one inside.
 SURFACES = {
     "hill": (hill, 2, [0.4, 0.6]),
     "waves": (waves, 2, None),
+    "faint": (faint, 2, None),
     "friedman": (friedman, 5, None),
     "dome": (dome, 5, [0.45] * 5),
 }

@@ -99,3 +99,19 @@ def test_a_binary_input_on_pure_uneven_noise(noise_model):
         )
         rejected.append(fit.value([0, 1]).combine([-1, 1]).p_value[0] < 0.05)
     assert 0.02 <= np.mean(rejected) <= 0.085
+
+
+def test_slopes_hold_along_an_input_whose_bend_is_too_faint_to_detect(monkeypatch):
+    assert surfaces.measure("faint", 1, 150, 12)[1] > 0.88
+    monkeypatch.setattr("kernwise._fitting.faint._HIDDEN", 0.0)
+    assert surfaces.measure("faint", 1, 150, 12)[1] < 0.8
+
+
+def test_errors_of_a_tuned_surface_agree_between_slopes_and_differences():
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(size=(2, 100))
+    fit = kw.fit({"a": a, "b": b, "y": a + rng.normal(size=100)}, "y", ["a", "b"])
+    values = fit.value({"a": [0.299, 0.3, 0.301], "b": 0.5})
+    for order, weights in ((1, [-500, 0, 500]), (2, [1e6, -2e6, 1e6])):
+        exact = fit.derivative({"a": 0.3, "b": 0.5}, {"a": order})
+        np.testing.assert_allclose(values.combine([weights]).std_error, exact.std_error, rtol=0.02)

@@ -12,6 +12,7 @@ from typing import cast
 import numpy as np
 
 from kernwise._data.rows import Block, Sums
+from kernwise._fitting.faint import FaintBends
 from kernwise._fitting.likelihood import LOWEST
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.smoother import Curve, Smoother
@@ -30,14 +31,15 @@ def bias_allowance(dimension: float, recipe: Recipe) -> tuple[float, float]:
     """For a tuned fit: the factor on tau^2, and the multiple of its own squared bias.
 
     A fit of few dimensions knows its own smoothness poorly, so it allows more. With several inputs
-    much of f can fall between the rows, where the fit's own bias cannot show it.
+    ``FaintBends`` does that, and much of f can fall between the rows, unseen by the fit's own bias.
     Bags need both allowances, since their own sampling error blurs f where it bends.
     The constants were chosen on the curves of studies/curves.py that are not held out, and on the
     tasks of studies/bag_tasks.py.
     """
-    surface = isinstance(recipe.kernel, Stationary) and not recipe.on_a_line
-    factor = (0.1 if recipe.on_a_line else 1.0) + min((8 / max(dimension, 1)) ** 2, 3)
-    return factor, (1 if surface else 3) * (10 / max(dimension, 6)) ** 0.5
+    few, own = min((8 / max(dimension, 1)) ** 2, 3), (10 / max(dimension, 6)) ** 0.5
+    if isinstance(recipe.kernel, Stationary) and not recipe.on_a_line:
+        return 1.0, own
+    return (0.1 if recipe.on_a_line else 1.0) + few, 3 * own
 
 
 def _residuals(curve: Curve, block: Block) -> Block:
@@ -111,6 +113,12 @@ class Posterior:
         assert self.clusters is not None
         return self.smoother.split(self.clusters.loads)
 
+    @cached_property
+    def _bends(self) -> FaintBends | None:
+        kernel = self.smoother.system.kernel
+        surface = isinstance(kernel, Stationary) and len(kernel.length_scale) > 1
+        return FaintBends.of(self.smoother) if surface and self.local else None
+
     @serial_blas
     def mean(self, question: Question) -> Array:
         return self.smoother.mean(question)
@@ -146,6 +154,9 @@ class Posterior:
         if self.local:
             bias = smoother.own_bias(question)[:, None]
             total += self.local * inner(bias, bias, joint)
+        if self._bends:
+            hidden = self._bends.answers(question)
+            total += self.variance * inner(hidden, hidden, joint)
         return mean, total
 
     def undersmoothed(self) -> "Posterior":
