@@ -1,6 +1,7 @@
 """Small seeded parts of the studies."""
 
 import calibration
+import faint_bends
 import noise
 import numpy as np
 import pytest
@@ -103,8 +104,33 @@ def test_a_binary_input_on_pure_uneven_noise(noise_model):
 
 def test_slopes_hold_along_an_input_whose_bend_is_too_faint_to_detect(monkeypatch):
     assert surfaces.measure("faint", 1, 150, 12)[1] > 0.88
-    monkeypatch.setattr("kernwise._fitting.faint._HIDDEN", 0.0)
+    monkeypatch.setattr("kernwise._fitting.posterior.faint_bends", lambda *_: [])
     assert surfaces.measure("faint", 1, 150, 12)[1] < 0.8
+
+
+@pytest.mark.parametrize(("inputs", "draws"), [(1, 60), (2, 15)])
+def test_a_bend_left_in_the_residuals_widens_the_intervals(monkeypatch, inputs, draws):
+    values, slopes = faint_bends.measure("2.5 cycles", 4, inputs, draws)
+    assert values > 0.87
+    assert slopes > 0.7
+    monkeypatch.setattr("kernwise._fitting.faint._SHARE", 0.0)
+    assert faint_bends.measure("2.5 cycles", 4, inputs, draws)[1] < slopes - 0.2
+
+
+def test_binning_the_residuals_hardly_changes_the_room_for_bends(monkeypatch):
+    rng = np.random.default_rng(1)
+    x = rng.uniform(size=5000)
+    ys = x + 0.07 * np.sin(25 * x) + rng.normal(size=(10, 5000))
+
+    def error():
+        fits = (kw.fit({"x": x, "y": y}, "y", "x") for y in ys)
+        return np.mean([fit.slope([0.2, 0.45, 0.7]).std_error for fit in fits])
+
+    binned = error()
+    monkeypatch.setattr("kernwise._fitting.faint._BINS", 5000)
+    assert binned == pytest.approx(error(), rel=0.02)
+    monkeypatch.setattr("kernwise._fitting.faint._SHARE", 0.0)
+    assert binned > 1.1 * error()  # so the waves did matter
 
 
 def test_errors_of_a_tuned_surface_agree_between_slopes_and_differences():

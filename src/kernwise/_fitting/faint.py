@@ -1,74 +1,132 @@
-"""Room in the intervals for bends too faint to detect, along each of several inputs.
+"""Room in the intervals for bends that a tuned fit does not follow.
 
-An input that shows no clear bend gets a long length scale, and the kernel then rules out bends that
-the rows could not. So each input also gets one cycle across its spread, about as high as the noise
-can hide, to the extent that the fit would not follow it. Slopes widen most.
+An input that shows no clear bend is smoothed almost to a line, and the kernel then rules out bends
+that the rows could not. So waves along each input count as possible bias: those that the residuals
+show and, with several inputs, a slow one about as high as the noise can hide. Slopes widen most.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernwise._data.rows import Block
+from kernwise._fitting.binning import binned
+from kernwise._fitting.screening import shortest_scale
 from kernwise._fitting.smoother import Smoother
 from kernwise._kernels.questions import Question, Term
 from kernwise._runtime.threads import slices
+from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array
 
-_ROWS = 1000  # enough to judge how far the fit follows a cycle
-_HIDDEN = 2.0  # the mean squared t of a cycle that escapes detection
-_PHASES = np.array([0, np.pi / 2])[:, None]
+_ROWS = 1000  # enough to judge how far the fit follows a wave
+_BINS = 400
+_HIDDEN = 1.5  # the mean squared t of a wave that escapes detection
+_CYCLES = np.arange(2, 11) / 2  # across an input's spread
+_CHANCE = 1 + 2 * _CYCLES  # of a wave's squared t, the part put down to noise
+_SHARE = 0.75  # of a wave's squared height. Neighbouring frequencies show much of the same bend.
+_SUPPLE = 4.0  # dimensions past the linear terms, at which a curve leaves no slow wave behind
+_FLAT = 0.05  # the mean square of a wave over too few distinct values to show it
 
 
 @dataclass(frozen=True, eq=False)
-class FaintBends:
-    """A sine and a cosine along each input, less the line that the trend takes from them."""
+class Waves:
+    """Sines along one input, each less the line that the trend takes from it."""
 
-    centre: Array  # (inputs,)
+    along: int
+    centre: float
     frequency: Array
-    level: Array  # (2, inputs)
+    phase: Array
+    level: Array
     tilt: Array
-    height: Array  # for noise of unit variance
+    height: Array
 
     @staticmethod
-    def of(smoother: Smoother) -> "FaintBends":
-        sample = smoother.rows.sample
-        rows = sample.take(sample.shuffled[:_ROWS])
-        x, share = np.asarray(rows.x), rows.precision / rows.precision.sum()
-        centre = share @ x
-        spread = np.maximum(share @ (x - centre) ** 2, 1e-12)
-        nothing = np.zeros((2, len(centre)))
-        bends = FaintBends(centre, np.pi / np.sqrt(3 * spread), nothing, nothing, nothing + 1)
-        waves = bends._at(x, 0)
-        level = np.tensordot(share, waves, 1)
-        tilt = np.tensordot(share, waves * (x - centre)[:, None], 1) / spread
-        bends = replace(bends, level=level, tilt=tilt)
-        waves = bends._at(x, 0).reshape(len(x), -1)
-        squares = share @ waves**2
-        # Where the fit follows a cycle, it doubts that cycle's height as much as the noise does.
-        weights = (waves * share[:, None] / np.sqrt(squares + 1e-12)).T
-        heights = Question((Term(x, (), weights),), weights @ rows.terms.T)
-        followed = smoother.answer(heights, False)[1] * smoother.rows.n / smoother.ridge
-        room = (1 - followed).clip(0, 1) * (squares > 0.05)  # a few distinct values show no cycle
-        height = np.sqrt(2 * _HIDDEN * room / smoother.rows.n)
-        return replace(bends, height=height.reshape(2, -1))
+    def over(along: int, x: Array, weight: Array, cycles: Array) -> "Waves":
+        """A sine for each number of cycles, then a cosine: of unit height, if x can show them."""
+        share, ones = weight / weight.sum(), np.ones(2 * len(cycles))
+        centre = float(share @ x)
+        spread = max(share @ (x - centre) ** 2, 1e-12)
+        frequency = np.tile(cycles, 2) * np.pi / np.sqrt(3 * spread)
+        phase = np.repeat([0, np.pi / 2], len(cycles))
+        waves = Waves(along, centre, frequency, phase, 0 * ones, 0 * ones, ones)
+        values = waves.at(x)
+        level, tilt = share @ values, (share * (x - centre)) @ values / spread
+        left = share @ values**2 - level**2 - tilt**2 * spread
+        return replace(waves, level=level, tilt=tilt, height=1.0 * (left > _FLAT))
 
-    def _at(self, x: Array, times: int) -> Array:
-        """Each cycle, differentiated along its own input: (points, 2, inputs)."""
+    def blended(self, heights: Array) -> "Waves":
+        """Each sine and its cosine as one wave, from their (2, cycles) heights."""
+        kept = np.flatnonzero(heights.any(axis=0))
+        heights, height = heights[:, kept], np.hypot(*heights[:, kept])
+        level, tilt = (
+            (part.reshape(2, -1)[:, kept] * heights).sum(axis=0) / height
+            for part in (self.level, self.tilt)
+        )
+        frequency, phase = self.frequency[kept], np.arctan2(heights[1], heights[0])
+        return Waves(self.along, self.centre, frequency, phase, level, tilt, height)
+
+    def at(self, x: Array, times: int = 0) -> Array:
+        """Each wave, differentiated so many times: (points, waves)."""
         gaps = (x - self.centre)[:, None]
-        waves = self.frequency**times * np.sin(self.frequency * gaps + _PHASES + times * np.pi / 2)
+        waves = np.sin(self.frequency * gaps + (self.phase + times * np.pi / 2))
         line = self.level + self.tilt * gaps if times == 0 else self.tilt * (times == 1)
-        return self.height * (waves - line)
+        return self.height * (self.frequency**times * waves - line)
 
     def answers(self, question: Question) -> Array:
-        """What each cycle would add to each answer: (answers, cycles)."""
-        total = np.zeros((len(question), self.height.size))
+        """What each wave would add to each answer: (answers, waves)."""
+        total = np.zeros((len(question), len(self.height)))
         for term in question.terms:
             times = sum(term.order)
-            alone = np.equal(term.order, times) if times else True  # mixed derivatives vanish
-            for rows in slices(len(term.points), 2**20 // self.height.size):
-                values = (self._at(term.points[rows], times) * alone).reshape(-1, self.height.size)
+            if times and term.order[self.along] < times:
+                continue  # a wave has no derivative along another input
+            for rows in slices(len(term.points), 2**16):
+                values = self.at(term.points[rows, self.along], times)
                 if term.pointwise:
                     total[rows] += term.weights[rows, None] * values
                 else:
                     total += term.weights[:, rows] @ values
         return total
+
+
+def _hidden(smoother: Smoother, variance: float) -> list[Waves]:
+    """One cycle as high as the noise can hide, to the extent that the fit would not follow it."""
+    sample, n = smoother.rows.sample, smoother.rows.n
+    rows = sample.take(sample.shuffled[:_ROWS])
+    share = rows.precision / rows.precision.sum()
+    waves = [Waves.over(k, x, share, _CYCLES[:1]) for k, x in enumerate(rows.x.T)]
+    values = np.hstack([wave.at(x) for wave, x in zip(waves, rows.x.T, strict=True)])
+    # Where the fit follows a wave, it doubts that wave's height as much as the noise does.
+    weights = (values * share[:, None] / np.sqrt(share @ values**2 + 1e-12)).T
+    heights = Question((Term(rows.x, (), weights),), weights @ rows.terms.T)
+    followed = smoother.answer(heights, False)[1] * n / smoother.ridge
+    room = np.sqrt(2 * _HIDDEN * variance / n * (1 - followed).clip(0, 1)).reshape(-1, 2)
+    return [replace(w, height=w.height * h) for w, h in zip(waves, room, strict=True)]
+
+
+def _shown(along: int, residuals: Block, dependence: Dependence, variance: float) -> Waves:
+    """The waves in the residuals along one input, less what chance would put there."""
+    rows = replace(residuals, x=residuals.x[:, along : along + 1])
+    if len(rows) > 5 * _BINS and dependence == INDEPENDENT:
+        rows = binned(rows, _BINS).means
+    x, white = rows.x[:, 0], Whitening(rows, dependence)
+    waves = Waves.over(along, x, rows.precision, _CYCLES)
+    values = white(waves.at(x))
+    projections = (white(rows.y[:, None]).T @ values).reshape(2, -1)
+    heights = projections / (np.einsum("ij,ij->j", values, values).reshape(2, -1) + 1e-300)
+    explained = (projections * heights).sum(axis=0)
+    beyond = (explained - _CHANCE * variance).clip(0) / (explained + 1e-300)
+    beyond *= waves.frequency[: len(_CYCLES)] * shortest_scale(x) < np.pi  # or it is an alias
+    return waves.blended(heights * np.sqrt(_SHARE * beyond))
+
+
+def faint_bends(smoother: Smoother, variance: float) -> list[Waves]:
+    """The waves that a tuned fit of points may have missed."""
+    sample = smoother.rows.sample
+    inputs = sample.x.shape[1]
+    if inputs == 1 and smoother.dimension - len(sample.terms) > _SUPPLE:
+        return []
+    found = _hidden(smoother, variance) if inputs > 1 else []
+    if len(sample) >= smoother.rows.n:  # a part of the rows is too noisy to show so small a bend
+        residuals = replace(sample, terms=sample.terms[:0], y=sample.y - smoother.curve()(sample))
+        found += [_shown(k, residuals, smoother.system.dependence, variance) for k in range(inputs)]
+    return [waves for waves in found if waves.height.any()]

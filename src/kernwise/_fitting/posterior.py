@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 
 from kernwise._data.rows import Block, Sums
-from kernwise._fitting.faint import FaintBends
+from kernwise._fitting.faint import Waves, faint_bends
 from kernwise._fitting.likelihood import LOWEST
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.smoother import Curve, Smoother
@@ -31,7 +31,7 @@ def bias_allowance(dimension: float, recipe: Recipe) -> tuple[float, float]:
     """For a tuned fit: the factor on tau^2, and the multiple of its own squared bias.
 
     A fit of few dimensions knows its own smoothness poorly, so it allows more. With several inputs
-    ``FaintBends`` does that, and much of f can fall between the rows, unseen by the fit's own bias.
+    faint bends do that, and much of f can fall between the rows, unseen by the fit's own bias.
     Bags need both allowances, since their own sampling error blurs f where it bends.
     The constants were chosen on the curves of studies/curves.py that are not held out, and on the
     tasks of studies/bag_tasks.py.
@@ -114,10 +114,9 @@ class Posterior:
         return self.smoother.split(self.clusters.loads)
 
     @cached_property
-    def _bends(self) -> FaintBends | None:
-        kernel = self.smoother.system.kernel
-        surface = isinstance(kernel, Stationary) and len(kernel.length_scale) > 1
-        return FaintBends.of(self.smoother) if surface and self.local else None
+    def _bends(self) -> list[Waves]:
+        wanted = self.local and isinstance(self.smoother.system.kernel, Stationary)
+        return faint_bends(self.smoother, self.variance) if wanted else []
 
     @serial_blas
     def mean(self, question: Question) -> Array:
@@ -155,8 +154,8 @@ class Posterior:
             bias = smoother.own_bias(question)[:, None]
             total += self.local * inner(bias, bias, joint)
         if self._bends:
-            hidden = self._bends.answers(question)
-            total += self.variance * inner(hidden, hidden, joint)
+            hidden = np.hstack([waves.answers(question) for waves in self._bends])
+            total += inner(hidden, hidden, joint)
         return mean, total
 
     def undersmoothed(self) -> "Posterior":
