@@ -4,6 +4,7 @@ from curves import f3
 from samples import assert_agree, hill, sine
 
 import kernwise as kw
+from kernwise._data.ties import Ties
 
 GRID = np.linspace(0.01, 0.99, 50)
 
@@ -96,3 +97,23 @@ def test_auto_picks_by_size_and_shape():
 def test_a_solver_that_cannot_work_names_another(table, options, said):
     with pytest.raises(kw.KernwiseError, match=said):
         kw.fit(table, "y", [name for name in table if name in "xab"], **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "huber"}, {"weights": "w", "linear": "c"}])
+def test_merging_tied_rows_changes_no_answer(monkeypatch, options):
+    rng = np.random.default_rng(0)
+    a, b, c, w = rng.uniform(size=(4, 6000))
+    a, b = a.round(1), b.round(2)
+    table = {"a": a, "b": b, "c": c, "w": w, "y": np.sin(4 * a) * b + c + rng.normal(0, 0.2, 6000)}
+    assert len(Ties.among(np.column_stack([a, b])).distinct) == len(set(zip(a, b, strict=True)))
+
+    given = {"solver": "nystrom", "rank": 60, "length_scale": [0.6, 1.4], "penalty": 3e-5}
+
+    def answers():
+        fit = kw.fit(table, "y", ["a", "b"], **given, **options)
+        return fit.value({"a": GRID, "b": 0.4}), fit.average_slope("a")
+
+    merged = answers()
+    monkeypatch.setattr("kernwise._data.ties._WORTHWHILE", np.inf)
+    for pair in zip(merged, answers(), strict=True):
+        assert_agree(*pair, 1e-6, 1e-6)

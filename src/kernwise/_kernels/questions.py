@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from kernwise._data.ties import Ties
 from kernwise._runtime.limits import require_memory
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array, Order, Points
@@ -107,6 +108,9 @@ class Latest:
 
 
 def _against(kernel: Kernel, term: Term, points: Points, order: Order) -> Array:
+    if not term.pointwise and (ties := Ties.among(term.points)):
+        term = Term(ties.distinct, term.order, ties.sums(term.weights))
+
     def tile(rows: slice) -> Array:
         values = kernel.matrix(term.points[rows], points, term.order, order)
         return (

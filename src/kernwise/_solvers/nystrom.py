@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from kernwise._data.rows import Block, Rows, Sums
+from kernwise._data.ties import Ties
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
 from kernwise._kernels.questions import Kernel, Question, Term, representers
 from kernwise._kernels.stationary import Stationary
@@ -73,6 +74,8 @@ class NystromBasis:
         return (self.landmarks.whiten(sums) if self.whitened else sums)[0]
 
     def evaluate(self, coefficients: Array, x: Points) -> Array:
+        if ties := Ties.among(x):
+            return self.evaluate(coefficients, ties.distinct)[ties.codes]
         if self.whitened:
             coefficients = self.landmarks.unwhiten(coefficients)
         tiles = slices(len(x), 2048)
@@ -81,7 +84,15 @@ class NystromBasis:
         )
 
     def gram(self, block: Block) -> Sums:
-        return tiled_gram(self, block)
+        ties = Ties.among(block.x)
+        if ties is None:
+            return tiled_gram(self, block)
+        columns = block.columns
+        weighted, totals = block.weighted(columns), np.bincount(ties.codes, block.precision)
+        means = ties.sums(weighted) / np.maximum(totals, 1e-300)
+        (gram,) = tiled_gram(self, Block(ties.distinct, means[:-1], means[-1], totals))
+        gram[self.size :, self.size :] = weighted @ columns.T  # the means lack the scatter
+        return (gram,)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
         assert kernel is self.landmarks.kernel
