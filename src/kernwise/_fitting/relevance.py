@@ -14,7 +14,7 @@ from kernwise._data.rows import Block
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.screening import Choice, Screen, common_scale, shortest_scale, subsample
 from kernwise._fitting.search import Bounds
-from kernwise._kernels.stationary import Stationary
+from kernwise._kernels.stationary import MARKOV, Stationary
 from kernwise._solvers.dense import DenseSolver
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._types import Array
@@ -41,14 +41,23 @@ def _blocks(sample: Block, scales: Array) -> list[Block]:
     return [sample.take(part) for part in parts]
 
 
-def _pieces(block: Block, kernel: Stationary, ridge: float, dependence: Dependence) -> Array:
-    """Rows: the log determinants, y'Py and the freedom. Columns: value, then the gradient."""
-    x = block.x / kernel.length_scale
-    x = x - x.mean(axis=0)
+def _matrices(x: Array, kernel: Stationary) -> tuple[Array, Array]:
+    """K, and what multiplies an input's squared scaled gap to give dK / dlog l."""
+    if kernel.eager and kernel.nu - 1 in (*MARKOV, math.inf):
+        rougher, ratio = kernel.rougher()
+        return kernel.matrix(x, x), rougher.matrix(x, x) / ratio
+    x = x / kernel.length_scale
     norms = (x * x).sum(axis=1)
     square = np.maximum(norms + norms[:, None] - 2 * x @ x.T, 0)
     np.fill_diagonal(square, 0)
-    matrix = kernel.radial(square)
+    return kernel.radial(square), np.where(square > 1e-24, -kernel.radial(square, 1), 0)
+
+
+def _pieces(block: Block, kernel: Stationary, ridge: float, dependence: Dependence) -> Array:
+    """Rows: the log determinants, y'Py and the freedom. Columns: value, then the gradient."""
+    x = block.x - block.x.mean(axis=0)
+    (matrix, slope), x = _matrices(x, kernel), x / kernel.length_scale
+    np.fill_diagonal(slope, 0)
     matrix[np.diag_indices(len(block))] += ridge / block.precision
     if dependence.ratio and block.cluster is not None:
         shared = dependence.ratio * (block.cluster == block.cluster[:, None])
@@ -65,17 +74,16 @@ def _pieces(block: Block, kernel: Stationary, ridge: float, dependence: Dependen
     projector -= pushed @ np.linalg.solve(basis.T @ pushed, pushed.T)
     logdet += np.linalg.slogdet(basis.T @ pushed)[1]
     solved = projector @ block.y
-    slope = np.where(
-        square > 1e-24, -kernel.radial(square, 1), 0
-    )  # dK / dlog l is this times gap^2
     out = np.zeros((3, x.shape[1] + 2))
     out[:, 0] = logdet, solved @ block.y, len(block) - basis.shape[1]
-    for row, weights in enumerate((projector, np.outer(solved, -solved))):
-        out[row, -1] = ridge * (weights.diagonal() / block.precision).sum()
-        if dependence.ratio:
-            out[row, -1] += ridge * (weights * shared).sum()
-        weights = weights * slope
-        out[row, 1:-1] = 2 * (weights.sum(axis=1) @ x**2 - (x * (weights @ x)).sum(axis=0))
+    out[:2, -1] = ridge * np.array([projector.diagonal(), -(solved**2)]) @ (1 / block.precision)
+    if dependence.ratio:
+        out[:2, -1] += ridge * np.array([np.vdot(projector, shared), -solved @ shared @ solved])
+    # Each gradient sums weight x slope x gap^2 over pairs, with weights P, then -Py y'P.
+    sides, solved = np.column_stack([np.ones(len(x)), x]), solved[:, None]
+    projector *= slope
+    for row, sums in enumerate((projector @ sides, -solved * (slope @ (solved * sides)))):
+        out[row, 1:-1] = 2 * (sums[:, 0] @ x**2 - (x * sums[:, 1:]).sum(axis=0))
     return out
 
 
@@ -124,12 +132,13 @@ def surface_screen(sample: Block, recipe: Recipe, ridges: Bounds, start: Choice 
     # A flat start has no gradient, so begin where the kernel still explains something.
     point = np.log(np.append(start.kernel.length_scale, min(start.ridge, 3.0)))
     size = sum(map(len, blocks)) ** 0.5
+    searched = replace(units, eager=len(blocks) > 1)
 
     def screen(dependence: Dependence) -> Choice:
         nonlocal point
 
         def cost(at: Array) -> tuple[float, Array]:
-            value, gradient = _cost(at, blocks, recipe, dependence, units)
+            value, gradient = _cost(at, blocks, recipe, dependence, searched)
             return value / size, gradient / size
 
         options = {"gtol": 0.05 / size, "ftol": 0, "maxfun": 80 if len(blocks) == 1 else 25}

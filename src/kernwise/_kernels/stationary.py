@@ -98,10 +98,14 @@ class Stationary:
         polynomial = tuple(c * log2**k for k, c in enumerate(powers))[::-1]
         return math.sqrt(2 * self.nu) / (log2 * self.length_scale), polynomial
 
+    def rougher(self) -> tuple["Stationary", float]:
+        """A kernel that equals minus this one's radial derivative times a ratio, and that ratio."""
+        ratio = 1 - 1 / self.nu
+        return Stationary(self.nu - 1, self.length_scale * ratio**0.5, self.eager), ratio
+
     def _compiled_slope(self, a: Array, b: Array, order_a: Order, order_b: Order) -> Array:
-        """The radial derivative of a Matérn kernel is a multiple of the next rougher one."""
-        k, ratio = (order_a if any(order_a) else order_b).index(1), 1 - 1 / self.nu
-        values = Stationary(self.nu - 1, self.length_scale * ratio**0.5)._compiled_matrix(a, b)
+        k, (rougher, ratio) = (order_a if any(order_a) else order_b).index(1), self.rougher()
+        values = rougher._compiled_matrix(a, b)
         factor = (-1 if any(order_a) else 1) / (ratio * self.length_scale[k] ** 2)
         values *= np.subtract.outer(a[:, k], b[:, k]) * factor
         return values
