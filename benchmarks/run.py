@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from collections import namedtuple
@@ -202,17 +203,16 @@ def out_of_core(page):
 
 
 def main():
-    model = next(
-        line.split(":")[1].strip()
-        for line in Path("/proc/cpuinfo").read_text().splitlines()
-        if "model name" in line
-    )
+    processor = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", processor)[1]
+    vectors = "with" if "avx512f" in processor else "without"
     page = Page(
         "Performance",
-        f"""Measured in one run on {os.cpu_count()} cores of an {model}. Each job has a process of
-        its own, one thread unless it says otherwise, and compiled code already warm. Short jobs
-        give their fastest of several runs. The mgcv rows need R, which Debian packages as
-        `r-cran-mgcv` and `libopenblas0-pthread`.""",
+        f"""Measured in one run on {os.cpu_count()} cores of an {model}, {vectors} AVX-512. Our
+        compiled loops gain more from wide vectors than the peers do, so ratios vary by processor.
+        Each job has a process of its own, one thread unless it says otherwise, and compiled code
+        already warm. Short jobs give their fastest of several runs. The mgcv rows need R, which
+        Debian packages as `r-cran-mgcv` and `libopenblas0-pthread`.""",
         HERE.parent / "docs" / "performance.md",
         "make bench",
     )
