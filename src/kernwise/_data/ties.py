@@ -23,9 +23,12 @@ class Ties:
         if np.diff(np.sort(x[:: len(x) // 1000], axis=0), axis=0).all(axis=0).any():
             return None  # an input is continuous
         key = np.einsum("ij,j->i", x, np.exp(np.sin(np.arange(x.shape[1]))))
-        _, first, codes = np.unique(key, return_index=True, return_inverse=True)
-        worthwhile = len(first) <= 0.8 * len(x) and (x[first[codes]] == x).all()
-        return Ties(x[first], codes) if worthwhile else None
+        keys, codes = np.unique(key, return_inverse=True)
+        if len(keys) > 0.8 * len(x):
+            return None
+        distinct = np.empty((len(keys), x.shape[1]))
+        distinct[codes] = x
+        return Ties(distinct, codes) if (distinct[codes] == x).all() else None
 
     def sums(self, values: Array) -> Array:
         """Turn (q, rows) into (q, distinct)."""

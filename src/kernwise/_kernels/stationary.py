@@ -107,7 +107,7 @@ class Stationary:
         k, (rougher, ratio) = (order_a if any(order_a) else order_b).index(1), self.rougher()
         values = rougher._compiled_matrix(a, b)
         factor = (-1 if any(order_a) else 1) / (ratio * self.length_scale[k] ** 2)
-        values *= np.subtract.outer(a[:, k], b[:, k]) * factor
+        values *= np.subtract.outer(a[:, k] * factor, b[:, k] * factor)
         return values
 
     def _compiled_matrix(self, a: Array, b: Array) -> Array:

@@ -1,6 +1,6 @@
 """Any kernel and many rows: f is spanned by the kernel at well-spread landmarks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -55,7 +55,10 @@ class NystromBasis:
         return len(self.landmarks)
 
     def _values(self, x: Points) -> Array:
-        return self.landmarks.kernel.matrix(x, self.landmarks.points)
+        kernel = self.landmarks.kernel
+        if isinstance(kernel, Stationary) and len(x) > 1024:  # a full tile, so more will follow
+            kernel = replace(kernel, eager=True)
+        return kernel.matrix(x, self.landmarks.points)
 
     @cached_property
     def _whitening(self) -> Array:
