@@ -1,9 +1,14 @@
 # Time mgcv's bam on the jobs of jobs.py. Prints seconds, then the error.
 suppressMessages(library(mgcv))
 args <- commandArgs(TRUE)
-fastest <- function(job, times) {
+fastest <- function(job) {
   job()
-  min(replicate(times, { start <- Sys.time(); job(); as.numeric(Sys.time() - start, units = "secs") }))
+  seconds <- c()
+  while (length(seconds) < 3 || sum(seconds) < 6) {
+    start <- Sys.time(); job()
+    seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
+  }
+  min(seconds)
 }
 if (args[1] == "line") {
   n <- as.integer(args[3]); input <- file(args[2], "rb")
@@ -16,7 +21,7 @@ if (args[1] == "line") {
     rows <- rbind(values, (basis(at + 1e-5) - values) / 1e-5)
     cbind(rows %*% coef(fit), sqrt(rowSums((rows %*% fit$Vp) * rows)))
   }
-  cat(fastest(job, if (n < 1e6) 30 else 3), sqrt(mean((job()[1:200, 1] - sin(6 * at))^2)))
+  cat(fastest(job), sqrt(mean((job()[1:200, 1] - sin(6 * at))^2)))
 } else {
   all <- read.csv(args[2], stringsAsFactors = TRUE)
   held <- seq(1, nrow(all), 5); train <- all[-held, ]
@@ -26,5 +31,5 @@ if (args[1] == "line") {
     row <- colMeans(basis(1e-5) - basis(0)) / 1e-5
     list(fit, row %*% coef(fit), row %*% fit$Vp %*% row)
   }
-  cat(fastest(job, 3), sqrt(mean((predict(job()[[1]], all[held, ]) - log(all$price[held]))^2)))
+  cat(fastest(job), sqrt(mean((predict(job()[[1]], all[held, ]) - log(all$price[held]))^2)))
 }

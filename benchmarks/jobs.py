@@ -13,6 +13,7 @@ import numpy as np
 import kernwise as kw
 
 AT = np.linspace(0.005, 0.995, 200)
+PATIENCE = 6  # seconds of repeats, here and in bam.R, which outlast a busy moment on the machine
 DIAMONDS = Path(__file__).parents[2] / "shared" / "data" / "points" / "diamonds.csv"
 
 
@@ -21,7 +22,7 @@ def fastest(job, times=1, warm=True):
     if warm:
         (job if warm is True else warm)()
     seconds = []
-    for _ in range(times):
+    while len(seconds) < times or sum(seconds) < PATIENCE:
         start = time.perf_counter()
         result = job()
         seconds.append(time.perf_counter() - start)
@@ -64,7 +65,7 @@ def bam(*arguments):
 
 def ours_line(n, options):
     table = line(n)
-    seconds, (values, *_) = fastest(lambda: whole_job(table, **options), 30 if n < 1e6 else 3)
+    seconds, (values, *_) = fastest(lambda: whole_job(table, **options), 3)
     return seconds, rmse(values, np.sin(6 * AT))
 
 

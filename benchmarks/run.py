@@ -211,8 +211,9 @@ def main():
         f"""Measured in one run on {os.cpu_count()} cores of an {model}, {vectors} AVX-512. Our
         compiled loops gain more from wide vectors than the peers do, so ratios vary by processor.
         Each job has a process of its own, one thread unless it says otherwise, and compiled code
-        already warm. Short jobs give their fastest of several runs. The mgcv rows need R, which
-        Debian packages as `r-cran-mgcv` and `libopenblas0-pthread`.""",
+        already warm. Every job repeats for at least six seconds and gives its fastest run. The mgcv
+        rows need R, which Debian packages as
+        `r-cran-mgcv` and `libopenblas0-pthread`.""",
         HERE.parent / "docs" / "performance.md",
         "make bench",
     )
