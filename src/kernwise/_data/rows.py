@@ -106,10 +106,11 @@ class Block:
         ordered = np.sort(self.y)
         if (ordered[1:] > ordered[:-1]).all():
             return None
-        places = np.column_stack([self.x, self.terms.T])
-        _, first, groups = np.unique(places, axis=0, return_index=True, return_inverse=True)
-        copied = len(first) < len(self) and (self.y == self.y[first][groups.ravel()]).all()
-        return groups.ravel() if copied else None
+        places = np.add(np.column_stack([self.x, self.terms.T]), 0.0, order="C")  # no minus zeros
+        as_bytes = places.view(f"V{places[0].nbytes}").ravel()  # which sort sooner than rows
+        _, first, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
+        copied = len(first) < len(self) and (self.y == self.y[first][groups]).all()
+        return groups if copied else None
 
     def distinct(self) -> "Block":
         """Where copies count as one row, each once, with their weights added."""
