@@ -39,10 +39,9 @@ class GridBasis:
         """The four of each cell."""
         return np.arange(self.cells)[:, None] + np.arange(4)
 
-    def _sums(self, x: Points, weights: Array | None, powers: int) -> Array:
-        from kernwise._native.cells import power_sums
-
-        return power_sums(x[:, 0], -0.5, float(self.cells), self.cells, weights, (0,) * powers)
+    def _at_nodes(self, sums: Array) -> Array:
+        """From four power sums in each cell, the sums against each node's cubic."""
+        return np.bincount(self._nodes.ravel(), (sums @ _LAGRANGE.T).ravel())
 
     def design(self, x: Points) -> Array:
         position = (x[:, 0] + 0.5) * self.cells
@@ -53,8 +52,10 @@ class GridBasis:
         return design
 
     def project(self, x: Points, values: Array) -> Array:
-        local = self._sums(x, values, 4) @ _LAGRANGE.T
-        return np.bincount(self._nodes.ravel(), local.ravel())
+        from kernwise._native.cells import power_sums
+
+        where = x[:, 0], -0.5, float(self.cells), self.cells
+        return self._at_nodes(power_sums(*where, values, (0,) * 4))
 
     def evaluate(self, coefficients: Array, x: Points) -> Array:
         from kernwise._native.cells import piecewise_cubic
@@ -63,13 +64,17 @@ class GridBasis:
         return piecewise_cubic(x[:, 0], -0.5, float(self.cells), local)
 
     def gram(self, block: Block) -> Sums:
+        from kernwise._native.cells import column_sums
+
+        where = block.x[:, 0], -0.5, float(self.cells), self.cells
+        sums = column_sums(*where, block.weight, block.terms, block.y)
         size, columns = self.size, [*block.terms, block.y]
-        width, local = size + len(columns), self._sums(block.x, block.weight, 7) @ _PRODUCTS.T
+        width, local = size + len(columns), sums[:, 0, :7] @ _PRODUCTS.T
         places = self._nodes[:, :, None] * width + self._nodes[:, None]
         gram = np.bincount(places.ravel(), local.ravel(), width**2).reshape(width, width)
         for k, column in enumerate(columns, size):
             weighted = block.weighted(column)
-            gram[k, :size] = self.project(block.x, weighted)
+            gram[k, :size] = self._at_nodes(sums[:, 1 + k - size, :4])
             gram[k, size : k + 1] = [other @ weighted for other in columns[: k - size + 1]]
             gram[:k, k] = gram[k, :k]
         return (gram,)
