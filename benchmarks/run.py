@@ -212,8 +212,7 @@ def main():
         compiled loops gain more from wide vectors than the peers do, so ratios vary by processor.
         Each job has a process of its own, one thread unless it says otherwise, and compiled code
         already warm. Every job repeats for at least six seconds and gives its fastest run. The mgcv
-        rows need R, which Debian packages as
-        `r-cran-mgcv` and `libopenblas0-pthread`.""",
+        rows need R, which Debian packages as `r-cran-mgcv` and `libopenblas0-pthread`.""",
         HERE.parent / "docs" / "performance.md",
         "make bench",
     )
