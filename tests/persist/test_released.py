@@ -1,0 +1,46 @@
+"""The two promises: released files open whole, and given settings give the released answers."""
+
+import json
+import lzma
+
+import numpy as np
+import pytest
+from persist.released import FIXED, HERE, MODELS, answers
+
+import kernwise as kw
+
+
+def saved(name):
+    return json.loads((HERE / "format1" / f"{name}.json").read_text())
+
+
+def opened(name, folder):
+    path = HERE / "format1" / f"{name}.kw"
+    if not path.exists():
+        content, path = lzma.decompress(path.with_suffix(".kw.xz").read_bytes()), folder / name
+        path.write_bytes(content)
+    return kw.load(path)
+
+
+def assert_same(found, wanted):
+    """To within 0.001 of each interval's half-width."""
+    assert found.keys() == wanted.keys()
+    for question, rows in wanted.items():
+        half_width = (np.array(rows[2]) - rows[1]) / 2
+        gaps = np.abs(np.array(found[question]) - rows)
+        assert (gaps <= 0.001 * half_width).all(), f"{question}: {(gaps / half_width).max()}"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_format_1_file_gives_its_answers_and_can_be_saved_again(name, tmp_path):
+    opened(name, tmp_path).save(tmp_path / "again")
+    model, wanted = kw.load(tmp_path / "again"), saved(name)
+    assert wanted["settings"].items() <= model.settings.items()
+    assert_same(answers(model), wanted["answers"])
+
+
+@pytest.mark.parametrize("name", FIXED)
+def test_given_settings_give_the_released_answers(name):
+    fit, wanted = FIXED[name](), saved(name)
+    assert wanted["settings"].keys() <= fit.settings.keys()
+    assert_same(answers(fit), wanted["answers"])
