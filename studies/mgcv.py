@@ -27,10 +27,10 @@ def run_script(script, numbers, *arguments):
     return np.load(cached)
 
 
-def curve_answers(name, loud, n, replicates):
+def curve_answers(name, loud, n, replicates, basis="cr"):
     """Estimates and errors (values, slopes, then the integral) and the interval for the peak."""
     tables = [draw(name, loud, n, i) for i in range(replicates)]
     numbers = [[len(GRID)], GRID, *(table[c] for table in tables for c in "xy")]
-    flat = run_script("mgcv_curves.R", numbers, n, replicates, CURVES[name].knots, *SPAN)
+    flat = run_script("mgcv_curves.R", numbers, n, replicates, CURVES[name].knots, *SPAN, basis)
     size = 2 * len(GRID) + 1
     return np.split(flat.reshape(replicates, -1), [size, 2 * size], axis=1)
