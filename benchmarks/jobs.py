@@ -147,7 +147,7 @@ def bag_points(bags, features):
 
 def ours_bags(bags, features, rank):
     """The exact Gram matrix or, with a rank, the landmark features."""
-    from kernwise._data.bags import bag_block
+    from kernwise._io.bags import bag_block
     from kernwise._kernels.embeddings import LandmarkMap, embed
     from kernwise._kernels.gram import bag_gram
     from kernwise._kernels.stationary import Stationary

@@ -14,12 +14,14 @@ set.seed(1)
 for (i in seq_len(tables)) {
   x <- readBin(input, "double", n); y <- readBin(input, "double", n)
   fit <- gam(model, method = "REML")
-  basis <- function(at) predict(fit, data.frame(x = at), type = "lpmatrix")
-  nodes <- span[1] + diff(span) * (1:500 - 0.5) / 500
-  rows <- rbind(basis(grid), (basis(grid + 1e-5) - basis(grid - 1e-5)) / 2e-5,
-                colMeans(basis(nodes)) * diff(span))
-  fine <- seq(min(x), max(x), length.out = 2001)
-  draws <- rmvn(1000, coef(fit), fit$Vp) %*% t(basis(fine))
+  nodes <- span[1] + diff(span) * (1:200 - 0.5) / 200
+  fine <- seq(min(x), max(x), length.out = 801)
+  at <- list(value = grid, above = grid + 1e-5, below = grid - 1e-5, nodes = nodes, fine = fine)
+  whole <- predict(fit, data.frame(x = unlist(at, use.names = FALSE)), type = "lpmatrix")
+  basis <- function(part) whole[rep(names(at), lengths(at)) == part, ]
+  rows <- rbind(basis("value"), (basis("above") - basis("below")) / 2e-5,
+                colMeans(basis("nodes")) * diff(span))
+  draws <- rmvn(1000, coef(fit), fit$Vp) %*% t(basis("fine"))
   peak <- quantile(fine[max.col(draws, "first")], c(0.025, 0.975), names = FALSE)
   writeBin(unname(c(rows %*% coef(fit), sqrt(rowSums((rows %*% fit$Vp) * rows)), peak)), output)
 }

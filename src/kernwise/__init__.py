@@ -9,11 +9,11 @@ from kernwise._version import __version__
 if _TYPE_CHECKING:
     from kernwise._inference.estimates import Estimates
     from kernwise._inference.extremum import Extremum
-    from kernwise._model.bag_fit import BagFit
-    from kernwise._model.fit_bags import fit_bags
-    from kernwise._model.fit_points import fit
-    from kernwise._model.loading import load
-    from kernwise._model.point_fit import Fit
+    from kernwise._results.bag_fit import BagFit
+    from kernwise._results.fit_bags import fit_bags
+    from kernwise._results.fit_points import fit
+    from kernwise._results.loading import load
+    from kernwise._results.point_fit import Fit
     from kernwise._sklearn.bags import BagRegressor
     from kernwise._sklearn.points import KernelRegressor
 
@@ -33,15 +33,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "BagFit": "_model.bag_fit",
+    "BagFit": "_results.bag_fit",
     "BagRegressor": "_sklearn.bags",
     "Estimates": "_inference.estimates",
     "Extremum": "_inference.extremum",
-    "Fit": "_model.point_fit",
+    "Fit": "_results.point_fit",
     "KernelRegressor": "_sklearn.points",
-    "fit": "_model.fit_points",
-    "fit_bags": "_model.fit_bags",
-    "load": "_model.loading",
+    "fit": "_results.fit_points",
+    "fit_bags": "_results.fit_bags",
+    "load": "_results.loading",
 }
 
 

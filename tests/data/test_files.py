@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernwise as kw
-from kernwise._data.sources import open_source
-from kernwise._data.table import Request
+from kernwise._io.sources import open_source
+from kernwise._io.table import Request
 
 CLEAN = "day,größe,kind\n2021-03-14,1234.5,a\n2021-03-15,,b\n2021-04-02,-0.25,a\n2021-04-03,7,b\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")

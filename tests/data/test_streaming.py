@@ -81,7 +81,7 @@ def test_parquet_parts_and_their_model_file(frame, folder, options, tmp_path):
 
 
 def test_csv_parts(frame, tmp_path, monkeypatch):
-    monkeypatch.setattr("kernwise._data.sources._SMALL_TEXT", 0)
+    monkeypatch.setattr("kernwise._io.sources._SMALL_TEXT", 0)
     for k in range(2):
         frame[["x", "y"]][k * N // 2 : (k + 1) * N // 2].to_csv(tmp_path / f"{k}.csv")
     streamed, held = (

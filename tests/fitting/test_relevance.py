@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from kernwise._data.rows import Block
 from kernwise._fitting.relevance import _pieces
+from kernwise._io.rows import Block
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.dependence import Dependence
 

@@ -3,7 +3,7 @@ import numpy as np
 import oracle
 import pytest
 
-from kernwise._data.bags import bag_block
+from kernwise._io.bags import bag_block
 from kernwise._kernels.gram import bag_gram, landmark_sums
 from kernwise._kernels.stationary import Stationary
 

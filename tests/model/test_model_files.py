@@ -161,7 +161,7 @@ def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):
 
 
 if __name__ == "__main__":
-    from kernwise._model.archive import VERSION
+    from kernwise._persist.archive import VERSION
 
     (folder := SAVED / f"v{VERSION}").mkdir(parents=True)
     for kind, make in KINDS.items():

@@ -4,7 +4,7 @@ from curves import f3
 from samples import assert_agree, hill, sine
 
 import kernwise as kw
-from kernwise._data.ties import Ties
+from kernwise._io.ties import Ties
 
 GRID = np.linspace(0.01, 0.99, 50)
 
@@ -114,6 +114,6 @@ def test_merging_tied_rows_changes_no_answer(monkeypatch, options):
         return fit.value({"a": GRID, "b": 0.4}), fit.average_slope("a")
 
     merged = answers()
-    monkeypatch.setattr("kernwise._data.ties._WORTHWHILE", np.inf)
+    monkeypatch.setattr("kernwise._io.ties._WORTHWHILE", np.inf)
     for pair in zip(merged, answers(), strict=True):
         assert_agree(*pair, 1e-6, 1e-6)

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from kernwise._data.cells import CellReader
-from kernwise._data.read_options import ReadOptions
 from kernwise._errors import KernwiseError
+from kernwise._io.cells import CellReader
+from kernwise._io.read_options import ReadOptions
 
 
 @Parameter(name="*", group="Reading files")

@@ -5,8 +5,8 @@ from typing import Any, Literal
 import kernwise
 from kernwise._cli.arguments import Reading, assignments, limits, number_or_word
 from kernwise._cli.output import print_csv, print_json, rows_of
-from kernwise._data.sources import ReadAs
 from kernwise._errors import KernwiseError, listing, one_of, warn
+from kernwise._io.sources import ReadAs
 
 Kind = Literal[
     "value",

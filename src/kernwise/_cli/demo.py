@@ -18,8 +18,8 @@ def demo(*, out: Path = Path("kernwise-demo")) -> None:
     out
         The folder to write to.
     """
-    from kernwise._model.findings import with_interval
     from kernwise._present.report import Picture
+    from kernwise._results.findings import with_interval
     from kernwise._runtime.files import write_bytes
 
     try:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernwise._data.rows import Block
+from kernwise._io.rows import Block
 from kernwise._types import Array
 
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import bdtr
 
-from kernwise._data.rows import Block
+from kernwise._families.losses import Pinball, Windowed, robust_spread
 from kernwise._fitting.binning import stretch
 from kernwise._fitting.likelihood import ridge_bounds
-from kernwise._fitting.losses import Pinball, Windowed, robust_spread
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.robust import Pull
 from kernwise._fitting.smoother import Smoother
 from kernwise._fitting.tuning import screen_for
+from kernwise._io.rows import Block
 from kernwise._solvers.dependence import Dependence
 from kernwise._types import Array
 

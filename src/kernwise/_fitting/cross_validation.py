@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernwise._data.rows import Block
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.screening import Choice
 from kernwise._fitting.search import Bounds
 from kernwise._fitting.smoother import Smoother
+from kernwise._io.rows import Block
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.contract import System
 from kernwise._types import Array

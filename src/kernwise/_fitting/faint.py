@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernwise._data.rows import Block
 from kernwise._fitting.binning import binned
 from kernwise._fitting.screening import shortest_scale
 from kernwise._fitting.smoother import Smoother
+from kernwise._io.rows import Block
 from kernwise._kernels.questions import Question, Term
 from kernwise._runtime.threads import slices
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening

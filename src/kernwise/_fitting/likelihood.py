@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows
 from kernwise._fitting.recipe import Recipe
+from kernwise._io.rows import Block, Rows
 from kernwise._solvers.dependence import Dependence, Whitening
 from kernwise._types import Array
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernwise._data.rows import Rows
+from kernwise._families.losses import LOSSES, Loss, Pinball, robust_spread
 from kernwise._fitting import checks
 from kernwise._fitting.likelihood import LOWEST
-from kernwise._fitting.losses import LOSSES, Loss, Pinball, robust_spread
 from kernwise._fitting.posterior import ClusterScores, Posterior, bias_allowance
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.robust import Pull, settle, tamed
 from kernwise._fitting.smoother import Smoother
 from kernwise._fitting.tuning import tune
 from kernwise._fitting.variance import DETECTED, VarianceFunction, fit_variance, unevenness
+from kernwise._io.rows import Rows
 from kernwise._types import Array
 
 _EACH_LEVERAGE = 5000  # rows up to which residuals are corrected one by one

@@ -11,12 +11,12 @@ from typing import cast
 
 import numpy as np
 
-from kernwise._data.rows import Block, Sums
 from kernwise._fitting.faint import Waves, faint_bends
 from kernwise._fitting.likelihood import LOWEST
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.smoother import Curve, Smoother
 from kernwise._fitting.variance import VarianceFunction
+from kernwise._io.rows import Block, Sums
 from kernwise._kernels.questions import Question, inner
 from kernwise._kernels.stationary import Stationary
 from kernwise._runtime.threads import serial_blas

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kernwise._fitting.losses import Loss
+from kernwise._families.losses import Loss
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.stationary import Stationary
 

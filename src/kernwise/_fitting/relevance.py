@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack, orth
 
-from kernwise._data.rows import Block
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.screening import Choice, Screen, common_scale, shortest_scale, subsample
 from kernwise._fitting.search import Bounds
+from kernwise._io.rows import Block
 from kernwise._kernels.stationary import MARKOV, Stationary
 from kernwise._solvers.dense import DenseSolver
 from kernwise._solvers.dependence import INDEPENDENT, Dependence

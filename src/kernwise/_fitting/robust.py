@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows, floored_inverse
-from kernwise._fitting.losses import Loss, Pinball, robust_spread
+from kernwise._families.losses import Loss, Pinball, robust_spread
 from kernwise._fitting.smoother import Curve, Smoother
+from kernwise._io.rows import Block, Rows, floored_inverse
 from kernwise._types import Array
 
 _MEMORY, _STEPS = 8, 400

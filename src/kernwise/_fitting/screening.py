@@ -10,11 +10,11 @@ from functools import cache
 
 import numpy as np
 
-from kernwise._data.rows import Block
 from kernwise._fitting import likelihood
 from kernwise._fitting.binning import Bins, binned, hides_structure, is_even, stretch
 from kernwise._fitting.recipe import Recipe
 from kernwise._fitting.search import Bounds, search
+from kernwise._io.rows import Block
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.choice import SMALL, is_markov

@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows, floored_inverse
+from kernwise._io.rows import Block, Rows, floored_inverse
 from kernwise._kernels.questions import Latest, Question, inner, representers
 from kernwise._runtime.threads import slices
 from kernwise._solvers.contract import Expanded, Forms, System

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from kernwise._data.rows import Rows
 from kernwise._fitting.cross_validation import cross_validated
 from kernwise._fitting.likelihood import Restricted, bounds_under, ridge_bounds
 from kernwise._fitting.recipe import Recipe
@@ -14,6 +13,7 @@ from kernwise._fitting.relevance import surface_screen
 from kernwise._fitting.screening import Choice, Screen, common_scale, line_screen, subsample
 from kernwise._fitting.search import Bounds, climb, refine_ridge
 from kernwise._fitting.smoother import Smoother
+from kernwise._io.rows import Rows
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.choice import plan
 from kernwise._solvers.contract import System

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import block_diag, eigh
 from scipy.special import chdtrc
 
-from kernwise._data.rows import Block
-from kernwise._fitting.losses import robust_spread
+from kernwise._families.losses import robust_spread
+from kernwise._io.rows import Block
 from kernwise._types import Array, Points
 
 DETECTED = 0.02  # the p-value below which "auto" takes the noise to vary

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from kernwise._data.bags import at_most_each, codes_of, in_runs, singletons
-from kernwise._data.rows import Block, Rows, Sums, group_sums
+from kernwise._io.bags import at_most_each, codes_of, in_runs, singletons
+from kernwise._io.rows import Block, Rows, Sums, group_sums
 from kernwise._kernels.gram import bag_gram, landmark_sums
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
 from kernwise._kernels.stationary import Stationary

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kernwise._data.bags import in_runs
-from kernwise._data.rows import Block
+from kernwise._io.bags import in_runs
+from kernwise._io.rows import Block
 from kernwise._kernels.stationary import WORTH_COMPILING, Stationary
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kernwise._data.ties import Ties
+from kernwise._io.ties import Ties
 from kernwise._runtime.limits import require_memory
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array, Order, Points

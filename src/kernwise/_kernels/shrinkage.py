@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
-from kernwise._data.bags import codes_of
-from kernwise._data.rows import Block
+from kernwise._io.bags import codes_of
+from kernwise._io.rows import Block
 from kernwise._kernels.embeddings import FeatureMap
 from kernwise._runtime.threads import slices
 from kernwise._types import Array

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from kernwise._data.table import Table, joined
 from kernwise._errors import KernwiseError
-from kernwise._model.fit_bags import fit_bags
+from kernwise._io.table import Table, joined
+from kernwise._results.fit_bags import fit_bags
 from kernwise._sklearn import shared
 
 

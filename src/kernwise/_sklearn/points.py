@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from kernwise._model.fit_points import fit_counted
+from kernwise._results.fit_points import fit_counted
 from kernwise._sklearn import shared
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from kernwise._data.frames import frame_table
-from kernwise._data.table import Request, Table
+from kernwise._design.options import names
 from kernwise._errors import KernwiseError
-from kernwise._model.options import names
+from kernwise._io.frames import frame_table
+from kernwise._io.table import Request, Table
 from kernwise._types import Array
 
 COLUMN_OPTIONS = ("linear", "weights", "cluster", "point_weights")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows
 from kernwise._errors import KernwiseError
+from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.stationary import MARKOV, Stationary
 from kernwise._runtime.limits import fits_in_memory, memory_budget, require_memory

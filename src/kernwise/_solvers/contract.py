@@ -7,7 +7,7 @@ holds the representers of a question at the rows. Results have q or q x q number
 from collections.abc import Callable
 from typing import Protocol
 
-from kernwise._data.rows import Block, Rows
+from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel, Question
 from kernwise._solvers.dependence import Dependence
 from kernwise._types import Array, Points

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cho_solve, eigh, lapack, solve_triangular
 
-from kernwise._data.rows import Block, Rows, group_sums
 from kernwise._errors import KernwiseError
+from kernwise._io.rows import Block, Rows, group_sums
 from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior, representers
 from kernwise._runtime.threads import threaded_blas
 from kernwise._solvers.contract import Excess

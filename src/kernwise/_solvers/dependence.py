@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernwise._data.rows import Block, group_sums
+from kernwise._io.rows import Block, group_sums
 from kernwise._types import Array
 
 

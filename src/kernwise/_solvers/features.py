@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from kernwise._data.rows import Block, Rows, floored_inverse
+from kernwise._io.rows import Block, Rows, floored_inverse
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior
 from kernwise._runtime.threads import threaded_blas

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows, Sums
+from kernwise._io.rows import Block, Rows, Sums
 from kernwise._kernels.landmarks import Landmarks, pivoted
 from kernwise._kernels.questions import Kernel, Question
 from kernwise._kernels.stationary import Stationary

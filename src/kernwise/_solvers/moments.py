@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows, Sums, group_sums
+from kernwise._io.rows import Block, Rows, Sums, group_sums
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel
 from kernwise._runtime.threads import in_order, slices

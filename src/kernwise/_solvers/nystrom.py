@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas
 
-from kernwise._data.rows import Block, Rows, Sums
-from kernwise._data.ties import Ties
+from kernwise._io.rows import Block, Rows, Sums
+from kernwise._io.ties import Ties
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
 from kernwise._kernels.questions import Kernel, Question, Term, representers
 from kernwise._kernels.stationary import Stationary

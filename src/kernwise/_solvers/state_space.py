@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernwise._data.rows import Block, Rows
+from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel, Question, Term, inner
 from kernwise._kernels.stationary import Stationary
 from kernwise._runtime.threads import slices

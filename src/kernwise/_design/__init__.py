@@ -1,0 +1,1 @@
+"""The options and the roles and scales of columns, checked once and frozen."""

@@ -1,0 +1,234 @@
+"""From a source of tables to training rows and their schema."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from kernwise._design.axes import Axis
+from kernwise._design.linear import Covariate, covariates, relations
+from kernwise._design.schema import Schema
+from kernwise._errors import KernwiseError, listing
+from kernwise._io.records import Records, Roles, records
+from kernwise._io.rows import Block, Rows, Sums, spanning_columns
+from kernwise._io.sources import Source
+from kernwise._io.streamed import Streamed
+from kernwise._io.survey import Survey
+from kernwise._io.table import Table
+from kernwise._runtime.limits import require_memory
+from kernwise._solvers.choice import DENSE
+from kernwise._types import Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns' roles, as the user gave them."""
+
+    y: str
+    x: tuple[str, ...]
+    linear: tuple[str, ...]
+    weights: str | None
+    cluster: str | None
+    warps: dict[str, str]
+    intercept: bool
+    trend: bool  # whether a plane in the inputs is left unpenalised
+    remedy: str | None
+    robust: bool
+
+    @property
+    def roles(self) -> Roles:
+        numbers = (self.y, *self.x, *filter(None, [self.weights]))
+        return Roles(numbers, self.linear, tuple(filter(None, [self.cluster])), self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Turns each table of a streamed source into a block."""
+
+    layout: Layout
+    schema: Schema
+    clusters: tuple[str, ...]
+
+    def records(self, table: Table) -> Records:
+        return records(table, self.layout.roles, self.layout.remedy)
+
+    def __call__(self, table: Table) -> Block | None:
+        found = self.records(table)
+        return self.schema.block(found, self.clusters) if len(found) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    schema: Schema
+    rows: Rows
+    positions: Array | None  # of rows in memory, within the table, unless they are simply its rows
+    length: int  # of the table
+    notes: list[str]
+
+
+def _survey(layout: Layout, _: int, tables: Iterator[Table]) -> tuple[Survey, int]:
+    survey, length = Survey(), 0
+    for table in tables:
+        survey.absorb(Survey.of(records(table, layout.roles, layout.remedy)))
+        length += len(table)
+    return survey, length
+
+
+def require_rows(count: float, needed: int, what: str, survey: Survey) -> None:
+    if count < needed:
+        raise KernwiseError(
+            f"Too few {what}: {count:g} can be used, and this fit needs at least {needed}. "
+            f"{' '.join([*survey.notes(), ''])}Add {what}, or use fewer linear terms."
+        )
+
+
+def require_numeric(survey: Survey, name: str) -> None:
+    if survey.units[name].kind != "number":
+        raise KernwiseError(
+            f"Column {name!r} holds a {survey.units[name].kind}, and must hold plain numbers in "
+            "this role. Convert it, to days for example."
+        )
+
+
+def _schema(layout: Layout, survey: Survey) -> Schema:
+    """With every column of the full row kept."""
+    require_rows(survey.rows, 3, "rows", survey)
+    warped = [name for name in layout.warps if survey.units[name].kind != "duration"]
+    for name in filter(None, (layout.y, layout.weights, *warped)):
+        require_numeric(survey, name)
+    axes = tuple(
+        Axis(n, survey.units[n], layout.warps.get(n), survey.low[n], survey.high[n])
+        for n in layout.x
+    )
+    if all(axis.constant for axis in axes):
+        raise KernwiseError(
+            f"x is constant: {listing(layout.x)} takes one value in every row, so there is no "
+            "curve to fit. Use a column that varies."
+        )
+    linear = covariates(layout.linear, survey, layout.intercept)
+    width = 1 + len(axes) + sum(len(covariate.means) for covariate in linear)
+    level = survey.centre(layout.y, layout.robust) if layout.intercept else 0.0
+    mean_weight = survey.mean(layout.weights) if layout.weights else 1.0
+    return Schema(
+        layout.y,
+        level,
+        axes,
+        linear,
+        layout.weights,
+        mean_weight,
+        layout.cluster,
+        tuple(range(width)),
+        np.empty((width, 0)),
+    )
+
+
+def _term_gram(block: Block) -> Sums:
+    return (block.terms @ block.terms.T,)
+
+
+def independent_terms(
+    gram: Array, leading: list[int], linear: tuple[Covariate, ...]
+) -> tuple[tuple[int, ...], list[str]]:
+    """Places in the full row to fit: the leading ones and covariates that are not redundant."""
+    labels = [label for covariate in linear for label in covariate.labels]
+    places = dict(enumerate(labels, len(gram) - len(labels)))
+    wanted = [*leading, *places]
+    kept = tuple(wanted[k] for k in spanning_columns(gram[np.ix_(wanted, wanted)]))
+    dropped = [label for place, label in places.items() if place not in kept]
+    dropped += [covariate.name for covariate in linear if not covariate.means]
+    note = f"Dropped redundant linear terms: {listing(dropped)}. "
+    note += "They are constant, or follow from the other columns."
+    return kept, [note] * bool(dropped)
+
+
+def _identified(schema: Schema, layout: Layout, rows: Rows) -> tuple[Schema, list[str]]:
+    inputs, full = len(schema.axes), len(schema.kept)
+    gram = np.eye(full) if full == 2 else rows.total(_term_gram)[0]
+    roomy = rows.n >= 2 * (len(schema.varied) + 1)  # or a plane would take most of the rows
+    trend = [1 + k for k in schema.varied] * (layout.intercept and layout.trend and roomy)
+    kept, notes = independent_terms(gram, [0] * layout.intercept + trend, schema.covariates)
+    constant = [1 + k for k, axis in enumerate(schema.axes) if axis.constant]
+    blind = np.eye(full)[:, constant]
+    if roomy and layout.trend and len(schema.varied) > 1:  # inputs that follow from the others
+        live = [0, *(1 + k for k in schema.varied)]
+        values, vectors = np.linalg.eigh(gram[np.ix_(live, live)])
+        blind = np.hstack([blind, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]])
+    blind = np.hstack([blind, relations(gram, kept, 1 + inputs)])
+    if constant and inputs > 1:
+        notes.append(
+            f"Input {listing(schema.names[k - 1] for k in constant)} is constant, so its effect is "
+            "not identified. The fit leaves it out."
+        )
+    return replace(schema, kept=kept, blind=blind), notes
+
+
+def _series_order(block: Block, schema: Schema) -> Array:
+    order = np.argsort(block.x[:, 0], kind="stable")
+    tied = np.diff(block.x[order, 0]) <= 0
+    if tied.any():
+        value = schema.columns(schema.widened(block.x[order[tied.argmax()], None]))[
+            schema.names[0]
+        ][0]
+        raise KernwiseError(
+            f"noise='ar1' needs one row at each {schema.names[0]}, and {value} occurs more than "
+            "once. "
+            "Average the repeats, or use cluster to name the series or the time."
+        )
+    return order
+
+
+def prepare(source: Source, layout: Layout, serial: bool, in_memory: bool) -> Prepared:
+    """Stream a long source, unless the options need its rows in memory."""
+    table = source.whole_if_short()
+    if table is None:
+        surveys, lengths = zip(*source.map(partial(_survey, layout), "Surveying"), strict=True)
+        survey, length = reduce(Survey.absorb, surveys, Survey()), sum(lengths)
+        if in_memory:
+            remedy = "Leave solver, tune and noise on their defaults, which stream the rows."
+            require_memory(
+                length * (40 + 8 * len(source.request.required)),
+                f"Holding {length:,} rows for these options",
+                remedy,
+            )
+            table = source.whole()
+    if table is not None:
+        found = records(table, layout.roles, layout.remedy)
+        survey, length = Survey.of(found), len(table)
+    schema = _schema(layout, survey)
+    clusters = tuple(sorted(survey.levels[layout.cluster])) if layout.cluster else ()
+    if layout.cluster and not 3 <= len(clusters) <= survey.rows:
+        raise KernwiseError(
+            f"Column {layout.cluster!r} names {len(clusters)} clusters, and at least 3 are needed. "
+            "Put so few groups in linear."
+        )
+    positions = None
+    rows: Rows
+    if table is None:
+        streamed = Streamed.of(
+            source, Encoder(layout, schema, clusters), [part.rows for part in surveys]
+        )
+        schema, notes = _identified(schema, layout, streamed)
+        drawn = replace(streamed.drawn, terms=streamed.drawn.terms[list(schema.kept)])
+        rows = replace(streamed, encode=Encoder(layout, schema, clusters), drawn=drawn)
+    else:
+        require_memory(
+            3 * survey.rows * len(schema.kept),
+            "The linear terms",
+            "Merge levels, or fit from Parquet files, which are streamed.",
+        )
+        rows = block = schema.block(found, clusters)
+        schema, notes = _identified(schema, layout, block)
+        if len(schema.kept) < len(block.terms):
+            rows = block = replace(block, terms=block.terms[list(schema.kept)])
+        positions = None if found.kept is None else np.flatnonzero(found.kept)
+        # Near interpolation, tuning several scales magnifies rounding, so fix the order of sums.
+        if serial or (len(schema.varied) > 1 and len(block) <= DENSE):
+            order = _series_order(block, schema) if serial else block.shuffled
+            rows, positions = block.take(order), order if positions is None else positions[order]
+    require_rows(rows.n, len(schema.kept) + 2, "rows", survey)
+    if layout.cluster and len(clusters) < 10:
+        notes.append(
+            f"There are only {len(clusters)} clusters, so the standard errors are themselves rough."
+        )
+    return Prepared(schema, rows, positions, length, survey.notes() + notes)

@@ -1,0 +1,1 @@
+"""Responses: each turns rows and a fit into the working response of least squares."""

@@ -1,0 +1,189 @@
+"""A column of text cells, as numbers, dates or categories."""
+
+import datetime
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from kernwise._errors import KernwiseError
+from kernwise._io.frames import Column, as_text, from_moments
+from kernwise._io.spellings import (
+    MISSING,
+    compact_form,
+    date_forms,
+    date_reader,
+    decimal_evidence,
+    read_number,
+    reads,
+    symbol,
+)
+
+_NO_CATEGORY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")  # "None" or "-" can name a group
+_SKIP = (
+    "Correct the cell or leave it empty. "
+    "If its whole line is units, totals or a note, name the line in skip_rows."
+)
+
+
+def as_category(cells: Sequence[str]) -> Column:
+    return as_text(
+        np.array([None if c.strip().lower() in _NO_CATEGORY else c for c in cells], dtype=object)
+    ), None
+
+
+@dataclass
+class CellReader:
+    """Reads one column, batch by batch, by the spelling that its first batch shows."""
+
+    name: str
+    may_be_text: bool = False
+    decimal: str | None = None
+    likely_decimal: str | None = None  # from the rest of the file
+    date_format: str | None = None
+    point_is_usual: bool = True  # whether a lone 1.234, where nothing tells, has a decimal point
+    in_file: bool = False  # where options can settle a spelling
+    kind: str | None = None
+
+    def __call__(self, cells: Sequence[str], place: Callable[[int], str]) -> Column:
+        self._cells, self._place = cells, place
+        if self.kind == "text":
+            return as_category(cells)
+        if self.kind is None and not self.date_format and (form := compact_form(cells)):
+            self.kind, self.date_format = "date", form
+        mark = self.decimal or self.likely_decimal or "." * self.point_is_usual
+        if self.kind != "date" and mark == "." and not self.date_format:
+            try:
+                if "_" not in "".join(cells):  # which Python alone allows in a number
+                    values = np.array(cells, dtype=float)
+                    self.kind = "number"
+                    return values, None
+            except ValueError:
+                pass
+        distinct = [c for c in dict.fromkeys(cells) if c.strip().lower() not in MISSING]
+        self.kind = self.kind or self._kind([cell.strip() for cell in distinct[:1000]])
+        if self.kind == "text":
+            return as_category(cells)
+        return self._dates(distinct) if self.kind == "date" else self._numbers(distinct)
+
+    def _refuse(self, cell: str, trouble: str, remedy: str) -> NoReturn:
+        where = self._place(self._cells.index(cell))
+        raise KernwiseError(
+            f"Column {self.name!r} holds {cell.strip()[:60]!r} at {where}, {trouble}. {remedy}"
+        )
+
+    def _kind(self, cells: list[str]) -> str | None:
+        if not cells:
+            return None
+        few = cells[:: len(cells) // 8 + 1]
+        if self.date_format and 2 * sum(reads(date_reader(self.date_format), c) for c in few) > len(
+            few
+        ):
+            return "date"
+        numbers = [c for c in cells if any(read_number(c, point) is not None for point in ".,")]
+        # A stray word among measurements is a fault. Levels such as 0, 1, 2 and "3+" are not.
+        measured = len(numbers) > 12 or sum(not c.isdigit() for c in numbers) > 4
+        if len(numbers) == len(cells) or (
+            len(numbers) > len(cells) / 2 and (measured or not self.may_be_text)
+        ):
+            return "number"
+        dated = 2 * sum(bool(date_forms(cell)) for cell in few) > len(few)
+        if dated and (
+            len(cells) > 12 or not self.may_be_text
+        ):  # a few, such as seasons, are levels
+            return "date"
+        return "text" if self.may_be_text else "number"
+
+    def _numbers(self, distinct: list[str]) -> Column:
+        if self.decimal is None:
+            evidence = decimal_evidence(cell.strip() for cell in distinct[:5000])
+            self.decimal = evidence.pop() if len(evidence) == 1 else self.likely_decimal
+        if self.decimal is None and self.point_is_usual and "," not in "".join(distinct):
+            self.decimal = "."
+        if distinct and {cell.strip().lower() for cell in distinct} <= {"true", "false"}:
+            return np.array(
+                [{"true": 1, "false": 0}.get(c.strip().lower(), np.nan) for c in self._cells],
+                dtype=float,
+            ), None
+        known = {}
+        for cell in distinct:
+            readings = {read_number(cell.strip(), point) for point in self.decimal or ".,"}
+            readings = readings - {None} or {None}
+            if len(readings) > 1:
+                self._refuse(
+                    cell,
+                    "where the mark could be a decimal mark or group thousands",
+                    "Settle it with the decimal option: '.' or ','.",
+                )
+            known[cell] = readings.pop()
+            if known[cell] is None:
+                marks = " Check the decimal option too." * bool(re.fullmatch(r"[-+\d., ]+", cell))
+                dates = " If it is a date, give date_format." * bool(
+                    re.search(r"\d[^\d.,]|-\d", cell)
+                )
+                self._refuse(
+                    cell,
+                    "which is text, not a number",
+                    _SKIP + marks + dates + " Categories go in linear.",
+                )
+        signs = {symbol(cell.strip()): cell for cell in reversed(known) if known[cell]}
+        if len(signs.keys() - {""}) > 1 or signs.keys() == {"", "%"}:
+            one, two, *_ = signs.values()
+            self._refuse(one, f"and {two.strip()!r} elsewhere", "Write every cell in one unit.")
+        return np.array([known.get(cell, np.nan) for cell in self._cells], dtype=float), None
+
+    def _dates(self, distinct: list[str]) -> Column:
+        forms = [self.date_format, "iso"] if self.date_format else date_forms(distinct[0].strip())
+        readings: dict[str, list[Any]] = {}
+        furthest = 0
+        for form in forms:
+            read, values = date_reader(form), []
+            try:
+                for cell in distinct:
+                    values.append(read(cell.strip()))
+                readings[form] = values
+            except ValueError:
+                furthest = max(furthest, len(values))
+        if not readings:
+            self._refuse(
+                distinct[furthest],
+                "which is not a date spelled like the others",
+                f"{_SKIP} The date_format option sets the spelling.",
+            )
+        (form, values), *others = readings.items()
+        others = [] if self.date_format else others  # a workbook's own dates come as ISO
+        for other, rival in others:
+            for cell, one, two in zip(distinct, values, rival, strict=True):
+                if one != two:
+                    self._refuse(
+                        cell,
+                        f"which could be {one:%Y-%m-%d} or {two:%Y-%m-%d}",
+                        f"Settle it with the date_format option: {form!r} or {other!r}. "
+                        "Outside a file, spell it as 2020-01-31.",
+                    )
+        if form == "clock" and not self.date_format and self.in_file:
+            for cell, value in zip(distinct, values, strict=True):
+                if cell.count(":") == 1 and value > datetime.timedelta(days=1):
+                    self._refuse(
+                        cell,
+                        "which could be hours and minutes, or minutes and seconds",
+                        "Settle it with the date_format option: '%H:%M' or '%M:%S'.",
+                    )
+        self.date_format = None if others else form
+        for cell, value in zip(distinct, values, strict=True) if "%y" in form else ():
+            if value.year > datetime.date.today().year + 10:
+                self._refuse(
+                    cell,
+                    f"which could be in {value.year - 100} or {value.year}",
+                    "Write years with four digits.",
+                )
+        known = dict(zip(distinct, values, strict=True))
+        moments = [known.get(cell) for cell in self._cells]
+        if values and isinstance(values[0], datetime.timedelta):
+            return np.array(moments, dtype="m8[us]"), None
+        try:
+            return from_moments(self.name, moments)
+        except OverflowError:
+            self._refuse(min(distinct), "or another date beyond the calendar's range", _SKIP)

@@ -1,0 +1,274 @@
+"""Delimited text, workbooks and Parquet files, each as parts that yield tables."""
+
+import csv
+import datetime
+import io
+import itertools
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from kernwise._errors import KernwiseError, listing
+from kernwise._io import sheet
+from kernwise._io.frames import as_text, column
+from kernwise._io.read_options import ReadOptions
+from kernwise._io.table import Request, Table
+from kernwise._io.totals import Line
+from kernwise._runtime.limits import UNPACKED_BYTES, at_most
+
+Part = Callable[[], Iterator[Table]]
+
+_SNIFFED = 2**22  # bytes from which the encoding is told
+_PARQUET_ROWS = 250_000
+
+
+@dataclass(frozen=True)
+class File:
+    """A path, or bytes that came from standard input."""
+
+    name: str
+    content: bytes | None = None
+
+    def open(self) -> IO[bytes]:
+        try:
+            return open(self.name, "rb") if self.content is None else io.BytesIO(self.content)
+        except OSError as error:
+            raise KernwiseError(
+                f"Cannot open {self.name!r}: {error.strerror}. Check the path."
+            ) from error
+
+    @property
+    def size(self) -> int:
+        return Path(self.name).stat().st_size if self.content is None else len(self.content)
+
+
+def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part], bool]:
+    """The file's parts, and whether they are slow to read. Its content tells its kind."""
+    with file.open() as stream:
+        magic = stream.read(4)
+    if magic == b"PAR1":
+        return _parquet_parts(file, request), False
+    reader = _workbook if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else _delimited
+    return [partial(reader, file, request, options)], True
+
+
+def _split(text: Iterable[str], separator: str, strict: bool = False) -> Iterator[Line]:
+    if separator == " ":
+        text = (line.strip() for line in text)
+    reader, start = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict), 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"{error}, in the row that starts at line {start}") from error
+
+
+def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
+    from charset_normalizer import from_bytes
+
+    with file.open() as stream:
+        start = stream.read(_SNIFFED)
+        start = start[: start.rfind(b"\n") // 2 * 2] if len(start) == _SNIFFED else start
+        likely = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
+        match = from_bytes(
+            start, cp_isolation=likely, threshold=10, preemptive_behaviour=False
+        ).best()
+        stream.seek(0)
+        try:
+            if match is None:
+                raise UnicodeError("no encoding fits it")
+            text = io.TextIOWrapper(stream, match.encoding, newline="")
+            head = [
+                line.removeprefix("\ufeff")
+                for line in itertools.islice(text, sheet.HEAD + (options.header_row or 0))
+            ]
+            separator = options.separator or max(
+                ",;\t| "[options.decimal == "," and not _quoted(head) :],
+                key=lambda mark: _likeness(head, mark, request, options),
+            )
+            # Semicolons usually go with decimal commas, so there a lone 1.234 says nothing.
+            habits = sheet.Habits(separator != ";", separator == ",", separator, _quoted(head))
+            lines = _split(itertools.chain(head, text), separator, strict=True)
+            yield from sheet.tables(lines, request, options, repr(file.name), habits)
+        except (UnicodeError, csv.Error) as error:
+            raise KernwiseError(
+                f"Cannot read {file.name!r} as a table of text: {error}. Check the encoding "
+                "option, "
+                "look for an unclosed quote, or save it as CSV (UTF-8), xlsx or Parquet."
+            ) from error
+
+
+def _quoted(head: list[str]) -> bool:
+    return any('"' in line for line in head)
+
+
+def _likeness(
+    head: list[str], separator: str, request: Request, options: ReadOptions
+) -> tuple[int, int]:
+    header = sheet.find_header(list(_split(head, separator)), request, options)
+    return header.matches, header.support
+
+
+def _cell_text(value: Any, options: ReadOptions) -> str:
+    """A typed cell, spelled so that no option can misread it."""
+    if isinstance(value, float):
+        return (
+            str(int(value))
+            if value.is_integer()
+            else repr(value).replace(".", options.decimal or ".")
+        )
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{int(minutes // 60)}:{int(minutes % 60):02}:{seconds:09.6f}"
+    return str(value)
+
+
+def _unmerged(worksheet: Any) -> list[list[Any]]:
+    """The cells of a sheet. One that is merged downward holds for each of its rows."""
+    grid: list[list[Any]] = worksheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in worksheet.merged_cell_ranges or ():
+        for row in grid[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = grid[top][left : left + 1]
+    return grid
+
+
+def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with file.open() as stream:
+            if zipfile.is_zipfile(stream):
+                size = sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist())
+                at_most(
+                    size,
+                    UNPACKED_BYTES // 4,
+                    f"bytes in {file.name!r} when unpacked",
+                    "Save it as CSV or Parquet.",
+                )
+            stream.seek(0)
+            book = CalamineWorkbook.from_filelike(stream)
+            names = _sheet_names(book.sheet_names, options.sheet)
+            grids = {name: _unmerged(book.get_sheet_by_name(name)) for name in names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise KernwiseError(
+            f"Cannot read {file.name!r} as a workbook: {error}. Save it again as xlsx or CSV."
+        ) from error
+
+    def lines(name: str) -> Iterator[Line]:
+        return enumerate(([_cell_text(cell, options) for cell in row] for row in grids[name]), 1)
+
+    found = {
+        n: sheet.find_header(list(itertools.islice(lines(n), sheet.HEAD)), request, options).matches
+        for n in names
+    }
+    best = [name for name in names if found[name] == max(found.values())]
+    if len(best) > 1 and found[best[0]] == len(set(request.required)):
+        raise KernwiseError(
+            f"Several sheets of {file.name!r} hold these columns: {listing(best)}. Name one with "
+            "the sheet option."
+        )
+    yield from sheet.tables(
+        lines(best[0]),
+        request,
+        options,
+        f"sheet {best[0]!r} of {file.name!r}",
+        sheet.Habits(True, True),
+    )
+
+
+def _sheet_names(names: list[str], wanted: str | int | None) -> list[str]:
+    if wanted is None:
+        return names
+    named = [name for name in names if name.strip().casefold() == str(wanted).strip().casefold()]
+    named = named or [name for k, name in enumerate(names, 1) if str(k) == str(wanted)]
+    if not named:
+        raise KernwiseError(
+            f"There is no sheet {wanted!r}. Give a number from 1, or one of {listing(names)}."
+        )
+    return named[:1]
+
+
+def _query(file: File, sql: str, *values: Any) -> Any:
+    """Run a query whose first parameter is the file. It can fetch nothing from elsewhere."""
+    import glob
+    import tempfile
+
+    import duckdb
+
+    if file.content is not None:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "input.parquet")).write_bytes(file.content)
+            return _query(replace(file, name=str(path), content=None), sql, *values)
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "threads": 1,
+    }
+    try:
+        with duckdb.connect(config=config) as connection:
+            return connection.execute(
+                sql, [glob.escape(str(Path(file.name).resolve())), *values]
+            ).fetchnumpy()
+    except duckdb.Error as error:
+        raise KernwiseError(
+            f"Cannot read {file.name!r} as Parquet: {error}. Check that the file is whole."
+        ) from error
+
+
+def _pandas_kinds(file: File) -> dict[str, str]:
+    """Parquet stores durations and numbered categories as integers, and pandas notes which."""
+    sql = "SELECT decode(value) AS note FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
+    kinds = {}
+    for note in _query(file, sql)["note"]:
+        for entry in json.loads(note)["columns"]:
+            for kind in (str(entry["pandas_type"]), str(entry["numpy_type"])):
+                if kind.startswith(("categorical", "timedelta64[")):
+                    kinds[entry["field_name"]] = kind
+    return kinds
+
+
+def _parquet_parts(file: File, request: Request) -> list[Part]:
+    described = _query(file, "DESCRIBE SELECT * FROM read_parquet(?)")
+    positions = request.match(described["column_name"], repr(file.name))
+    meant = _pandas_kinds(file)
+    kinds = {
+        name: (k, meant.get(described["column_name"][k], described["column_type"][k]))
+        for name, k in positions.items()
+    }
+    count = int(_query(file, "SELECT count(*) AS n FROM read_parquet(?)")["n"][0])
+    return [
+        partial(_parquet, file, kinds, start) for start in range(0, max(count, 1), _PARQUET_ROWS)
+    ]
+
+
+def _parquet(file: File, kinds: dict[str, tuple[int, str]], start: int) -> Iterator[Table]:
+    # Columns go by position, so no name that a user chose enters the query.
+    chosen = ", ".join(f"#{k + 1} AS c{i}" for i, (k, _) in enumerate(kinds.values()))
+    sql = f"SELECT {chosen} FROM read_parquet(?, file_row_number = true) "
+    sql += "WHERE file_row_number >= ? AND file_row_number < ?"
+    fetched = _query(file, sql, start, start + _PARQUET_ROWS).values()
+    columns = {}
+    for name, values in zip(kinds, fetched, strict=True):
+        if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "iuf":
+            values = np.ma.filled(values.astype(float), np.nan)
+        elif isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "Mm":
+            values = np.where(values.mask, np.array("NaT", values.dtype), values.data)
+        if kinds[name][1].startswith("timedelta64") and values.dtype.kind in "if":
+            values = (
+                np.where(np.isnan(values), np.iinfo(np.int64).min, values)
+                .astype(np.int64)
+                .view(kinds[name][1])
+            )
+        values = column(name, values)[0]
+        columns[name] = as_text(values) if kinds[name][1] == "categorical" else values
+    yield Table(
+        columns,
+        {name: "UTC" for name, (_, kind) in kinds.items() if kind == "TIMESTAMP WITH TIME ZONE"},
+    )

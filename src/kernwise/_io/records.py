@@ -1,0 +1,207 @@
+"""Columns in their roles: checked, as numbers or category codes, without incomplete rows."""
+
+import datetime
+from dataclasses import dataclass, field, replace
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from kernwise._errors import KernwiseError, listing
+from kernwise._io.cells import CellReader
+from kernwise._io.frames import as_text, from_moments
+from kernwise._io.spellings import read_number
+from kernwise._io.table import Request, Table
+from kernwise._types import Array
+
+_DAY = 86_400_000_000  # microseconds
+_LARGEST = 1e60  # beyond this, fourth powers overflow
+
+
+@dataclass(frozen=True)
+class Unit:
+    """How a column's values map to numbers. Dates and durations count days."""
+
+    kind: str = "number"  # or "date", "duration"
+    zone: str | None = None
+
+    def restore(self, numbers: Array) -> Array:
+        if self.kind == "number":
+            return numbers
+        ticks = np.round(numbers.clip(-7e5, 2.9e6) * (_DAY / 10)).astype(np.int64) * 10
+        if self.kind == "duration":
+            return ticks.astype("m8[us]")
+        if self.zone is None:
+            return ticks.astype("M8[us]")
+        zone = ZoneInfo(self.zone)
+        moments = ticks.astype("M8[us]").tolist()
+        return np.array(
+            [m.replace(tzinfo=datetime.UTC).astimezone(zone) for m in moments], dtype=object
+        )
+
+
+def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Array, Unit]:
+    """Floats, with NaN for what is missing. Times without a zone take the expected one."""
+    values, zone = table.columns[name], table.zones.get(name)
+    if values.dtype.kind == "O":
+        cells = [cell or "" for cell in values.tolist()]
+        dated = expected is not None and expected.kind == "date"
+        compact = "%Y%m%d" if dated and all(len(c) == 8 and c.isdigit() for c in cells) else None
+        values, zone = CellReader(name, date_format=compact)(cells, table.place)
+    kind = {"M": "date", "m": "duration"}.get(values.dtype.kind, "number")
+    if expected is not None:
+        if kind != expected.kind or (zone and not expected.zone):
+            found = "date with a time zone" if zone else kind
+            raise KernwiseError(
+                f"Column {name!r} was fitted as a {expected.kind}, and here holds a {found}. Give "
+                "values of the same kind."
+            )
+        if expected.zone and not zone:
+            local = [
+                m and m.replace(tzinfo=ZoneInfo(expected.zone))
+                for m in values.astype("M8[us]").tolist()
+            ]
+            values = from_moments(name, local)[0]
+        zone = expected.zone
+    if kind == "number":
+        return np.asarray(values, dtype=float), Unit()
+    ticks = values.astype(f"{values.dtype.kind}8[us]")
+    return np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / _DAY), Unit(kind, zone)
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Categories: sorted labels, and each row's position among them, or -1 where missing."""
+
+    levels: tuple[str, ...]
+    codes: Array
+
+    @staticmethod
+    def of(values: Array) -> "Coded":
+        if values.dtype.kind == "O":
+            cells = values.tolist()
+            place = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+            labels, codes = (
+                list(place),
+                np.fromiter(map(place.__getitem__, cells), np.intp, len(cells)),
+            )
+        else:
+            distinct, codes = np.unique(values, return_inverse=True)
+            labels = as_text(distinct).tolist()
+        levels = tuple(sorted(set(labels) - {None}))
+        rank = {level: k for k, level in enumerate(levels)}
+        return Coded(levels, np.array([rank.get(text, -1) for text in labels], np.intp)[codes])
+
+    def within(self, levels: tuple[str, ...], name: str) -> Array:
+        """Each row's position among other levels, which must include its own."""
+        rank = {level: k for k, level in enumerate(levels)}
+        codes = np.array([rank.get(level, -1) for level in self.levels], np.intp)[self.codes]
+        if (codes < 0).any():
+            unseen = self.levels[self.codes[codes.argmin()]]
+            raise KernwiseError(
+                f"Column {name!r} holds the level {unseen!r}, which the fit has not seen. Use one "
+                f"of {listing(levels)}."
+            )
+        return codes
+
+
+@dataclass(frozen=True)
+class Roles:
+    numbers: tuple[str, ...] = ()
+    either: tuple[str, ...] = ()  # numbers, or categories where they are text
+    labels: tuple[str, ...] = ()
+    weights: str | None = None  # one of ``numbers``. A zero deletes its row.
+
+    def request(self) -> Request:
+        return Request(
+            tuple(dict.fromkeys(self.numbers + self.either + self.labels)),
+            (),
+            tuple(set(self.labels) - {*self.numbers, *self.either}),
+            self.either,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    numbers: dict[str, Array]
+    units: dict[str, Unit]
+    categories: dict[str, Coded]
+    kept: Array | None = None  # which of the table's rows these are, unless all
+    missing: dict[str, int] = field(default_factory=dict)  # empty cells by column
+    incomplete: int = 0
+
+    def __len__(self) -> int:
+        return len(
+            next(iter([*self.numbers.values(), *(c.codes for c in self.categories.values())]))
+        )
+
+    def take(self, rows: Array) -> "Records":
+        categories = {
+            name: replace(coded, codes=coded.codes[rows]) for name, coded in self.categories.items()
+        }
+        return replace(
+            self, numbers={name: v[rows] for name, v in self.numbers.items()}, categories=categories
+        )
+
+
+def _is_category(values: Array) -> bool:
+    """Text is, unless it is many numbers with a stray word, which is a fault."""
+    if values.dtype.kind != "O":
+        return False
+    labels = set(values.tolist()) - {None}
+    numeric = sum(read_number(text, ".") is not None for text in labels)
+    return not max(12, 0.8 * len(labels)) < numeric < len(labels)
+
+
+def records(
+    table: Table, roles: Roles, remedy: str | None, units: dict[str, Unit] | None = None
+) -> Records:
+    """Incomplete rows are dropped, unless there is a ``remedy`` to refuse them with."""
+    text = [name for name in roles.either if _is_category(table.columns[name])]
+    found = {
+        n: measured(table, n, (units or {}).get(n))
+        for n in roles.numbers + roles.either
+        if n in roles.numbers or n not in text
+    }
+    numbers = {name: values for name, (values, _) in found.items()}
+    categories = {name: Coded.of(table.columns[name]) for name in (*text, *roles.labels)}
+    live = None
+    if roles.weights is not None:
+        weights = numbers[roles.weights]
+        if (weights < 0).any():
+            raise KernwiseError(
+                f"Column {roles.weights!r} holds a negative weight at "
+                f"{table.place(int((weights < 0).argmax()))}. Give weights of zero or more."
+            )
+        live = weights != 0
+    gaps = {name: coded.codes < 0 for name, coded in categories.items()}
+    for name, values in numbers.items():
+        if len(values) and not -_LARGEST < values.min() <= values.max() < _LARGEST:
+            wild = (
+                np.abs(values) >= _LARGEST if live is None else live & (np.abs(values) >= _LARGEST)
+            )
+            if wild.any():
+                row = int(wild.argmax())
+                raise KernwiseError(
+                    f"Column {name!r} holds {values[row]:g} at {table.place(row)}, and infinite or "
+                    "vast values "
+                    "cannot be used. Correct it, leave it empty, or rescale the column."
+                )
+            gaps[name] = np.isnan(values)
+    gaps = {
+        name: rows
+        for name, gap in gaps.items()
+        if (rows := gap if live is None else gap & live).any()
+    }
+    if gaps and remedy is not None:
+        name, gap = next(iter(gaps.items()))
+        raise KernwiseError(
+            f"Column {name!r} has a missing value (NaN) at {table.place(int(gap.argmax()))}. "
+            f"{remedy}"
+        )
+    result = Records(numbers, {name: unit for name, (_, unit) in found.items()}, categories)
+    if not gaps and (live is None or live.all()):
+        return result
+    incomplete = np.any([np.zeros(len(table), bool), *gaps.values()], axis=0)
+    kept = ~incomplete if live is None else live & ~incomplete
+    missing = {name: int(gap.sum()) for name, gap in gaps.items()}
+    return replace(result.take(kept), kept=kept, missing=missing, incomplete=int(incomplete.sum()))

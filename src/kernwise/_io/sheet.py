@@ -1,0 +1,213 @@
+"""Lines of text cells, from a delimited file or a worksheet, as tables."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from kernwise._errors import KernwiseError
+from kernwise._io.cells import CellReader, as_category
+from kernwise._io.read_options import ReadOptions
+from kernwise._io.spellings import MISSING, decimal_evidence, looks_grouped
+from kernwise._io.table import Request, Table, folded
+from kernwise._io.totals import Line, check_arithmetic, check_labels
+from kernwise._types import Array
+
+HEAD = 200  # lines in which the header is sought
+_CELLS = 400_000  # read at a time
+
+
+@dataclass(frozen=True, order=True)
+class Header:
+    """A candidate for the header. The greatest is the likeliest."""
+
+    matches: int  # requested columns that it names
+    support: int  # following lines of its width
+    index: int  # minus its position
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the kind of file says about its numbers."""
+
+    point_is_usual: bool  # where no cell shows the decimal mark
+    point_is_sure: bool  # in a column without commas, whatever other columns hold
+    separator: str = ""
+    quoted: bool = False
+
+    @property
+    def may_split_numbers(self) -> bool:
+        """Whether a decimal comma would make an extra cell."""
+        return self.separator == "," and not self.quoted
+
+
+def _has_row_names(names: list[str], body: list[list[str]], habits: Habits) -> bool:
+    """R writes no name over its row names: distinct words or row numbers, as a rule in quotes."""
+    if not body or any(len(cells) != len(names) + 1 for cells in body):
+        return False
+    digits = [[cell.lstrip("-").isdigit() for cell in cells] for cells in body]
+    split = any(all(row[k] and row[k + 1] for row in digits) for k in range(len(names)))
+    filled, distinct = (
+        any(cells[-1].strip() for cells in body),
+        len({c[0] for c in body}) == len(body),
+    )
+    firsts = [cells[0].strip() for cells in body]
+    if all(first.isdecimal() for first in firsts):
+        named = habits.quoted or int(firsts[-1][:18]) - int(firsts[0][:18]) == len(body) - 1
+    else:
+        named = habits.quoted or any(re.search("[^-+.,0-9eE]", first) for first in firsts)
+    return filled and distinct and named and not (split and habits.may_split_numbers)
+
+
+def _likely_decimal(body: list[list[str]]) -> str | None:
+    """The mark that the file's columns of numbers show, if they agree."""
+    marks: set[str] = set()
+    for column in itertools.islice(itertools.zip_longest(*body, fillvalue=""), 50):
+        cells = [cell.strip() for cell in column if cell.strip().lower() not in MISSING]
+        if len(cells) > 2 and all(not cell.strip("+-0123456789.,") for cell in cells):
+            marks |= decimal_evidence(cells)
+    return marks.pop() if len(marks) == 1 else None
+
+
+def find_header(head: list[Line], request: Request, options: ReadOptions) -> Header:
+    wanted, best = set(map(folded, request.required)), Header(-1, 0, 0)
+    filled = [
+        (k, number, cells) for k, (number, cells) in enumerate(head) if any(map(str.strip, cells))
+    ]
+    for position, (k, number, cells) in enumerate(filled):
+        if options.header_row in (None, number):
+            named = sum(bool(cell.strip()) for cell in cells)
+            alike = sum(
+                len(later) - len(cells) in (0, 1)
+                for *_, later in filled[position + 1 : position + 6]
+            )
+            best = max(
+                best,
+                Header(
+                    len(wanted.intersection(map(folded, cells))), alike * named * (named > 1), -k
+                ),
+            )
+            if best.matches == len(wanted) and best.support:
+                break
+    return best
+
+
+def _aligned(
+    names: list[str], body: list[list[str]], request: Request, habits: Habits
+) -> list[str]:
+    """The header, with one name over each column."""
+    if _has_row_names(names, body, habits):
+        return ["", *names]
+    if not names[0].lstrip().startswith("#") or folded(names[0]) in map(folded, request.required):
+        return names
+    first = names[0].strip().lstrip("#")  # a comment mark, as NumPy and gnuplot write
+    alone = not first and all(len(cells) < len(names) for cells in body)
+    return names[1:] if alone else [first or "#", *names[1:]]
+
+
+def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: str) -> None:
+    """An unquoted comma in a number spills into the next column, which may hide it if empty."""
+    lines = [(number, cells) for number, cells in head if any(cells) and not any(cells[width:])]
+    if width - 1 in wanted or any(re.search(r"\d\.\d", "".join(cells)) for _, cells in lines):
+        return
+    narrowest = min((len(cells) for _, cells in lines), default=0)
+    for usual, tail in ((width, r"\d+"), (narrowest, r"\d{3}")):
+        wide = [(number, cells) for number, cells in lines if len(cells) > usual]
+        for k in wanted if wide else ():
+            if all(re.fullmatch(rf"-?\d+,{tail}", ",".join(c[k : k + 2])) for _, c in wide):
+                raise KernwiseError(
+                    f"Line {wide[0][0]} of {where} has an extra cell, so "
+                    f"{','.join(wide[0][1][k : k + 2])!r} may be one number. If so, save the file "
+                    "with quotes or semicolons. If not, say so with decimal='.'."
+                )
+
+
+def _without_headers(lines: list[Line], names: list[str], where: str) -> list[Line]:
+    """Files that were joined repeat their header. After an empty line, it starts another table."""
+    kept, gap = [], False
+    for number, cells in lines:
+        if cells == names and gap:
+            raise KernwiseError(
+                f"Line {number} of {where} starts a second table. Save each in a file of its own "
+                f"or, to pool them, leave that header out with skip_rows={number}."
+            )
+        gap = not "".join(cells).strip()
+        if not gap and cells != names:
+            kept.append((number, cells))
+    return kept
+
+
+def tables(
+    lines: Iterator[Line], request: Request, options: ReadOptions, where: str, habits: Habits
+) -> Iterator[Table]:
+    if options.skip_rows:
+        lines = (line for line in lines if line[0] not in options.skip_rows)
+    head = list(itertools.islice(lines, HEAD + (options.header_row or 0)))
+    header = find_header(head, request, options)
+    if header.matches < 0:
+        raise KernwiseError(
+            f"There is no header in {where}. Check that it is not empty, and that header_row names "
+            "a line that holds one."
+        )
+    names, head = head[-header.index][1], head[1 - header.index :]
+    body = [cells for _, cells in head if any(cells)]
+    written, names = names, _aligned(names, body, request, habits)
+    positions = request.match(names, where)
+    if habits.may_split_numbers and options.decimal is None:
+        _check_splits(head, len(names), positions.values(), where)
+    likely, readers = _likely_decimal(body), {}
+    for name, k in positions.items():
+        some = ["".join(cells[k : k + 1]).strip() for cells in body]
+        sure = habits.point_is_sure and "," not in "".join(some)
+        marks = options.decimal, None if sure else likely
+        usual = habits.point_is_usual and (habits.point_is_sure or not looks_grouped(some))
+        readers[name] = CellReader(
+            name, name in request.either, *marks, options.date_format, usual, True
+        )
+    rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
+    while (batch := list(itertools.islice(rest, size))) or not started:
+        first, last, started = not started, len(batch) < size, True
+        batch = _without_headers(batch, written, where)
+        check_labels(batch, names, where, last)
+        for number, cells in batch:
+            if len(cells) != len(names):
+                line = f"Line {number} of {where}"
+                _fit_width(cells, len(names), line, max(positions.values()), habits)
+        numbers = np.array([number for number, _ in batch], dtype=np.int64)
+        found, place = {}, partial(_place, numbers, where)
+        for name, k in positions.items():
+            cells = [cells[k] for _, cells in batch]
+            found[name] = (
+                as_category(cells) if name in request.labels else readers[name](cells, place)
+            )
+        table = Table(
+            {name: v for name, (v, _) in found.items()},
+            {name: z for name, (_, z) in found.items() if z},
+            numbers,
+        )
+        if first and last:
+            check_arithmetic(table, where)
+        yield table
+
+
+def _place(numbers: Array, where: str, row: int) -> str:
+    return f"line {numbers[row]} of {where}"
+
+
+def _fit_width(cells: list[str], width: int, line: str, last: int, habits: Habits) -> None:
+    if habits.separator == " " and len(cells) < width:
+        raise KernwiseError(
+            f"{line} has {len(cells)} cells, and the header has {width}. Between spaces, nothing "
+            "shows which is missing. Write NA in empty cells, quote names that hold a space, or "
+            "name the line in skip_rows."
+        )
+    if "".join(cells[width:]).strip():
+        raise KernwiseError(
+            f"{line} has {len(cells)} cells, and the header has {width}. Name every column, quote "
+            "any cell that holds the separator (a decimal comma, say), check the separator "
+            "option, or name the line in skip_rows."
+        )
+    cells.extend([""] * (last + 1 - len(cells)))

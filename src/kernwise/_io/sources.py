@@ -1,0 +1,183 @@
+"""Memory, files and Dask partitions, each as "map over parts, and merge in a fixed order"."""
+
+import glob
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from kernwise._errors import KernwiseError
+from kernwise._io import files
+from kernwise._io.frames import frame_table
+from kernwise._io.read_options import ReadOptions
+from kernwise._io.rows import SAMPLE
+from kernwise._io.table import Request, Table, joined
+from kernwise._runtime.progress import track
+from kernwise._runtime.threads import slices
+
+Result = TypeVar("Result")
+Work = Callable[[int, Iterator[Table]], Result]  # takes a part's position and its tables
+
+_SMALL_TEXT = 40 * 2**20  # bytes of text that are parsed once and kept
+
+
+def _held(table: Table) -> Iterator[Table]:
+    yield table
+
+
+def _on_part(work: Work[Result], position: int, part: files.Part) -> Result:
+    return work(position, part())
+
+
+def _on_partition(work: Work[Result], position: int, request: Request, frame: Any) -> Result:
+    return work(position, _held(frame_table(frame, request)))
+
+
+class _Opaque:
+    """Hides a task's contents from Dask, which would search them for its own graph syntax."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self.call = call
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.call(*inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    parts: list[Any]  # each a ``files.Part``, or else a delayed partition of a Dask frame
+    request: Request
+    client: Any = None
+    delayed: bool = False
+    small: bool = False  # known to be worth holding whole
+
+    def map(self, work: Work[Result], label: str) -> Iterator[Result]:
+        """One task a part. Only a few results wait at a time."""
+        return track(self._results(work), len(self.parts), label)
+
+    def _results(self, work: Work[Result]) -> Iterator[Result]:
+        if self.client is None and not self.delayed:
+            yield from (_on_part(work, k, part) for k, part in enumerate(self.parts))
+            return
+        import dask
+
+        tasks = (
+            dask.delayed(_Opaque(partial(_on_partition, work, k, self.request)), name="kernwise")(
+                part
+            )
+            if self.delayed
+            else dask.delayed(_Opaque(partial(_on_part, work, k, part)), name="kernwise")()
+            for k, part in enumerate(self.parts)
+        )
+        if self.client is None:
+            yield from (task.compute() for task in tasks)
+            return
+        waiting: deque[Any] = deque()
+        ahead = 2 * sum(self.client.nthreads().values()) + 2
+        for task in tasks:
+            waiting.append(self.client.compute(task))
+            if len(waiting) > ahead:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+    def tables(self) -> Iterator[Table]:
+        """Every row, brought to this process a part at a time."""
+        if self.client is None and not self.delayed:
+            return (
+                table for part in track(self.parts, len(self.parts), "Reading") for table in part()
+            )
+        return (table for part in self.map(_listed, "Reading") for table in part)
+
+    def whole(self) -> Table:
+        return joined(list(self.tables()))
+
+    def whole_if_short(self) -> Table | None:
+        """The table, unless it is long enough to be streamed."""
+        if self.small:
+            return self.whole()
+        tables: list[Table] = []
+        for part in self.map(partial(_listed, most=SAMPLE), "Reading"):
+            tables += part
+            if sum(map(len, tables)) > SAMPLE:
+                return None
+        return joined(tables)
+
+
+def _listed(_: int, tables: Iterator[Table], most: float = float("inf")) -> list[Table]:
+    kept = []
+    for table in tables:
+        kept.append(table)
+        if sum(map(len, kept)) > most:
+            break
+    return kept
+
+
+@dataclass(frozen=True)
+class ReadAs:
+    """A path that brings its own ``read`` options, for questions, which take none."""
+
+    path: str
+    read: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _files(pattern: str) -> list[files.File]:
+    if pattern == "-":
+        return [files.File("standard input", sys.stdin.buffer.read())]
+    pattern = os.path.expanduser(pattern)
+    if os.path.isdir(pattern):
+        pattern = os.path.join(glob.escape(pattern), "*.parquet")
+    if os.path.exists(pattern) and not os.path.isfile(pattern):  # a pipe can be read only once
+        with files.File(pattern).open() as stream:
+            return [files.File(pattern, stream.read())]
+    names = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
+    if not names:
+        raise KernwiseError(
+            f"There is no file {pattern!r}. Check the path; it is taken from {os.getcwd()!r}."
+        )
+    return [files.File(name) for name in names]
+
+
+def open_source(data: Any, request: Request, read: Any = None, client: Any = None) -> Source:
+    """Whatever the user gave as data."""
+    options = ReadOptions.of(data.read if isinstance(data, ReadAs) else read)
+    if client is not None and not hasattr(client, "nthreads"):
+        raise KernwiseError(
+            f"client={client!r} is not a Dask client. Give a dask.distributed.Client."
+        )
+    if is_path(data):
+        found = _files(os.fspath(data))
+        if client is not None:  # a worker has its own working folder
+            found = [
+                file if file.content else files.File(os.path.abspath(file.name)) for file in found
+            ]
+        opened = [files.parts(file, request, options) for file in found]
+        small = all(slow for _, slow in opened) and sum(file.size for file in found) < _SMALL_TEXT
+        return Source(
+            [part for parts, _ in opened for part in parts],
+            request,
+            client,
+            small=small and client is None,
+        )
+    if hasattr(data, "to_delayed") and hasattr(data, "columns"):
+        names = list(data.columns)
+        needed = [names[k] for k in dict.fromkeys(request.match(names).values())]
+        return Source(data[needed].to_delayed(), request, client, delayed=True)
+    table = frame_table(data, request)
+    if client is None or len(table) <= SAMPLE:
+        return Source([partial(_held, table)], request, small=True)
+    return Source(
+        [partial(_held, table.take(rows)) for rows in slices(len(table), SAMPLE // 2)],
+        request,
+        client,
+    )

@@ -1,0 +1,86 @@
+"""What a first pass over the rows learns. Surveys of parts add up."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kernwise._errors import KernwiseError
+from kernwise._io.records import Records, Unit
+
+
+@dataclass
+class Survey:
+    rows: int = 0  # usable ones
+    incomplete: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    units: dict[str, Unit] = field(default_factory=dict)
+    low: dict[str, float] = field(default_factory=dict)
+    high: dict[str, float] = field(default_factory=dict)
+    sums: dict[str, float] = field(default_factory=dict)
+    typical: dict[str, float] = field(default_factory=dict)  # a median of a few rows
+    levels: dict[str, Counter[str]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(records: Records) -> "Survey":
+        survey = Survey(len(records), records.incomplete, Counter(records.missing))
+        if not survey.rows:
+            return survey
+        survey.units = dict(records.units)
+        for name, values in records.numbers.items():
+            survey.low[name], survey.high[name] = float(values.min()), float(values.max())
+            survey.sums[name] = float(values.sum())
+            few = np.sort(values[:: len(values) // 100 + 1])
+            survey.typical[name] = float(few[len(few) // 2])
+        for name, coded in records.categories.items():
+            counts = np.bincount(coded.codes, minlength=len(coded.levels)).tolist()
+            survey.levels[name] = +Counter(dict(zip(coded.levels, counts, strict=True)))
+        return survey
+
+    def absorb(self, other: "Survey") -> "Survey":
+        if self.rows and other.rows and self.units != other.units:
+            name = next(
+                n for n in self.units | other.units if self.units.get(n) != other.units.get(n)
+            )
+            raise KernwiseError(
+                f"Column {name!r} holds numbers, dates or text in different parts of the data. "
+                "Make them agree."
+            )
+        self.rows += other.rows
+        self.incomplete += other.incomplete
+        self.missing += other.missing
+        self.units |= other.units
+        self.typical = other.typical | self.typical
+        for name in other.low:
+            self.low[name] = min(self.low.get(name, np.inf), other.low[name])
+            self.high[name] = max(self.high.get(name, -np.inf), other.high[name])
+            self.sums[name] = self.sums.get(name, 0.0) + other.sums[name]
+        for name, counts in other.levels.items():
+            self.levels.setdefault(name, Counter()).update(counts)
+        return self
+
+    def mean(self, name: str) -> float:
+        return min(max(self.sums[name] / self.rows, self.low[name]), self.high[name])
+
+    def centre(self, name: str, robust: bool) -> float:
+        """A level to take off. Wild values would drag a mean so far that the rest lose digits."""
+        return self.typical[name] if robust else self.mean(name)
+
+    def notes(self, unit: str = "row") -> list[str]:
+        where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
+        dropped = f"Dropped {self.incomplete:,} {unit}{'s' * (self.incomplete > 1)}"
+        most = (
+            " That is most of them. If a value is written once for several rows, fill it down; if "
+            "cells hold formulas, open the workbook and save it."
+        ) * (self.incomplete >= max(self.rows, 5))
+        notes = [f"{dropped} with missing values ({where}).{most}"] * bool(where)
+        for name, levels in self.levels.items():
+            seen: dict[str, str] = {}
+            for level in levels:
+                if (twin := seen.setdefault(level.casefold().rstrip("."), level)) != level:
+                    notes.append(
+                        f"Column {name!r} holds both {twin!r} and {level!r}, which were kept "
+                        "apart. If they are the same, spell them alike."
+                    )
+                    break
+        return notes

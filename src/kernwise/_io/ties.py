@@ -1,0 +1,35 @@
+"""Rounded measurements repeat, and the kernel need be evaluated only once at each distinct x."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernwise._io.rows import group_sums
+from kernwise._types import Array, Points
+
+_WORTHWHILE = 4096  # rows
+
+
+@dataclass(frozen=True, eq=False)
+class Ties:
+    distinct: Array
+    codes: Array  # each row's place among the distinct
+
+    @staticmethod
+    def among(x: Points) -> "Ties | None":
+        """None unless merging them would save a fifth of many rows."""
+        if not isinstance(x, np.ndarray) or len(x) < _WORTHWHILE:
+            return None
+        if np.diff(np.sort(x[:: len(x) // 1000], axis=0), axis=0).all(axis=0).any():
+            return None  # an input is continuous
+        key = np.einsum("ij,j->i", x, np.exp(np.sin(np.arange(x.shape[1]))))
+        keys, codes = np.unique(key, return_inverse=True)
+        if len(keys) > 0.8 * len(x):
+            return None
+        distinct = np.empty((len(keys), x.shape[1]))
+        distinct[codes] = x
+        return Ties(distinct, codes) if (distinct[codes] == x).all() else None
+
+    def sums(self, values: Array) -> Array:
+        """Turn (q, rows) into (q, distinct)."""
+        return group_sums(self.codes, values.T, len(self.distinct)).T

@@ -1,1 +1,0 @@
-"""Entry points and result objects: the only place that wires the parts together."""

@@ -1,0 +1,337 @@
+"""``BagFit``: the questions that a fit to bags can answer."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernwise._design.bag_preparation import BagSchema
+from kernwise._design.linear import unidentified
+from kernwise._errors import KernwiseError, listing
+from kernwise._fitting.model import Outcome
+from kernwise._inference.answers import Answers, fresh_labels
+from kernwise._inference.estimates import Caption, Estimates
+from kernwise._io.bags import by_bag, codes_of, in_runs, singletons
+from kernwise._io.frames import frame_table, is_table
+from kernwise._io.records import Roles, records
+from kernwise._io.rows import Block, group_sums
+from kernwise._io.sources import is_path, open_source
+from kernwise._io.table import Request, Table
+from kernwise._kernels.embeddings import normalised
+from kernwise._kernels.outer import Embedded, Outer
+from kernwise._kernels.questions import Question, inner
+from kernwise._results import asking, baselines
+from kernwise._results.result import Result
+from kernwise._runtime.threads import serial_blas, slices
+from kernwise._terms.embedder import Embedder
+from kernwise._types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from kernwise._present.report import Report
+
+_REMEDY = "Fill it in, or remove the row."
+
+
+@dataclass(frozen=True, eq=False)
+class _NewBags:
+    names: Array
+    points: Block
+    linear: Array
+    unidentified: Array
+    weight: Array
+    given: tuple[str, ...]  # the columns
+
+
+def _fingerprints(points: Block, names: Array) -> Array:
+    """A number for each name and content, so a bag asked about twice has one sampling error."""
+    ordered, starts = in_runs(points)
+    content = np.column_stack([ordered.x, ordered.precision])
+    parts = zip(names, np.split(content, starts[1:-1]), strict=True)
+    digests = (
+        hashlib.blake2b(f"{name}".encode() + part.tobytes(), digest_size=7).digest()
+        for name, part in parts
+    )
+    return np.array([int.from_bytes(digest) for digest in digests])
+
+
+class BagFit(Result):
+    """A label as a function of a bag's distribution, from ``kernwise.fit_bags`` or
+    ``kernwise.load``.
+
+    Questions take a long table with the fit's bag and feature columns, and answer with one row a
+    bag, in order of first appearance. Linear columns left out are averaged over the training bags.
+    """
+
+    def __init__(
+        self, schema: BagSchema, embedder: Embedder, means: Embedded, outcome: Outcome
+    ) -> None:
+        super().__init__(outcome, schema.covariates, schema.kept, 1, schema.level)
+        self._schema, self._embedder, self._means = schema, embedder, means
+
+    @serial_blas
+    def value(self, bags: Any) -> Estimates:
+        """f of the distribution that each bag was drawn from.
+
+        The interval counts the fit's error and the bag's own sampling error.
+        """
+        new = self._read(bags)
+        return self._checked(
+            self._values(new)[0], Caption(self._schema.y, {self._schema.reader.bag: new.names})
+        )
+
+    @serial_blas
+    def prediction(self, bags: Any) -> Estimates:
+        """The same estimates, with an interval for each bag's label."""
+        new = self._read(bags)
+        if new.weight.min() <= 0:
+            raise KernwiseError(
+                f"A new bag needs a weight above zero. Correct column {self._schema.weights!r}, or "
+                "leave it out."
+            )
+        answers, embedded, gradients = self._values(new)
+        noise = self._outcome.new_noise(embedded, new.linear.T, new.weight)
+        # The residuals of the training bags already hold their sampling error: count it once.
+        sizes = self._embedder.sizes
+        if self._outcome.posterior.noise is None:
+            counted: Array | float = self._training_sampling
+        else:
+            counted = self._embedder.pooled_variance(
+                gradients, embedded.sizes.clip(sizes.min(), sizes.max())
+            )[0]
+        noise = (noise - counted).clip(0) + self._spread_left_out(new.given)
+        answers = answers.with_noise(fresh_labels(len(noise)), noise)
+        return self._checked(
+            answers, Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
+        )
+
+    @serial_blas
+    def influence(self, points: Any, bag: Any) -> Estimates:
+        """The rate at which the prediction for ``bag`` changes as mass moves to each point.
+
+        Parameters
+        ----------
+        points
+            A table or a dict of features. With one feature, bare values will do.
+        bag
+            A long table of one bag.
+        """
+        reader, new = self._schema.reader, self._read(bag, unnamed=True)
+        if len(new.names) != 1:
+            raise KernwiseError(
+                f"influence takes one bag, and got {len(new.names)}: {listing(new.names)}. Give "
+                "the rows of one."
+            )
+        names = tuple(feature.name for feature in reader.features)
+        points = (
+            points if is_table(points) or is_path(points) or len(names) > 1 else {names[0]: points}
+        )
+        found = replace(reader, remedy=_REMEDY).records(
+            self._table(points, Request(names, (), self._labels))
+        )
+        answers = self._influence(reader.matrix(found), self._embedder.embed(new.points))
+        return Estimates(
+            answers,
+            Caption(f"influence on {self._schema.y}", asking.shown(found, names), signed=True),
+        )
+
+    def baselines(self) -> dict[str, Array]:
+        """Leave-one-out errors of this fit and of simple models, with each one's settings held
+        fixed.
+
+        Returns
+        -------
+        dict of columns
+            ``model``, ``rmse`` and its ``std_error``.
+        """
+        return baselines.compare(self._outcome, self._means)
+
+    def outliers(self) -> dict[str, Array]:
+        """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
+        found = super().outliers()
+        names = dict(
+            zip(np.asarray(self._outcome.positions).tolist(), self._schema.reader.bags, strict=True)
+        )
+        return found | {
+            "bag": np.array([names[row] for row in found["row"].tolist()], dtype=object)
+        }
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Observed labels against their leave-one-out predictions."""
+        from kernwise._present.plots import plot_against
+
+        y, observed = self._schema.y, self._outcome.observed.sample.y + self._schema.level
+        predicted = observed - baselines.own_errors(self._outcome)
+        return plot_against(
+            ax,
+            predicted,
+            observed,
+            (f"{y} predicted without the bag", f"{y} observed"),
+            diagonal=True,
+        )
+
+    @property
+    def _outer(self) -> Outer:
+        kernel = self._outcome.posterior.smoother.system.kernel
+        assert isinstance(kernel, Outer)
+        return kernel
+
+    @property
+    def _labels(self) -> tuple[str, ...]:
+        columns: tuple[Any, ...] = (*self._schema.reader.features, *self._covariates)
+        return (self._schema.reader.bag, *(column.name for column in columns if not column.unit))
+
+    def _table(self, data: Any, request: Request) -> Table:
+        in_memory = is_table(data) and not hasattr(data, "to_delayed")
+        table = (
+            frame_table(data, request, broadcast=True)
+            if in_memory
+            else open_source(data, request).whole()
+        )
+        if not len(table):
+            raise KernwiseError("There are no rows to ask about. Give at least one.")
+        return table
+
+    def _read(self, bags: Any, unnamed: bool = False) -> _NewBags:
+        schema, reader = self._schema, self._schema.reader
+        features = tuple(feature.name for feature in reader.features)
+        shared = tuple(filter(None, [*(c.name for c in schema.covariates), schema.weights]))
+        optional = (*shared, *filter(None, [reader.point_weights]), *[reader.bag] * unnamed)
+        table = self._table(
+            bags, Request(features + (reader.bag,) * (not unnamed), optional, self._labels)
+        )
+        if reader.point_weights and reader.point_weights not in table.columns:
+            self._outcome.note(
+                f"There is no column {reader.point_weights!r} here, so the points were weighted "
+                "equally."
+            )
+        table.columns.setdefault(reader.bag, np.zeros(len(table)))
+        rows = by_bag(table, reader.bag, tuple(name for name in shared if name in table.columns))
+        names = rows.columns[reader.bag]
+        points = replace(reader, remedy=_REMEDY, bags=tuple(names))(table)
+        empty = (
+            names
+            if points is None
+            else names[np.bincount(np.asarray(points.cluster), minlength=len(names)) == 0]
+        )
+        if points is None or len(empty):
+            raise KernwiseError(
+                f"Bag {listing(empty)} has no point of any weight. Give it one, or remove it."
+            )
+        numbers, labels = (
+            [n for n in rows.columns if (n in self._labels) == kind] for kind in (False, True)
+        )
+        units = {c.name: c.unit for c in schema.covariates if c.unit}
+        found = records(rows, Roles(tuple(numbers), (), tuple(labels)), _REMEDY, units)
+        weight = (
+            found.numbers.get(schema.weights or "", np.array([schema.mean_weight]))
+            / schema.mean_weight
+        )
+        if table.columns[reader.bag].dtype.kind in "iuf":  # the caller's own keys
+            names = names.astype(str).astype(table.columns[reader.bag].dtype)
+        full, given = schema.full(found), tuple(rows.columns)
+        reach = unidentified(full, schema.blind, schema.covariates, schema.kept, given)
+        reach = np.pad(reach, ((0, 0), (0, 1)))  # as wide as ``_no_reach``
+        return _NewBags(names, points, full[list(schema.kept)].T, reach, weight, given)
+
+    def _gradients(self, embedded: Embedded) -> Array:
+        expansion = self._outcome.posterior.smoother.expansion
+        return np.vstack(
+            [
+                self._outer.gradients(embedded[rows], *expansion)
+                for rows in slices(len(embedded), 1000)
+            ]
+        )
+
+    @cached_property
+    def _training_sampling(self) -> float:
+        training = self._embedder.training[:: len(self._embedder.sizes) // 2000 + 1]
+        return float(
+            self._embedder.pooled_variance(self._gradients(training), training.sizes)[0].mean()
+        )
+
+    def _doubt(self, variances: Array) -> Array:
+        """Bags are noisy samples, so a column that tracks the true f takes some of its effect."""
+        labels, places, _ = zip(*self._linear_terms(), strict=True)
+        sample = self._outcome.observed.sample
+        few = sample.take(slice(None, None, len(sample) // 2000 + 1))
+        assert isinstance(few.x, Embedded)
+        smooth = self._outcome.posterior.mean(Question.at(few.x, 0 * few.terms.T))
+        directions = self._embedder.pooled_variance(self._gradients(few.x), few.x.sizes)[1]
+        noise = np.mean(inner(directions @ self._embedder.within, directions, False) / few.x.sizes)
+        tracking = np.linalg.lstsq(few.terms.T, smooth)[0]
+        rest = np.var(smooth - tracking @ few.terms)
+        leak = (tracking[list(places)] * noise / max(rest - noise, rest / 4, 1e-300)) ** 2
+        if (leaky := leak > variances / 4).any():
+            self._outcome.note(
+                f"{listing(np.array(labels)[leaky].tolist())} goes with the bags' features, which "
+                "small bags show only roughly, so it takes some of their effect. Its interval is "
+                "widened. Values for bags much larger than the training ones may be off."
+            )
+        return leak * leaky + super()._doubt(variances)
+
+    def _note_outside(self, points: Block) -> None:
+        seen = self._embedder.points.x
+        means = group_sums(codes_of(points), points.x * points.precision[:, None], points.clusters)
+        widths = np.ptp(seen, axis=0)
+        beyond = np.abs(means - seen.min(axis=0) - widths / 2) > 0.6 * widths
+        if (beyond & (widths > 0)).any():
+            self._outcome.note(
+                "The question lies outside the data: a bag's mean is beyond the range of the "
+                "training points. The answer rests on the kernel more than on the labels."
+            )
+
+    def _values(self, new: _NewBags) -> tuple[Answers, Embedded, Array]:
+        embedded = self._embedder.embed(new.points)
+        self._note_outside(normalised(new.points))
+        question, gradients = Question.at(embedded, new.linear), self._gradients(embedded)
+        answers = Answers.of(
+            self._outcome.posterior, question, new.unidentified, self._schema.level
+        )
+        own = self._embedder.sampling_variance(gradients, embedded.sizes, new.points)
+        if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
+            self._outcome.note(
+                "No training bag has two points, so the sampling error of a one-point bag is "
+                "unknown and left out."
+            )
+        return answers.with_noise(_fingerprints(new.points, new.names), own), embedded, gradients
+
+    def _influence(self, x: Array, bag: Embedded) -> Answers:
+        toward = self._embedder.embed(singletons(x), float(bag.sizes[0]))
+        moving = replace(bag[np.zeros(len(x), np.intp)], toward=toward)
+        question = Question.at(moving, np.zeros((len(x), len(self._kept))))
+        answers = Answers.of(self._outcome.posterior, question, self._no_reach(len(x)))
+        if self._outer.name != "laplace":
+            return answers
+        self._outcome.note(
+            "With outer='laplace' f has no derivative, so influence has no finite standard error. "
+            "Use outer='gaussian'."
+        )
+        return replace(answers, beside=Question((), self._no_reach(len(x)) + 1))
+
+    def _no_reach(self, count: int) -> Array:
+        """The last direction is that of a derivative which f lacks."""
+        return np.zeros((count, self._schema.blind.shape[1] + 1))
+
+    def _title(self) -> str:
+        reader = self._schema.reader
+        features = listing((feature.name for feature in reader.features), 8)
+        return f"{self._schema.y} against the distribution of {features} in each {reader.bag}"
+
+    def _findings(self) -> list[str]:
+        from kernwise._results.findings import about_bags
+
+        return about_bags(self, self.baselines())
+
+    def _report(self) -> "Report":
+        from kernwise._results.bag_report import build
+
+        return build(self)
+
+    def _saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        from kernwise._persist.bag_file import describe
+
+        return describe(self._schema, self._embedder, self._means, self._outcome)

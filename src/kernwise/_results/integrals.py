@@ -1,0 +1,181 @@
+"""Integrals and averages, by rules that are refined until the estimate stands still."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kernwise._design.schema import Schema
+from kernwise._errors import KernwiseError
+from kernwise._fitting.model import Outcome
+from kernwise._inference import quadrature
+from kernwise._inference.answers import Answers
+from kernwise._io.rows import SAMPLE, Block
+from kernwise._results.asking import Asked, ask
+from kernwise._types import Array, Order
+
+_NODES = 2304  # of the rule for the variance, which needs far less accuracy than the estimate
+_SETTLED = 0.02  # standard errors between one rule and the next
+
+
+def answered(schema: Schema, outcome: Outcome, asked: Asked) -> Answers:
+    """The level that was taken off y goes back in with the intercept."""
+    offset = schema.level * asked.question.linear[:, 0] if schema.level else 0.0
+    return Answers.of(outcome.posterior, asked.question, asked.reach, offset)
+
+
+def _estimate(schema: Schema, outcome: Outcome, asked: Asked) -> float:
+    offset = schema.level * asked.question.linear[0, 0] if schema.level else 0.0
+    return float(outcome.posterior.mean(asked.question)[0] + offset)
+
+
+def _mean_at(schema: Schema, points: Array, order: Order) -> Asked:
+    return ask(schema, schema.full_at(schema.widened(points)), order).summed(
+        np.full(len(points), 1 / len(points))
+    )
+
+
+def over_data(schema: Schema, outcome: Outcome, order: Order) -> Answers:
+    """The mean over the training rows. For a streamed fit, the sample gives only the variance."""
+    rows = outcome.observed
+    if isinstance(rows, Block):
+        return answered(schema, outcome, _mean_at(schema, rows.x, order))
+    key = f"mean{order.index(1) if any(order) else ''}"
+    if key not in outcome.remembered:
+        parts = (
+            len(b) * _estimate(schema, outcome, _mean_at(schema, b.x, order))
+            for _, b in outcome.blocks()
+        )
+        outcome.remembered[key] = np.array([sum(parts) / rows.n])
+    return replace(
+        answered(schema, outcome, _mean_at(schema, rows.sample.x, order)),
+        estimate=outcome.remembered[key],
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class BoxIntegral:
+    """Of a derivative of f, times a weight. Inputs outside the box are averaged over the data."""
+
+    schema: Schema
+    outcome: Outcome
+    box: dict[int, Array]
+    order: Order = ()
+    weight: Callable[..., Any] | None = None
+    normalised: bool = False  # divide by the box's volume
+
+    @property
+    def _spanned(self) -> list[int]:
+        return [k for k, (low, high) in sorted(self.box.items()) if low < high]
+
+    @property
+    def _averaged(self) -> list[int]:
+        return [k for k in self.schema.varied if k not in self.box]
+
+    def _place(self, cube: Array) -> Array:
+        points = np.zeros((len(cube), len(self.schema.axes)))
+        for k, (low, _) in self.box.items():
+            points[:, k] = low
+        for column, k in enumerate(self._spanned):
+            points[:, k] += cube[:, column] * np.ptp(self.box[k])
+        return points
+
+    def _user_weight(self, points: Array) -> Array:
+        assert self.weight is not None
+        columns = list(self.schema.columns(points).values())
+        try:
+            values = np.broadcast_to(np.asarray(self.weight(*columns), dtype=float), len(points))
+        except (TypeError, ValueError) as error:
+            raise KernwiseError(
+                f"weight failed: {error}. It is called with one array for each of the "
+                f"{len(columns)} inputs, "
+                "and must return one number for each row. Write it with NumPy functions."
+            ) from error
+        if not np.isfinite(values).all():
+            raise KernwiseError(
+                "weight gave NaN or infinity inside the box. Make it finite there, or narrow the "
+                "box."
+            )
+        return values
+
+    def _density(self, cube: Array) -> Array:
+        """Volume in the user's units, times the weight if it needs no other input."""
+        points, density = self._place(cube), np.ones(len(cube))
+        for k in self._spanned:
+            axis = self.schema.axes[k]
+            density *= axis.stretch(points[:, k]) * np.ptp(self.box[k])
+            if self.normalised:
+                density /= np.ptp(axis.unscaled(self.box[k]))
+        return (
+            density * self._user_weight(points) if self.weight and not self._averaged else density
+        )
+
+    def _box_rule(self, step: int) -> tuple[Array, Array]:
+        spanned, seed = self._spanned, self.outcome.posterior.seed
+        if not spanned:
+            return np.empty((1, 0)), self._density(np.empty((1, 0)))
+        if len(spanned) > 1:
+            count = (_NODES // 9 if self._averaged else _NODES) * 4**step
+            return quadrature.weighted_box_rule(len(spanned), count, self._density, seed)
+        # A rough kernel has a kink at every row, and the variance of its integral converges slowly.
+        least = 6 if self._averaged else 64 if self.outcome.settings["nu"] > 1 else 256
+        wiggles = self.outcome.posterior.smoother.dimension ** (
+            1 / len(self.schema.varied)
+        ) * np.ptp(self.box[spanned[0]])
+        return quadrature.line_rule(
+            min(max(least, math.ceil(wiggles)), 1024) * 2**step, self._density
+        )
+
+    def _rule(self, step: int, every_row: bool) -> Asked:
+        cube, masses = self._box_rule(step)
+        points = self._place(cube)
+        if self._averaged:
+            sample = self.outcome.observed.sample
+            data = self.schema.widened(sample.x[sample.shuffled])[:, self._averaged]
+            count = min(max(2 * _NODES * 8**step // len(points), 8), len(data))
+            middle = np.abs(masses) @ points / (np.abs(masses).sum() or 1)
+            total, points, masses = (
+                masses.sum(),
+                points.repeat(count, axis=0),
+                masses.repeat(count) / count,
+            )
+            points[:, self._averaged] = np.tile(data[:count], (len(points) // count, 1))
+            if every_row and count < len(data):  # the rows left out correct it at the box's middle
+                extra = np.tile(middle, (len(data), 1))
+                extra[:, self._averaged] = data
+                points = np.vstack([points, extra])
+                masses = np.append(
+                    masses, total * (1 / len(data) - (np.arange(len(data)) < count) / count)
+                )
+            if self.weight is not None:
+                masses = masses * self._user_weight(points)
+        return ask(self.schema, self.schema.full_at(points), self.order).summed(masses)
+
+    def answers(self) -> Answers:
+        answers = answered(self.schema, self.outcome, self._rule(0, False))
+        error, estimate = math.sqrt(answers.fit_variance[0]), float(answers.estimate[0])
+        for step in range(1, 5):
+            before, estimate = (
+                estimate,
+                _estimate(self.schema, self.outcome, self._rule(step, True)),
+            )
+            if abs(estimate - before) <= _SETTLED * error + 1e-12 * abs(estimate):
+                break
+        else:
+            self.outcome.note(
+                f"The integral had not settled: it moved by {abs(estimate - before):.2g} with the "
+                "finest rule, "
+                "which has been added to its error. Use a smaller box or a smoother weight."
+            )
+            answers = answers.with_noise(
+                np.array([hash(estimate)]), np.array([(estimate - before) ** 2])
+            )
+        if self._averaged and self.outcome.observed.n > SAMPLE:
+            self.outcome.note(
+                f"Inputs outside the box were averaged over a sample of {SAMPLE:,} rows. Put them "
+                "in "
+                "the box to avoid that."
+            )
+        return replace(answers, estimate=np.array([estimate]))

@@ -1,0 +1,62 @@
+"""The report on a fit to points."""
+
+from kernwise._present.report import Picture, Report, Section
+from kernwise._results import findings
+from kernwise._results.point_fit import Fit
+from kernwise._results.point_pictures import section
+from kernwise._results.report_parts import assemble
+
+
+def build(fit: Fit) -> Report:
+    schema, settings = fit._schema, fit.settings
+    count, pictures = len(schema.varied), []
+    adjusted = " The rows are adjusted to the linear columns' means." * bool(schema.covariates)
+    caption = (
+        f"The fitted curve. The band covers all of it at once.{adjusted}",
+        "The fitted surface, with the rows in white.",
+        "Observed against fitted values.",
+    )
+    pictures.append(Picture(caption[min(count, 3) - 1], fit.plot))
+    along = pictures if count == 1 else []
+    for k in schema.varied[: findings.SHOWN]:
+        if count > 1:
+            along.append(
+                Picture(
+                    f"The curve along {schema.names[k]}, with its band.",
+                    section(schema, fit._outcome, [k]).plot,
+                )
+            )
+        if settings["nu"] > 1:
+            along.append(
+                Picture(
+                    f"The slope along {schema.names[k]}. Where the band leaves out zero, the "
+                    "direction is sure.",
+                    findings.slope_band(fit, k).plot,
+                )
+            )
+    sections = [Section("The fit", pictures=pictures)]
+    if count > 1:
+        rest = f" Only the first {findings.SHOWN} are shown." * (count > findings.SHOWN)
+        sections.append(
+            Section(
+                "One input at a time", f"The other inputs are held at their medians.{rest}", along
+            )
+        )
+    kernel = (
+        "a Gaussian kernel"
+        if settings["kernel"] == "gaussian"
+        else f"a Matérn kernel of smoothness {settings['nu']:g}"
+    )
+    warps = "".join(
+        f", with {axis.name} on the {axis.warp} scale" for axis in schema.axes if axis.warp
+    )
+    opening = f"We fitted {fit._title()} on {settings['n']:,} rows "
+    opening += f"by kernel ridge regression, using {kernel}{warps}"
+    return assemble(
+        fit,
+        findings.about_points(fit),
+        sections,
+        opening,
+        "the inputs" + " and linear columns" * bool(schema.covariates),
+        "Outliers",
+    )

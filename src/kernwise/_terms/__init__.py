@@ -1,0 +1,1 @@
+"""Parts of the predictor: each has a kernel, and lists its priors."""
