@@ -28,9 +28,7 @@ def each(function, cases):
 
 
 def fit_curve(table, **options):
-    """The default fit. On small tables, state-space gives the dense solver's answers sooner."""
-    quick = len(table["x"]) <= 256 and not options.keys() & {"cluster", "nu", "solver"}
-    return kw.fit(table, "y", "x", **options, **({"solver": "state-space"} if quick else {}))
+    return kw.fit(table, "y", "x", **options)
 
 
 def covers(estimates, truth):

@@ -5,7 +5,8 @@ import math
 import numbers
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -24,6 +25,19 @@ def warn(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("kernwise."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, KernwiseWarning, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Our warnings from a block go, once each, into a list that is filled when the block ends."""
+    said: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KernwiseWarning)
+        yield said
+    said += dict.fromkeys(str(w.message) for w in caught if w.category is KernwiseWarning)
+    for other in caught:
+        if other.category is not KernwiseWarning:
+            warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import kernwise
 from kernwise._cli.arguments import Reading, assignments, limits, number_or_word
 from kernwise._cli.output import print_csv, print_json, rows_of
-from kernwise._errors import KernwiseError, listing, one_of, warn
+from kernwise._errors import KernwiseError, collected_warnings, listing, one_of, warn
 from kernwise._io.sources import ReadAs
 
 Kind = Literal[
@@ -113,16 +113,22 @@ def ask(
     fit = kernwise.load(model)
     bags = isinstance(fit, kernwise.BagFit)
     _check_flags(question, flags, _BAG_FLAGS if bags else _POINT_FLAGS, band)
-    for note in fit._outcome.notes:
+    for note in fit._model.notes:
         warn(note)
     flags["reading"] = reading = reading or Reading()
     for key in flags.keys() & {"at_file", "bag_file"}:
         flags[key] = ReadAs(flags[key], reading.options())
-    answer = _ask_bags(fit, question, flags) if bags else _ask_points(fit, question, flags, level)
+    with collected_warnings() as said:
+        answer = (
+            _ask_bags(fit, question, flags) if bags else _ask_points(fit, question, flags, level)
+        )
+    fresh = [note for note in said if note not in fit._model.notes]
+    for note in fresh:
+        warn(note)
     if isinstance(answer, kernwise.Estimates):
         answer = answer.interval(level, simultaneous=band)
     if json:
-        print_json(_members(answer) | {"warnings": fit._outcome.notes})
+        print_json(_members(answer) | {"warnings": [*fit._model.notes, *fresh]})
     elif csv:
         print_csv(_rows(answer))
     else:

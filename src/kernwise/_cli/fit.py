@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import kernwise
 from kernwise._cli.arguments import Path, Reading, assignments, number_or_word
 from kernwise._cli.output import print_json, print_sentences, rows_of
-from kernwise._errors import KernwiseError
+from kernwise._errors import KernwiseError, collected_warnings, warn
 
 _NUMERIC = ("noise", "loss_scale", "nu", "penalty", "rank", "outer_scale")
 _POINTS_ONLY = ("cluster", "kernel", "nu", "length_scale", "warp")
@@ -99,7 +99,7 @@ def fit(
     penalty
         auto, a number (lambda), pointwise, uniform or l2.
     tune
-        reml, loo or gcv.
+        auto averages over the settings. reml, loo or gcv chooses one kernel.
     intercept
         Leave a constant unpenalised.
     solver
@@ -201,14 +201,18 @@ def _connected(address: str | None) -> Any:
 
 
 def _show(result: Any, json: bool) -> None:
-    terms = result.coefficients() if result._linear_terms() else None
+    with collected_warnings() as said:
+        terms = result.coefficients() if result._linear_terms() else None
+    for note in said:
+        if note not in result._model.notes:
+            warn(note)
     if json:
         coefficients = rows_of(terms.to_dict()) if terms else []
         print_json(
             {
                 "settings": result.settings,
                 "coefficients": coefficients,
-                "warnings": result._outcome.notes,
+                "warnings": list(dict.fromkeys([*result._model.notes, *said])),
             }
         )
         return

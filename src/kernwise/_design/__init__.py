@@ -1,1 +1,1 @@
-"""The options and the roles and scales of columns, checked once and frozen."""
+"""Options, the roles of columns, and scales: from what the user gave to training rows."""

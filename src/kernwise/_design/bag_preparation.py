@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.design import BagDesign
 from kernwise._design.linear import Covariate, covariates, relations
 from kernwise._design.preparation import independent_terms, require_numeric, require_rows
 from kernwise._errors import KernwiseError, listing
@@ -19,29 +20,6 @@ from kernwise._io.survey import Survey
 from kernwise._io.table import Request, Table, joined
 from kernwise._runtime.limits import require_memory
 from kernwise._types import Array
-
-
-@dataclass(frozen=True)
-class BagLayout:
-    y: str
-    x: tuple[str, ...]
-    bag: str
-    linear: tuple[str, ...]
-    weights: str | None
-    point_weights: str | None
-    intercept: bool
-    remedy: str | None
-    robust: bool
-
-    @property
-    def point_roles(self) -> Roles:
-        return Roles(
-            tuple(filter(None, [self.point_weights])), self.x, (self.bag,), self.point_weights
-        )
-
-    @property
-    def bag_roles(self) -> Roles:
-        return Roles((self.y, *filter(None, [self.weights])), self.linear, (), self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,21 +52,21 @@ class PreparedBags:
 
 
 def _survey(
-    layout: BagLayout, names: tuple[str, ...], _: int, tables: Iterator[Table]
+    design: BagDesign, names: tuple[str, ...], _: int, tables: Iterator[Table]
 ) -> tuple[Survey, Table]:
     survey, rows = Survey(), []
     for table in tables:
-        survey.absorb(Survey.of(records(table, layout.point_roles, layout.remedy)))
-        rows.append(by_bag(table, layout.bag, names))
-    return survey, by_bag(joined(rows), layout.bag, names)
+        survey.absorb(Survey.of(records(table, design.point_roles, design.remedy)))
+        rows.append(by_bag(table, design.bag, names))
+    return survey, by_bag(joined(rows), design.bag, names)
 
 
-def _label_table(labels: Any, layout: BagLayout, read: Any) -> Table:
-    others = tuple(name for name in layout.bag_roles.request().required if name != layout.y)
+def _label_table(labels: Any, design: BagDesign, read: Any) -> Table:
+    others = tuple(name for name in design.bag_roles.request().required if name != design.y)
     table = open_source(
-        labels, Request((layout.bag, layout.y), others, (layout.bag,), layout.linear), read
+        labels, Request((design.bag, design.y), others, (design.bag,), design.linear), read
     ).whole()
-    return by_bag(table, layout.bag, tuple(name for name in table.columns if name != layout.bag))
+    return by_bag(table, design.bag, tuple(name for name in table.columns if name != design.bag))
 
 
 def _with_labels(bags: Table, labels: Table, bag: str) -> tuple[Table, list[str]]:
@@ -99,8 +77,10 @@ def _with_labels(bags: Table, labels: Table, bag: str) -> tuple[Table, list[str]
             place[name] = place.pop(other)
     _require_labels([name for name in bags.columns[bag] if name not in place])
     matched = labels.take(np.array([place.pop(name) for name in bags.columns[bag]], np.intp))
-    notes = [f"Some labelled bags have no points, and were left out: {listing(place)}."] * bool(
-        place
+    notes = (
+        [f"Some labelled bags have no points, and were left out: {listing(place)}."]
+        if place
+        else []
     )
     return Table(matched.columns | bags.columns, matched.zones | bags.zones), notes
 
@@ -113,80 +93,78 @@ def _require_labels(lacking: list[str]) -> None:
         )
 
 
-def _labelled(layout: BagLayout, bags: Table, survey: Survey) -> tuple[Records, Array, Survey]:
+def _labelled(design: BagDesign, bags: Table, survey: Survey) -> tuple[Records, Array, Survey]:
     """The usable bags, sorted by name so that row order cannot matter, and their positions."""
-    names = bags.columns[layout.bag]
+    names = bags.columns[design.bag]
     positions = np.array(
         sorted(
-            np.flatnonzero([name in survey.levels[layout.bag] for name in names]),
+            np.flatnonzero([name in survey.levels[design.bag] for name in names]),
             key=names.__getitem__,
         )
     )
     bags = bags.take(positions)
-    unlabelled = records(bags, Roles((layout.y,)), None).kept
-    _require_labels([] if unlabelled is None else bags.columns[layout.bag][~unlabelled].tolist())
-    found = records(bags, layout.bag_roles, layout.remedy)
+    unlabelled = records(bags, Roles((design.y,)), None).kept
+    _require_labels([] if unlabelled is None else bags.columns[design.bag][~unlabelled].tolist())
+    found = records(bags, design.bag_roles, design.remedy)
     return found, positions if found.kept is None else positions[found.kept], Survey.of(found)
 
 
-def prepare_bags(layout: BagLayout, given: dict[str, Any], in_memory: bool) -> PreparedBags:
-    labels = (
-        None if given["labels"] is None else _label_table(given["labels"], layout, given["read"])
-    )
+def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: Any) -> PreparedBags:
+    labels = None if labels is None else _label_table(labels, design, read)
     own = tuple(
-        n for n in layout.bag_roles.request().required if labels is None or n not in labels.columns
+        n for n in design.bag_roles.request().required if labels is None or n not in labels.columns
     )
-    request = layout.point_roles.request()
+    request = design.point_roles.request()
     request = replace(
         request,
         required=tuple(dict.fromkeys(request.required + own)),
-        either=request.either + layout.linear,
+        either=request.either + design.linear,
     )
-    source = open_source(given["data"], request, given["read"], given["client"])
+    source = open_source(data, request, read, client)
     table = source.whole_if_short()
-    work = partial(_survey, layout, own)
+    work = partial(_survey, design, own)
     surveys, parts = zip(
         *(source.map(work, "Surveying") if table is None else [work(0, iter([table]))]), strict=True
     )
-    survey, bags = reduce(Survey.absorb, surveys, Survey()), by_bag(joined(parts), layout.bag, own)
+    survey, bags = reduce(Survey.absorb, surveys, Survey()), by_bag(joined(parts), design.bag, own)
     notes: list[str] = []
     require_rows(survey.rows, 3, "rows", survey)
     if labels is not None:
-        bags, notes = _with_labels(bags, labels, layout.bag)
-    found, positions, among = _labelled(layout, bags, survey)
+        bags, notes = _with_labels(bags, labels, design.bag)
+    found, positions, among = _labelled(design, bags, survey)
     require_rows(among.rows, 3, "bags", among)
-    for name in layout.bag_roles.numbers:
+    for name in design.bag_roles.numbers:
         require_numeric(among, name)
-    names = tuple(bags.columns[layout.bag][positions])
+    names = tuple(bags.columns[design.bag][positions])
     reader = PointReader(
-        features_of(layout.x, survey), layout.bag, layout.point_weights, layout.remedy, names
+        features_of(design.x, survey), design.bag, design.point_weights, design.remedy, names
     )
     level, mean_weight = (
-        among.centre(layout.y, layout.robust) * layout.intercept,
-        among.mean(layout.weights) if layout.weights else 1.0,
+        among.centre(design.y, design.robust) * design.intercept,
+        among.mean(design.weights) if design.weights else 1.0,
     )
     schema = BagSchema(
-        layout.y,
+        design.y,
         level,
         reader,
-        covariates(layout.linear, among, layout.intercept),
-        layout.weights,
+        covariates(design.linear, among, design.intercept),
+        design.weights,
         mean_weight,
         (),
         np.empty((0, 0)),
     )
     full = schema.full(found)
     gram = full @ full.T
-    kept, dropped = independent_terms(gram, [0] * layout.intercept, schema.covariates)
+    kept, dropped = independent_terms(gram, [0] if design.intercept else [], schema.covariates)
     schema = replace(schema, kept=kept, blind=relations(gram, kept, 1))
     require_rows(among.rows, len(kept) + 2, "bags", among)
-    weight = found.numbers[layout.weights] / mean_weight if layout.weights else None
-    labelled = Block(None, full[list(kept)], found.numbers[layout.y] - level, weight)
+    weight = found.numbers[design.weights] / mean_weight if design.weights else None
+    labelled = Block(None, full[list(kept)], found.numbers[design.y] - level, weight)
     points: Rows | None
-    if table is None and not in_memory:
+    if table is None and design.solver != "exact":
         fitted = set(names)
         counts = [
-            sum(n for name, n in part.levels.get(layout.bag, {}).items() if name in fitted)
+            sum(n for name, n in part.levels.get(design.bag, {}).items() if name in fitted)
             for part in surveys
         ]
         points = Streamed.of(source, reader, counts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,6 +53,26 @@ class Covariate:
             codes = records.categories[self.name].within(self.levels, self.name)
             return 1.0 * (codes == np.arange(1, len(self.levels))[:, None])
         return np.array(self.means).reshape(-1, 1).repeat(len(records), axis=1)
+
+
+class LinearTerm(NamedTuple):
+    """One of the user's columns, or one level of it, as it was fitted."""
+
+    label: str
+    place: int  # among the fitted columns
+    scale: float
+
+
+def linear_terms(
+    linear: tuple[Covariate, ...], kept: tuple[int, ...], first: int
+) -> list[LinearTerm]:
+    """The covariates start at ``first`` in the full linear row."""
+    every = [(label, covariate.scale) for covariate in linear for label in covariate.labels]
+    return [
+        LinearTerm(label, kept.index(k), scale)
+        for k, (label, scale) in enumerate(every, first)
+        if k in kept
+    ]
 
 
 def relations(gram: Array, kept: tuple[int, ...], first: int) -> Array:

@@ -1,17 +1,16 @@
-"""Users' options, checked before any work and turned into a recipe."""
+"""Checks of users' options, one at a time."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
+from kernwise._design.axes import WARPS
 from kernwise._errors import KernwiseError, flag, number, one_of, whole_number
-from kernwise._families.losses import LOSSES, Loss, Pinball, custom
-from kernwise._fitting.recipe import Recipe
-from kernwise._kernels.questions import Kernel
-from kernwise._runtime.limits import RANK
+from kernwise._runtime import limits
 
 NOISES = ("auto", "constant", "varying", "ar1", "plug-in")
 RATES = ("pointwise", "uniform", "l2")
+TUNINGS = ("auto", "reml", "loo", "gcv")
 
 
 def is_auto(value: Any) -> bool:
@@ -39,20 +38,10 @@ def name(role: str, value: Any, required: bool = False) -> str | None:
     return found[0] if found else None
 
 
-def separate(y: str, x: tuple[str, ...], linear: tuple[str, ...]) -> None:
-    if not x:
-        raise KernwiseError("x names no column. Give one name or several.")
-    if y in x + linear:
-        raise KernwiseError(f"Column {y!r} is both y and an input. Leave it out of x and linear.")
-    for column in set(x) & set(linear):
-        raise KernwiseError(
-            f"Column {column!r} is in both x and linear. A smooth input can already be a line, so "
-            "keep it in one."
-        )
-
-
-def per_input(option: str, value: Any, inputs: tuple[str, ...]) -> list[float]:
-    """A positive number for each input, from one number, a list or a dict."""
+def per_input(option: str, value: Any, inputs: tuple[str, ...]) -> tuple[float, ...] | None:
+    """A positive number for each input, from one number, a list or a dict. None is automatic."""
+    if is_auto(value):
+        return None
     if isinstance(value, dict):
         value = [value.get(column) for column in inputs]
     several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
@@ -62,93 +51,81 @@ def per_input(option: str, value: Any, inputs: tuple[str, ...]) -> list[float]:
             f"{option} has {len(values)} values for {len(inputs)} inputs. Give one, or one for "
             "each."
         )
-    return [number(option, item) for item in values] * (len(inputs) // len(values))
+    return tuple(number(option, item) for item in values) * (len(inputs) // len(values))
 
 
-def _loss(loss: Any, quantile: Any) -> Loss | None:
-    if isinstance(loss, tuple | list) and len(loss) == 2 and all(map(callable, loss)):
-        chosen: Loss | None = custom(*loss)
-    else:
-        chosen = LOSSES.get(
-            one_of("loss", loss, ("squared", *LOSSES), "a pair of functions (V, dV)")
-        )
-    if quantile is None:
-        return chosen
-    if chosen is not None:
-        raise KernwiseError(
-            "quantile has its own loss, which already resists outliers. Leave loss out."
-        )
-    return Pinball(number("quantile", quantile, 0, 1))
+def number_or_auto(option: str, value: Any) -> float | None:
+    return None if is_auto(value) else number(option, value)
 
 
-@dataclass(frozen=True)
-class Shared:
-    """The options that points and bags have in common."""
+def word_or_auto(option: str, value: Any, words: tuple[str, ...]) -> str | None:
+    return None if is_auto(value) else one_of(option, value, words)
 
-    noise: str
-    noise_sd: float | None
-    loss: Loss | None
-    loss_scale: float | None
-    penalty: float | str  # a number, a rate or "auto"
-    tune: str
-    intercept: bool
-    rank: int | None
-    remedy: str | None  # for missing values, unless their rows are dropped
-    seed: int
-    progress: bool | None
 
-    @staticmethod
-    def of(given: dict[str, Any]) -> "Shared":
-        """From the arguments of ``fit`` or ``fit_bags``."""
-        noise, penalty, scale, rank = (
-            given[key] for key in ("noise", "penalty", "loss_scale", "rank")
-        )
-        known = None if isinstance(noise, str) else number("noise", noise)
-        loss = _loss(given["loss"], given["quantile"])
-        if loss is not None and known is not None:
+def flag_or_auto(option: str, value: Any) -> bool | None:
+    return None if is_auto(value) else flag(option, value)
+
+
+def noise(value: Any) -> str:
+    """The noise model. A number is a known standard deviation."""
+    known = not isinstance(value, str)
+    return "known" if known else one_of("noise", value, NOISES, "a standard deviation")
+
+
+def noise_sd(value: Any) -> float | None:
+    return None if isinstance(value, str) else number("noise", value)
+
+
+def quantile(value: Any) -> float | None:
+    return None if value is None else number("quantile", value, 0, 1)
+
+
+def penalty(value: Any) -> float | None:
+    return None if isinstance(value, str) else number("penalty", value, 1e-100, 1e100)
+
+
+def rate(penalty: Any) -> str | None:
+    """A penalty that is named by how it falls with n."""
+    if not isinstance(penalty, str) or is_auto(penalty):
+        return None
+    return one_of("penalty", penalty, ("auto", *RATES), "a number")
+
+
+def rank(value: Any) -> int | None:
+    return None if is_auto(value) else whole_number("rank", value, 1, limits.RANK)
+
+
+def seed(value: Any) -> int:
+    return whole_number("seed", value, 0, 2**63 - 2)
+
+
+def progress(value: Any) -> bool | None:
+    return None if value is None else flag_or_auto("progress", value)
+
+
+def remedy(missing: Any) -> str | None:
+    """What to tell the user about a missing value, unless its row is dropped."""
+    dropping = one_of("missing", missing, ("drop", "error")) == "drop"
+    return None if dropping else "Fill it in, or use missing='drop'."
+
+
+def warps(warp: Any, inputs: tuple[str, ...]) -> dict[str, str]:
+    chosen = warp if isinstance(warp, Mapping) else dict.fromkeys(inputs, warp)
+    return {
+        one_of("warp column", str(column), inputs): one_of("warp", kind, WARPS)
+        for column, kind in chosen.items()
+        if kind is not None
+    }
+
+
+def smoothness(kernel: Any, nu: Any) -> float | None:
+    """Infinite for the Gaussian kernel. None is automatic."""
+    if one_of("kernel", kernel, ("matern", "gaussian")) == "gaussian":
+        if not is_auto(nu) and nu != math.inf:
             raise KernwiseError(
-                "A known noise describes least squares. With a robust loss or a quantile, leave "
-                "noise on 'auto', and use loss_scale."
+                "nu belongs to the Matérn kernel. Leave it out with kernel='gaussian'."
             )
-        if loss is None and not is_auto(scale):
-            raise KernwiseError(
-                "loss_scale has no meaning for the squared loss. Choose a loss such as 'welsch', "
-                "or leave it out."
-            )
-        dropping = one_of("missing", given["missing"], ("drop", "error")) == "drop"
-        return Shared(
-            "known" if known else one_of("noise", noise, NOISES, "a standard deviation"),
-            known,
-            loss,
-            None if is_auto(scale) else number("loss_scale", scale),
-            one_of("penalty", penalty, ("auto", *RATES), "a number")
-            if isinstance(penalty, str)
-            else number("penalty", penalty, 1e-100, 1e100),
-            one_of("tune", given["tune"], ("reml", "loo", "gcv")),
-            flag("intercept", given["intercept"]),
-            None if is_auto(rank) else whole_number("rank", rank, 1, RANK),
-            None if dropping else "Fill it in, or use missing='drop'.",
-            whole_number("seed", given["seed"], 0, 2**63 - 2),
-            None
-            if given["progress"] is None or is_auto(given["progress"])
-            else flag("progress", given["progress"]),
-        )
-
-    def recipe(
-        self, kernel: Kernel, free_scale: bool, solver: str, n: float, l2_power: float
-    ) -> Recipe:
-        rates = {"auto": None, "pointwise": 1 / n, "uniform": math.log(n) / n, "l2": n**-l2_power}
-        penalty = rates[self.penalty] if isinstance(self.penalty, str) else self.penalty
-        return Recipe(
-            kernel,
-            free_scale,
-            penalty,
-            self.tune,
-            self.noise,
-            self.noise_sd,
-            self.loss,
-            self.loss_scale,
-            solver,
-            self.rank,
-            self.seed,
-        )
+        return math.inf
+    if is_auto(nu):
+        return None
+    return math.inf if nu == math.inf else number("nu", nu, 0, limits.NU)

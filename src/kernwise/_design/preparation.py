@@ -7,51 +7,30 @@ from functools import partial, reduce
 import numpy as np
 
 from kernwise._design.axes import Axis
+from kernwise._design.design import PointDesign
 from kernwise._design.linear import Covariate, covariates, relations
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, listing
-from kernwise._io.records import Records, Roles, records
+from kernwise._io.records import Records, records
 from kernwise._io.rows import Block, Rows, Sums, spanning_columns
 from kernwise._io.sources import Source
 from kernwise._io.streamed import Streamed
 from kernwise._io.survey import Survey
 from kernwise._io.table import Table
-from kernwise._runtime.limits import require_memory
-from kernwise._solvers.choice import DENSE
+from kernwise._runtime.limits import DENSE_ROWS, require_memory
 from kernwise._types import Array
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The columns' roles, as the user gave them."""
-
-    y: str
-    x: tuple[str, ...]
-    linear: tuple[str, ...]
-    weights: str | None
-    cluster: str | None
-    warps: dict[str, str]
-    intercept: bool
-    trend: bool  # whether a plane in the inputs is left unpenalised
-    remedy: str | None
-    robust: bool
-
-    @property
-    def roles(self) -> Roles:
-        numbers = (self.y, *self.x, *filter(None, [self.weights]))
-        return Roles(numbers, self.linear, tuple(filter(None, [self.cluster])), self.weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """Turns each table of a streamed source into a block."""
 
-    layout: Layout
+    design: PointDesign
     schema: Schema
     clusters: tuple[str, ...]
 
     def records(self, table: Table) -> Records:
-        return records(table, self.layout.roles, self.layout.remedy)
+        return records(table, self.design.roles, self.design.remedy)
 
     def __call__(self, table: Table) -> Block | None:
         found = self.records(table)
@@ -67,10 +46,10 @@ class Prepared:
     notes: list[str]
 
 
-def _survey(layout: Layout, _: int, tables: Iterator[Table]) -> tuple[Survey, int]:
+def _survey(design: PointDesign, _: int, tables: Iterator[Table]) -> tuple[Survey, int]:
     survey, length = Survey(), 0
     for table in tables:
-        survey.absorb(Survey.of(records(table, layout.roles, layout.remedy)))
+        survey.absorb(Survey.of(records(table, design.roles, design.remedy)))
         length += len(table)
     return survey, length
 
@@ -91,33 +70,33 @@ def require_numeric(survey: Survey, name: str) -> None:
         )
 
 
-def _schema(layout: Layout, survey: Survey) -> Schema:
+def _schema(design: PointDesign, survey: Survey) -> Schema:
     """With every column of the full row kept."""
     require_rows(survey.rows, 3, "rows", survey)
-    warped = [name for name in layout.warps if survey.units[name].kind != "duration"]
-    for name in filter(None, (layout.y, layout.weights, *warped)):
+    warped = [name for name in design.warps if survey.units[name].kind != "duration"]
+    for name in filter(None, (design.y, design.weights, *warped)):
         require_numeric(survey, name)
     axes = tuple(
-        Axis(n, survey.units[n], layout.warps.get(n), survey.low[n], survey.high[n])
-        for n in layout.x
+        Axis(n, survey.units[n], design.warps.get(n), survey.low[n], survey.high[n])
+        for n in design.x
     )
     if all(axis.constant for axis in axes):
         raise KernwiseError(
-            f"x is constant: {listing(layout.x)} takes one value in every row, so there is no "
+            f"x is constant: {listing(design.x)} takes one value in every row, so there is no "
             "curve to fit. Use a column that varies."
         )
-    linear = covariates(layout.linear, survey, layout.intercept)
+    linear = covariates(design.linear, survey, design.intercept)
     width = 1 + len(axes) + sum(len(covariate.means) for covariate in linear)
-    level = survey.centre(layout.y, layout.robust) if layout.intercept else 0.0
-    mean_weight = survey.mean(layout.weights) if layout.weights else 1.0
+    level = survey.centre(design.y, design.robust) if design.intercept else 0.0
+    mean_weight = survey.mean(design.weights) if design.weights else 1.0
     return Schema(
-        layout.y,
+        design.y,
         level,
         axes,
         linear,
-        layout.weights,
+        design.weights,
         mean_weight,
-        layout.cluster,
+        design.cluster,
         tuple(range(width)),
         np.empty((width, 0)),
     )
@@ -139,18 +118,21 @@ def independent_terms(
     dropped += [covariate.name for covariate in linear if not covariate.means]
     note = f"Dropped redundant linear terms: {listing(dropped)}. "
     note += "They are constant, or follow from the other columns."
-    return kept, [note] * bool(dropped)
+    return kept, [note] if dropped else []
 
 
-def _identified(schema: Schema, layout: Layout, rows: Rows) -> tuple[Schema, list[str]]:
+def _identified(schema: Schema, design: PointDesign, rows: Rows) -> tuple[Schema, list[str]]:
     inputs, full = len(schema.axes), len(schema.kept)
     gram = np.eye(full) if full == 2 else rows.total(_term_gram)[0]
     roomy = rows.n >= 2 * (len(schema.varied) + 1)  # or a plane would take most of the rows
-    trend = [1 + k for k in schema.varied] * (layout.intercept and layout.trend and roomy)
-    kept, notes = independent_terms(gram, [0] * layout.intercept + trend, schema.covariates)
+    trend = [1 + k for k in schema.varied] if design.tunes_penalty and roomy else []
+    leading = [0, *trend] if design.intercept else []
+    kept, notes = independent_terms(gram, leading, schema.covariates)
     constant = [1 + k for k, axis in enumerate(schema.axes) if axis.constant]
     blind = np.eye(full)[:, constant]
-    if roomy and layout.trend and len(schema.varied) > 1:  # inputs that follow from the others
+    if (
+        roomy and design.tunes_penalty and len(schema.varied) > 1
+    ):  # inputs that follow from the others
         live = [0, *(1 + k for k in schema.varied)]
         values, vectors = np.linalg.eigh(gram[np.ix_(live, live)])
         blind = np.hstack([blind, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]])
@@ -163,28 +145,13 @@ def _identified(schema: Schema, layout: Layout, rows: Rows) -> tuple[Schema, lis
     return replace(schema, kept=kept, blind=blind), notes
 
 
-def _series_order(block: Block, schema: Schema) -> Array:
-    order = np.argsort(block.x[:, 0], kind="stable")
-    tied = np.diff(block.x[order, 0]) <= 0
-    if tied.any():
-        value = schema.columns(schema.widened(block.x[order[tied.argmax()], None]))[
-            schema.names[0]
-        ][0]
-        raise KernwiseError(
-            f"noise='ar1' needs one row at each {schema.names[0]}, and {value} occurs more than "
-            "once. "
-            "Average the repeats, or use cluster to name the series or the time."
-        )
-    return order
-
-
-def prepare(source: Source, layout: Layout, serial: bool, in_memory: bool) -> Prepared:
+def prepare(source: Source, design: PointDesign) -> Prepared:
     """Stream a long source, unless the options need its rows in memory."""
     table = source.whole_if_short()
     if table is None:
-        surveys, lengths = zip(*source.map(partial(_survey, layout), "Surveying"), strict=True)
+        surveys, lengths = zip(*source.map(partial(_survey, design), "Surveying"), strict=True)
         survey, length = reduce(Survey.absorb, surveys, Survey()), sum(lengths)
-        if in_memory:
+        if design.in_memory:
             remedy = "Leave solver, tune and noise on their defaults, which stream the rows."
             require_memory(
                 length * (40 + 8 * len(source.request.required)),
@@ -193,24 +160,24 @@ def prepare(source: Source, layout: Layout, serial: bool, in_memory: bool) -> Pr
             )
             table = source.whole()
     if table is not None:
-        found = records(table, layout.roles, layout.remedy)
+        found = records(table, design.roles, design.remedy)
         survey, length = Survey.of(found), len(table)
-    schema = _schema(layout, survey)
-    clusters = tuple(sorted(survey.levels[layout.cluster])) if layout.cluster else ()
-    if layout.cluster and not 3 <= len(clusters) <= survey.rows:
+    schema = _schema(design, survey)
+    clusters = tuple(sorted(survey.levels[design.cluster])) if design.cluster else ()
+    if design.cluster and not 3 <= len(clusters) <= survey.rows:
         raise KernwiseError(
-            f"Column {layout.cluster!r} names {len(clusters)} clusters, and at least 3 are needed. "
+            f"Column {design.cluster!r} names {len(clusters)} clusters, and at least 3 are needed. "
             "Put so few groups in linear."
         )
     positions = None
     rows: Rows
     if table is None:
         streamed = Streamed.of(
-            source, Encoder(layout, schema, clusters), [part.rows for part in surveys]
+            source, Encoder(design, schema, clusters), [part.rows for part in surveys]
         )
-        schema, notes = _identified(schema, layout, streamed)
+        schema, notes = _identified(schema, design, streamed)
         drawn = replace(streamed.drawn, terms=streamed.drawn.terms[list(schema.kept)])
-        rows = replace(streamed, encode=Encoder(layout, schema, clusters), drawn=drawn)
+        rows = replace(streamed, encode=Encoder(design, schema, clusters), drawn=drawn)
     else:
         require_memory(
             3 * survey.rows * len(schema.kept),
@@ -218,16 +185,17 @@ def prepare(source: Source, layout: Layout, serial: bool, in_memory: bool) -> Pr
             "Merge levels, or fit from Parquet files, which are streamed.",
         )
         rows = block = schema.block(found, clusters)
-        schema, notes = _identified(schema, layout, block)
+        schema, notes = _identified(schema, design, block)
         if len(schema.kept) < len(block.terms):
             rows = block = replace(block, terms=block.terms[list(schema.kept)])
         positions = None if found.kept is None else np.flatnonzero(found.kept)
         # Near interpolation, tuning several scales magnifies rounding, so fix the order of sums.
-        if serial or (len(schema.varied) > 1 and len(block) <= DENSE):
-            order = _series_order(block, schema) if serial else block.shuffled
+        serial = design.noise == "ar1"
+        if serial or (len(schema.varied) > 1 and len(block) <= DENSE_ROWS):
+            order = np.argsort(block.x[:, 0], kind="stable") if serial else block.shuffled
             rows, positions = block.take(order), order if positions is None else positions[order]
     require_rows(rows.n, len(schema.kept) + 2, "rows", survey)
-    if layout.cluster and len(clusters) < 10:
+    if design.cluster and len(clusters) < 10:
         notes.append(
             f"There are only {len(clusters)} clusters, so the standard errors are themselves rough."
         )

@@ -1,1 +1,1 @@
-"""Responses: each turns rows and a fit into the working response of least squares."""
+"""Kinds of response: least squares, robust losses and quantiles."""

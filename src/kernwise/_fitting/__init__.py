@@ -1,1 +1,1 @@
-"""Tuning, linear terms, noise models and losses, around any solver."""
+"""The fitting loop, the average over settings, and noise models."""

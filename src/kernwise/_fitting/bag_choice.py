@@ -1,17 +1,17 @@
 """Choose the two kernels, their scales and shrinkage, by the labels' restricted likelihood."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
+from kernwise._design.design import BagDesign
 from kernwise._errors import KernwiseError
 from kernwise._fitting.cross_validation import log_error
 from kernwise._fitting.likelihood import ridge_bounds
-from kernwise._fitting.recipe import Recipe
-from kernwise._fitting.screening import Choice, common_scale
+from kernwise._fitting.screening import HELD, common_scale
 from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Block, Rows
 from kernwise._kernels.embeddings import (
@@ -28,8 +28,8 @@ from kernwise._kernels.outer import Outer, typical_distance
 from kernwise._kernels.stationary import Stationary
 from kernwise._runtime.limits import require_memory
 from kernwise._solvers.dense import DenseSolver
-from kernwise._solvers.dependence import INDEPENDENT
 from kernwise._terms.embedder import Embedder, effective_sizes
+from kernwise._terms.embedding import LOG_SCALES
 from kernwise._types import Array
 
 _SCREENED_BAGS, _SCREENED_RANK, _MOST_RANK = 500, 192, 1024
@@ -39,27 +39,6 @@ _EACH = 400  # points that measure the covariance within bags well, for each lan
 # With few bags the best score is often luck. So the conventional choices (the middle width, a
 # Gaussian outer kernel, shrinkage) stand unless another beats them by this much log likelihood.
 _USUAL_WIDTH, _USUAL_OUTER, _USUAL_SHRINK = 8.0, 2.0, 1.0
-
-
-@dataclass(frozen=True, eq=False)
-class Wishes:
-    """The kernel options. None is automatic."""
-
-    inner: str | None
-    inner_scale: Array | None  # for each column of the points
-    outer: str | None
-    outer_scale: float | None
-    shrink: bool | None
-    solver: str
-    rank: int | None
-    centred: bool
-
-    @property
-    def has_choices(self) -> bool:
-        scaled = (self.inner == "linear" or self.inner_scale is not None) and (
-            self.outer == "linear" or self.outer_scale is not None
-        )
-        return not (scaled and self.inner and self.outer and self.shrink is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +65,11 @@ def bulk(x: Array) -> tuple[Array, Array, Array]:
 
 
 class Chooser:
-    def __init__(self, points: Rows, wishes: Wishes, recipe: Recipe) -> None:
-        self.points, self.wishes, self.recipe = points, wishes, recipe
+    def __init__(self, points: Rows, design: BagDesign, widths: list[int]) -> None:
+        """``widths`` are the numbers of columns that the features take."""
+        self.points, self.design = points, design
+        given = design.inner_scale
+        self.inner_scale = None if given is None else np.repeat(given, widths)
         self.totals, squares = points.total(weight_sums)
         self.sizes = effective_sizes(self.totals, squares)
         sample = points.sample
@@ -102,7 +84,7 @@ class Chooser:
     def _embedder(self, features: FeatureMap, raw: Array | None = None) -> Embedder:
         raw = embed(features, self.points, self.totals) if raw is None else raw
         few = self.mixed.take(slice(2000)) if isinstance(features, ExactMap) else self.mixed
-        return Embedder(features, raw, self.sizes, few, centred=self.wishes.centred)
+        return Embedder(features, raw, self.sizes, few, centred=self.design.intercept)
 
     @cached_property
     def means(self) -> Embedder:
@@ -118,38 +100,38 @@ class Chooser:
     def _inner_kernels(self) -> list[Stationary]:
         from scipy.spatial.distance import pdist
 
-        nu = INNER[self.wishes.inner or "gaussian"]
-        if self.wishes.inner_scale is not None:
-            return [Stationary(nu, self.wishes.inner_scale)]
+        nu = INNER[self.design.inner or "gaussian"]
+        if self.inner_scale is not None:
+            return [Stationary(nu, self.inner_scale)]
         distances = pdist(self.mixed.x[:400] / self.spread)
         usual = np.median(distances[distances > 0]) if distances.any() else 1.0
         return [Stationary(nu, self.spread * usual * width) for width in _WIDTHS]
 
     def _embedders(self) -> Iterator[tuple[str, Embedder, float]]:
         """Each with its inner kernel's name, and its head start."""
-        wishes = self.wishes
-        if wishes.inner == "linear" and (
-            wishes.inner_scale is not None or self.recipe.penalty is not None
+        design = self.design
+        if design.inner == "linear" and (
+            self.inner_scale is not None or design.penalty is not None
         ):
-            scale = np.ones(len(self.spread)) if wishes.inner_scale is None else wishes.inner_scale
+            scale = np.ones(len(self.spread)) if self.inner_scale is None else self.inner_scale
             unbounded = np.full(len(scale), np.inf)
             yield "linear", self._embedder(MeanMap(scale, -unbounded, unbounded)), 0.0
-        elif wishes.inner == "linear" or (wishes.inner is None and wishes.inner_scale is None):
+        elif design.inner == "linear" or (design.inner is None and self.inner_scale is None):
             yield "linear", self.means, 0.0
-        kernels = self._inner_kernels() if wishes.inner != "linear" else []
+        kernels = self._inner_kernels() if design.inner != "linear" else []
         for k, kernel in enumerate(kernels):
             features = LandmarkMap.choose(
-                kernel, self.mixed.x, min(wishes.rank or _SCREENED_RANK, _SCREENED_RANK)
+                kernel, self.mixed.x, min(design.rank or _SCREENED_RANK, _SCREENED_RANK)
             )
             yield (
-                wishes.inner or "gaussian",
+                design.inner or "gaussian",
                 self._embedder(features),
                 _USUAL_WIDTH * (k == len(kernels) // 2),
             )
 
     @cached_property
     def screened(self) -> list[tuple[str, Embedder, float]]:
-        shrink = self.wishes.shrink if self.sizes.max() > 1.01 else False
+        shrink = self.design.shrink if self.sizes.max() > 1.01 else False
         found = list(self._embedders())
         shrunk = (
             []
@@ -160,35 +142,26 @@ class Chooser:
 
     def tuned(self, inner: str, embedder: Embedder, outer: str, labelled: Block) -> Candidate:
         """The best outer scale for one embedding, and its score."""
-        given, recipe = self.wishes.outer_scale, self.recipe
+        given, design = self.design.outer_scale, self.design
         free = given is None and outer != "linear"
         kernel = Outer(outer, typical_distance(embedder.training) if free else given or 1.0)
         rows = replace(labelled, x=embedder.training)
         if len(rows) > _SCREENED_BAGS:
             rows = rows.take(np.arange(_SCREENED_BAGS) * len(rows) // _SCREENED_BAGS)
-        ridges = (
-            ridge_bounds(len(rows))
-            if recipe.penalty is None
-            else (math.log(len(labelled) * recipe.penalty),) * 2
-        )
-        solver, scales = DenseSolver(rows), (-0.7, 1.9) if free else (0.0, 0.0)
-        choice: Choice = common_scale(
-            solver, replace(recipe, kernel=kernel), INDEPENDENT, scales, ridges
-        )
-        assert isinstance(choice.kernel, Outer)
+        ridges = ridge_bounds(len(labelled) if design.penalty else len(rows), design.penalty)
+        solver = DenseSolver(rows)
+        choice = common_scale(solver, kernel, design, LOG_SCALES if free else HELD, ridges)
         score = choice.score
-        if recipe.tune != "reml":
-            smoother = Smoother(solver.system(choice.kernel, INDEPENDENT), choice.ridge)
-            score = -len(rows) / 2 * log_error(smoother, recipe.tune)
-        return Candidate(inner, embedder, choice.kernel, score)
+        if design.criterion != "reml":
+            smoother = Smoother(solver.system(choice.kernel), choice.ridge)
+            score = -len(rows) / 2 * log_error(smoother, design.criterion)
+        return Candidate(inner, embedder, cast(Outer, choice.kernel), score)
 
     def _outers(self) -> list[str]:
-        wishes = self.wishes
-        return (
-            [wishes.outer]
-            if wishes.outer
-            else ["gaussian"] + ["linear"] * (wishes.outer_scale is None)
-        )
+        design = self.design
+        if design.outer:
+            return [design.outer]
+        return ["gaussian", "linear"] if design.outer_scale is None else ["gaussian"]
 
     def usual(self, labelled: Block) -> Candidate:
         inner, embedder, _ = max(self.screened, key=lambda found: found[2])
@@ -210,7 +183,7 @@ class Chooser:
     def _landmarks(
         self, kernel: Stationary, least: int, tolerance: float
     ) -> tuple[LandmarkMap, list[str]]:
-        check, rank = DistanceCheck(kernel, self.points.sample), self.wishes.rank or least
+        check, rank = DistanceCheck(kernel, self.points.sample), self.design.rank or least
         while True:
             require_memory(
                 6 * rank * (rank + len(self.sizes)),
@@ -221,7 +194,7 @@ class Chooser:
             error = check.error(features)
             if (
                 error <= tolerance
-                or self.wishes.rank
+                or self.design.rank
                 or rank >= _MOST_RANK
                 or len(features.landmarks) < rank
             ):
@@ -231,14 +204,14 @@ class Chooser:
                     "To come closer to the exact fit, raise rank, lengthen inner_scale, or use "
                     "solver='exact'."
                 )
-                return features, [note] * (error > 2 * tolerance)
+                return features, [note] if error > 2 * tolerance else []
             rank *= 2
 
     def _final(self, kernel: Stationary, shrink: bool) -> tuple[Embedder, list[str]]:
-        wishes, points = self.wishes, self.points
-        small = points.n <= _EXACT_POINTS and len(self.sizes) <= 2000 and wishes.rank is None
+        design, points = self.design, self.points
+        small = points.n <= _EXACT_POINTS and len(self.sizes) <= 2000 and design.rank is None
         if isinstance(points, Block) and (
-            wishes.solver == "exact" or (wishes.solver == "auto" and small and not shrink)
+            design.solver == "exact" or (design.solver == "auto" and small and not shrink)
         ):
             embedder = self._embedder(*ExactMap.of(kernel, points))
             return embedder.shrunk() if shrink else embedder, []
@@ -255,18 +228,18 @@ class Chooser:
 
     def choose(self, labelled: Block, piloted: bool) -> tuple[Candidate, list[str]]:
         """Weights from a pilot fit already favour its shrinkage, which then gets no head start."""
-        wishes = self.wishes
+        design = self.design
         if (
-            wishes.inner not in (None, "linear")
-            and wishes.inner_scale is not None
-            and wishes.outer
-            and wishes.shrink is not None
+            design.inner not in (None, "linear")
+            and self.inner_scale is not None
+            and design.outer
+            and design.shrink is not None
         ):
             inner, outer, kernel, shrink = (
-                str(wishes.inner),
-                wishes.outer,
+                str(design.inner),
+                design.outer,
                 self._inner_kernels()[0],
-                wishes.shrink,
+                design.shrink,
             )
         else:
             best = self._best(labelled, piloted)
@@ -279,6 +252,6 @@ class Chooser:
                 bool(best.embedder.shrinkage),
             )
         embedder, notes = self._final(kernel, shrink)
-        if outer == "linear" or wishes.outer_scale is not None:
-            return Candidate(inner, embedder, Outer(outer, wishes.outer_scale or 1.0)), notes
+        if outer == "linear" or design.outer_scale is not None:
+            return Candidate(inner, embedder, Outer(outer, design.outer_scale or 1.0)), notes
         return self.tuned(inner, embedder, outer, labelled), notes

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernwise._io.rows import Block
+from kernwise._solvers.cell_sums import power_sums
 from kernwise._types import Array
 
 
@@ -14,11 +15,11 @@ class Bins:
 
     means: Block
     scatter: Array
-    freedom: float  # of the scatter
+    dof: float  # the degrees of freedom of the scatter
 
     def restore(self, ridges: Array, logdet: Array, gram: Array) -> tuple[Array, Array]:
         """From the likelihood pieces of the means, those of all rows."""
-        return logdet + self.freedom * np.log(ridges), gram + self.scatter / ridges[:, None, None]
+        return logdet + self.dof * np.log(ridges), gram + self.scatter / ridges[:, None, None]
 
 
 def is_even(x: Array) -> bool:
@@ -43,21 +44,17 @@ def hides_structure(block: Block, bins: Bins) -> bool:
 
 def binned(block: Block, count: int) -> Bins:
     """Reduce rows to about ``count`` bins, which follow the quantiles of an uneven design."""
-    from kernwise._native.cells import power_sums
-
     x, edges = block.x[:, 0], np.linspace(-0.5, 0.5, count + 1)
-    where = (x, -0.5, float(count), count)
+    where = (x, count)
     if not is_even(x):
         edges = np.union1d(edges[::2], np.quantile(x, np.linspace(0, 1, count // 2 + 1)))
-        where = (np.interp(x, edges, np.arange(len(edges))), 0.0, 1.0, len(edges) - 1)
-    design = power_sums(*where, block.weight, (0, 0, 0))
+        where = (np.interp(x, edges, np.linspace(-0.5, 0.5, len(edges))), len(edges) - 1)
+    design = power_sums(*where, block.weight, 3)
     filled = design[:, 0] > 0
     total, first, second = design[filled].T
     columns = [*block.terms, block.y]
     weighted = [block.weighted(column) for column in columns]
-    sums, tilts = np.array([power_sums(*where, w, (0, 0))[filled].T for w in weighted]).swapaxes(
-        0, 1
-    )
+    sums, tilts = np.array([power_sums(*where, w, 2)[filled].T for w in weighted]).swapaxes(0, 1)
     place, means = first / total, sums / total
     # The slope within a bin is left out of the scatter, where it would pass for noise.
     width = second - first * place

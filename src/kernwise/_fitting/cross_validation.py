@@ -3,22 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from kernwise._fitting.recipe import Recipe
-from kernwise._fitting.screening import Choice
+from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.search import Bounds
 from kernwise._fitting.smoother import Smoother
-from kernwise._io.rows import Block
+from kernwise._fitting.tuned import Choice
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.contract import System
 from kernwise._types import Array
-
-
-def left_out_residuals(smoother: Smoother, block: Block) -> Array:
-    """Each row's residual from the fit to all the others."""
-    return (block.y - smoother.curve()(block)) / np.maximum(1 - smoother.leverages(block), 1e-10)
 
 
 def log_error(smoother: Smoother, criterion: str) -> float:
@@ -27,19 +22,23 @@ def log_error(smoother: Smoother, criterion: str) -> float:
         error = smoother.residual_squares / n / max(1 - smoother.dimension / n, 1e-10) ** 2
     else:
         block = smoother.rows.sample
-        error = float(block.weighted(left_out_residuals(smoother, block) ** 2).mean())
+        residuals = Mixture.single(smoother).left_out_residuals(block)
+        error = float(block.weighted(residuals**2).mean())
     return math.log(error + 1e-300)
 
 
 def cross_validated(
-    build: Callable[[Choice], System], recipe: Recipe, start: Choice, ridges: Bounds
+    build: Callable[[Choice], System],
+    criterion: str,
+    start: Choice,
+    free_scale: bool,
+    ridges: Bounds,
 ) -> Choice:
-    """Minimise the recipe's criterion over whatever it leaves free."""
+    """Minimise the criterion over whatever is free."""
     from scipy.optimize import minimize
 
-    kernel, scales = start.kernel, np.empty(0)
-    if recipe.free_scale and isinstance(kernel, Stationary):
-        scales = kernel.length_scale
+    kernel = cast(Stationary, start.kernel)  # as it is wherever its scales are free
+    scales = kernel.length_scale if free_scale else np.empty(0)
     fixed = None if len(scales) else build(start)
     free_ridge = ridges[0] < ridges[1]
 
@@ -47,7 +46,6 @@ def cross_validated(
         ridge = start.ridge * math.exp(steps[-1]) if free_ridge else start.ridge
         if not len(scales):
             return replace(start, ridge=ridge)
-        assert isinstance(kernel, Stationary)
         if free_ridge:  # fits are alike where ridge * scale^(2 nu) is, so move along that valley
             ridge *= math.exp(-2 * min(kernel.nu, 3.5) * steps[:-1].mean())
             ridge = min(max(ridge, math.exp(ridges[0])), math.exp(ridges[1]))
@@ -56,10 +54,11 @@ def cross_validated(
 
     def error(steps: Array) -> float:
         trial = choice(steps)
-        return log_error(Smoother(fixed or build(trial), trial.ridge), recipe.tune)
+        return log_error(Smoother(fixed or build(trial), trial.ridge), criterion)
 
     bounds = [(-4.0, 2.0) for scale in scales]
-    bounds += [(ridges[0] - math.log(start.ridge), ridges[1] - math.log(start.ridge))] * free_ridge
+    if free_ridge:
+        bounds.append((ridges[0] - math.log(start.ridge), ridges[1] - math.log(start.ridge)))
     low, high = np.array(bounds).T
     line = [
         np.append(np.zeros(len(low) - 1), step).clip(low, high) for step in (-4, -2, -1, 0, 1, 2, 4)

@@ -1,5 +1,6 @@
 """What any fit, of points or of bags, knows about itself."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,92 +8,76 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.design import Design
+from kernwise._design.linear import LinearTerm
 from kernwise._design.preparation import Encoder
-from kernwise._errors import KernwiseError, warn
-from kernwise._families.losses import Pinball, robust_spread
-from kernwise._fitting.checks import FAR
+from kernwise._errors import KernwiseError
+from kernwise._families.contract import Family, WorkingResponse
+from kernwise._families.spread import FAR, robust_spread
+from kernwise._fitting.dominance import Dominance
 from kernwise._fitting.pipeline import Fitted
 from kernwise._fitting.posterior import Posterior
-from kernwise._fitting.recipe import Recipe
-from kernwise._fitting.robust import Pull
 from kernwise._io.rows import Block, Rows
 from kernwise._io.streamed import Streamed
-from kernwise._solvers.features import FeatureSystem
 from kernwise._types import Array, Points
 
-_NOTES = 40  # kept for the summary
 
-
-def _settings(fitted: Fitted, recipe: Recipe, rows: Rows) -> dict[str, Any]:
-    posterior, pull = fitted.posterior, fitted.pull
-    smoother, system = posterior.smoother, posterior.smoother.system
-    level = 1.0 if posterior.noise is None else float(posterior.noise(rows.sample).mean())
-    noise = (
-        "varying"
-        if posterior.noise
-        else "constant"
-        if recipe.noise in ("auto", "varying")
-        else recipe.noise
-    )
+def shared_settings(
+    fitted: Fitted, family: Family, design: Design, rows: Rows, given: bool
+) -> dict[str, Any]:
+    """Those that points and bags have in common. ``given`` says that nothing was tuned."""
+    posterior, working, sample = fitted.posterior, fitted.working, rows.sample
+    mixture, smoother = posterior.mixture, posterior.smoother
+    dependence = mixture.solver.dependence
+    level = 1.0 if posterior.noise is None else float(posterior.noise(sample).mean())
+    noise = "constant" if design.noise in ("auto", "varying") else design.noise
     settings = {
-        "n": int(rows.n) if rows.n == int(rows.n) else rows.n,
-        "penalty": recipe.penalty or smoother.ridge / rows.n * (pull.curvature if pull else 1),
-        "tune": None if recipe.given else recipe.tune,
-        "solver": system.solver.name,
-        "rank": system.solver.basis.size if isinstance(system, FeatureSystem) else None,
-        "noise": noise,
+        "penalty": design.penalty
+        or smoother.ridge / rows.n * (working.curvature if working else 1),
+        "tune": None if given else "auto" if design.averaged else design.criterion,
+        "averaged": len(mixture.parts),
+        "solver": mixture.solver.name,
+        "rank": mixture.solver.rank,
+        "noise": "varying" if posterior.noise else noise,
         "noise_sd": (posterior.variance * level) ** 0.5,
-        "loss": pull.loss.name if pull else "squared",
-        "loss_scale": pull and pull.sigma,
-        "effective_dimension": smoother.dimension,
+        "loss": family.name,
+        "loss_scale": working and working.sigma,
+        "effective_dimension": mixture.dimension,
         "norm": smoother.norm,
     }
-    if isinstance(recipe.loss, Pinball):
-        residuals = rows.sample.y - smoother.curve()(rows.sample)
+    settings |= family.settings(lambda: sample.y - mixture.fitted()(sample))
+    if design.noise == "ar1":
         settings |= {
-            "quantile": recipe.loss.level,
-            "noise_sd": robust_spread(residuals - np.median(residuals)),
+            "correlation": dependence.correlation,
+            "independent_share": dependence.independent,
+            "correlation_step": "row" if dependence.by_row else "median gap",
         }
-    if recipe.noise == "ar1":
-        settings["correlation"] = system.dependence.correlation
-    if rows.sample.clusters:
-        spread = (posterior.variance * system.dependence.ratio) ** 0.5
-        settings |= {"clusters": rows.sample.clusters, "cluster_sd": spread}
+    if clusters := mixture.rows.sample.clusters:
+        spread = (posterior.variance * dependence.ratio) ** 0.5
+        settings |= {"clusters": clusters, "cluster_sd": spread}
     return settings
 
 
-@dataclass(eq=False)
-class Outcome:
+@dataclass(frozen=True, eq=False)
+class Model:
     posterior: Posterior
-    observed: Rows  # with the user's y and weights, where the smoother's may be working values
+    observed: Rows  # with the user's y and weights, where the mixture's may be working values
     settings: dict[str, Any]
-    notes: list[str]
+    notes: tuple[str, ...]  # the fit's warnings
     positions: Array | None  # of the observed rows in the user's table, unless they are its rows
     length: int  # of that table
-    pull: Pull | None = None
+    working: WorkingResponse | None = None
     remembered: dict[str, Array] = field(default_factory=dict)  # results of passes over every row
+    about_coefficients: tuple[str, ...] = ()  # the notes that ``coefficients`` repeats
+    roughest: float = math.inf  # the least nu among the settings, for points
 
-    @staticmethod
-    def of(
-        fitted: Fitted,
-        recipe: Recipe,
-        rows: Rows,
-        own: dict[str, Any],
-        positions: Array | None,
-        length: int,
-        notes: list[str],
-    ) -> "Outcome":
-        settings = _settings(fitted, recipe, rows)
-        settings = {"n": settings["n"]} | own | settings
-        return Outcome(
-            fitted.posterior, rows, settings, notes + fitted.notes, positions, length, fitted.pull
-        )
+    @cached_property
+    def dominance(self) -> Dominance:
+        return Dominance(self.posterior.mixture.typical)
 
-    def note(self, message: str) -> None:
-        """Warn, and keep the warning for the summary."""
-        if message not in self.notes and len(self.notes) < _NOTES:
-            self.notes.append(message)
-        warn(message)
+    def coefficient_allowance(self, terms: list[LinearTerm], variances: Array) -> Array:
+        """A variance beyond the posterior's, in the fit's units. Only format 1 files have one."""
+        return np.zeros(len(terms))
 
     def blocks(self) -> Iterator[tuple[Array, Block]]:
         """Every observed row, with its position in the user's table."""
@@ -112,7 +97,7 @@ class Outcome:
         rows.require_unchanged(count)
 
     def residuals(self, block: Block) -> Array:
-        return block.y - self.posterior.smoother.curve()(block)
+        return block.y - self.posterior.mixture.fitted()(block)
 
     def standardised(self, block: Block, residuals: Array) -> Array:
         """Over the noise model's standard deviation at each row."""
@@ -137,7 +122,7 @@ class Outcome:
         # Noise that calls for a robust loss is not normal, so match its central 95% instead.
         rows = len(self.sample_scores)
         level = min(0.95 * (rows + 1) / rows, 1.0)
-        used = min(self.posterior.smoother.dimension / self.observed.n, 0.9)
+        used = min(self.posterior.mixture.dimension / self.observed.n, 0.9)
         return variance * (np.quantile(np.abs(self.sample_scores), level) / 1.96) ** 2 / (1 - used)
 
     def outliers(self) -> Array:
@@ -156,8 +141,8 @@ class Outcome:
         return self.remembered["outliers"]
 
     def _discount(self, block: Block, residuals: Array) -> Array:
-        if self.pull is None:
+        if self.working is None:
             return np.ones(len(block))
         noise = self.posterior.noise
-        working = noise.reweigh(block) if noise and self.posterior.reweighted else block
-        return self.pull.loss.weight(residuals * np.sqrt(working.precision), self.pull.sigma)
+        weighted = noise.reweigh(block) if noise and self.posterior.reweighted else block
+        return self.working.loss.weight(residuals * np.sqrt(weighted.precision), self.working.sigma)

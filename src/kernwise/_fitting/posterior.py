@@ -1,135 +1,132 @@
-"""The error of a linear fit: sampling variance under the noise model, plus expected bias.
+"""The error of a fit: a mixture of normal distributions, one for each setting.
 
-With a given penalty, the default variance is VAR + tau^2 B^2 at tau^2 = sigma^2 / a: that of a
-Gaussian process. A tuned fit rescales tau^2 and adds a multiple of its own estimated bias squared,
-which moves width from where f is plain to where it bends sharply.
+A setting's variance is VAR + (sigma^2 / a) B^2, that of a Gaussian process, with VAR taken under
+the noise model. The mixture's is the mean of those, plus the variance of the settings' estimates.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import cast
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import orth
 
-from kernwise._fitting.faint import Waves, faint_bends
-from kernwise._fitting.likelihood import LOWEST
-from kernwise._fitting.recipe import Recipe
-from kernwise._fitting.smoother import Curve, Smoother
+from kernwise._fitting.clusters import ClusterScores
+from kernwise._fitting.mixture import Mixture
+from kernwise._fitting.smoother import Smoother, Solved
 from kernwise._fitting.variance import VarianceFunction
-from kernwise._io.rows import Block, Sums
-from kernwise._kernels.questions import Question, inner
-from kernwise._kernels.stationary import Stationary
-from kernwise._runtime.threads import serial_blas
-from kernwise._solvers.contract import Expanded, Forms
+from kernwise._kernels.questions import Question, inner, prior
+from kernwise._runtime.threads import serial_blas, slices
+from kernwise._solvers.contract import Forms
 from kernwise._types import Array, Points
 
-_WATCHED = 3000  # rows up to which every leverage is examined
-_ABSORBED = 0.3  # of a cluster's level by the fit, up to which its residuals are merely enlarged
-
-
-def bias_allowance(dimension: float, recipe: Recipe) -> tuple[float, float]:
-    """For a tuned fit: the factor on tau^2, and the multiple of its own squared bias.
-
-    A fit of few dimensions knows its own smoothness poorly, so it allows more. With several inputs
-    faint bends do that, and much of f can fall between the rows, unseen by the fit's own bias.
-    Bags need both allowances, since their own sampling error blurs f where it bends.
-    The constants were chosen on the curves of studies/curves.py that are not held out, and on the
-    tasks of studies/bag_tasks.py.
-    """
-    few, own = min((8 / max(dimension, 1)) ** 2, 3), (10 / max(dimension, 6)) ** 0.5
-    if isinstance(recipe.kernel, Stationary) and not recipe.on_a_line:
-        return 1.0, own
-    return (0.1 if recipe.on_a_line else 1.0) + few, 3 * own
-
-
-def _residuals(curve: Curve, block: Block) -> Block:
-    return replace(block, y=block.y - curve(block))
-
-
-def _ones(block: Block) -> Block:
-    return replace(block, y=np.ones(len(block)))
-
-
-def _lonely(x: Array, dimension: float) -> Array:
-    """Of many rows, the few that may stand alone: those at the ends of the data."""
-    if x.shape[1] > 1:
-        return np.argsort(np.abs(x - x[:256].mean(axis=0)).max(axis=1))[-8:]
-    inside = 0.5 - 0.5 / max(dimension, 1)
-    ends = [end for end in (x[:, 0] < -inside, x[:, 0] > inside) if np.count_nonzero(end) < 12]
-    return np.flatnonzero(np.any(ends, axis=0))
-
-
-def _cluster_totals(block: Block) -> Sums:
-    assert block.cluster is not None
-    return (np.bincount(block.cluster, block.precision, block.clusters),)
-
-
-@dataclass(frozen=True, eq=False)
-class ClusterScores:
-    """Each cluster's residuals as a right-hand side, enlarged for what the fit absorbed of them."""
-
-    loads: Array
-    freedom: float
-
-    @staticmethod
-    def of(smoother: Smoother) -> "ClusterScores":
-        rows, ratio = smoother.rows, smoother.system.dependence.ratio
-        factor = cast(Expanded, smoother.factor)
-        (totals,) = rows.total(_cluster_totals)
-        form = smoother.complete(*factor.cluster_means(), False)[1]
-        leverage = (form / smoother.ridge * totals / (1 + ratio * totals)).clip(0, 1)
-        loads = factor.cluster_loads(rows.mapped(partial(_residuals, smoother.curve())))
-        loads = loads / np.sqrt(1 - np.minimum(leverage, _ABSORBED))
-        if len(heavy := np.flatnonzero(leverage > _ABSORBED)):
-            # Such a cluster's residuals hardly show its level, so the working model supplies it.
-            unseen = (leverage[heavy] - _ABSORBED) / (1 - _ABSORBED) * (ratio + 1 / totals[heavy])
-            unseen *= smoother.residual_squares / max(rows.n - smoother.dimension, 1)
-            levels = factor.cluster_loads(rows.mapped(_ones))[:, heavy]
-            loads = np.hstack([loads, levels * np.sqrt(unseen)])
-        if loads.shape[1] > len(loads):
-            loads = np.asarray(np.linalg.qr(loads.T, mode="r")).T
-        # Clusters that each see a small part of the curve leave few to judge any one answer by.
-        local = (
-            1.5 * leverage.sum() ** 2 / max(leverage @ leverage * max(leverage.sum(), 1), 1e-300)
-        )
-        return ClusterScores(loads, min(len(totals) - 1, max(local - 1, 4)))
+# A stationary kernel drags a skewed peak toward its gentle side, so its optima are located on a fit
+# with this share of the ridge. That fit allows for the bias that the first one's prior expects.
+_UNDERSMOOTHED, _KEPT_BIAS = 0.25, 0.3
+_CONDITIONED = 256  # answers of a joint test that stand for the null hypothesis
+_WEIGHED = 256  # answers whose averaged weights are held at once
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    smoother: Smoother
-    variance: float  # sigma^2, of a row of unit weight
-    freedom: float  # of sigma^2
-    amplitude: float  # tau^2
-    local: float  # the multiple of the fit's own squared bias
+    mixture: Mixture
+    variances: Array  # sigma^2 under each setting, of a row of unit weight
+    dof: float  # the degrees of freedom of sigma^2
     noise: VarianceFunction | None = None
     reweighted: bool = True  # whether the rows' weights already allow for ``noise``
     clusters: ClusterScores | None = None
-    sandwich: Forms | None = None  # for noise that varies where the rows were not reweighted
     seed: int = 0
+    stationary: Smoother | None = None  # in an average, the most probable stationary setting
+    leak: Array | None = None  # for each linear term, the variance of what it may take from f
+    bias_weight: float = 1.0  # on B^2
+
+    @property
+    def averaged(self) -> bool:
+        return self.stationary is not None
+
+    @property
+    def variance(self) -> float:
+        return float(self.mixture.shares @ self.variances)
+
+    @property
+    def smoother(self) -> Smoother:
+        """The one kernel that the papers' quantities need."""
+        return self.stationary or self.mixture.parts[0]
 
     @cached_property
-    def _scores(self) -> tuple[Array, Array]:
+    def one_kernel(self) -> "Posterior":
+        if not self.averaged:
+            return self
+        mixture = Mixture.single(self.smoother)
+        return replace(self, mixture=mixture, variances=np.array([self.variance]), stationary=None)
+
+    @property
+    def excess(self) -> VarianceFunction | None:
+        """Noise that varies where the rows were not reweighted."""
+        return None if self.reweighted or self.clusters else self.noise
+
+    @cached_property
+    def _scores(self) -> list[Solved]:
         assert self.clusters is not None
-        return self.smoother.split(self.clusters.loads)
+        return [part.solve(self.clusters.rhs) for part in self.mixture.parts]
 
     @cached_property
-    def _bends(self) -> list[Waves]:
-        wanted = self.local and isinstance(self.smoother.system.kernel, Stationary)
-        return faint_bends(self.smoother, self.variance) if wanted else []
+    def _sandwiches(self) -> list[Forms]:
+        parts, excess = self.mixture.parts, self.excess
+        return [part.factor.sandwich(excess) if excess else part.working for part in parts]
+
+    def _sampling(self, k: int, question: Question, joint: bool) -> Array:
+        part = self.mixture.parts[k]
+        if self.clusters is not None:
+            scores = part.means(question, self._scores[k])
+            return inner(scores, scores, joint)
+        return self.variances[k] * part.spread(self._sandwiches[k], question, joint)
+
+    def _component(self, k: int, question: Question, joint: bool) -> tuple[Array, Array]:
+        part, variance = self.mixture.parts[k], self.variances[k]
+        mean, form = part.answer(question, joint)
+        total = variance / part.ridge * form
+        if self.clusters or self.excess or self.bias_weight != 1:
+            bias = total - variance * part.spread(part.working, question, joint)
+            total = self._sampling(k, question, joint) + self.bias_weight * bias
+        if self.leak is not None:
+            total += inner(question.linear * self.leak, question.linear, joint)
+        return mean, total
+
+    def components(self, question: Question, joint: bool) -> Iterator[tuple[float, Array, Array]]:
+        """Each setting's share, estimates and variance."""
+        for k, share in enumerate(self.mixture.shares.tolist()):
+            yield share, *self._component(k, question, joint)
 
     @serial_blas
     def mean(self, question: Question) -> Array:
-        return self.smoother.mean(question)
+        return self.mixture.mean(question)
+
+    @serial_blas
+    def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
+        """The estimates, and their default variance."""
+        means, within = [], np.zeros((len(question),) * (1 + joint))
+        for share, mean, variance in self.components(question, joint):
+            means.append(mean)
+            within += share * variance
+        each, shares = np.array(means).T, self.mixture.shares
+        gaps = each - (each @ shares)[:, None]
+        return each @ shares, within + inner(gaps * shares, gaps, joint)
 
     @serial_blas
     def sampling(self, question: Question, joint: bool) -> Array:
-        """The paper's VAR, under the noise model."""
+        """The paper's VAR under the noise model, for the averaged weights held fixed."""
+        mixture = self.mixture
+        if len(mixture.parts) == 1:
+            return self._sampling(0, question, joint)
+        if not joint and len(question) > _WEIGHED:
+            pieces = slices(len(question), _WEIGHED)
+            return np.concatenate([self.sampling(question.take(rows), False) for rows in pieces])
+        weights = mixture.average(lambda part: part.weights(question))
         if self.clusters is not None:
-            scores = self.smoother.mean(question, self._scores)
+            scores = weights @ self.clusters.rhs
             return inner(scores, scores, joint)
-        sandwich = self.sandwich or self.smoother.working
-        return self.variance * self.smoother.spread(sandwich, question, joint)
+        return self.variance * mixture.solver.covariance(weights, joint, self.excess)
 
     @serial_blas
     def squared_bias(self, question: Question) -> Array:
@@ -139,89 +136,46 @@ class Posterior:
         return np.maximum(smoother.answer(question, False)[1] - smoother.ridge * spread, 0)
 
     @serial_blas
-    def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
-        """The estimates, and their default variance."""
-        smoother = self.smoother
-        mean, form = smoother.answer(question, joint)
-        total, surplus = self.amplitude * form, self.amplitude * smoother.ridge
-        if self.clusters is not None or self.sandwich is not None:
-            total += self.sampling(question, joint)
-        else:
-            surplus -= self.variance
-        if abs(surplus) > 1e-12 * self.variance:  # the form is B^2 + a w' Omega w
-            total -= surplus * smoother.spread(smoother.working, question, joint)
-        if self.local:
-            bias = smoother.own_bias(question)[:, None]
-            total += self.local * inner(bias, bias, joint)
-        if self._bends:
-            hidden = np.hstack([waves.answers(question) for waves in self._bends])
-            total += inner(hidden, hidden, joint)
-        return mean, total
+    def under_null(self, question: Question, null: Array) -> tuple[Array, Array]:
+        """If the answers are ``null``: the estimates' bias, and the share of its variance left.
 
-    def undersmoothed(self) -> "Posterior":
-        """A rougher fit, for locating optima: smoothing drags a skewed peak to its gentle side."""
-        ridge = self.smoother.ridge / 4
-        if self.local:  # a tuned fit is dragged most when it has few dimensions, or is a mere line
-            ridge = self.smoother.ridge / (
-                1 + 3 * min((8 / max(self.smoother.dimension, 1)) ** 2, 1.5)
-            )
-            ridge = min(ridge, 2e-3 * self.smoother.rows.n)
-        smoother = Smoother(self.smoother.system, ridge)
-        dense = smoother.system.solver.name == "dense"  # whose loads depend on the ridge
-        return replace(
-            self,
-            smoother=smoother,
-            amplitude=0.3 * self.variance / ridge,
-            local=float(self.local > 0),
-            clusters=ClusterScores.of(smoother) if self.clusters and dense else self.clusters,
-            sandwich=smoother.factor.sandwich(self.noise) if self.sandwich else None,
-        )
-
-    @serial_blas
-    def confounding(self) -> Array:
-        """For each linear term: a variance for what it may owe to the smoothness of f.
-
-        It is zero unless a far rougher fit knows the term much less precisely.
+        A hypothesis about a whole curve fixes its bias, and one about a single value does not. The
+        bias has the covariance -form with the answers, so this conditions on them.
         """
-        tuned, n = self.smoother, self.smoother.rows.n
-        rough = Smoother(tuned.system, max(min(tuned.ridge / 30, 1e-4 * n), LOWEST * n))
-        (usual, wide), shift = (
-            (fit.slope_forms for fit in (tuned, rough)),
-            rough.slopes - tuned.slopes,
-        )
-        # Any column loses some precision to the extra dimensions, and more if it is a cluster's.
-        units = tuned.rows.sample.clusters or n
-        chance = max(units - tuned.dimension, 1) / max(units - rough.dimension, units / 4)
-        flagged = wide > 1.5 * max(chance, 1) * usual
-        return flagged * np.maximum(shift**2, self.variance * (wide - usual))
+        some = np.arange(0, len(question), len(question) // _CONDITIONED + 1)
+        known, flat = question.take(some), orth(question.linear[some], 1e-9)
+        off = np.eye(len(some)) - flat @ flat.T  # the linear terms' flat prior tells nothing
+        shift, left, whole = np.zeros((3, len(question)))
+        for part, share, variance in zip(
+            self.mixture.parts, self.mixture.shares, self.variances, strict=True
+        ):
+            covariance = prior(part.system.kernel, known, True)
+            values, vectors = np.linalg.eigh(off @ covariance @ off)
+            kept = values > 1e-9 * np.trace(covariance)
+            root = vectors[:, kept] / np.sqrt(values[kept])
+            form = part.answer(question, True)[1]
+            bias = (form.diagonal() - part.ridge * part.spread(part.working, question, False)).clip(
+                0
+            )
+            explained, weight = form[:, some] @ root, share * variance / part.ridge
+            shift -= share * explained @ (null[some] @ root)
+            left += weight * (bias - np.vecdot(explained, explained)).clip(0)
+            whole += weight * bias
+        return shift, np.divide(left, whole, out=np.ones(len(left)), where=whole > 0)
+
+    def for_optima(self) -> "Posterior":
+        """The posterior on which the tests behind an optimum's confidence set are made."""
+        if self.averaged:
+            return self
+        return self.at_ridge(_UNDERSMOOTHED * self.smoother.ridge)
+
+    def at_ridge(self, ridge: float) -> "Posterior":
+        mixture = Mixture.single(Smoother(self.smoother.system, ridge))
+        exact = self.clusters is not None and mixture.solver.rank is None  # so its rows are at hand
+        clusters = ClusterScores.of(mixture) if exact else self.clusters
+        return replace(self, mixture=mixture, clusters=clusters, bias_weight=_KEPT_BIAS)
 
     def noise_variance(self, x: Points, terms: Array, weight: Array | float) -> Array:
         """Of a new observation from a new cluster."""
         own = np.ones(len(x)) if self.noise is None else self.noise.at(x, terms)
-        return self.variance * (own / weight + self.smoother.system.dependence.ratio)
-
-    @cached_property
-    def _heavy(self) -> Block:
-        """The rows with enough leverage to dominate an answer."""
-        block = self.smoother.rows.sample
-        if len(block) > _WATCHED or self.smoother.system.solver.name == "grid":
-            block = block.take(_lonely(np.asarray(block.x), self.smoother.dimension))
-        if not len(block):
-            return block
-        leverage = self.smoother.leverages(block)
-        order = np.argsort(-leverage)[:64]
-        return block.take(order[leverage[order] > 0.25])
-
-    @serial_blas
-    def largest_share(self, question: Question) -> Array:
-        """Lemma 3's ratio, squared: the largest share of one row in each answer's variance."""
-        heavy, smoother = self._heavy, self.smoother
-        dependence = smoother.system.dependence
-        if not len(heavy) or dependence.correlation or dependence.ratio:
-            return np.zeros(len(question))
-        # A row's weight is its posterior covariance with the answer, over the ridge.
-        form = smoother.answer(question.then(Question.at(heavy.x, heavy.terms.T)), True)[1]
-        shares = (form[: len(question), len(question) :] / smoother.ridge) ** 2 * heavy.precision
-        return shares.max(axis=1) / np.maximum(
-            smoother.spread(smoother.working, question, False), 1e-300
-        )
+        return self.variance * (own / weight + self.mixture.solver.dependence.ratio)

@@ -5,44 +5,34 @@ The ridge is noise variance over prior variance, so it carries over from a sampl
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
+from typing import cast
 
 import numpy as np
 
-from kernwise._fitting import likelihood
+from kernwise._design.design import Design
 from kernwise._fitting.binning import Bins, binned, hides_structure, is_even, stretch
-from kernwise._fitting.recipe import Recipe
+from kernwise._fitting.likelihood import Restricted
 from kernwise._fitting.search import Bounds, search
+from kernwise._fitting.tuned import Choice
 from kernwise._io.rows import Block
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.stationary import Stationary
-from kernwise._solvers.choice import SMALL, is_markov
+from kernwise._solvers.choice import SMALL
 from kernwise._solvers.contract import Solver
 from kernwise._solvers.dense import DenseSolver
-from kernwise._solvers.dependence import INDEPENDENT, Dependence
+from kernwise._solvers.dependence import Dependence
 from kernwise._solvers.features import FeatureSolver
 from kernwise._solvers.grid import GridBasis, cells_needed
 from kernwise._solvers.state_space import StateSpaceSolver
+from kernwise._terms.contract import Term
 from kernwise._types import Array
 
-# The longest length scale for one input, in ranges. Longer ones fit no better, and their bias term
-# overlooks fine structure.
-LONGEST = 0.35
+_LONGEST = 5.0  # ranges. With one input, longer scales differ only by rounding.
 _UNBINNED = 600  # rows
 _CELLS = 400  # of a grid that is solved at many length scales
-
-
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """Settings found by tuning."""
-
-    kernel: Kernel
-    ridge: float
-    dependence: Dependence = INDEPENDENT
-    score: float = 0.0
-    shortest: bool = False  # a length scale stopped at its lower bound
-
+HELD = (0.0, 0.0)  # the bounds of a scale that is not searched
 
 Screen = Callable[[Dependence], Choice]
 
@@ -60,17 +50,15 @@ def shortest_scale(x: Array) -> float:
 
 def common_scale(
     solver: Solver,
-    recipe: Recipe,
-    dependence: Dependence,
+    kernel: Kernel,
+    design: Design,
     scales: Bounds,
     ridges: Bounds,
     bins: Bins | None = None,
 ) -> Choice:
-    """Search the ridge and one factor on the recipe's length scales."""
-    criterion = likelihood.Restricted.of(solver.rows, recipe, bins.freedom if bins else 0)
-
-    system = cache(lambda scale: solver.system(recipe.kernel.rescaled(math.exp(scale)), dependence))
-    leaning = likelihood.LENGTH_PRIOR * recipe.on_a_line
+    """Search the ridge and one factor on the kernel's length scales."""
+    criterion = Restricted.of(solver.rows, design, bins.dof if bins else 0)
+    system = cache(lambda scale: solver.system(kernel.rescaled(math.exp(scale))))
 
     def together(log_scales: list[float], log_ridges: Array) -> Array:
         ridges = np.exp(log_ridges)
@@ -78,17 +66,20 @@ def common_scale(
         ridges, logdet, gram = map(np.concatenate, zip(*parts, strict=True))
         if bins:
             logdet, gram = bins.restore(ridges, logdet, gram)
-        scores = criterion(ridges, logdet, gram).reshape(len(parts), -1)
-        return scores + leaning * np.array(log_scales)[:, None]
+        return criterion(ridges, logdet, gram).reshape(len(parts), -1)
 
     def in_turn(log_scales: list[float], log_ridges: Array) -> Array:
         return np.vstack([together([scale], log_ridges) for scale in log_scales])
 
     table = together if len(solver.rows.sample.terms) <= 30 else in_turn  # which bounds the memory
-    ridges = likelihood.bounds_under(dependence, solver.rows.sample, ridges)
     scale, ridge, score = search(table, scales, ridges)
-    kernel = recipe.kernel.rescaled(math.exp(scale)) if scale else recipe.kernel
-    return Choice(kernel, math.exp(ridge), dependence, score, scale == scales[0] < scales[1])
+    chosen = kernel.rescaled(math.exp(scale)) if scale else kernel
+    return Choice(chosen, math.exp(ridge), solver.dependence, score, scale == scales[0] < scales[1])
+
+
+def held_screen(solver: Solver, term: Term, design: Design, ridges: Bounds) -> Screen:
+    """The search of the ridge alone."""
+    return lambda noise: common_scale(solver.under(noise), term.kernel, design, HELD, ridges)
 
 
 def subsample(block: Block, count: int, serial: bool = False) -> Block:
@@ -108,76 +99,73 @@ def subsample(block: Block, count: int, serial: bool = False) -> Block:
     return replace(part, cluster=codes, clusters=len(present))
 
 
-def _exact(block: Block, recipe: Recipe, compiling: bool) -> Solver:
-    filtered = compiling and is_markov(recipe.kernel) and not block.clusters
+def _exact(block: Block, term: Term, compiling: bool) -> Solver:
+    filtered = compiling and term.kernel.markov and not block.clusters
     return StateSpaceSolver(block) if filtered else DenseSolver(block)
 
 
-def _scales(block: Block, recipe: Recipe) -> Bounds:
-    if not recipe.free_scale:
-        return 0.0, 0.0
-    return math.log(min(shortest_scale(block.x[:, 0]), LONGEST)), math.log(LONGEST)
+def _scales(block: Block, term: Term) -> Bounds:
+    if not term.free_scale:
+        return HELD
+    return math.log(min(shortest_scale(block.x[:, 0]), 0.3)), math.log(_LONGEST)
 
 
-def _on_bins(sample: Block, recipe: Recipe, ridges: Bounds) -> Choice:
-    count, most = 200, len(sample) if is_markov(recipe.kernel) else 1000
-    hidden = False
+def _on_bins(sample: Block, term: Term, design: Design, ridges: Bounds) -> Choice:
+    count, most, hidden = 200, len(sample) if term.kernel.markov else 1000, False
     while True:
         bins = binned(sample, count)
-        solver = _exact(bins.means, recipe, True)
-        choice = common_scale(
-            solver, recipe, INDEPENDENT, _scales(bins.means, recipe), ridges, bins
-        )
+        solver = _exact(bins.means, term, True)
+        choice = common_scale(solver, term.kernel, design, _scales(bins.means, term), ridges, bins)
         # The slope of the log determinant in log a is the number of rows less the fit's dimension.
-        logdet = solver.system(choice.kernel, INDEPENDENT).likelihood(
-            choice.ridge * np.exp([0, 0.01])
-        )[0]
+        logdet = solver.system(choice.kernel).likelihood(choice.ridge * np.exp([0, 0.01]))[0]
         smooth = len(bins.means) - (logdet[1] - logdet[0]) / 0.01 < count / 4
         # What one size of bin hides, the next still blurs.
         blurred, hidden = hidden, hides_structure(sample, bins)
         if count >= most or (smooth and not hidden and not blurred):
             return choice
         count *= 5
-        if count >= len(sample) / 2 and is_markov(recipe.kernel):
-            return common_scale(
-                StateSpaceSolver(sample), recipe, INDEPENDENT, _scales(sample, recipe), ridges
-            )
+        if count >= len(sample) / 2 and term.kernel.markov:
+            solver = StateSpaceSolver(sample)
+            return common_scale(solver, term.kernel, design, _scales(sample, term), ridges)
 
 
 def _dependent_stand_in(
-    sample: Block, recipe: Recipe, scales: Bounds, ridges: Bounds
+    sample: Block, term: Term, design: Design, ridges: Bounds
 ) -> tuple[Solver, Bounds]:
     """A grid or, for a curve too fine for one, a stretch of the rows. Also the scales it sees."""
 
     def cells_for(choice: Choice) -> int:
-        assert isinstance(choice.kernel, Stationary)
-        return cells_needed(sample, choice.kernel, choice.ridge)
+        return cells_needed(sample, cast(Stationary, choice.kernel), choice.ridge)
 
-    cells = cells_for(_on_bins(replace(sample, cluster=None, clusters=0), recipe, ridges))
+    scales = _scales(sample, term)
+    cells = cells_for(_on_bins(replace(sample, cluster=None, clusters=0), term, design, ridges))
     if cells > _CELLS:
         x = sample.x[:, 0]
         rows = stretch(x, float(np.quantile(x, 0.5, method="lower")), 200 / len(x))
         near = DenseSolver(sample.take(rows[:_UNBINNED]))
         # Dependence also passes for fine detail, so ask again with it allowed.
-        kinds = [Dependence(phi, 1 / len(sample)) for phi in (0.3, 0.7, 0.95)]
+        kinds = [Dependence(phi, by_row=True) for phi in (0.3, 0.7, 0.95)]
         kinds = [Dependence(ratio=r) for r in (0.3, 10.0, 300.0)] if sample.clusters else kinds
-        choices = [common_scale(near, recipe, kind, scales, ridges) for kind in kinds]
+        choices = [common_scale(near.under(k), term.kernel, design, scales, ridges) for k in kinds]
         if cells_for(max(choices, key=lambda choice: choice.score)) > 2 * _CELLS:
             return near, scales
     cells = min(max(cells, 40), _CELLS)
-    shortest = max(scales[0], math.log(2 / cells)) if recipe.free_scale else scales[0]
-    return FeatureSolver("grid", sample, GridBasis(cells)), (shortest, scales[1])
+    shortest = max(scales[0], math.log(2 / cells)) if term.free_scale else scales[0]
+    return FeatureSolver(sample, GridBasis(cells)), (shortest, scales[1])
 
 
-def line_screen(sample: Block, recipe: Recipe, ridges: Bounds) -> Screen:
-    """The search for one input, as a function of the noise's dependence."""
-    serial, compiling = recipe.noise == "ar1", len(sample) > SMALL or recipe.solver == "state-space"
+def line_screen(
+    sample: Block, term: Term, design: Design, ridges: Bounds, start: Choice | None = None
+) -> Screen:
+    """The search for one input, as a function of the noise's dependence. It needs no start."""
+    serial, compiling = design.noise == "ar1", len(sample) > SMALL or design.solver == "state-space"
     if not serial and not sample.clusters and len(sample) > _UNBINNED:
-        return lambda _: _on_bins(sample, recipe, ridges)
-    solver, scales = _exact(sample, recipe, compiling), _scales(sample, recipe)
-    if isinstance(solver, DenseSolver) and len(sample) > SMALL and (serial or sample.clusters):
+        return lambda _: _on_bins(sample, term, design, ridges)
+    solver, scales = _exact(sample, term, compiling), _scales(sample, term)
+    if len(sample) > SMALL and (sample.clusters or (serial and not term.kernel.markov)):
         if is_even(sample.x[:, 0]):
-            solver, scales = _dependent_stand_in(sample, recipe, scales, ridges)
+            solver, scales = _dependent_stand_in(sample, term, design, ridges)
         else:
             solver = DenseSolver(subsample(sample, _UNBINNED, serial))
-    return lambda dependence: common_scale(solver, recipe, dependence, scales, ridges)
+    solver = solver.under(Dependence(ratio=1.0)) if sample.clusters else solver  # sums them once
+    return lambda noise: common_scale(solver.under(noise), term.kernel, design, scales, ridges)

@@ -1,48 +1,74 @@
-"""Unpenalised linear terms, as one Schur complement around any solver.
+"""One kernel at one ridge, with unpenalised linear terms as a Schur complement around any solver.
 
 With A = (H' C^-1 H)^-1 and r = h - H' C^-1 g, a question's weights are w = C^-1 (g + H A r).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from kernwise._io.rows import Block, Rows, floored_inverse
-from kernwise._kernels.questions import Latest, Question, inner, representers
+from kernwise._kernels.questions import Latest, Question, inner
 from kernwise._runtime.threads import slices
-from kernwise._solvers.contract import Expanded, Forms, System
+from kernwise._solvers.contract import Expanded, Factor, Forms, Function, Solver, System
 from kernwise._types import Array, Points
-
-_ANSWERS = 4096  # taken at a time, so that memory does not grow with the question
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
-    """Fitted values for any block of training rows. Small enough to send to a worker."""
+class FittedValues:
+    """For any block of training rows. Small enough to send to a worker."""
 
-    smooth_part: Callable[[Points], Array]
+    smooth_part: Function
     slopes: Array
 
     def __call__(self, block: Block) -> Array:
         return self.smooth_part(block.x) + self.slopes @ block.terms
 
 
+class Solved(NamedTuple):
+    """Fits to some right-hand sides, one a column."""
+
+    smooth: Array  # the factor's solutions for what the linear terms leave
+    slopes: Array
+
+
 class Smoother:
-    """A linear fit: a system at one ridge, with its linear terms."""
+    """A linear fit. Nothing is factorised until it is needed."""
 
     def __init__(self, system: System, ridge: float) -> None:
-        self.system, self.ridge = system, ridge
-        self.factor, self._crossed = system.factor(ridge), Latest()
-        self._inverse = floored_inverse(self.factor.gram[:-1, :-1])
-        self.slopes = self._inverse @ self.factor.gram[:-1, -1]
-        self._blend = np.append(-self.slopes, 1.0)  # y less its linear part, in terms of R
+        self.system, self.ridge, self._crossed = system, ridge, Latest()
+
+    @property
+    def solver(self) -> Solver:
+        return self.system.solver
 
     @property
     def rows(self) -> Rows:
         return self.system.solver.rows
+
+    @cached_property
+    def factor(self) -> Factor:
+        return self.system.factor(self.ridge)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return floored_inverse(self.factor.gram[:-1, :-1])
+
+    @cached_property
+    def slopes(self) -> Array:
+        return self._inverse @ self.factor.gram[:-1, -1]
+
+    @cached_property
+    def _blend(self) -> Array:
+        """y less its linear part, in terms of R."""
+        return np.append(-self.slopes, 1.0)
+
+    @cached_property
+    def solved(self) -> Solved:
+        """The fit to y."""
+        return Solved(self.factor.solutions @ self._blend[:, None], self.slopes[:, None])
 
     @property
     def slope_forms(self) -> Array:
@@ -50,10 +76,9 @@ class Smoother:
         return self._inverse.diagonal() / self.ridge
 
     def _pieces(self, question: Question, joint: bool) -> list[Question]:
-        size = _ANSWERS if self.system.solver.name != "state-space" else 64 * _ANSWERS
-        if joint or len(question) <= size:
+        if joint or len(question) <= self.solver.batch:
             return [question]
-        return [question.take(rows) for rows in slices(len(question), size)]
+        return [question.take(rows) for rows in slices(len(question), self.solver.batch)]
 
     def complete(
         self, linear: Array, cross: Array, form: Array, joint: bool
@@ -71,52 +96,51 @@ class Smoother:
             parts.append(self.complete(piece.linear, cross, form, joint))
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
+    def _lift(self, question: Question) -> Array:
+        """r' A."""
+        cross = self._crossed(lambda q: self.factor.mean(q, self.factor.solutions), question)
+        return (question.linear - cross[:, :-1]) @ self._inverse
+
     def spread(self, sandwich: Forms, question: Question, joint: bool) -> Array:
         """w' V w."""
         parts = []
         for piece in self._pieces(question, joint):
-            plain = self._crossed(lambda asked: self.factor.mean(asked, self.factor.loads), piece)
-            lift = (piece.linear - plain[:, :-1]) @ self._inverse
-            cross, form = sandwich.forms(piece, joint)
+            lift, (cross, form) = self._lift(piece), sandwich.forms(piece, joint)
             half = inner(cross[:, :-1] + lift @ sandwich.gram[:-1, :-1] / 2, lift, joint)
             parts.append(form + half + half.T)
         return np.concatenate(parts)
 
-    def split(self, loads: Array) -> tuple[Array, Array]:
-        """For other right-hand sides: the loads left for the kernel, and the coefficients."""
-        slopes = self._inverse @ self.factor.crossed(loads)
-        return loads - self.factor.loads[:, :-1] @ slopes, slopes
+    def weights(self, question: Question) -> Array:
+        """w', as rows that multiply a right-hand side."""
+        smooth, linear = self.factor.weights(question)
+        return smooth + self._lift(question) @ linear
 
-    def mean(self, question: Question, split: tuple[Array, Array] | None = None) -> Array:
-        """w'y alone; or w'z for each right-hand side of a split."""
-        pieces = self._pieces(question, False)
-        if split is None and self.system.solver.name == "nystrom":  # saves a factor of the rank
-            points, weights = self.expansion
-            parts = [representers(self.system.kernel, p, points) @ weights for p in pieces]
-            return np.concatenate(parts) + question.linear @ self.slopes
-        loads, slopes = split or (self.factor.loads @ self._blend[:, None], self.slopes[:, None])
-        parts = [self.factor.mean(p, loads) + p.linear @ slopes for p in pieces]
-        return np.concatenate(parts) if split else np.concatenate(parts)[:, 0]
+    def solve(self, rhs: Array) -> Solved:
+        solutions, crossed = self.factor.solve(rhs)
+        slopes = self._inverse @ crossed
+        return Solved(solutions - self.factor.solutions[:, :-1] @ slopes, slopes)
 
-    def curve(self, load: Array | None = None) -> Curve:
+    def means(self, question: Question, solved: Solved) -> Array:
+        """w'z for each right-hand side: (answers, columns)."""
+        return np.concatenate(
+            [
+                self.factor.mean(piece, solved.smooth) + piece.linear @ solved.slopes
+                for piece in self._pieces(question, False)
+            ]
+        )
+
+    def mean(self, question: Question) -> Array:
+        return self.means(question, self.solved)[:, 0]
+
+    def fitted(self, rhs: Array | None = None) -> FittedValues:
         """The fit to y, or to another right-hand side."""
-        if load is None:
-            return Curve(self.factor.curve(self.factor.loads @ self._blend), self.slopes)
-        rest, slopes = self.split(load)
-        return Curve(self.factor.curve(rest), slopes)
+        smooth, slopes = self.solved if rhs is None else self.solve(rhs[:, None])
+        return FittedValues(self.factor.curve(smooth[:, 0]), slopes[:, 0])
 
     @cached_property
     def expansion(self) -> tuple[Points, Array]:
         """The fit's smooth part, as points and the coefficients of the kernel at them."""
-        return cast(Expanded, self.factor).expansion(self.factor.loads @ self._blend)
-
-    @cached_property
-    def _smoothed_again(self) -> tuple[Array, Array]:
-        return self.split(self.factor.residual_load(self.factor.loads @ self._blend)[:, None])
-
-    def own_bias(self, question: Question) -> Array:
-        """The bias that each answer would have if the fit were the truth, up to its sign."""
-        return self.mean(question, self._smoothed_again)[:, 0]
+        return cast(Expanded, self.factor).expansion(self.solved.smooth[:, 0])
 
     def leverages(self, block: Block) -> Array:
         """The share of each row in its own fitted value, for independent rows."""
@@ -134,16 +158,23 @@ class Smoother:
 
     @cached_property
     def dimension(self) -> float:
-        """The trace of the smoother."""
-        return min(
-            self.factor.trace() + float((self._inverse * self._twice[:-1, :-1]).sum()), self.rows.n
-        )
+        """The trace of the smoother: its effective degrees of freedom."""
+        linear = float((self._inverse * self._twice[:-1, :-1]).sum())
+        return min(self.factor.trace() + linear, self.rows.n)
+
+    def _squares(self, gram: Array) -> float:
+        """No less than its own rounding error."""
+        return self.ridge * float(max(self._blend @ gram @ self._blend, 1e-15 * gram[-1, -1], 0.0))
 
     @property
     def residual_squares(self) -> float:
-        """r' Omega^-1 r, and no less than its own rounding error."""
-        rounding = 1e-15 * self._twice[-1, -1]
-        return self.ridge * float(max(self._blend @ self._twice @ self._blend, rounding, 0.0))
+        """r' Omega^-1 r."""
+        return self._squares(self._twice)
+
+    @property
+    def penalised_squares(self) -> float:
+        """The same, plus the ridge times the squared norm."""
+        return self._squares(self.factor.gram)
 
     @property
     def norm(self) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag, eigh
 from scipy.special import chdtrc
 
-from kernwise._families.losses import robust_spread
+from kernwise._families.spread import robust_spread
 from kernwise._io.rows import Block
 from kernwise._types import Array, Points
 
@@ -23,7 +23,7 @@ class VarianceFunction:
     inputs: tuple[int, ...]
     knots: tuple[Array, ...]
     heights: tuple[Array, ...]
-    dimension: float
+    dimension: float  # by which its own uncertainty divides the degrees of freedom
 
     def at(self, x: Points, terms: Array) -> Array:
         drivers = _drivers(x, terms)
@@ -45,7 +45,7 @@ def _drivers(x: Points, terms: Array) -> list[Array]:
     return [*x.T, *terms] if isinstance(x, np.ndarray) else [np.log(x.sizes), *terms]
 
 
-def _quantiles(x: Array, count: int) -> Array:
+def quantile_knots(x: Array, count: int) -> Array:
     ordered = np.sort(x)
     edges = ordered[np.arange(count + 1) * (len(x) - 1) // count]
     return edges[np.append(True, np.diff(edges) > 1e-6 * (edges[-2] - edges[1]))]
@@ -67,7 +67,7 @@ def unevenness(block: Block, covariates: int, residuals: Array) -> Array:
     ]
     for k in (*range(inputs), *common) if variance > 0 else ():
         column, group = drivers[k], np.zeros(len(block), np.uint8)
-        for edge in _quantiles(column[:: len(column) // 20_000 + 1], _GROUPS)[:-1]:
+        for edge in quantile_knots(column[:: len(column) // 20_000 + 1], _GROUPS)[:-1]:
             group += column > edge
         group = (
             np.maximum(group, 1) if 0 < (group == 0).sum() < len(group) / (2 * _GROUPS) else group
@@ -86,7 +86,7 @@ def unevenness(block: Block, covariates: int, residuals: Array) -> Array:
     return p_values
 
 
-def _hats(column: Array, knots: Array) -> Array:
+def hats(column: Array, knots: Array) -> Array:
     position = np.interp(column, knots, np.arange(len(knots)))
     return np.maximum(1 - np.abs(position[:, None] - np.arange(len(knots))), 0)
 
@@ -108,6 +108,14 @@ def _distinct(drivers: list[Array], ranked: list[int]) -> list[int]:
     return list(ranks) or ranked
 
 
+def chosen_drivers(block: Block, p_values: Array) -> tuple[list[Array], list[int]]:
+    """Every driver, and those on which the noise seems to depend."""
+    drivers = _drivers(block.x, block.terms)
+    ranked, own = np.argsort(p_values, kind="stable")[:_INPUTS], len(drivers) - len(block.terms)
+    found = [k for k in ranked.tolist() if p_values[k] < 0.05 * own]
+    return drivers, _distinct(drivers, found or [int(p_values[:own].argmin())])
+
+
 def fit_variance(
     block: Block, residuals: Array, p_values: Array, cap: float
 ) -> VarianceFunction | None:
@@ -116,19 +124,13 @@ def fit_variance(
     The information matrix of that model is constant, so one decomposition serves every step,
     and at each the smoothness is chosen by the working model's restricted likelihood.
     """
-    drivers, n = _drivers(block.x, block.terms), len(residuals)
-    ranked = np.argsort(p_values, kind="stable")[:_INPUTS].tolist()
-    limit = 0.05 * (len(drivers) - len(block.terms))
-    inputs = [k for k in ranked if p_values[k] < limit] or [
-        int(p_values[: len(drivers) - len(block.terms)].argmin())
-    ]
-    inputs = _distinct(drivers, inputs)
+    (drivers, inputs), n = chosen_drivers(block, p_values), len(residuals)
     count = min(max(n // (8 * len(inputs)), 1), max(_KNOTS // len(inputs), 7))
-    knots = {k: edges for k in inputs if len(edges := _quantiles(drivers[k], count)) > 1}
+    knots = {k: edges for k in inputs if len(edges := quantile_knots(drivers[k], count)) > 1}
     squares = residuals**2
     if not knots or not squares.any():
         return None
-    design = np.hstack([_hats(drivers[k], edges) for k, edges in knots.items()])
+    design = np.hstack([hats(drivers[k], edges) for k, edges in knots.items()])
     rough = block_diag(*(_roughness(len(edges)) for edges in knots.values()))
     gram = design.T @ design + 1e-6 * np.eye(len(rough))
     penalties, turn = eigh(rough, gram)

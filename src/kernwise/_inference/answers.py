@@ -1,12 +1,14 @@
 """Answers as mathematics: estimates tied to their questions, so that they combine exactly."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from kernwise._errors import KernwiseError
-from kernwise._kernels.questions import Question, Term, prior
+from kernwise._inference.critical import Normal
+from kernwise._kernels.questions import Evaluation, Question, prior
 from kernwise._runtime.limits import JOINT_ANSWERS, at_most
 from kernwise._types import Array, Order, Points
 
@@ -15,10 +17,16 @@ class Posterior(Protocol):
     """All that inference needs of a fit."""
 
     @property
-    def freedom(self) -> float: ...
+    def dof(self) -> float: ...
 
     @property
     def seed(self) -> int: ...
+
+    @property
+    def averaged(self) -> bool: ...
+
+    @property
+    def one_kernel(self) -> "Posterior": ...
 
     def mean(self, question: Question) -> Array: ...
 
@@ -28,14 +36,17 @@ class Posterior(Protocol):
 
     def squared_bias(self, question: Question) -> Array: ...
 
-    def undersmoothed(self) -> "Posterior": ...
+    def components(
+        self, question: Question, joint: bool
+    ) -> Iterator[tuple[float, Array, Array]]: ...
+
+    def under_null(self, question: Question, null: Array) -> tuple[Array, Array]: ...
+
+    def for_optima(self) -> "Posterior": ...
 
 
 class _Independent:
     """The kernel of white noise on integer labels."""
-
-    def rescaled(self, factor: float) -> "_Independent":
-        return self
 
     def paired(self, a: Points, b: Points, order_a: Order = (), order_b: Order = ()) -> Array:
         return 1.0 * (a == b)
@@ -53,8 +64,8 @@ def fresh_labels(count: int) -> Array:
 class Answers:
     """``beside`` holds what the fit's own error leaves out.
 
-    Its terms are independent errors, such as a new observation's noise. Its linear part is each
-    answer's reach into directions that the data do not identify.
+    Its evaluations are independent errors, such as a new observation's noise. Its linear part is
+    each answer's reach into directions that the data do not identify.
     """
 
     posterior: Posterior
@@ -84,17 +95,40 @@ class Answers:
 
     def with_noise(self, labels: Array, variance: Array) -> "Answers":
         """Add to each answer an independent error. Equal labels are the same error."""
-        terms = (*self.beside.terms, Term(labels, (), np.sqrt(variance)))
-        return replace(self, beside=replace(self.beside, terms=terms))
+        evaluations = (*self.beside.evaluations, Evaluation(labels, (), np.sqrt(variance)))
+        return replace(self, beside=replace(self.beside, evaluations=evaluations))
 
-    def covariance(self, joint: bool, expected_bias: bool = True) -> Array:
+    def _require_few(self) -> None:
+        at_most(len(self), JOINT_ANSWERS, "answers to be taken jointly", "Ask on a coarser grid.")
+
+    def errors(self, bias: str) -> Iterator[Normal]:
+        """The joint distribution of the estimates' errors, as a mixture."""
+        if bias != "expected" or not self.posterior.averaged:
+            yield Normal(1.0, np.zeros(len(self)), self.covariance(True, bias))
+            return
+        self._require_few()
+        centre, beside = (
+            self.posterior.mean(self.question),
+            prior(_Independent(), self.beside, True),
+        )
+        for share, mean, covariance in self.posterior.components(self.question, True):
+            yield Normal(share, centre - mean, covariance + beside)
+
+    def errors_under(self, null: Array) -> Normal:
+        """The same if the truth is ``null``, which leaves only as much bias as it allows."""
+        offset = self.estimate - self.posterior.mean(self.question)
+        shift, left = self.posterior.under_null(self.question, null - offset)
+        sampling, root = self.covariance(True, "none"), np.sqrt(left)
+        bias = (self.covariance(True) - sampling) * root * root[:, None]
+        return Normal(1.0, shift, sampling + bias)
+
+    def covariance(self, joint: bool, bias: str = "expected") -> Array:
         """Finite even for what is not identified."""
         if joint:
-            at_most(
-                len(self), JOINT_ANSWERS, "answers to be taken jointly", "Ask on a coarser grid."
-            )
-        if not expected_bias:
-            own = self.posterior.sampling(self.question, joint)
+            self._require_few()
+        if bias != "expected":
+            posterior = self.posterior.one_kernel if bias == "worst" else self.posterior
+            own = posterior.sampling(self.question, joint)
         else:
             own = self.posterior.answer(self.question, True)[1] if joint else self.fit_variance
         total = own + prior(_Independent(), self.beside, joint)

@@ -88,23 +88,26 @@ class Estimates:
 
     @property
     def sampling_error(self) -> Array:
-        """The standard deviation of the estimate over repeated noise, without any bias."""
+        """The standard deviation of the estimate over repeated noise, with its weights held."""
         return self._root(self._answers.posterior.sampling(self._answers.question, False))
 
     @property
     def worst_bias(self) -> Array:
-        """The largest bias over all f of unit kernel norm."""
+        """The largest bias over all f of unit kernel norm, for the kernel in ``settings``."""
         return self._root(self._answers.posterior.squared_bias(self._answers.question))
 
     @cached_property
     def _random_error(self) -> Array:
-        return self._root(self._answers.covariance(False, self._rule.bias == "expected"))
+        return self._root(self._answers.covariance(False, self._rule.bias))
 
     @cached_property
     def _bounded_bias(self) -> Array:
         if self._rule.bias != "worst":
             return np.zeros(len(self))
-        return self._rule.norm * np.where(self._answers.unknown, 0, self.worst_bias)
+        # The bound is on one kernel's estimate, so an average's distance from that adds to it.
+        posterior, question = self._answers.posterior, self._answers.question
+        apart = np.abs(posterior.mean(question) - posterior.one_kernel.mean(question))
+        return apart + self._rule.norm * np.where(self._answers.unknown, 0, self.worst_bias)
 
     @property
     def std_error(self) -> Array:
@@ -114,23 +117,22 @@ class Estimates:
     @cached_property
     def _largest(self) -> tuple[Array, int]:
         answers = self._rule.rivals or self._answers
-        known = np.flatnonzero(~answers.unknown)
-        covariance = answers.covariance(True, self._rule.bias == "expected")[np.ix_(known, known)]
-        posterior = answers.posterior
-        return critical.largest_t(covariance, posterior.freedom, posterior.seed), max(len(known), 1)
+        posterior, bias = answers.posterior, self._rule.bias
+        errors = np.where(answers.unknown, np.inf, np.sqrt(answers.covariance(False, bias)))
+        draws = critical.largest_t(answers.errors(bias), errors, posterior.dof, posterior.seed)
+        return draws, max(int(np.count_nonzero(~answers.unknown)), 1)
 
     @cached_property
     def _half_width(self) -> Array:
-        rule, freedom, error = self._rule, self._answers.posterior.freedom, self._random_error
+        rule, dof, error = self._rule, self._answers.posterior.dof, self._random_error
         if rule.rivals or (rule.simultaneous and len(self) > 1):
             draws, count = self._largest
             return (
-                critical.joint_critical(draws, rule.level, freedom, count) * error
-                + self._bounded_bias
+                critical.joint_critical(draws, rule.level, dof, count) * error + self._bounded_bias
             )
         if rule.bias == "worst":
-            return critical.biased_half_width(error, self._bounded_bias, rule.level, freedom)
-        return critical.two_sided(rule.level, freedom) * error
+            return critical.biased_half_width(error, self._bounded_bias, rule.level, dof)
+        return critical.two_sided(rule.level, dof) * error
 
     @property
     def low(self) -> Array:
@@ -148,15 +150,15 @@ class Estimates:
 
     def _joint_p(self, t: Array) -> Array:
         draws, count = self._largest
-        return critical.joint_p_value(draws, t.clip(0), self._answers.posterior.freedom, count)
+        return critical.joint_p_value(draws, t.clip(0), self._answers.posterior.dof, count)
 
     @property
     def p_value(self) -> Array:
         """For the hypothesis that the answer is zero. Adjusted for a band."""
         if self._rule.rivals or (self._rule.simultaneous and len(self) > 1):
             return self._joint_p(self._t(0.0))
-        freedom = self._answers.posterior.freedom
-        return critical.below(-self._t(0.0), freedom) + critical.below(-self._t(0.0, 1), freedom)
+        dof = self._answers.posterior.dof
+        return critical.below(-self._t(0.0), dof) + critical.below(-self._t(0.0, 1), dof)
 
     def interval(
         self,
@@ -195,14 +197,18 @@ class Estimates:
 
     def cov(self) -> Array:
         """The joint covariance, shape (rows, rows). With ``bias="worst"``, of the noise alone."""
-        covariance = self._answers.covariance(True, self._rule.bias == "expected")
+        covariance = self._answers.covariance(True, self._rule.bias)
         unknown = self._answers.unknown
         covariance[unknown] = covariance[:, unknown] = 0
         covariance[unknown, unknown] = np.inf
         return covariance
 
     def test(self, null: Any = 0) -> JointTest:
-        """Test that every answer equals ``null``. It rejects where the band leaves out the null."""
+        """Test that every answer equals ``null``. It rejects where the band leaves out the null.
+
+        In an averaged fit the p-value is calibrated under the null, which also fixes the bias that
+        the band allows for. So it may reject where the band still holds the null.
+        """
         null = _numbers(null, "null")
         if null.size != 1 and null.shape != (len(self),):
             raise KernwiseError(
@@ -210,7 +216,18 @@ class Estimates:
                 "rows."
             )
         largest = self._t(null.ravel()).max(keepdims=True).clip(0)
-        return JointTest(float(largest[0]), float(self._joint_p(largest)[0]))
+        p_value, rule, answers = float(self._joint_p(largest)[0]), self._rule, self._answers
+        if (
+            answers.posterior.averaged
+            and rule.bias == "expected"
+            and not rule.rivals
+            and len(self) > 1
+        ):
+            errors = answers.errors_under(np.broadcast_to(null.ravel(), len(self)))
+            posterior = answers.posterior
+            draws = critical.largest_t([errors], self._random_error, posterior.dof, posterior.seed)
+            p_value = min(p_value, float(critical.share_above(draws, largest)[0]))
+        return JointTest(float(largest[0]), p_value)
 
     def __getitem__(self, index: Any) -> "Estimates":
         rows = np.atleast_1d(np.arange(len(self))[index])

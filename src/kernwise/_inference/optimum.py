@@ -95,27 +95,27 @@ def peaks(posterior: Posterior, surface: Surface, design: Array, count: int = 60
 
 
 class Tests:
-    """The two tests, made on an undersmoothed fit, and widened to admit the fit's own optimum."""
+    """The two tests, widened to admit the fit's own optimum."""
 
     def __init__(
         self, posterior: Posterior, surface: Surface, design: Array, location: Array, level: float
     ):
-        self.surface, self._own, self._rough = surface, posterior, posterior.undersmoothed()
+        self.surface, self._own, self._rough = surface, posterior, posterior.for_optima()
         self.location, self.peaks = location, peaks(self._rough, surface, design)
         self._best = surface.ask(self.peaks[:1], ())
         self._top = posterior.mean(surface.ask(location[None], ()))[0]
-        self._flat = critical.two_sided(level ** (1 / surface.inputs), posterior.freedom)
+        self._flat = critical.two_sided(level ** (1 / surface.inputs), posterior.dof)
         # The least favourable truth has every plausible point level with the best.
         rivals = np.vstack([self.peaks[:20], design[:: len(design) // 40 + 1]])
         apart = np.abs(rivals - self.peaks[0]).max(axis=1) > 1e-3
         rivals = rivals[apart & (self._drop(rivals)[0] < 4)]
         risk = (1 - level) * (_HEIGHT_SHARE if surface.differentiable else 1)
-        self._lower = critical.two_sided(1 - risk, posterior.freedom)
+        self._lower = critical.two_sided(1 - risk, posterior.dof)
         if len(rivals):
             covariance = self._rough.answer(self._below_best(rivals), True)[1]
-            draws = critical.largest_t(
-                covariance, posterior.freedom, posterior.seed, signed=True, draws=2000
-            )
+            normal = critical.Normal(1.0, np.zeros(len(rivals)), covariance)
+            errors = np.sqrt(covariance.diagonal().clip(0))
+            draws = critical.largest_t([normal], errors, posterior.dof, posterior.seed, True, 2000)
             self._lower = max(self._lower, float(np.quantile(draws, 1 - risk)))
 
     def _below_best(self, points: Array) -> Question:

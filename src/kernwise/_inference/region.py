@@ -90,7 +90,7 @@ def wald(
     """Theorem 10's ellipsoid: the gradient's sampling covariance, through the inverse Hessian."""
     from scipy.special import chdtri, fdtri
 
-    axes, point, freedom = range(surface.inputs), location[None], posterior.freedom
+    axes, point, dof = range(surface.inputs), location[None], posterior.dof
     gradient = surface.ask(point, (0,))
     for axis in axes[1:]:
         gradient = gradient.then(surface.ask(point, (axis,)))
@@ -105,12 +105,12 @@ def wald(
     inverse = np.linalg.inv(hessian)
     covariance = inverse @ posterior.sampling(gradient, True) @ inverse
     if surface.inputs == 1:
-        radius = critical.two_sided(level, freedom) ** 2
+        radius = critical.two_sided(level, dof) ** 2
     else:
         radius = (
             chdtri(len(axes), 1 - level)
-            if freedom == np.inf
-            else len(axes) * fdtri(len(axes), freedom, level)
+            if dof == np.inf
+            else len(axes) * fdtri(len(axes), dof, level)
         )
     precision, half = np.linalg.pinv(covariance), np.sqrt(radius * covariance.diagonal().clip(0))
 

@@ -1,1 +1,1 @@
-"""Tables, files, the roles of columns, and sources of rows."""
+"""Files, frames, and sources of rows."""

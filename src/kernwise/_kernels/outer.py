@@ -69,6 +69,14 @@ class Outer:
     name: str
     scale: float = 1.0
 
+    on_line = markov = False
+
+    def compiling(self) -> "Outer":
+        return self
+
+    def coordinates(self, x: Embedded) -> Array:
+        return x.coordinates
+
     def rescaled(self, factor: float) -> "Outer":
         return replace(self, scale=self.scale * factor)
 
@@ -130,5 +138,5 @@ class Outer:
         square = self._squares(
             _paired_dots(at, at)[:, None], _paired_dots(points, points), _dots(at, points)
         )
-        pulls = self._radial(square, 1) * (coefficients / self.scale**2)
-        return pulls.sum(axis=1, keepdims=True) * at.coordinates - pulls @ points.coordinates
+        weights = self._radial(square, 1) * (coefficients / self.scale**2)
+        return weights.sum(axis=1, keepdims=True) * at.coordinates - weights @ points.coordinates

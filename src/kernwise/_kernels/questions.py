@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,21 +12,41 @@ from kernwise._runtime.limits import require_memory
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array, Order, Points
 
+Result = TypeVar("Result")
+
 _TILE = 2_000_000  # kernel values held at once
 
 
-class Kernel(Protocol):
-    """What solvers need of a kernel."""
-
-    def rescaled(self, factor: float) -> "Kernel": ...
+class Covariance(Protocol):
+    """A covariance function, differentiated in each argument."""
 
     def paired(self, a: Points, b: Points, order_a: Order = (), order_b: Order = ()) -> Array: ...
 
     def matrix(self, a: Points, b: Points, order_a: Order = (), order_b: Order = ()) -> Array: ...
 
 
+class Kernel(Covariance, Protocol):
+    """What solvers need of a kernel."""
+
+    @property
+    def on_line(self) -> bool:
+        """Whether its points are single numbers."""
+
+    @property
+    def markov(self) -> bool:
+        """Whether it is also a state-space model."""
+
+    def rescaled(self, factor: float) -> "Kernel": ...
+
+    def compiling(self) -> "Kernel":
+        """The same kernel, for work long enough to repay compiled code."""
+
+    def coordinates(self, x: Points) -> Array:
+        """The points, in units in which distance means the same along every axis."""
+
+
 @dataclass(frozen=True, eq=False)
-class Term:
+class Evaluation:
     """One derivative of f at some points.
 
     With weights of shape (q,), answer i takes point i alone. With (q, points), each is a sum.
@@ -44,44 +64,47 @@ class Term:
         """Turn one row a point into one row an answer."""
         return self.weights[:, None] * values if self.pointwise else self.weights @ values
 
-    def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Term":
+    def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Evaluation":
         if self.pointwise:
-            return Term(self.points[rows], self.order, self.weights[rows] * factor)
+            return Evaluation(self.points[rows], self.order, self.weights[rows] * factor)
         if not isinstance(rows, slice):
             require_memory(len(rows) * len(self.points), "These sums", "Ask for fewer at a time.")
-        return Term(self.points, self.order, self.weights[rows] * np.reshape(factor, (-1, 1)))
+        return Evaluation(self.points, self.order, self.weights[rows] * np.reshape(factor, (-1, 1)))
 
-    def combine(self, matrix: Array) -> "Term":
+    def combine(self, matrix: Array) -> "Evaluation":
         weights = matrix * self.weights if self.pointwise else matrix @ self.weights
-        return Term(self.points, self.order, weights)
+        return Evaluation(self.points, self.order, weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Question:
     """q linear functionals of the fit."""
 
-    terms: tuple[Term, ...]
+    evaluations: tuple[Evaluation, ...]
     linear: Array  # (q, unpenalised columns)
 
     @staticmethod
     def at(points: Points, linear: Array) -> "Question":
         """The value at each point."""
-        return Question((Term(points, (), np.ones(len(points))),), linear)
+        return Question((Evaluation(points, (), np.ones(len(points))),), linear)
 
     def __len__(self) -> int:
         return len(self.linear)
 
     def __add__(self, other: "Question") -> "Question":
-        return Question(self.terms + other.terms, self.linear + other.linear)
+        return Question(self.evaluations + other.evaluations, self.linear + other.linear)
 
     def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Question":
         """Some of the answers, each times a factor."""
-        terms = tuple(term.take(rows, factor) for term in self.terms)
-        return Question(terms, self.linear[rows] * np.reshape(factor, (-1, 1)))
+        evaluations = tuple(part.take(rows, factor) for part in self.evaluations)
+        return Question(evaluations, self.linear[rows] * np.reshape(factor, (-1, 1)))
 
     def combine(self, matrix: Array) -> "Question":
         """Linear combinations of the answers."""
-        return Question(tuple(term.combine(matrix) for term in self.terms), matrix @ self.linear)
+        return Question(
+            tuple(part.combine(matrix) for part in self.evaluations),
+            matrix @ self.linear,
+        )
 
     def then(self, other: "Question") -> "Question":
         """These answers, followed by the other's."""
@@ -95,35 +118,35 @@ class Latest:
     """Remembers a function of the last question, which several forms ask for in a row."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Question, Array] | None = None
+        self._kept: tuple[Question, Any] | None = None
 
     def keep(self, question: Question, result: Array) -> None:
         self._kept = question, result
 
-    def __call__(self, function: Callable[[Question], Array], question: Question) -> Array:
+    def __call__(self, function: Callable[[Question], Result], question: Question) -> Result:
         kept = self._kept  # read once: another thread may replace it
         if kept is None or kept[0] is not question:
             self._kept = kept = question, function(question)
         return kept[1]
 
 
-def _against(kernel: Kernel, term: Term, points: Points, order: Order) -> Array:
-    if not term.pointwise and (ties := Ties.among(term.points)):
-        term = Term(ties.distinct, term.order, ties.sums(term.weights))
+def _against(kernel: Covariance, part: Evaluation, points: Points, order: Order) -> Array:
+    if not part.pointwise and (ties := Ties.among(part.points)):
+        part = Evaluation(ties.distinct, part.order, ties.sums(part.weights))
 
     def tile(rows: slice) -> Array:
-        values = kernel.matrix(term.points[rows], points, term.order, order)
+        values = kernel.matrix(part.points[rows], points, part.order, order)
         return (
-            term.weights[rows, None] * values if term.pointwise else term.weights[:, rows] @ values
+            part.weights[rows, None] * values if part.pointwise else part.weights[:, rows] @ values
         )
 
-    parts = in_order(tile, slices(len(term.points), _TILE // len(points)), "Answering")
-    return np.concatenate(list(parts)) if term.pointwise else np.asarray(sum(parts))
+    parts = in_order(tile, slices(len(part.points), _TILE // len(points)), "Answering")
+    return np.concatenate(list(parts)) if part.pointwise else np.asarray(sum(parts))
 
 
-def representers(kernel: Kernel, question: Question, points: Points) -> Array:
+def representers(kernel: Covariance, question: Question, points: Points) -> Array:
     """g(X): each answer's representer at the points, (q, points)."""
-    return reduce(np.add, (_against(kernel, term, points, ()) for term in question.terms))
+    return reduce(np.add, (_against(kernel, part, points, ()) for part in question.evaluations))
 
 
 def inner(left: Array, right: Array, joint: bool) -> Array:
@@ -131,11 +154,11 @@ def inner(left: Array, right: Array, joint: bool) -> Array:
     return left @ right.T if joint else np.vecdot(left, right)
 
 
-def prior(kernel: Kernel, question: Question, joint: bool) -> Array:
+def prior(kernel: Covariance, question: Question, joint: bool) -> Array:
     """The inner products of the representers, (q, q), or their squared norms."""
     total = np.zeros((len(question),) * (1 + joint))
-    for i, a in enumerate(question.terms):
-        for b in question.terms[i:]:
+    for i, a in enumerate(question.evaluations):
+        for b in question.evaluations[i:]:
             if a.pointwise and b.pointwise and not joint:
                 part = a.weights * b.weights * kernel.paired(a.points, b.points, a.order, b.order)
             else:

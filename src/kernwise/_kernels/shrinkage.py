@@ -26,12 +26,12 @@ def within_covariance(
         return np.zeros((rank, rank))
     points, size = points.take(used), size[used]
     roots = np.sqrt(points.precision / points.precision.sum() * size / (size - 1))[:, None]
-    within, freedom = np.zeros((rank, rank)), ((size - 1) / size).sum()
+    within, dof = np.zeros((rank, rank)), ((size - 1) / size).sum()
     for rows in slices(len(points), 4000):
         gaps = (features.points(points.x[rows]) - coordinates[codes_of(points)[rows]]) * roots[rows]
         within += gaps.T @ gaps
     # Few points leave directions in which they happen not to vary.
-    floor = np.trace(within) * (0.5 / freedom if freedom < 5 * rank else 0)
+    floor = np.trace(within) * (0.5 / dof if dof < 5 * rank else 0)
     return within + floor * np.eye(rank)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._kernels import bessel
+from kernwise._kernels.questions import Question
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array, Order
 
@@ -27,6 +28,28 @@ class Stationary:
     def rescaled(self, factor: float) -> "Stationary":
         """The same kernel with every length scale multiplied."""
         return Stationary(self.nu, self.length_scale * factor, self.eager)
+
+    @property
+    def on_line(self) -> bool:
+        return len(self.length_scale) == 1
+
+    @property
+    def markov(self) -> bool:
+        return self.on_line and self.nu in MARKOV
+
+    def compiling(self) -> "Stationary":
+        return Stationary(self.nu, self.length_scale, eager=True)
+
+    def coordinates(self, x: Array) -> Array:
+        return x / self.length_scale
+
+    @property
+    def stationary(self) -> "Stationary":
+        """With ``respaced``, what it shares with a focused kernel."""
+        return self
+
+    def respaced(self, question: Question) -> Question:
+        return question
 
     def radial(self, square: Array, times: int = 0) -> Array:
         """The kernel at squared scaled distance r^2, differentiated in r^2 / 2."""

@@ -1,8 +1,9 @@
 """The likelihood of a state-space model, for eight ridges at a time.
 
-Row i observes scale[i] f(t_i) - lag[i] f(t_(i-1)) plus white noise whose variance is the ridge.
+Row i observes scale[i] f(t_i) - lag[i] s[i - 1] plus white noise whose variance is the ridge,
+where s[i] = keep[i] s[i - 1] + take[i] f(t_i) follows the whitening of serial noise.
 The lengths of the tuples ``states`` and ``lagged`` fix the loops at compile time: the number of
-Matérn states, and whether one more state remembers the previous f.
+Matérn states, and whether one more state holds s.
 """
 
 import math
@@ -32,9 +33,22 @@ def _observe(values: Array, start: int, size: int, full: int, scale: float, lag:
     return seen - load(values, start + size * WIDTH) * lag if full > size else seen
 
 
+@inlined
+def _remember(values: Array, memory: int, source: int, keep: float, take: float) -> None:
+    store(values, memory, load(values, memory) * keep + load(values, source) * take)
+
+
 @compiled
 def likelihood(
-    times: Array, scale: Array, lag: Array, columns: Array, ridges: Array, states: Any, lagged: Any
+    times: Array,
+    scale: Array,
+    lag: Array,
+    keep: Array,
+    take: Array,
+    columns: Array,
+    ridges: Array,
+    states: Any,
+    lagged: Any,
 ) -> tuple[Array, Array]:
     """log det C and R' C^-1 R for each ridge, where ``columns`` is R', whitened."""
     size = len(states)
@@ -83,17 +97,17 @@ def likelihood(
                     cell = mean + i * WIDTH
                     store(means, cell, load(means, cell) + error * load(gain, i * WIDTH))
                 if full > size:
-                    store(means, mean + size * WIDTH, load(means, mean))
+                    _remember(means, mean + size * WIDTH, mean, keep[t], take[t])
                 for other in range(c + 1):
                     cell = ((group * count + c) * count + other) * WIDTH
                     store(grams, cell, load(grams, cell) + error * load(errors, other * WIDTH))
             if full > size:
                 for i in range(full):
-                    store(
-                        covariances, at + size * row + i * WIDTH, load(covariances, at + i * WIDTH)
-                    )
+                    cell = at + i * WIDTH
+                    _remember(covariances, cell + size * row, cell, keep[t], take[t])
                 for i in range(full):
-                    store(covariances, at + i * row + size * WIDTH, load(covariances, at + i * row))
+                    cell = at + i * row
+                    _remember(covariances, cell + size * WIDTH, cell, keep[t], take[t])
         if t % 12 == 11 or t == len(times) - 1:  # one logarithm serves twelve rows
             for r in range(len(ridges)):
                 logdet[r] += math.log(product[r])

@@ -69,6 +69,8 @@ def chain(
     times: Array,
     scale: Array,
     lag: Array,
+    keep: Array,
+    take: Array,
     precision: Array,
     columns: Array,
     asked: Array,
@@ -123,21 +125,22 @@ def chain(
             _product(wide, two, shift, full, count, False)
             _copy(shift, wide, full, count)
         if is_row:
-            if full > size:  # after this row the extra state is a copy of f
+            if full > size:  # after this row the extra state is keep * itself + take * f
                 for i in range(full):
-                    link[i, 0] += link[i, size]
-                    information[i, 0] += information[i, size]
-                    link[i, size] = information[i, size] = 0.0
+                    link[i, 0] += take[row] * link[i, size]
+                    information[i, 0] += take[row] * information[i, size]
+                    link[i, size] *= keep[row]
+                    information[i, size] *= keep[row]
                 for i in range(full):
-                    information[0, i] += information[size, i]
-                    information[size, i] = 0.0
-                information[size, size] = precision[row] * lag[row] ** 2
-                information[0, size] = information[size, 0] = (
-                    -precision[row] * lag[row] * scale[row]
-                )
+                    information[0, i] += take[row] * information[size, i]
+                    information[size, i] *= keep[row]
+                information[size, size] += precision[row] * lag[row] ** 2
+                information[0, size] -= precision[row] * lag[row] * scale[row]
+                information[size, 0] -= precision[row] * lag[row] * scale[row]
                 for c in range(count):
-                    shift[0, c] += shift[size, c]
-                    shift[size, c] = -precision[row] * lag[row] * columns[c, row]
+                    shift[0, c] += take[row] * shift[size, c]
+                    shift[size, c] *= keep[row]
+                    shift[size, c] -= precision[row] * lag[row] * columns[c, row]
             information[0, 0] += precision[row] * scale[row] ** 2
             for c in range(count):
                 shift[0, c] += precision[row] * scale[row] * columns[c, row]

@@ -6,7 +6,7 @@ import math
 import os
 import zipfile
 import zlib
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,14 @@ from kernwise._runtime.limits import UNPACKED_BYTES, at_most, require_memory
 from kernwise._types import Array
 from kernwise._version import __version__
 
-FORMAT, VERSION = "kernwise model", 1
+FORMAT, VERSION = "kernwise model", 2
 _MANIFEST, _MANIFEST_BYTES, _ENTRIES = "manifest.json", 2**27, 200
+
+
+class Archive(NamedTuple):
+    model: dict[str, Any]
+    arrays: dict[str, Array]
+    version: int = VERSION
 
 
 def _digest(model: dict[str, Any], arrays: dict[str, Array]) -> str:
@@ -28,9 +34,8 @@ def _digest(model: dict[str, Any], arrays: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def write_archive(
-    path: str | os.PathLike[str], model: dict[str, Any], arrays: dict[str, Array]
-) -> None:
+def write_archive(path: str | os.PathLike[str], contents: Archive) -> None:
+    model, arrays, version = contents
     size = sum(array.nbytes for array in arrays.values())
     at_most(
         size,
@@ -40,7 +45,7 @@ def write_archive(
     )
     manifest = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": version,
         "written_by": __version__,
         "sha256": _digest(model, arrays),
         "model": model,
@@ -79,7 +84,7 @@ def _array(content: bytes) -> Array:
     )
 
 
-def _contents(archive: zipfile.ZipFile, path: object) -> tuple[dict[str, Any], dict[str, Array]]:
+def _contents(archive: zipfile.ZipFile, path: object) -> Archive:
     entries, remedy = (
         archive.infolist(),
         "It is too large to be a model file of kernwise. Fit and save again.",
@@ -116,10 +121,10 @@ def _contents(archive: zipfile.ZipFile, path: object) -> tuple[dict[str, Any], d
     }
     if manifest["sha256"] != _digest(manifest["model"], arrays):
         raise ValueError("its checksum differs")
-    return manifest["model"], arrays
+    return Archive(manifest["model"], arrays, manifest["version"])
 
 
-def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_archive(path: str | os.PathLike[str]) -> Archive:
     from tokenize import TokenError
 
     faults = (

@@ -4,15 +4,16 @@ from dataclasses import asdict
 from typing import Any
 
 from kernwise._design.bag_preparation import BagSchema
-from kernwise._fitting.model import Outcome
+from kernwise._fitting.model import Model
 from kernwise._io.bags import Feature, PointReader
 from kernwise._kernels.embeddings import ExactMap, FeatureMap, LandmarkMap, MeanMap
 from kernwise._kernels.landmarks import Landmarks
-from kernwise._kernels.outer import Embedded, Outer
+from kernwise._kernels.outer import Embedded
 from kernwise._kernels.shrinkage import Shrinkage
 from kernwise._kernels.stationary import Stationary
-from kernwise._persist import outcome_file as shared
-from kernwise._persist.outcome_file import Arrays, named
+from kernwise._persist import model_file, parts
+from kernwise._persist.archive import Archive
+from kernwise._persist.parts import Arrays, named
 from kernwise._terms.embedder import Embedder
 
 _SHRINKAGE = ("mean", "forward", "backward", "between")
@@ -24,16 +25,16 @@ def _describe_features(features: FeatureMap) -> tuple[dict[str, Any], Arrays]:
             "inner", scale=features.scale, low=features.low, high=features.high
         )
     nu, arrays = (
-        shared.finite(features.kernel.nu),
+        parts.finite(features.kernel.nu),
         named("inner", scale=features.kernel.length_scale),
     )
     if isinstance(features, LandmarkMap):
         return {"kind": "landmarks", "nu": nu}, arrays | named(
             "inner", x=features.landmarks.points, lower=features.landmarks.lower
         )
-    return {"kind": "exact", "nu": nu}, arrays | shared.block_arrays(
-        "inner", features.bags
-    ) | named("inner", turn=features.turn)
+    return {"kind": "exact", "nu": nu}, arrays | parts.block_arrays("inner", features.bags) | named(
+        "inner", turn=features.turn
+    )
 
 
 def _features_from(saved: dict[str, Any], arrays: Arrays, bags: int) -> FeatureMap:
@@ -42,44 +43,39 @@ def _features_from(saved: dict[str, Any], arrays: Arrays, bags: int) -> FeatureM
     kernel = Stationary(float(saved["nu"]), arrays["inner.scale"])
     if saved["kind"] == "landmarks":
         return LandmarkMap(kernel, Landmarks(kernel, arrays["inner.x"], arrays["inner.lower"]))
-    return ExactMap(kernel, shared.block_from("inner", arrays, bags), arrays["inner.turn"])
+    return ExactMap(kernel, parts.block_from("inner", arrays, bags), arrays["inner.turn"])
 
 
-def describe(
-    schema: BagSchema, embedder: Embedder, means: Embedded, outcome: Outcome
-) -> tuple[dict[str, Any], Arrays]:
-    outer = outcome.posterior.smoother.system.kernel
-    assert isinstance(outer, Outer)
-    (fit, arrays), (inner, more) = (
-        shared.describe_outcome(outcome),
-        _describe_features(embedder.features),
-    )
+def describe(schema: BagSchema, embedder: Embedder, means: Embedded, model: Model) -> Archive:
+    fit, arrays = model_file.describe(model)
+    inner, more = _describe_features(embedder.features)
     arrays |= more | named("bags", raw=embedder.raw, sizes=embedder.sizes, means=means.coordinates)
-    arrays |= shared.block_arrays("sample", embedder.points) | named("columns", blind=schema.blind)
+    arrays |= parts.block_arrays("sample", embedder.points) | named("columns", blind=schema.blind)
     if embedder.shrinkage:
         arrays |= named(
             "shrinkage", **{name: getattr(embedder.shrinkage, name) for name in _SHRINKAGE}
         )
-    return {
+    manifest = {
         "kind": "bags",
         "columns": {key: value for key, value in asdict(schema).items() if key != "blind"},
         "inner": inner,
-        "outer": asdict(outer),
         "centred": embedder.centred,
         "fit": fit,
-    }, arrays
+    }
+    return Archive(manifest, arrays)
 
 
-def rebuild(model: dict[str, Any], arrays: Arrays) -> tuple[BagSchema, Embedder, Embedded, Outcome]:
+def rebuild(model: dict[str, Any], arrays: Arrays) -> tuple[BagSchema, Embedder, Embedded]:
+    """All but the fit to the labels. The last part is the bags' plain means."""
     saved, points = model["columns"], model["columns"]["reader"]
     features = tuple(
-        Feature(f["name"], shared.unit_from(f["unit"]), tuple(f["levels"]))
+        Feature(f["name"], parts.unit_from(f["unit"]), tuple(f["levels"]))
         for f in points["features"]
     )
     reader = PointReader(
         features, points["bag"], points["point_weights"], points["remedy"], tuple(points["bags"])
     )
-    covariates = shared.covariates_from(saved["covariates"])
+    covariates = parts.covariates_from(saved["covariates"])
     schema = BagSchema(
         saved["y"],
         saved["level"],
@@ -95,13 +91,10 @@ def rebuild(model: dict[str, Any], arrays: Arrays) -> tuple[BagSchema, Embedder,
         _features_from(model["inner"], arrays, len(sizes)),
         arrays["bags.raw"],
         sizes,
-        shared.block_from("sample", arrays, len(sizes)),
+        parts.block_from("sample", arrays, len(sizes)),
         Shrinkage(*(arrays[f"shrinkage.{name}"] for name in _SHRINKAGE))
         if "shrinkage.mean" in arrays
         else None,
         model["centred"],
     )
-    outcome = shared.outcome_from(
-        model["fit"], arrays, Outer(model["outer"]["name"], model["outer"]["scale"])
-    )
-    return schema, embedder, Embedded(arrays["bags.means"], sizes), outcome
+    return schema, embedder, Embedded(arrays["bags.means"], sizes)

@@ -16,7 +16,7 @@ from kernwise._io.frames import frame_table, is_table
 from kernwise._io.records import Records, Roles, records
 from kernwise._io.sources import is_path, open_source
 from kernwise._io.table import Request, Table
-from kernwise._kernels.questions import Question, Term
+from kernwise._kernels.questions import Evaluation, Question
 from kernwise._runtime.limits import DERIVATIVE_ORDER
 from kernwise._types import Array, Order
 
@@ -111,7 +111,7 @@ def order_of(schema: Schema, order: Any, nu: float) -> Order:
 def require_smoothness(total: int, nu: float, what: str = "A derivative") -> None:
     if total >= nu:
         raise KernwiseError(
-            f"{what} of order {total} needs nu above {total}, and this fit has nu={nu:g}. "
+            f"{what} of order {total} needs nu above {total}, and this fit allows nu={nu:g}. "
             f"Fit again with nu={total + 0.5:g} or more."
         )
     if total > DERIVATIVE_ORDER:
@@ -131,7 +131,7 @@ def ask(
     """A derivative at each column of full rows: in the user's units, or along the scaled inputs."""
     points, ones = schema.points(full), np.ones(full.shape[1])
     if not any(order):
-        return _asked(schema, (Term(points, (), ones),), full, found)
+        return _asked(schema, (Evaluation(points, (), ones),), full, found)
     chains = [
         {count: 1.0} if scaled else axis.chain(full[1 + k], count)
         for k, (axis, count) in enumerate(zip(schema.axes, order, strict=True))
@@ -144,7 +144,7 @@ def ask(
             * math.prod(chain[j] for chain, j in zip(chains, inner, strict=True))
             * (not constant)
         )
-        terms.append(Term(points, tuple(inner[k] for k in schema.varied), weights))
+        terms.append(Evaluation(points, tuple(inner[k] for k in schema.varied), weights))
         if sum(inner) == 1:
             linear[1 + inner.index(1)] = weights
     linear[constant] = 1.0
@@ -152,7 +152,7 @@ def ask(
 
 
 def _asked(
-    schema: Schema, terms: tuple[Term, ...], linear: Array, found: Records | None = None
+    schema: Schema, terms: tuple[Evaluation, ...], linear: Array, found: Records | None = None
 ) -> Asked:
     given = () if found is None else (*found.numbers, *found.categories)
     reach = unidentified(linear, schema.blind, schema.covariates, schema.kept, given)

@@ -9,8 +9,9 @@ import numpy as np
 
 from kernwise._design.bag_preparation import BagSchema
 from kernwise._design.linear import unidentified
-from kernwise._errors import KernwiseError, listing
-from kernwise._fitting.model import Outcome
+from kernwise._errors import KernwiseError, listing, warn
+from kernwise._fitting import bag_errors
+from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers, fresh_labels
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._io.bags import by_bag, codes_of, in_runs, singletons
@@ -20,11 +21,13 @@ from kernwise._io.rows import Block, group_sums
 from kernwise._io.sources import is_path, open_source
 from kernwise._io.table import Request, Table
 from kernwise._kernels.embeddings import normalised
-from kernwise._kernels.outer import Embedded, Outer
-from kernwise._kernels.questions import Question, inner
+from kernwise._kernels.outer import Embedded
+from kernwise._kernels.questions import Question
+from kernwise._persist import bag_file
+from kernwise._persist.archive import Archive
 from kernwise._results import asking, baselines
 from kernwise._results.result import Result
-from kernwise._runtime.threads import serial_blas, slices
+from kernwise._runtime.threads import serial_blas
 from kernwise._terms.embedder import Embedder
 from kernwise._types import Array
 
@@ -67,9 +70,9 @@ class BagFit(Result):
     """
 
     def __init__(
-        self, schema: BagSchema, embedder: Embedder, means: Embedded, outcome: Outcome
+        self, schema: BagSchema, embedder: Embedder, means: Embedded, model: Model
     ) -> None:
-        super().__init__(outcome, schema.covariates, schema.kept, 1, schema.level)
+        super().__init__(model, schema.covariates, schema.kept, 1, schema.level)
         self._schema, self._embedder, self._means = schema, embedder, means
 
     @serial_blas
@@ -93,10 +96,10 @@ class BagFit(Result):
                 "leave it out."
             )
         answers, embedded, gradients = self._values(new)
-        noise = self._outcome.new_noise(embedded, new.linear.T, new.weight)
+        noise = self._model.new_noise(embedded, new.linear.T, new.weight)
         # The residuals of the training bags already hold their sampling error: count it once.
         sizes = self._embedder.sizes
-        if self._outcome.posterior.noise is None:
+        if self._model.posterior.noise is None:
             counted: Array | float = self._training_sampling
         else:
             counted = self._embedder.pooled_variance(
@@ -147,13 +150,13 @@ class BagFit(Result):
         dict of columns
             ``model``, ``rmse`` and its ``std_error``.
         """
-        return baselines.compare(self._outcome, self._means)
+        return baselines.compare(self._model, self._means)
 
     def outliers(self) -> dict[str, Array]:
         """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
         found = super().outliers()
         names = dict(
-            zip(np.asarray(self._outcome.positions).tolist(), self._schema.reader.bags, strict=True)
+            zip(np.asarray(self._model.positions).tolist(), self._schema.reader.bags, strict=True)
         )
         return found | {
             "bag": np.array([names[row] for row in found["row"].tolist()], dtype=object)
@@ -163,8 +166,8 @@ class BagFit(Result):
         """Observed labels against their leave-one-out predictions."""
         from kernwise._present.plots import plot_against
 
-        y, observed = self._schema.y, self._outcome.observed.sample.y + self._schema.level
-        predicted = observed - baselines.own_errors(self._outcome)
+        y, observed = self._schema.y, self._model.observed.sample.y + self._schema.level
+        predicted = observed - baselines.own_errors(self._model)
         return plot_against(
             ax,
             predicted,
@@ -172,12 +175,6 @@ class BagFit(Result):
             (f"{y} predicted without the bag", f"{y} observed"),
             diagonal=True,
         )
-
-    @property
-    def _outer(self) -> Outer:
-        kernel = self._outcome.posterior.smoother.system.kernel
-        assert isinstance(kernel, Outer)
-        return kernel
 
     @property
     def _labels(self) -> tuple[str, ...]:
@@ -204,7 +201,7 @@ class BagFit(Result):
             bags, Request(features + (reader.bag,) * (not unnamed), optional, self._labels)
         )
         if reader.point_weights and reader.point_weights not in table.columns:
-            self._outcome.note(
+            warn(
                 f"There is no column {reader.point_weights!r} here, so the points were weighted "
                 "equally."
             )
@@ -238,13 +235,7 @@ class BagFit(Result):
         return _NewBags(names, points, full[list(schema.kept)].T, reach, weight, given)
 
     def _gradients(self, embedded: Embedded) -> Array:
-        expansion = self._outcome.posterior.smoother.expansion
-        return np.vstack(
-            [
-                self._outer.gradients(embedded[rows], *expansion)
-                for rows in slices(len(embedded), 1000)
-            ]
-        )
+        return bag_errors.gradients(self._model.posterior.mixture, embedded)
 
     @cached_property
     def _training_sampling(self) -> float:
@@ -253,33 +244,13 @@ class BagFit(Result):
             self._embedder.pooled_variance(self._gradients(training), training.sizes)[0].mean()
         )
 
-    def _doubt(self, variances: Array) -> Array:
-        """Bags are noisy samples, so a column that tracks the true f takes some of its effect."""
-        labels, places, _ = zip(*self._linear_terms(), strict=True)
-        sample = self._outcome.observed.sample
-        few = sample.take(slice(None, None, len(sample) // 2000 + 1))
-        assert isinstance(few.x, Embedded)
-        smooth = self._outcome.posterior.mean(Question.at(few.x, 0 * few.terms.T))
-        directions = self._embedder.pooled_variance(self._gradients(few.x), few.x.sizes)[1]
-        noise = np.mean(inner(directions @ self._embedder.within, directions, False) / few.x.sizes)
-        tracking = np.linalg.lstsq(few.terms.T, smooth)[0]
-        rest = np.var(smooth - tracking @ few.terms)
-        leak = (tracking[list(places)] * noise / max(rest - noise, rest / 4, 1e-300)) ** 2
-        if (leaky := leak > variances / 4).any():
-            self._outcome.note(
-                f"{listing(np.array(labels)[leaky].tolist())} goes with the bags' features, which "
-                "small bags show only roughly, so it takes some of their effect. Its interval is "
-                "widened. Values for bags much larger than the training ones may be off."
-            )
-        return leak * leaky + super()._doubt(variances)
-
     def _note_outside(self, points: Block) -> None:
         seen = self._embedder.points.x
         means = group_sums(codes_of(points), points.x * points.precision[:, None], points.clusters)
         widths = np.ptp(seen, axis=0)
         beyond = np.abs(means - seen.min(axis=0) - widths / 2) > 0.6 * widths
         if (beyond & (widths > 0)).any():
-            self._outcome.note(
+            warn(
                 "The question lies outside the data: a bag's mean is beyond the range of the "
                 "training points. The answer rests on the kernel more than on the labels."
             )
@@ -288,12 +259,10 @@ class BagFit(Result):
         embedded = self._embedder.embed(new.points)
         self._note_outside(normalised(new.points))
         question, gradients = Question.at(embedded, new.linear), self._gradients(embedded)
-        answers = Answers.of(
-            self._outcome.posterior, question, new.unidentified, self._schema.level
-        )
+        answers = Answers.of(self._model.posterior, question, new.unidentified, self._schema.level)
         own = self._embedder.sampling_variance(gradients, embedded.sizes, new.points)
         if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
-            self._outcome.note(
+            warn(
                 "No training bag has two points, so the sampling error of a one-point bag is "
                 "unknown and left out."
             )
@@ -303,10 +272,10 @@ class BagFit(Result):
         toward = self._embedder.embed(singletons(x), float(bag.sizes[0]))
         moving = replace(bag[np.zeros(len(x), np.intp)], toward=toward)
         question = Question.at(moving, np.zeros((len(x), len(self._kept))))
-        answers = Answers.of(self._outcome.posterior, question, self._no_reach(len(x)))
-        if self._outer.name != "laplace":
+        answers = Answers.of(self._model.posterior, question, self._no_reach(len(x)))
+        if self._model.settings["outer"] != "laplace":
             return answers
-        self._outcome.note(
+        warn(
             "With outer='laplace' f has no derivative, so influence has no finite standard error. "
             "Use outer='gaussian'."
         )
@@ -331,7 +300,5 @@ class BagFit(Result):
 
         return build(self)
 
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        from kernwise._persist.bag_file import describe
-
-        return describe(self._schema, self._embedder, self._means, self._outcome)
+    def _saved(self) -> Archive:
+        return bag_file.describe(self._schema, self._embedder, self._means, self._model)

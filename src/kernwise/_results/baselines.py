@@ -1,48 +1,49 @@
 """Leave-one-out errors of a fit to bags, beside those of simple models."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from kernwise._fitting.cross_validation import left_out_residuals
+from kernwise._design.design import Design
 from kernwise._fitting.likelihood import ridge_bounds
-from kernwise._fitting.model import Outcome
-from kernwise._fitting.recipe import Recipe
+from kernwise._fitting.model import Model
+from kernwise._fitting.one_kernel import one_kernel
 from kernwise._fitting.screening import common_scale, subsample
-from kernwise._fitting.tuning import tune
+from kernwise._fitting.tuned import Round
 from kernwise._io.rows import Block
 from kernwise._kernels.outer import Embedded, Outer, typical_distance
 from kernwise._runtime.threads import serial_blas
 from kernwise._solvers.dense import DenseSolver
-from kernwise._solvers.dependence import INDEPENDENT
+from kernwise._terms.embedding import LOG_SCALES, Embedding
 from kernwise._types import Array
 
+_PLAIN = Design(y="label", x=("bag means",), tune="reml")
 
-def own_errors(outcome: Outcome) -> Array:
+
+def own_errors(model: Model) -> Array:
     """Each label less its prediction from the other bags. One step of a robust fit's iteration."""
-    smoother = outcome.posterior.smoother
-    working = smoother.rows.sample
-    return outcome.observed.sample.y - working.y + left_out_residuals(smoother, working)
+    mixture = model.posterior.mixture
+    working = mixture.rows.sample
+    return model.observed.sample.y - working.y + mixture.left_out_residuals(working)
 
 
 def _errors_on_means(rows: Block, outer: str) -> Array:
-    recipe = Recipe(Outer(outer, typical_distance(rows.x)), free_scale=False)
+    kernel = Outer(outer, typical_distance(rows.x))
     if outer != "linear":
         few = subsample(rows, 500)
-        choice = common_scale(
-            DenseSolver(few), recipe, INDEPENDENT, (-0.7, 1.9), ridge_bounds(len(few))
-        )
-        recipe = replace(recipe, kernel=choice.kernel)
-    return left_out_residuals(tune(rows, recipe).smoother, rows)
+        best = common_scale(DenseSolver(few), kernel, _PLAIN, LOG_SCALES, ridge_bounds(len(few)))
+        kernel = cast(Outer, best.kernel)
+    return one_kernel(rows, Embedding(kernel), _PLAIN, Round()).mixture.left_out_residuals(rows)
 
 
 @serial_blas
-def compare(outcome: Outcome, means: Embedded) -> dict[str, Array]:
-    observed = outcome.observed
+def compare(model: Model, means: Embedded) -> dict[str, Array]:
+    observed = model.observed
     assert isinstance(observed, Block)
     rows, count = replace(observed, x=means).sample, len(observed.sample)
     errors = {
-        "kernwise": own_errors(outcome),
+        "kernwise": own_errors(model),
         "mean": (rows.y - rows.y.mean()) * count / (count - 1),
         "ridge on bag means": _errors_on_means(rows, "linear"),
         "kernel ridge on bag means": _errors_on_means(rows, "gaussian"),

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from kernwise._design.schema import Schema
-from kernwise._fitting.model import Outcome
+from kernwise._errors import warn
+from kernwise._fitting.model import Model
 from kernwise._present.tables import plain
 from kernwise._types import Array, Order
 
@@ -16,7 +17,7 @@ _GAP = 0.2  # of the range
 @dataclass(eq=False)
 class Cautions:
     schema: Schema
-    outcome: Outcome
+    model: Model
 
     def _between(self, k: int, scaled: Array) -> str:
         axis = self.schema.axes[k]
@@ -24,10 +25,10 @@ class Cautions:
 
     def beyond(self, k: int, scaled: Array) -> bool:
         """A hair beyond the last row, such as the round number next to it, is not outside."""
-        axis, slack = self.schema.axes[k], min(0.02, max(5 / self.outcome.observed.n, 1e-3))
+        axis, slack = self.schema.axes[k], min(0.02, max(5 / self.model.observed.n, 1e-3))
         beyond = bool(np.abs(scaled).max() > 0.5 + slack) and not axis.constant
         if beyond:
-            self.outcome.note(
+            warn(
                 f"The question lies outside the data, where {axis.name} runs from "
                 f"{self._between(k, np.array([-0.5, 0.5]))}. The answer is an extrapolation, and "
                 "rests on the kernel more than on the rows."
@@ -37,7 +38,7 @@ class Cautions:
     @cached_property
     def _cloud(self) -> tuple[Array, Array]:
         """The data's centre, and a map under which all of them lie within the unit ball."""
-        x = self.outcome.observed.sample.x
+        x = self.model.observed.sample.x
         values, vectors = np.linalg.eigh(np.cov(x.T))
         turn = vectors / np.sqrt(values.clip(1e-10))
         return x.mean(axis=0), turn / np.linalg.norm((x - x.mean(axis=0)) @ turn, axis=1).max()
@@ -45,7 +46,7 @@ class Cautions:
     @cached_property
     def _ordered(self) -> Array:
         """Some of the rows, with each input sorted."""
-        x = self.outcome.observed.sample.x
+        x = self.model.observed.sample.x
         return np.sort(x[:: len(x) // 500 + 1], axis=0)
 
     @cached_property
@@ -54,7 +55,7 @@ class Cautions:
         few = self._ordered[:, 0]
         if max((few[1:] - few[:-1]).max(), 0.5 + few[0], 0.5 - few[-1]) < _GAP:
             return []
-        x = np.unique(self.outcome.observed.sample.x)
+        x = np.unique(self.model.observed.sample.x)
         widths = np.diff(x)
         return [x[k : k + 2] for k in np.flatnonzero(widths > max(_GAP, 10 * np.median(widths)))]
 
@@ -64,7 +65,7 @@ class Cautions:
         if len(varied) == 1:
             for gap in self._gaps:
                 if (np.abs(points - gap.mean()) < 0.3 * np.ptp(gap)).any():
-                    self.outcome.note(
+                    warn(
                         f"The question lies in a gap: no row has {self.schema.names[varied[0]]} "
                         f"from {self._between(varied[0], gap)}. Whatever the curve does there "
                         "alone is outside the intervals."
@@ -72,7 +73,7 @@ class Cautions:
         elif not any(beyond):
             centre, turn = self._cloud
             if np.linalg.norm((points - centre) @ turn, axis=1).max() > 2:
-                self.outcome.note(
+                warn(
                     "The question lies outside the data: each input is in range, but no row "
                     "combines them in this way."
                 )
@@ -85,7 +86,7 @@ class Cautions:
                 continue
             middle, top = column[len(column) // 2] + 0.5, column[int(0.98 * len(column))] + 0.5
             if 0 < middle < 0.15 * top and axis.unit.kind != "date":
-                self.outcome.note(
+                warn(
                     f"Half the rows crowd the low end of {axis.name}. If the curve is steep there, "
                     "its slopes are smoothed away and their intervals are too narrow. Try "
                     f"warp='{'log' if axis.low else 'sqrt'}'."

@@ -2,25 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from kernwise._design import options
-from kernwise._design.bag_preparation import BagLayout, prepare_bags
-from kernwise._errors import KernwiseError, flag, number, one_of, warn
-from kernwise._families.losses import robust_spread
-from kernwise._fitting.bag_choice import Candidate, Chooser, Wishes
-from kernwise._fitting.model import Outcome
+from kernwise._design.bag_preparation import PreparedBags, prepare_bags
+from kernwise._design.design import BAG_SOLVERS, BagDesign
+from kernwise._design.linear import linear_terms
+from kernwise._errors import flag, one_of, warn
+from kernwise._families.contract import Family
+from kernwise._families.spread import robust_spread
+from kernwise._families.table import family_of
+from kernwise._fitting import bag_errors
+from kernwise._fitting.bag_choice import Candidate, Chooser
+from kernwise._fitting.confounding import confounding_notes
+from kernwise._fitting.model import Model, shared_settings
 from kernwise._fitting.pipeline import Fitted, fit_rows
-from kernwise._fitting.recipe import Recipe
-from kernwise._io.rows import Block
 from kernwise._kernels.embeddings import INNER, LandmarkMap
 from kernwise._kernels.outer import OUTER, Outer
 from kernwise._results.bag_fit import BagFit
 from kernwise._runtime.limits import require_memory
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
+from kernwise._terms.embedding import Embedding
 
 
 @serial_blas
@@ -44,7 +49,7 @@ def fit_bags(
     loss_scale: str | float = "auto",
     quantile: float | None = None,
     penalty: str | float = "auto",
-    tune: str = "reml",
+    tune: str = "auto",
     intercept: bool = True,
     solver: str = "auto",
     rank: str | int = "auto",
@@ -95,120 +100,127 @@ def fit_bags(
     >>> fit.value({"bag": "new", "x": rng.normal(0, 2, 1000)}).estimate.round()
     array([2.])
     """
-    given = dict(locals())
-    shared = options.Shared.of(given)
-    layout = BagLayout(
-        str(options.name("y", y, required=True)),
-        options.names("x", x),
-        str(options.name("bag", bag, required=True)),
-        options.names("linear", linear),
-        options.name("weights", weights),
-        options.name("point_weights", point_weights),
-        shared.intercept,
-        shared.remedy,
-        shared.loss is not None,
+    inputs = options.names("x", x)
+    design = BagDesign(
+        y=str(options.name("y", y, required=True)),
+        x=inputs,
+        linear=options.names("linear", linear),
+        weights=options.name("weights", weights),
+        noise=options.noise(noise),
+        noise_sd=options.noise_sd(noise),
+        loss=loss,
+        loss_scale=options.number_or_auto("loss_scale", loss_scale),
+        quantile=options.quantile(quantile),
+        penalty=options.penalty(penalty),
+        rate=options.rate(penalty),
+        tune=one_of("tune", tune, options.TUNINGS),
+        intercept=flag("intercept", intercept),
+        rank=options.rank(rank),
+        remedy=options.remedy(missing),
+        seed=options.seed(seed),
+        solver=one_of("solver", solver, BAG_SOLVERS),
+        bag=str(options.name("bag", bag, required=True)),
+        point_weights=options.name("point_weights", point_weights),
+        inner=options.word_or_auto("inner", inner, (*INNER, "linear")),
+        inner_scale=options.per_input("inner_scale", inner_scale, inputs),
+        outer=options.word_or_auto("outer", outer, OUTER),
+        outer_scale=options.number_or_auto("outer_scale", outer_scale),
+        shrink=options.flag_or_auto("shrink", shrink),
     )
-    options.separate(layout.y, layout.x, layout.linear)
-    if layout.bag in (layout.y, *layout.x, *layout.linear):
-        raise KernwiseError(
-            f"Column {bag!r} names the bags, so it cannot be y, x or linear too. Leave it out of "
-            "those."
-        )
-    wishes = _wishes(given, layout, shared)
-    with showing_progress(shared.progress):
-        prepared = prepare_bags(layout, given, in_memory=solver == "exact")
-        widths = [feature.width for feature in prepared.schema.reader.features]
-        if wishes.inner_scale is not None:
-            wishes = replace(wishes, inner_scale=wishes.inner_scale.repeat(widths))
-        count = len(prepared.labelled)
-        if solver == "exact":
-            require_memory(
-                6 * count**2, f"solver='exact' on {count:,} bags", "Use solver='nystrom'."
-            )
-        recipe = replace(
-            shared.recipe(
-                Outer("linear"), False, "dense" if solver == "exact" else "auto", count, 0
-            ),
-            rank=None,
-            covariates=sum(place > 0 for place in prepared.schema.kept),
-        )
-        chooser = Chooser(prepared.points, wishes, recipe)
-        best, notes, rows, fitted = _fit(chooser, prepared.labelled, recipe)
-    features = best.embedder.features
+    design.check()
+    family = family_of(design)
+    with showing_progress(options.progress(progress)):
+        result = _fit(prepare_bags(design, data, labels, read, client), design, family)
+    for note in result._model.notes:
+        warn(note)
+    return result
+
+
+def _regress(
+    candidate: Candidate, prepared: PreparedBags, design: BagDesign, family: Family
+) -> Fitted:
+    """The labels on one embedding."""
+    covariates = sum(place > 0 for place in prepared.schema.kept)
+    term = Embedding(candidate.outer, covariates, design.outer is None, design.outer_scale is None)
+    rows = replace(prepared.labelled, x=candidate.embedder.training)
+    return fit_rows(rows, term, family, design.for_labels())
+
+
+def _chosen(
+    chooser: Chooser, prepared: PreparedBags, design: BagDesign, family: Family
+) -> tuple[Candidate, list[str]]:
+    """A pilot fit gives the weights and working responses on which embeddings are compared."""
+    working, piloted = prepared.labelled, False
+    if design.robust:
+        middle = np.median(working.y)
+        reach = 3 * robust_spread(working.y - middle)
+        working = replace(working, y=working.y.clip(middle - reach, middle + reach))
+    uneven = np.ptp(chooser.sizes) > 0 and design.noise in ("auto", "varying")
+    if design.has_choices and (uneven or design.robust):
+        one_kernel = replace(design, tune=design.criterion)
+        pilot = _regress(chooser.usual(working), prepared, one_kernel, family).posterior
+        working, piloted = pilot.mixture.rows.sample, pilot.noise is not None
+    return chooser.choose(working, piloted)
+
+
+def _kernel_settings(best: Candidate, fitted: Fitted, widths: list[int]) -> dict[str, Any]:
+    outer = cast(Outer, fitted.posterior.smoother.system.kernel)
     scales = np.split(best.inner_scale, np.cumsum(widths)[:-1])
-    own = {
-        "points": int(prepared.points.n),
+    return {
         "inner": best.inner,
         "inner_scale": [float(part.mean()) for part in scales],
-        "outer": best.outer.name,
-        "outer_scale": None if best.outer.name == "linear" else best.outer.scale,
+        "outer": outer.name,
+        "outer_scale": None if outer.name == "linear" else outer.scale,
         "shrink": best.embedder.shrinkage is not None,
     }
-    outcome = Outcome.of(
-        fitted, recipe, rows, own, prepared.positions, prepared.length, prepared.notes + notes
+
+
+def _with_leak(fitted: Fitted, best: Candidate, places: list[int]) -> tuple[Fitted, list[int]]:
+    """Also the places of the linear terms whose leak is over half their standard error."""
+    posterior = fitted.posterior
+    leak = bag_errors.leak(posterior.mixture, best.embedder)
+    variances = posterior.variance * posterior.mixture.average(lambda part: part.slope_forms)
+    leaky = [place for place in places if leak[place] > variances[place] / 4]
+    leak *= np.isin(np.arange(len(leak)), leaky)
+    return replace(fitted, posterior=replace(posterior, leak=leak if leaky else None)), leaky
+
+
+def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
+    schema, count = prepared.schema, len(prepared.labelled)
+    if design.solver == "exact":
+        require_memory(6 * count**2, f"solver='exact' on {count:,} bags", "Use solver='nystrom'.")
+    design, widths = design.for_rows(count), [feature.width for feature in schema.reader.features]
+    chooser = Chooser(prepared.points, design, widths)
+    best, notes = _chosen(chooser, prepared, design, family)
+    fitted, rows = (
+        _regress(best, prepared, design, family),
+        replace(prepared.labelled, x=best.embedder.training),
     )
-    approximate = isinstance(features, LandmarkMap) or outcome.settings["solver"] == "nystrom"
-    outcome.settings |= {
-        "solver": "nystrom" if approximate else "exact",
-        "rank": len(features.landmarks) if isinstance(features, LandmarkMap) else None,
+    terms = linear_terms(schema.covariates, schema.kept, 1)
+    cautions = confounding_notes(terms, fitted.confounded)
+    if terms and design.penalty is None:
+        fitted, leaky = _with_leak(fitted, best, [term.place for term in terms])
+        cautions += [bag_errors.leak_note([t for t in terms if t.place in leaky])] if leaky else []
+    settings = {"n": count, "points": int(prepared.points.n)} | _kernel_settings(
+        best, fitted, widths
+    )
+    settings |= shared_settings(fitted, family, design, rows, design.penalty is not None)
+    features = best.embedder.features
+    rank = len(features.landmarks) if isinstance(features, LandmarkMap) else None
+    settings |= {
+        "solver": "nystrom" if rank or settings["rank"] else "exact",
+        "rank": rank,
         "nu": INNER.get(best.inner),
-        "length_scale": own["inner_scale"],
+        "length_scale": settings["inner_scale"],
     }
-    for note in outcome.notes:
-        warn(note)
-    return BagFit(prepared.schema, best.embedder, chooser.means.training, outcome)
-
-
-def _wishes(given: dict[str, Any], layout: BagLayout, shared: options.Shared) -> Wishes:
-    if shared.noise == "ar1":
-        raise KernwiseError(
-            "noise='ar1' runs along one input, and bags have no order. Use noise='auto' or "
-            "'varying'."
-        )
-    if shared.penalty == "l2":
-        raise KernwiseError(
-            "penalty='l2' is a rate for points of a known dimension. For bags use 'auto', "
-            "'pointwise', 'uniform' or a number."
-        )
-    solver = one_of("solver", given["solver"], ("auto", "exact", "nystrom"))
-    if solver == "exact" and shared.rank:
-        raise KernwiseError("solver='exact' has no rank. Leave rank out, or use solver='nystrom'.")
-    chosen = {
-        key: value
-        for key, value in given.items()
-        if key.startswith(("inner", "outer", "shrink")) and not options.is_auto(value)
-    }
-    return Wishes(
-        one_of("inner", chosen["inner"], (*INNER, "linear")) if "inner" in chosen else None,
-        np.array(options.per_input("inner_scale", chosen["inner_scale"], layout.x))
-        if "inner_scale" in chosen
-        else None,
-        one_of("outer", chosen["outer"], OUTER) if "outer" in chosen else None,
-        number("outer_scale", chosen["outer_scale"]) if "outer_scale" in chosen else None,
-        flag("shrink", chosen["shrink"]) if "shrink" in chosen else None,
-        solver,
-        shared.rank,
-        shared.intercept,
+    model = Model(
+        fitted.posterior,
+        rows,
+        settings,
+        (*prepared.notes, *notes, *fitted.notes, *cautions),
+        prepared.positions,
+        prepared.length,
+        fitted.working,
+        about_coefficients=tuple(cautions),
     )
-
-
-def _fit(
-    chooser: Chooser, labelled: Block, recipe: Recipe
-) -> tuple[Candidate, list[str], Block, Fitted]:
-    """A pilot fit gives the weights and pseudo-responses on which kernels are compared."""
-
-    def run(candidate: Candidate) -> tuple[Block, Fitted]:
-        rows = replace(labelled, x=candidate.embedder.training)
-        return rows, fit_rows(rows, replace(recipe, kernel=candidate.outer))
-
-    working, uneven = labelled, np.ptp(chooser.sizes) > 0 and recipe.noise in ("auto", "varying")
-    if recipe.loss is not None:
-        middle = np.median(labelled.y)
-        reach = 3 * robust_spread(labelled.y - middle)
-        working = replace(labelled, y=labelled.y.clip(middle - reach, middle + reach))
-    piloted = False
-    if chooser.wishes.has_choices and (uneven or recipe.loss is not None):
-        pilot = run(chooser.usual(working))[1].posterior
-        working, piloted = pilot.smoother.rows.sample, pilot.noise is not None
-    best, notes = chooser.choose(working, piloted)
-    return best, notes, *run(best)
+    return BagFit(schema, best.embedder, chooser.means.training, model)

@@ -2,29 +2,42 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from kernwise._design import options
-from kernwise._design.axes import WARPS
-from kernwise._design.preparation import Layout, prepare, require_rows
-from kernwise._errors import KernwiseError, number, one_of, warn
-from kernwise._fitting.model import Outcome
-from kernwise._fitting.pipeline import fit_rows
+from kernwise._design.design import POINT_SOLVERS, PointDesign
+from kernwise._design.linear import linear_terms
+from kernwise._design.preparation import prepare, require_rows
+from kernwise._design.schema import Schema
+from kernwise._errors import flag, one_of, warn
+from kernwise._families.contract import Family
+from kernwise._families.table import family_of
+from kernwise._fitting.confounding import confounding_notes
+from kernwise._fitting.model import Model, shared_settings
+from kernwise._fitting.one_kernel import is_given
+from kernwise._fitting.pipeline import Fitted, fit_rows
+from kernwise._fitting.tied_rows import few_values, shared_by_ties
 from kernwise._io.rows import Block
-from kernwise._io.sources import open_source
+from kernwise._io.sources import Source, open_source
 from kernwise._io.survey import Survey
 from kernwise._kernels.stationary import Stationary
 from kernwise._results.point_fit import Fit
-from kernwise._runtime import limits
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
-from kernwise._solvers.choice import SOLVERS
+from kernwise._terms.points import term_of
 
-DEFAULT_NU = 2.5
 _SEARCHED_FOR_COPIES = 50_000  # rows
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """A table whose weights stand for this many repeated rows, as scikit-learn's do."""
+
+    table: Any
+    count: float
 
 
 def fit(
@@ -44,7 +57,7 @@ def fit(
     length_scale: Any = "auto",
     warp: str | Mapping[str, str] | None = None,
     penalty: str | float = "auto",
-    tune: str = "reml",
+    tune: str = "auto",
     intercept: bool = True,
     solver: str = "auto",
     rank: str | int = "auto",
@@ -79,15 +92,17 @@ def fit(
         A level between 0 and 1: fit that conditional quantile.
     kernel : {"matern", "gaussian"}
     nu
-        Matérn smoothness. "auto" is 2.5.
+        Matérn smoothness. "auto" is 2.5 for one kernel, and from 2.5 up in an average.
     length_scale
         A number, or one for each x, on the warped scale. Days, for dates.
     warp : {"log", "sqrt"} or dict by column
         Smooth on that scale. Questions and answers stay in the original units.
     penalty : {"auto", "pointwise", "uniform", "l2"} or float
         lambda, in the system K + n lambda I. With "auto", a plane in x is left unpenalised.
-    tune : {"reml", "loo", "gcv"}
-        How automatic length scales and penalty are chosen.
+    tune : {"auto", "reml", "loo", "gcv"}
+        "auto" averages the posterior over whatever is not given: amplitude, length scale,
+        smoothness, and where along x the detail lies. The others choose one stationary kernel, as
+        does a given ``penalty`` or ``intercept=False``.
     intercept
         Whether a constant is left unpenalised.
     solver : {"auto", "dense", "state-space", "grid", "nystrom"}
@@ -113,44 +128,39 @@ def fit(
     >>> fit.slope(np.pi).estimate.round()
     array([-1.])
     """
-    return fit_counted(dict(locals()), None)
-
-
-def _warps(warp: Any, inputs: tuple[str, ...]) -> dict[str, str]:
-    chosen = warp if isinstance(warp, Mapping) else dict.fromkeys(inputs, warp)
-    return {
-        one_of("warp column", str(n), inputs): one_of("warp", w, WARPS)
-        for n, w in chosen.items()
-        if w is not None
-    }
-
-
-def _smoothness(kernel: Any, nu: Any) -> float:
-    if one_of("kernel", kernel, ("matern", "gaussian")) == "gaussian":
-        if not options.is_auto(nu) and nu != math.inf:
-            raise KernwiseError(
-                "nu belongs to the Matérn kernel. Leave it out with kernel='gaussian'."
-            )
-        return math.inf
-    if options.is_auto(nu):
-        return DEFAULT_NU
-    return math.inf if nu == math.inf else number("nu", nu, 0, limits.NU)
-
-
-def _check_dependence(layout: Layout, shared: options.Shared) -> None:
-    if shared.noise == "ar1" and len(layout.x) > 1:
-        raise KernwiseError(
-            "noise='ar1' runs along a single x. Move the other inputs to linear, or use cluster."
-        )
-    if layout.cluster and shared.noise in ("ar1", "plug-in", "known"):
-        raise KernwiseError(
-            "cluster already allows any noise within a group. With it, use noise='auto', "
-            "'constant' or 'varying'."
-        )
-    if shared.tune == "loo" and (layout.cluster or shared.noise == "ar1"):
-        raise KernwiseError(
-            "tune='loo' would fit dependent noise as signal. Use tune='reml' or 'gcv'."
-        )
+    inputs = options.names("x", x)
+    design = PointDesign(
+        y=str(options.name("y", y, required=True)),
+        x=inputs,
+        linear=options.names("linear", linear),
+        weights=options.name("weights", weights),
+        noise=options.noise(noise),
+        noise_sd=options.noise_sd(noise),
+        loss=loss,
+        loss_scale=options.number_or_auto("loss_scale", loss_scale),
+        quantile=options.quantile(quantile),
+        penalty=options.penalty(penalty),
+        rate=options.rate(penalty),
+        tune=one_of("tune", tune, options.TUNINGS),
+        intercept=flag("intercept", intercept),
+        rank=options.rank(rank),
+        remedy=options.remedy(missing),
+        seed=options.seed(seed),
+        solver=one_of("solver", solver, POINT_SOLVERS),
+        cluster=options.name("cluster", cluster),
+        warps=options.warps(warp, inputs),
+        nu=options.smoothness(kernel, nu),
+        length_scale=options.per_input("length_scale", length_scale, inputs),
+    )
+    design.check()
+    family = family_of(design)
+    data, count = (data.table, data.count) if isinstance(data, Repeats) else (data, None)
+    with showing_progress(options.progress(progress)):
+        source = open_source(data, design.roles.request(), read, client)
+        schema, model = _fit(source, design, family, count)
+    for note in model.notes:
+        warn(note)
+    return Fit(schema, model)
 
 
 def _counted(
@@ -171,63 +181,50 @@ def _counted(
     return rows.counted(distinct), [*notes, note]
 
 
-@serial_blas
-def fit_counted(given: dict[str, Any], count: float | None) -> Fit:
-    """``fit`` from its arguments. With ``count``, the weights stand for that many repeated rows."""
-    shared, inputs = options.Shared.of(given), options.names("x", given["x"])
-    limits.at_most(
-        len(inputs), limits.INPUTS, "inputs", "Move most to linear, or reduce them first."
-    )
-    layout = Layout(
-        str(options.name("y", given["y"], required=True)),
-        inputs,
-        options.names("linear", given["linear"]),
-        options.name("weights", given["weights"]),
-        options.name("cluster", given["cluster"]),
-        _warps(given["warp"], inputs),
-        shared.intercept,
-        shared.penalty == "auto",
-        shared.remedy,
-        shared.loss is not None,
-    )
-    options.separate(layout.y, inputs, layout.linear)
-    _check_dependence(layout, shared)
-    nu, solver = (
-        _smoothness(given["kernel"], given["nu"]),
-        one_of("solver", given["solver"], SOLVERS),
-    )
-    free = options.is_auto(given["length_scale"])
-    lengths = np.array(
-        [1.0] if free else options.per_input("length_scale", given["length_scale"], inputs)
-    )
-    with showing_progress(shared.progress):
-        source = open_source(given["data"], layout.roles.request(), given["read"], given["client"])
-        serial = shared.noise == "ar1"
-        prepared = prepare(source, layout, serial, serial or solver in ("dense", "state-space"))
-        schema, rows = prepared.schema, prepared.rows
-        n, notes = count or rows.n, prepared.notes
-        if isinstance(rows, Block):
-            rows, notes = _counted(rows, count, shared.penalty == "auto", notes)
-        widths = np.array([axis.frame[1] for axis in schema.axes])
-        kernel = Stationary(nu, (np.ones(len(inputs)) if free else lengths / widths)[schema.varied])
-        # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
-        power = 1 - len(schema.varied) / (2 * nu + 2 * len(schema.varied))
-        recipe = shared.recipe(kernel, free, solver, rows.n, power)
-        own_terms = sum(place > len(inputs) for place in schema.kept)
-        fitted = fit_rows(rows, replace(recipe, covariates=own_terms))
-    if free:
-        chosen = fitted.posterior.smoother.system.kernel
-        assert isinstance(chosen, Stationary)
-        lengths = widths.copy()  # a constant input has no length scale, and any will do
-        lengths[schema.varied] *= chosen.length_scale
-    own = {
-        "kernel": "gaussian" if nu == math.inf else "matern",
-        "nu": nu,
-        "length_scale": lengths.tolist() if len(inputs) > 1 else float(lengths[0]),
-        "trend": any(1 <= place <= len(inputs) for place in schema.kept),
+def _kernel_settings(fitted: Fitted, design: PointDesign, schema: Schema) -> dict[str, Any]:
+    kernel, inputs = cast(Stationary, fitted.posterior.smoother.system.kernel), len(schema.axes)
+    lengths = np.array(design.length_scale or [axis.frame[1] for axis in schema.axes])
+    if design.length_scale is None:  # a constant input has no length scale, and any will do
+        lengths[schema.varied] *= kernel.length_scale
+    return {
+        "kernel": "gaussian" if kernel.nu == math.inf else "matern",
+        "nu": kernel.nu,
+        "length_scale": lengths.tolist() if inputs > 1 else float(lengths[0]),
+        "trend": any(1 <= place <= inputs for place in schema.kept),
     }
-    outcome = Outcome.of(fitted, recipe, rows, own, prepared.positions, prepared.length, notes)
-    outcome.settings["n"] = int(n) if n == int(n) else n
-    for note in outcome.notes:
-        warn(note)
-    return Fit(schema, outcome)
+
+
+@serial_blas
+def _fit(
+    source: Source, design: PointDesign, family: Family, count: float | None
+) -> tuple[Schema, Model]:
+    prepared = prepare(source, design)
+    schema, rows, notes, n = (
+        prepared.schema,
+        prepared.rows,
+        prepared.notes,
+        count or prepared.rows.n,
+    )
+    if isinstance(rows, Block):
+        rows, notes = _counted(rows, count, design.tunes_penalty, notes)
+    term, inputs = term_of(design, schema), len(schema.varied)
+    # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
+    design = design.for_rows(rows.n, 1 - inputs / (2 * term.kernel.nu + 2 * inputs))
+    if grouped := shared_by_ties(rows, term, design):
+        rows, notes = grouped[0], [*notes, grouped[1]]
+    fitted = fit_rows(rows, term, family, design)
+    settings = {"n": int(n) if n == int(n) else n} | _kernel_settings(fitted, design, schema)
+    settings |= shared_settings(fitted, family, design, rows, is_given(term, design))
+    terms = linear_terms(schema.covariates, schema.kept, 1 + len(schema.axes))
+    confounding = confounding_notes(terms, fitted.confounded)
+    return schema, Model(
+        fitted.posterior,
+        rows,
+        settings,
+        (*notes, *few_values(rows, schema), *fitted.notes, *confounding),
+        prepared.positions,
+        prepared.length,
+        fitted.working,
+        about_coefficients=tuple(confounding),
+        roughest=min(term.smoothnesses),
+    )

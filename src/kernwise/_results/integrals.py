@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from kernwise._design.schema import Schema
-from kernwise._errors import KernwiseError
-from kernwise._fitting.model import Outcome
+from kernwise._errors import KernwiseError, warn
+from kernwise._fitting.model import Model
 from kernwise._inference import quadrature
 from kernwise._inference.answers import Answers
 from kernwise._io.rows import SAMPLE, Block
@@ -17,18 +17,18 @@ from kernwise._results.asking import Asked, ask
 from kernwise._types import Array, Order
 
 _NODES = 2304  # of the rule for the variance, which needs far less accuracy than the estimate
-_SETTLED = 0.02  # standard errors between one rule and the next
+_CONVERGED = 0.02  # standard errors between one rule and the next
 
 
-def answered(schema: Schema, outcome: Outcome, asked: Asked) -> Answers:
+def answered(schema: Schema, model: Model, asked: Asked) -> Answers:
     """The level that was taken off y goes back in with the intercept."""
     offset = schema.level * asked.question.linear[:, 0] if schema.level else 0.0
-    return Answers.of(outcome.posterior, asked.question, asked.reach, offset)
+    return Answers.of(model.posterior, asked.question, asked.reach, offset)
 
 
-def _estimate(schema: Schema, outcome: Outcome, asked: Asked) -> float:
+def _estimate(schema: Schema, model: Model, asked: Asked) -> float:
     offset = schema.level * asked.question.linear[0, 0] if schema.level else 0.0
-    return float(outcome.posterior.mean(asked.question)[0] + offset)
+    return float(model.posterior.mean(asked.question)[0] + offset)
 
 
 def _mean_at(schema: Schema, points: Array, order: Order) -> Asked:
@@ -37,21 +37,21 @@ def _mean_at(schema: Schema, points: Array, order: Order) -> Asked:
     )
 
 
-def over_data(schema: Schema, outcome: Outcome, order: Order) -> Answers:
+def over_data(schema: Schema, model: Model, order: Order) -> Answers:
     """The mean over the training rows. For a streamed fit, the sample gives only the variance."""
-    rows = outcome.observed
+    rows = model.observed
     if isinstance(rows, Block):
-        return answered(schema, outcome, _mean_at(schema, rows.x, order))
+        return answered(schema, model, _mean_at(schema, rows.x, order))
     key = f"mean{order.index(1) if any(order) else ''}"
-    if key not in outcome.remembered:
+    if key not in model.remembered:
         parts = (
-            len(b) * _estimate(schema, outcome, _mean_at(schema, b.x, order))
-            for _, b in outcome.blocks()
+            len(b) * _estimate(schema, model, _mean_at(schema, b.x, order))
+            for _, b in model.blocks()
         )
-        outcome.remembered[key] = np.array([sum(parts) / rows.n])
+        model.remembered[key] = np.array([sum(parts) / rows.n])
     return replace(
-        answered(schema, outcome, _mean_at(schema, rows.sample.x, order)),
-        estimate=outcome.remembered[key],
+        answered(schema, model, _mean_at(schema, rows.sample.x, order)),
+        estimate=model.remembered[key],
     )
 
 
@@ -60,7 +60,7 @@ class BoxIntegral:
     """Of a derivative of f, times a weight. Inputs outside the box are averaged over the data."""
 
     schema: Schema
-    outcome: Outcome
+    model: Model
     box: dict[int, Array]
     order: Order = ()
     weight: Callable[..., Any] | None = None
@@ -113,17 +113,17 @@ class BoxIntegral:
         )
 
     def _box_rule(self, step: int) -> tuple[Array, Array]:
-        spanned, seed = self._spanned, self.outcome.posterior.seed
+        spanned, seed = self._spanned, self.model.posterior.seed
         if not spanned:
             return np.empty((1, 0)), self._density(np.empty((1, 0)))
         if len(spanned) > 1:
             count = (_NODES // 9 if self._averaged else _NODES) * 4**step
             return quadrature.weighted_box_rule(len(spanned), count, self._density, seed)
         # A rough kernel has a kink at every row, and the variance of its integral converges slowly.
-        least = 6 if self._averaged else 64 if self.outcome.settings["nu"] > 1 else 256
-        wiggles = self.outcome.posterior.smoother.dimension ** (
-            1 / len(self.schema.varied)
-        ) * np.ptp(self.box[spanned[0]])
+        least = 6 if self._averaged else 64 if self.model.roughest > 1 else 256
+        wiggles = self.model.posterior.mixture.dimension ** (1 / len(self.schema.varied)) * np.ptp(
+            self.box[spanned[0]]
+        )
         return quadrature.line_rule(
             min(max(least, math.ceil(wiggles)), 1024) * 2**step, self._density
         )
@@ -132,7 +132,7 @@ class BoxIntegral:
         cube, masses = self._box_rule(step)
         points = self._place(cube)
         if self._averaged:
-            sample = self.outcome.observed.sample
+            sample = self.model.observed.sample
             data = self.schema.widened(sample.x[sample.shuffled])[:, self._averaged]
             count = min(max(2 * _NODES * 8**step // len(points), 8), len(data))
             middle = np.abs(masses) @ points / (np.abs(masses).sum() or 1)
@@ -154,17 +154,17 @@ class BoxIntegral:
         return ask(self.schema, self.schema.full_at(points), self.order).summed(masses)
 
     def answers(self) -> Answers:
-        answers = answered(self.schema, self.outcome, self._rule(0, False))
+        answers = answered(self.schema, self.model, self._rule(0, False))
         error, estimate = math.sqrt(answers.fit_variance[0]), float(answers.estimate[0])
         for step in range(1, 5):
             before, estimate = (
                 estimate,
-                _estimate(self.schema, self.outcome, self._rule(step, True)),
+                _estimate(self.schema, self.model, self._rule(step, True)),
             )
-            if abs(estimate - before) <= _SETTLED * error + 1e-12 * abs(estimate):
+            if abs(estimate - before) <= _CONVERGED * error + 1e-12 * abs(estimate):
                 break
         else:
-            self.outcome.note(
+            warn(
                 f"The integral had not settled: it moved by {abs(estimate - before):.2g} with the "
                 "finest rule, "
                 "which has been added to its error. Use a smaller box or a smoother weight."
@@ -172,8 +172,8 @@ class BoxIntegral:
             answers = answers.with_noise(
                 np.array([hash(estimate)]), np.array([(estimate - before) ** 2])
             )
-        if self._averaged and self.outcome.observed.n > SAMPLE:
-            self.outcome.note(
+        if self._averaged and self.model.observed.n > SAMPLE:
+            warn(
                 f"Inputs outside the box were averaged over a sample of {SAMPLE:,} rows. Put them "
                 "in "
                 "the box to avoid that."

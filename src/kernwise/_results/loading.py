@@ -3,11 +3,28 @@
 import os
 
 from kernwise._errors import KernwiseError
-from kernwise._persist import bag_file, point_file
-from kernwise._persist.archive import damaged, read_archive
+from kernwise._persist import bag_file, model_file, point_file
+from kernwise._persist.archive import VERSION, Archive, damaged, read_archive
+from kernwise._persist.format1 import reader as format1
 from kernwise._results.bag_fit import BagFit
 from kernwise._results.point_fit import Fit
 from kernwise._runtime.threads import serial_blas
+
+
+def _rebuild(archive: Archive) -> Fit | BagFit:
+    manifest, arrays, version = archive
+    bags = bag_file.rebuild(manifest, arrays) if manifest["kind"] == "bags" else None
+    if version == 1:
+        model = format1.rebuild(manifest, arrays, bags[1] if bags else None)
+    else:
+        model = model_file.rebuild(manifest["fit"], arrays)
+    result = (
+        BagFit(*bags, model)
+        if bags
+        else Fit(point_file.schema_from(manifest["columns"], arrays), model)
+    )
+    result._archive = archive if version < VERSION else None
+    return result
 
 
 @serial_blas
@@ -25,11 +42,9 @@ def load(path: str | os.PathLike[str]) -> Fit | BagFit:
     ...     kw.load(f"{folder}/sine.kw").settings == fit.settings
     True
     """
-    model, arrays = read_archive(path)
+    archive = read_archive(path)
     try:
-        if model["kind"] == "bags":
-            return BagFit(*bag_file.rebuild(model, arrays))
-        return Fit(*point_file.rebuild(model, arrays))
+        return _rebuild(archive)
     except KernwiseError:
         raise
     except (

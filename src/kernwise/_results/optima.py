@@ -7,7 +7,7 @@ import numpy as np
 
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError
-from kernwise._fitting.model import Outcome
+from kernwise._fitting.model import Model
 from kernwise._inference import optimum, region
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Caption, Estimates, Rule
@@ -22,7 +22,7 @@ from kernwise._types import Array, Order
 @dataclass(frozen=True, eq=False)
 class Search:
     schema: Schema
-    outcome: Outcome
+    model: Model
     limits: Array  # (inputs, 2), scaled
     order: Order  # of the quantity to optimise
     sign: float
@@ -53,7 +53,7 @@ class Search:
     def _answers(self, cube: Array) -> Answers:
         return answered(
             self.schema,
-            self.outcome,
+            self.model,
             ask(self.schema, self.schema.full_at(self._place(cube)), self.order),
         )
 
@@ -76,12 +76,13 @@ class Search:
 
     @serial_blas
     def run(self, method: str, level: float) -> Extremum:
-        posterior, nu = self.outcome.posterior, self.outcome.settings["nu"]
+        posterior, nu = self.model.posterior, self.model.roughest
         if not len(self._free):
             raise KernwiseError("The box is a single point. Give a range for at least one input.")
         if method == "wald":
+            posterior, nu = posterior.one_kernel, self.model.settings["nu"]
             require_smoothness(sum(self.order) + 2, nu, "method='wald' takes a derivative, and one")
-        wiggles = posterior.smoother.dimension * max(np.ptp(self.limits, axis=1).max(), 0.25)
+        wiggles = posterior.mixture.dimension * max(np.ptp(self.limits, axis=1).max(), 0.25)
         surface = optimum.Surface(
             self._ask, len(self._free), nu > sum(self.order) + 1, int(min(201 + 6 * wiggles, 6000))
         )

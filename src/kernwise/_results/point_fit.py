@@ -1,6 +1,7 @@
 """``Fit``: the questions that a fit to points can answer."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +9,14 @@ import numpy as np
 
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, number, one_of, whole_number
-from kernwise._fitting.model import Outcome
+from kernwise._fitting.model import Model
 from kernwise._inference.answers import fresh_labels
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._io.records import Records
+from kernwise._io.rows import Block
+from kernwise._persist import point_file
+from kernwise._persist.archive import Archive
 from kernwise._present.tables import plain
 from kernwise._results import asking
 from kernwise._results.cautions import Cautions
@@ -47,11 +51,9 @@ class Fit(Result):
     True
     """
 
-    def __init__(self, schema: Schema, outcome: Outcome) -> None:
-        super().__init__(
-            outcome, schema.covariates, schema.kept, 1 + len(schema.axes), schema.level
-        )
-        self._schema, self._cautions = schema, Cautions(schema, outcome)
+    def __init__(self, schema: Schema, model: Model) -> None:
+        super().__init__(model, schema.covariates, schema.kept, 1 + len(schema.axes), schema.level)
+        self._schema, self._cautions = schema, Cautions(schema, model)
 
     def value(self, at: Any) -> Estimates:
         """f at each row of ``at``, in units of y."""
@@ -74,7 +76,7 @@ class Fit(Result):
                 "or leave it out."
             )
         full = schema.full(found)
-        noise = self._outcome.new_noise(schema.points(full), full[list(schema.kept)], weight)
+        noise = self._model.new_noise(schema.points(full), full[list(schema.kept)], weight)
         noise += self._spread_left_out({*found.numbers, *found.categories})
         values = self._at(found, ())
         answers = values._answers.with_noise(fresh_labels(len(noise)), noise)
@@ -88,7 +90,7 @@ class Fit(Result):
         """Any derivative: an integer, or ``{"a": 1, "b": 1}``. Its total order must be below nu."""
         return self._at(
             asking.places(self._schema, at),
-            asking.order_of(self._schema, order, self._outcome.settings["nu"]),
+            asking.order_of(self._schema, order, self._model.roughest),
         )
 
     def integral(self, over: Any, weight: Callable[..., Any] | None = None) -> Estimates:
@@ -108,7 +110,7 @@ class Fit(Result):
                 "The box has no width, so its integral is zero. Give (low, high), with low below "
                 "high."
             )
-        answers = BoxIntegral(self._schema, self._outcome, box, (), weight).answers()
+        answers = BoxIntegral(self._schema, self._model, box, (), weight).answers()
         days = ", in days" * any(self._schema.axes[k].unit.kind != "number" for k in box)
         return self._checked(
             answers,
@@ -171,7 +173,7 @@ class Fit(Result):
         at_most(size * len(schema.axes), GRID_POINTS, "numbers in this grid", "Lower size.")
         side = round(size ** (1 / len(schema.varied)))
         if len(schema.varied) > 1 and side < 3:
-            sample = self._outcome.observed.sample
+            sample = self._model.observed.sample
             return schema.columns(schema.widened(sample.x[sample.shuffled[:size]]))
         lattice = np.meshgrid(*[np.linspace(-0.5, 0.5, side)] * len(schema.varied), indexing="ij")
         return schema.columns(
@@ -182,20 +184,20 @@ class Fit(Result):
         """The curve with its band, contours for two inputs, or else observed against fitted."""
         from kernwise._results.point_pictures import overview
 
-        return overview(self._schema, self._outcome, ax)
+        return overview(self._schema, self._model, ax)
 
     def _mean(self, at: Any) -> Array:
         """Values without their errors, which cost far more."""
         full = self._schema.full(asking.places(self._schema, at))
-        return self._outcome.posterior.mean(asking.ask(self._schema, full).question) + self._level
+        return self._model.posterior.mean(asking.ask(self._schema, full).question) + self._level
 
     def _first_order(self, wrt: str | None) -> Order:
         name = self._schema.names[asking.axis_of(self._schema, wrt)]
-        return asking.order_of(self._schema, {name: 1}, self._outcome.settings["nu"])
+        return asking.order_of(self._schema, {name: 1}, self._model.roughest)
 
     def _at(self, found: Records, order: Order) -> Estimates:
         schema, full = self._schema, self._schema.full(found)
-        answers = answered(schema, self._outcome, asking.ask(schema, full, order, found=found))
+        answers = answered(schema, self._model, asking.ask(schema, full, order, found=found))
         self._cautions.at(schema.points(full))
         self._cautions.along(order)
         return self._checked(
@@ -208,14 +210,14 @@ class Fit(Result):
         )
 
     def _average(self, order: Order, over: Any) -> Estimates:
-        schema, outcome = self._schema, self._outcome
+        schema, model = self._schema, self._model
         self._cautions.along(order)
         if over is None:
-            answers, where = over_data(schema, outcome, order), "over the data"
+            answers, where = over_data(schema, model, order), "over the data"
         elif asking.is_box(over):
             box = self._box(over)
             answers, where = (
-                BoxIntegral(schema, outcome, box, order, normalised=True).answers(),
+                BoxIntegral(schema, model, box, order, normalised=True).answers(),
                 self._over(box),
             )
         else:
@@ -225,7 +227,7 @@ class Fit(Result):
             asked = asking.ask(schema, full, order, found=found).summed(
                 np.full(full.shape[1], 1 / full.shape[1])
             )
-            answers, where = answered(schema, outcome, asked), f"over {full.shape[1]:,} rows"
+            answers, where = answered(schema, model, asked), f"over {full.shape[1]:,} rows"
         return self._checked(
             answers, Caption(f"average {asking.quantity(schema, order)} {where}", signed=any(order))
         )
@@ -246,7 +248,7 @@ class Fit(Result):
             ],
             float,
         )
-        search = Search(schema, self._outcome, limits, order, sign, asking.quantity(schema, order))
+        search = Search(schema, self._model, limits, order, sign, asking.quantity(schema, order))
         return search.run(one_of("method", method, ("set", "wald")), number("level", level, 0, 1))
 
     def _box(self, over: Any) -> dict[int, Array]:
@@ -285,7 +287,13 @@ class Fit(Result):
 
         return build(self)
 
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        from kernwise._persist.point_file import describe
-
-        return describe(self._schema, self._outcome)
+    def _saved(self) -> Archive:
+        schema, model = self._schema, self._model
+        if not isinstance(
+            model.observed, Block
+        ):  # the rows stay behind, so their averages go along
+            over_data(schema, model, ())
+            for order in np.eye(len(schema.axes), dtype=int).tolist() if model.roughest > 1 else ():
+                with suppress(KernwiseError):  # a warp may have no slope at some row
+                    over_data(schema, model, tuple(order))
+        return point_file.describe(schema, model)

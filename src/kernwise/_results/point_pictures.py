@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kernwise._design.schema import Schema
-from kernwise._fitting.model import Outcome
+from kernwise._fitting.model import Model
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._present.plots import add_points, plot_against
 from kernwise._results.asking import ask, quantity
@@ -12,34 +12,34 @@ from kernwise._results.integrals import answered
 from kernwise._types import Order
 
 
-def section(schema: Schema, outcome: Outcome, along: list[int], order: Order = ()) -> Estimates:
+def section(schema: Schema, model: Model, along: list[int], order: Order = ()) -> Estimates:
     """f or a slope along one or two inputs, with the others at their medians."""
     count = 200 if len(along) == 1 else 40
     if len(schema.varied) == 1:  # enough to draw every turn
-        count = min(max(count, int(4 * outcome.posterior.smoother.dimension)), 1500)
+        count = min(max(count, int(4 * model.posterior.mixture.dimension)), 1500)
     side = np.linspace(-0.5, 0.5, count)
     if any(order) and schema.axes[along[0]].warp == "sqrt" and schema.axes[along[0]].low == 0:
         side = np.linspace(-0.47, 0.5, count)  # which has no slope at zero
-    middle = np.median(schema.widened(outcome.observed.sample.x), axis=0)
+    middle = np.median(schema.widened(model.observed.sample.x), axis=0)
     points = np.tile(middle, (len(side) ** len(along), 1))
     for k, values in zip(along, np.meshgrid(*[side] * len(along), indexing="ij"), strict=True):
         points[:, k] = values.ravel()
-    answers = answered(schema, outcome, ask(schema, schema.full_at(points), order))
+    answers = answered(schema, model, ask(schema, schema.full_at(points), order))
     inputs = {schema.names[k]: schema.columns(points)[schema.names[k]] for k in along}
     return Estimates(answers, Caption(quantity(schema, order), inputs, any(order))).interval(
         simultaneous=len(along) == 1
     )
 
 
-def overview(schema: Schema, outcome: Outcome, ax: Axes | None) -> Axes:
-    sample = outcome.observed.sample
+def overview(schema: Schema, model: Model, ax: Axes | None) -> Axes:
+    sample = model.observed.sample
     sample = sample.take(np.sort(sample.shuffled[:3000]))
-    residuals, observed = outcome.residuals(sample), sample.y + schema.level
+    residuals, observed = model.residuals(sample), sample.y + schema.level
     if len(schema.varied) > 2:
         return plot_against(
             ax, observed - residuals, observed, (f"fitted {schema.y}", schema.y), diagonal=True
         )
-    ax = section(schema, outcome, schema.varied).plot(ax)
+    ax = section(schema, model, schema.varied).plot(ax)
     points = schema.widened(sample.x)
     inputs = [schema.columns(points)[schema.names[k]] for k in schema.varied]
     if len(inputs) == 2:
@@ -47,7 +47,7 @@ def overview(schema: Schema, outcome: Outcome, ax: Axes | None) -> Axes:
     if schema.covariates:  # show the rows as they would be at the linear columns' means
         observed = (
             residuals
-            + outcome.posterior.mean(ask(schema, schema.full_at(points)).question)
+            + model.posterior.mean(ask(schema, schema.full_at(points)).question)
             + schema.level
         )
     return add_points(ax, inputs[0], observed)

@@ -23,7 +23,7 @@ def build(fit: Fit) -> Report:
             along.append(
                 Picture(
                     f"The curve along {schema.names[k]}, with its band.",
-                    section(schema, fit._outcome, [k]).plot,
+                    section(schema, fit._model, [k]).plot,
                 )
             )
         if settings["nu"] > 1:
@@ -47,6 +47,8 @@ def build(fit: Fit) -> Report:
         if settings["kernel"] == "gaussian"
         else f"a Matérn kernel of smoothness {settings['nu']:g}"
     )
+    if settings["tune"] == "auto":
+        kernel = f"an average of {settings['averaged']} kernel settings"
     warps = "".join(
         f", with {axis.name} on the {axis.warp} scale" for axis in schema.axes if axis.warp
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from kernwise._families.losses import robust_spread
+from kernwise._families.spread import robust_spread
 from kernwise._present.plots import plot_against
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import Table, estimates_table
@@ -40,10 +40,10 @@ def _linear_terms(fit: Result) -> list[Section]:
 
 
 def _residual_checks(fit: Result) -> Section:
-    outcome = fit._outcome
-    sample, scores = outcome.observed.sample, outcome.sample_scores
+    model = fit._model
+    sample, scores = model.observed.sample, model.sample_scores
     scores = scores / (robust_spread(scores - np.median(scores)) or 1.0)  # as outliers are judged
-    fitted = sample.y - outcome.residuals(sample) + fit._level
+    fitted = sample.y - model.residuals(sample) + fit._level
     shares = np.linspace(0.5, len(scores) - 0.5, min(len(scores), 1000)) / len(scores)
     ordered, name = np.sort(scores)[(shares * len(scores)).astype(int)], "standardised residual"
     return Section(
@@ -84,19 +84,21 @@ def _outliers(fit: Result, heading: str) -> Section:
 
 def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
     criterion = {
-        "reml": "restricted maximum likelihood with weak priors",
-        "loo": "leave-one-out cross-validation",
-        "gcv": "generalised cross-validation",
+        "auto": "averaged over, in proportion to their posterior probability",
+        "reml": "chosen by restricted maximum likelihood",
+        "loo": "chosen by leave-one-out cross-validation",
+        "gcv": "chosen by generalised cross-validation",
     }
+    penalty = "most probable penalty" if settings["tune"] == "auto" else "penalty"
     parts = [
         f"{opening} (kernwise {__version__}).",
-        f"The penalty was {settings['penalty']:.3g}, which gave "
+        f"The {penalty} was {settings['penalty']:.3g}, and the fit had "
         f"{settings['effective_dimension']:.1f} effective degrees of freedom.",
-        f"Settings not given were chosen by {criterion[settings['tune']]}."
-        if settings["tune"]
-        else "",
+        f"Settings not given were {criterion[settings['tune']]}." if settings["tune"] else "",
         _NOISES[settings["noise"]].format(drivers=drivers, **settings),
     ]
+    if settings.get("independent_share"):
+        parts.append(f"Of its variance, {settings['independent_share']:.0%} was independent.")
     if "quantile" in settings:
         parts.append(
             f"The fit is of the {settings['quantile']:g} quantile, by a smoothed pinball loss."
@@ -132,7 +134,7 @@ def assemble(
         fit._title(),
         findings,
         sections,
-        list(fit._outcome.notes),
+        [],
         _methods(fit.settings, opening, drivers),
         fit.summary(),
     )

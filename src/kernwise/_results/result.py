@@ -4,16 +4,18 @@ import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kernwise._design.linear import Covariate
-from kernwise._errors import KernwiseError, listing
-from kernwise._fitting.model import Outcome
+from kernwise._design.linear import Covariate, LinearTerm, linear_terms
+from kernwise._errors import KernwiseError, collected_warnings, warn
+from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Caption, Estimates
-from kernwise._kernels.questions import Question, Term
+from kernwise._kernels.questions import Evaluation, Question
+from kernwise._persist.archive import Archive, write_archive
 from kernwise._present.tables import Table, plain
 from kernwise._runtime.files import write_bytes
 from kernwise._runtime.threads import serial_blas
@@ -27,14 +29,16 @@ _CHECKED = 250  # answers examined for a dominant row
 
 def _setting(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_setting, value[:12])) + ", ..." * (len(value) > 12)
+        return ", ".join(map(_setting, value[:12])) + (", ..." if len(value) > 12 else "")
     return f"{value:.4g}" if isinstance(value, float) else plain(value)
 
 
 class Result(ABC):
+    _archive: Archive | None = None  # of an older format, which is saved again as it came
+
     def __init__(
         self,
-        outcome: Outcome,
+        model: Model,
         covariates: tuple[Covariate, ...],
         kept: tuple[int, ...],
         first: int,
@@ -42,7 +46,7 @@ class Result(ABC):
     ) -> None:
         """The covariates start at ``first`` in the full linear row. ``level`` was taken off y."""
         self._level = level
-        self._outcome, self._covariates, self._kept, self._first = outcome, covariates, kept, first
+        self._model, self._covariates, self._kept, self._first = model, covariates, kept, first
 
     @abstractmethod
     def _title(self) -> str: ...
@@ -51,20 +55,20 @@ class Result(ABC):
     def _report(self) -> "Report": ...
 
     @abstractmethod
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """The manifest and the arrays of the model file."""
+    def _saved(self) -> Archive:
+        """The contents of the model file."""
 
     @property
     def settings(self) -> dict[str, Any]:
         """What was chosen, in the user's units."""
-        return copy.deepcopy(self._outcome.settings)
+        return copy.deepcopy(self._model.settings)
 
     @property
     def residuals(self) -> Array:
         """y less the fit, one entry for each input row (or bag), and NaN for those dropped."""
-        residuals = np.full(self._outcome.length, np.nan)
-        for places, block in self._outcome.blocks():
-            residuals[places] = self._outcome.residuals(block)
+        residuals = np.full(self._model.length, np.nan)
+        for places, block in self._model.blocks():
+            residuals[places] = self._model.residuals(block)
         return residuals
 
     def outliers(self) -> dict[str, Array]:
@@ -75,56 +79,41 @@ class Result(ABC):
         dict of columns
             ``row`` (from 0), ``residual``, and the ``weight`` that the loss left it (1 is full).
         """
-        row, residual, weight = self._outcome.outliers().copy()
+        row, residual, weight = self._model.outliers().copy()
         return {"row": row.astype(np.int64), "residual": residual, "weight": weight}
 
-    def _linear_terms(self) -> list[tuple[str, int, float]]:
-        """Each fitted term's label, its place among the fitted columns, and its scale."""
-        every = [(label, c.scale) for c in self._covariates for label in c.labels]
-        return [
-            (label, self._kept.index(k), scale)
-            for k, (label, scale) in enumerate(every, self._first)
-            if k in self._kept
-        ]
+    def _linear_terms(self) -> list[LinearTerm]:
+        return linear_terms(self._covariates, self._kept, self._first)
 
     def coefficients(self) -> Estimates:
         """The linear terms: a slope for each number, and each level's shift from the first."""
-        if not self._linear_terms():
+        model, terms = self._model, self._linear_terms()
+        if not terms:
             raise KernwiseError(
                 "This fit has no linear terms. Name columns in linear to get their coefficients."
             )
-        labels, places, scales = zip(*self._linear_terms(), strict=True)
-        linear = np.eye(len(self._kept))[list(places)] / np.array(scales)[:, None]
-        nothing = Term(self._outcome.observed.sample.x[:1], (), np.zeros((len(labels), 1)))
+        labels, places, scales = map(np.array, zip(*terms, strict=True))
+        linear = np.eye(len(self._kept))[places] / scales[:, None]
+        nothing = Evaluation(model.observed.sample.x[:1], (), np.zeros((len(terms), 1)))
         answers = Answers.of(
-            self._outcome.posterior, Question((nothing,), linear), self._no_reach(len(labels))
+            model.posterior, Question((nothing,), linear), self._no_reach(len(terms))
         )
-        if self._outcome.posterior.local:
-            units = np.array(scales) ** 2
-            doubt = self._doubt(answers.fit_variance * units) / units
-            answers = answers.with_noise(np.array(places), doubt) if doubt.any() else answers
+        if (
+            allowance := model.coefficient_allowance(terms, answers.fit_variance * scales**2)
+        ).any():
+            answers = answers.with_noise(places, allowance / scales**2)
+        for note in model.about_coefficients:
+            warn(note)
         return Estimates(
-            answers, Caption("coefficients", {"term": np.array(labels, dtype=object)}, signed=True)
+            answers, Caption("coefficients", {"term": labels.astype(object)}, signed=True)
         )
-
-    def _doubt(self, variances: Array) -> Array:
-        """For a tuned fit: the squared bias that each coefficient may have. It also warns."""
-        labels, places, _ = zip(*self._linear_terms(), strict=True)
-        doubt = self._outcome.posterior.confounding()[list(places)]
-        if doubt.any():
-            self._outcome.note(
-                f"{listing(np.array(labels)[doubt > 0].tolist())} follows the inputs closely, so "
-                "its effect is told from theirs only by how smooth the fit is. Its interval is "
-                "widened, and answers at unusual combinations of the two may be off."
-            )
-        return doubt
 
     def _spread_left_out(self, given: Collection[str]) -> float:
         """The variance over the data of the linear columns that a question does not give."""
         owners = [covariate.name for covariate in self._covariates for _ in covariate.labels]
         names = dict(enumerate(owners, self._first))
         unknown = np.array([k in names and names[k] not in given for k in self._kept], dtype=bool)
-        slopes, terms = self._outcome.posterior.smoother.slopes, self._outcome.observed.sample.terms
+        slopes, terms = self._model.posterior.mixture.slopes, self._model.observed.sample.terms
         return float(np.var(slopes[unknown] @ terms[unknown]))
 
     @abstractmethod
@@ -134,7 +123,7 @@ class Result(ABC):
     def _checked(self, answers: Answers, caption: Caption) -> Estimates:
         """Warn where answers are not identified, or rest on too few rows to be normal."""
         if answers.unknown.any():
-            self._outcome.note(
+            warn(
                 "Some answers are not identified: the data never vary in the way that they ask "
                 "about. "
                 "Their standard errors and bounds are infinite."
@@ -144,8 +133,8 @@ class Result(ABC):
             if len(answers) <= _CHECKED
             else answers.question.take(np.argsort(-answers.fit_variance)[:_CHECKED])
         )
-        if self._outcome.posterior.largest_share(some).max() > 0.7:
-            self._outcome.note(
+        if self._model.dominance.largest_share(some).max() > 0.7:
+            warn(
                 "A few rows carry some of these estimates, so normality is doubtful: their "
                 "intervals "
                 "hold only if the noise itself is close to normal."
@@ -153,32 +142,26 @@ class Result(ABC):
         return Estimates(answers, caption)
 
     def summary(self) -> Table:
-        """What was fitted, what was chosen, and every warning so far. Displays as text or HTML."""
+        """What was fitted, what was chosen, and the fit's warnings. Displays as text or HTML."""
         rows = [
             [key, _setting(value)]
-            for key, value in self._outcome.settings.items()
+            for key, value in self._model.settings.items()
             if value is not None
         ]
-        return Table(self._title(), [], rows, [f"Warning: {note}" for note in self._outcome.notes])
+        return Table(self._title(), [], rows, [f"Warning: {note}" for note in self._model.notes])
 
     @serial_blas
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page: findings, plots, checks and a methods paragraph."""
-        import warnings
-
-        from kernwise._errors import KernwiseWarning
-
-        with warnings.catch_warnings(
-            action="ignore", category=KernwiseWarning
-        ):  # the page lists them
-            page = self._report().html()
+        with collected_warnings() as said:  # the page lists them
+            report = self._report()
+        with collected_warnings():
+            page = replace(report, warnings=list(dict.fromkeys([*self._model.notes, *said]))).html()
         write_bytes(path, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file for ``kernwise.load``. It holds training rows."""
-        from kernwise._persist.archive import write_archive
-
-        write_archive(path, *self._saved())
+        write_archive(path, self._archive or self._saved())
 
     def __repr__(self) -> str:
         return self.summary().text()

@@ -14,6 +14,7 @@ NU = 1_000
 JOINT_ANSWERS = 5_000  # rows of a joint covariance, band or test
 GRID_POINTS = 10_000_000
 RANK = 20_000
+DENSE_ROWS = 5_000  # up to which the dense solver is chosen by itself
 UNPACKED_BYTES = 4 * 2**30  # of a model file or a workbook
 
 

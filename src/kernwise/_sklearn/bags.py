@@ -49,7 +49,7 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         loss_scale: Any = "auto",
         quantile: float | None = None,
         penalty: Any = "auto",
-        tune: str = "reml",
+        tune: str = "auto",
         intercept: bool = True,
         solver: str = "auto",
         rank: Any = "auto",
@@ -57,7 +57,26 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         seed: int = 0,
         progress: bool | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self.linear = linear
+        self.weights = weights
+        self.point_weights = point_weights
+        self.inner = inner
+        self.inner_scale = inner_scale
+        self.outer = outer
+        self.outer_scale = outer_scale
+        self.shrink = shrink
+        self.noise = noise
+        self.loss = loss
+        self.loss_scale = loss_scale
+        self.quantile = quantile
+        self.penalty = penalty
+        self.tune = tune
+        self.intercept = intercept
+        self.solver = solver
+        self.rank = rank
+        self.client = client
+        self.seed = seed
+        self.progress = progress
 
     def _long(self, bags: list[Any], first: bool = False) -> Table:
         for k, bag in enumerate(bags):

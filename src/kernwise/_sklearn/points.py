@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from kernwise._results.fit_points import fit_counted
+from kernwise._results.fit_points import Repeats, fit
 from kernwise._sklearn import shared
 
 
@@ -45,7 +45,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         length_scale: Any = "auto",
         warp: Any = None,
         penalty: Any = "auto",
-        tune: str = "reml",
+        tune: str = "auto",
         intercept: bool = True,
         solver: str = "auto",
         rank: Any = "auto",
@@ -53,7 +53,25 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         seed: int = 0,
         progress: bool | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self.linear = linear
+        self.weights = weights
+        self.cluster = cluster
+        self.noise = noise
+        self.loss = loss
+        self.loss_scale = loss_scale
+        self.quantile = quantile
+        self.kernel = kernel
+        self.nu = nu
+        self.length_scale = length_scale
+        self.warp = warp
+        self.penalty = penalty
+        self.tune = tune
+        self.intercept = intercept
+        self.solver = solver
+        self.rank = rank
+        self.client = client
+        self.seed = seed
+        self.progress = progress
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if shared.frame_names(X) is None:
@@ -73,14 +91,8 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         table.columns[response], rows = y, shared.repeats(counts)
         if rows is None:
             options["weights"] = shared.weigh(table, options, counts)
-        given = {
-            "data": table if rows is None else table.take(rows),
-            "y": response,
-            "x": inputs,
-            "missing": "error",
-            "read": None,
-        }
-        self.result_ = fit_counted(options | given, float(counts.sum()) if rows is None else None)
+        data = Repeats(table, float(counts.sum())) if rows is None else table.take(rows)
+        self.result_ = fit(data, response, inputs, missing="error", **options)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -1,1 +1,1 @@
-"""Four ways to solve the kernel system, behind one contract."""
+"""Ways to solve one kernel on some rows: dense, state-space, grid and Nyström."""

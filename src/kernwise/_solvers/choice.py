@@ -1,34 +1,33 @@
 """Which solver runs, and how large an approximate one must grow."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from kernwise._errors import KernwiseError
 from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel
-from kernwise._kernels.stationary import MARKOV, Stationary
-from kernwise._runtime.limits import fits_in_memory, memory_budget, require_memory
+from kernwise._kernels.stationary import Stationary
+from kernwise._runtime.limits import DENSE_ROWS, fits_in_memory, memory_budget, require_memory
 from kernwise._solvers import dense, grid, nystrom
 from kernwise._solvers.contract import System
 from kernwise._solvers.dependence import Dependence
 from kernwise._solvers.features import FeatureSolver
 from kernwise._solvers.state_space import StateSpaceSolver
 
-SOLVERS = ("auto", "dense", "state-space", "grid", "nystrom")
+EXACT: dict[str, type[dense.DenseSolver | StateSpaceSolver]] = {
+    "dense": dense.DenseSolver,
+    "state-space": StateSpaceSolver,
+}
 SMALL = 256  # rows that the dense solver fits sooner than the others compile
-DENSE = 5_000
 _FILTERED = 800  # rows beyond which the grid is faster than the exact filter
-_SETTLED = 0.15  # the change from half the rank; what is left is several times smaller
+_CONVERGED = 0.15  # the change from half the rank; what is left is several times smaller
 _DRAFT_RANK = 192
 _WORK = 2.5e10  # rows x rank^2 beyond which the rank stops growing by itself
 
 
-def is_markov(kernel: Kernel) -> bool:
-    return isinstance(kernel, Stationary) and len(kernel.length_scale) == 1 and kernel.nu in MARKOV
-
-
-def _dense_fits(rows: Rows, limit: int) -> bool:
+def dense_fits(rows: Rows, limit: int) -> bool:
     return (
         isinstance(rows, Block)
         and len(rows) <= limit
@@ -37,63 +36,71 @@ def _dense_fits(rows: Rows, limit: int) -> bool:
 
 
 def _filter_numbers(rows: Rows) -> float:
-    return rows.n * (40 + 8 * len(rows.sample.terms))
+    return rows.n * (42 + 8 * len(rows.sample.terms))
 
 
-def _filterable(rows: Rows, kernel: Kernel) -> bool:
+def filterable(rows: Rows, kernel: Kernel) -> bool:
     in_memory = isinstance(rows, Block) and fits_in_memory(_filter_numbers(rows))
-    return in_memory and is_markov(kernel) and not rows.sample.clusters
+    return in_memory and kernel.markov and not rows.sample.clusters
+
+
+def too_coarse(rank: int) -> str:
+    return (
+        f"A grid of rank={rank} is too coarse for this fit, so answers may be off. Leave rank on "
+        "'auto'."
+    )
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A solver's name, with the size of its basis if the user gave one."""
+    """A method, with the size of its basis if the user gave one."""
 
-    name: str
+    method: str
     rank: int | None = None
     automatic: bool = False
-    draft: bool = False  # a fit that only informs the noise model need not settle
+    draft: bool = False  # a fit that only informs the noise model need not converge in its rank
+
+    @property
+    def needs_markov(self) -> bool:
+        return self.method == "state-space"
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether a draft's rank has yet to grow."""
+        return self.draft and self.rank is None and self.method == "nystrom"
 
     def system(
         self, rows: Rows, kernel: Kernel, dependence: Dependence, ridge: float
     ) -> tuple[System, list[str]]:
         """A system that is accurate near this ridge, and what the user should know about it."""
-        if self.name == "grid":
-            assert isinstance(kernel, Stationary)
-            return self._grid(rows, kernel, dependence, ridge)
-        if self.name == "nystrom":
-            return self._nystrom(rows, kernel, dependence, ridge)
-        assert isinstance(rows, Block)
-        solver = dense.DenseSolver(rows) if self.name == "dense" else StateSpaceSolver(rows)
-        return solver.system(kernel, dependence), []
+        if self.method in EXACT:
+            assert isinstance(rows, Block)
+            return EXACT[self.method](rows, dependence).system(kernel), []
+        grow = {"grid": self._grid, "nystrom": self._nystrom}[self.method]
+        return grow(rows, kernel, dependence, ridge)
 
     def _grid(
-        self, rows: Rows, kernel: Stationary, dependence: Dependence, ridge: float
+        self, rows: Rows, kernel: Kernel, dependence: Dependence, ridge: float
     ) -> tuple[System, list[str]]:
-        exact = (
-            "state-space"
-            if _filterable(rows, kernel)
-            else "dense"
-            if _dense_fits(rows, DENSE)
-            else ""
-        )
+        other = "dense" if dense_fits(rows, DENSE_ROWS) else "nystrom"
+        other = "state-space" if filterable(rows, kernel) else other
         most = min(_largest_rank(rows), 2048)
-        if exact and self.automatic:
+        if other in EXACT and self.automatic:
             most = min(most, max(256, int(rows.n) // 1000))
-        cells = max(self.rank - 3, 1) if self.rank else grid.cells_needed(rows, kernel, ridge)
+        cells = grid.cells_needed(rows, cast(Stationary, kernel), ridge)
+        cells = max(self.rank - 3, 1) if self.rank else cells
         while self.rank or cells <= most:
-            system = FeatureSolver("grid", rows, grid.GridBasis(cells)).system(kernel, dependence)
-            if grid.is_fine_enough(system, ridge):
+            basis = grid.GridBasis(cells)
+            system = FeatureSolver(rows, basis, dependence).system(kernel)
+            if grid.is_fine_enough(grid.errors(basis, system.factor(ridge))):
                 return system, []
             if self.rank:
-                return system, [
-                    f"A grid of rank={self.rank} is too coarse for this fit, so answers may be "
-                    "off. Leave rank on 'auto'."
-                ]
+                return system, [too_coarse(self.rank)]
             cells = cells * 3 // 2
-        other, notes = Plan(exact or "nystrom").system(rows, kernel, dependence, ridge)
-        fallback = f"No workable grid resolves this fit, so {other.solver.name} was used."
-        return other, notes + [fallback] * (not self.automatic)
+        found, notes = Plan(other).system(rows, kernel, dependence, ridge)
+        if not self.automatic:
+            notes.append(f"No workable grid resolves this fit, so {other} was used.")
+        return found, notes
 
     def _nystrom(
         self, rows: Rows, kernel: Kernel, dependence: Dependence, ridge: float
@@ -103,21 +110,20 @@ class Plan:
         rank, system = self.rank or min(_DRAFT_RANK, most), None
         while True:
             basis = nystrom.NystromBasis.choose(rows, kernel, ridge, rank, system)
-            system = FeatureSolver("nystrom", rows, basis).system(kernel, dependence)
+            system = FeatureSolver(rows, basis, dependence).system(kernel)
             complete = basis.size < rank or basis.size >= rows.n
-            moved = 0.0 if complete else nystrom.unsettled(system, ridge)
-            if moved <= _SETTLED:
+            moved = 0.0 if complete else nystrom.last_change(system, ridge)
+            if moved <= _CONVERGED:
                 return system, []
             if self.rank or rank >= most:
                 return system, [
                     f"Answers had not settled at rank {rank}: they moved by up to {moved:.2g} "
-                    "standard "
-                    "errors from half that rank. Intervals are widened for what the landmarks "
-                    "miss. "
-                    "For answers closer to the exact fit, raise rank."
+                    "standard errors from half that rank. Intervals are widened for what the "
+                    "landmarks miss. For answers closer to the exact fit, raise rank."
                 ]
             # Each doubling cuts the change by a factor of two to four.
-            rank = min(rank * 2 ** int(np.clip(np.log(moved / _SETTLED) / np.log(3), 1, 5)), most)
+            doublings = int(np.clip(np.log(moved / _CONVERGED) / np.log(3), 1, 5))
+            rank = min(rank * 2**doublings, most)
             rank = most if 2 * rank > most else rank
 
 
@@ -134,7 +140,7 @@ def plan(
     name: str, rank: int | None, rows: Rows, kernel: Kernel, serial: bool, given: bool
 ) -> Plan:
     """Choose a solver, or check the one named. ``given`` says that nothing is left to tune."""
-    line = isinstance(kernel, Stationary) and len(kernel.length_scale) == 1
+    line = kernel.on_line
     if rank is not None:
         require_memory(
             _basis_numbers(rows, rank), f"rank={rank}", "Lower rank, or leave it on 'auto'."
@@ -142,11 +148,11 @@ def plan(
     if name != "auto":
         _check(name, rank, rows, kernel, line)
         return Plan(name, rank)
-    if rank is None and _dense_fits(rows, SMALL):
+    if rank is None and dense_fits(rows, SMALL):
         name = "dense"
-    elif rank is None and _filterable(rows, kernel) and (given or serial or rows.n <= _FILTERED):
+    elif rank is None and filterable(rows, kernel) and (given or serial or rows.n <= _FILTERED):
         name = "state-space"
-    elif rank is None and _dense_fits(rows, DENSE if given or not line else SMALL):
+    elif rank is None and dense_fits(rows, DENSE_ROWS if given or not line else SMALL):
         name = "dense"
     else:
         name = "grid" if line else "nystrom"
@@ -173,7 +179,7 @@ def _check(name: str, rank: int | None, rows: Rows, kernel: Kernel, line: bool) 
             dense.MATRICES * len(rows) ** 2, f"solver='dense' on {len(rows):,} rows", other
         )
         return
-    if not is_markov(kernel):
+    if not kernel.markov:
         raise KernwiseError(
             f"solver='state-space' needs a Matérn kernel with nu = 0.5, 1.5, 2.5 or 3.5. {other}"
         )

@@ -4,8 +4,11 @@ With a ridge a = n lambda, C = K + a Omega. R holds the unpenalised columns H an
 holds the representers of a question at the rows. Results have q or q x q numbers, never n x q.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
+
+import numpy as np
 
 from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel, Question
@@ -14,6 +17,9 @@ from kernwise._types import Array, Points
 
 # Each row's noise variance, as a multiple of the working model's.
 Excess = Callable[[Block], Array]
+Function = Callable[[Points], Array]
+
+BATCH = 4096  # answers taken at a time, so that memory does not grow with the question
 
 
 class Forms(Protocol):
@@ -30,27 +36,21 @@ class Forms(Protocol):
 class Factor(Forms, Protocol):
     """A system at one ridge. M is C^-1, and the form is <g, g> - g' C^-1 g.
 
-    A *load* is what the solver keeps of a right-hand side z. It is linear in z.
+    A *solution* is what the factor keeps of C^-1 z. It is linear in z.
     """
 
     @property
-    def loads(self) -> Array:
-        """The load of each column of R."""
+    def solutions(self) -> Array:
+        """One for each column of R."""
 
-    def load(self, rows: Rows) -> Array:
-        """The load of the same rows with another y."""
+    def solve(self, rhs: Array) -> tuple[Array, Array]:
+        """For columns of right-hand sides: their solutions, and H' C^-1 z."""
 
-    def crossed(self, loads: Array) -> Array:
-        """H' C^-1 z."""
-
-    def mean(self, question: Question, loads: Array) -> Array:
+    def mean(self, question: Question, solutions: Array) -> Array:
         """g' C^-1 z."""
 
-    def curve(self, load: Array) -> Callable[[Points], Array]:
+    def curve(self, solution: Array) -> Function:
         """K C^-1 z, as a function of training points."""
-
-    def residual_load(self, load: Array) -> Array:
-        """The load of z - K C^-1 z."""
 
     def trace(self) -> float:
         """The trace of K C^-1."""
@@ -58,17 +58,17 @@ class Factor(Forms, Protocol):
     def sandwich(self, excess: Excess | None) -> Forms:
         """M is C^-1 V C^-1, where V is Omega times the excess, and the form is g' M g."""
 
+    def weights(self, question: Question) -> tuple[Array, Array]:
+        """g' C^-1 and H' C^-1, as rows that multiply a right-hand side."""
+
 
 class Expanded(Factor, Protocol):
-    """What every solver but the state-space one adds: clusters and bags need it."""
-
-    def cluster_loads(self, rows: Rows) -> Array:
-        """The load of each cluster's part of y, with zeros elsewhere."""
+    """What a solver that takes clusters adds. Bags need it too."""
 
     def cluster_means(self) -> tuple[Array, Array, Array]:
         """For the weighted mean of f over each cluster: H's mean there, then its two forms."""
 
-    def expansion(self, load: Array) -> tuple[Points, Array]:
+    def expansion(self, solution: Array) -> tuple[Points, Array]:
         """Points z_j and coefficients c_j of the curve sum c_j k(., z_j), for independent rows."""
 
 
@@ -81,9 +81,6 @@ class System(Protocol):
     @property
     def kernel(self) -> Kernel: ...
 
-    @property
-    def dependence(self) -> Dependence: ...
-
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         """log det C and R' C^-1 R at each ridge."""
 
@@ -91,15 +88,72 @@ class System(Protocol):
 
 
 class Solver(Protocol):
-    """A method bound to rows."""
+    """A method bound to rows and to the dependence of their noise.
+
+    A *right-hand side* is what the method keeps of a response z: z whitened, or its sums against
+    a basis. It is the same under every kernel, so the settings of an average share it.
+    """
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """For the user. Code asks for the abilities below."""
 
     @property
     def rows(self) -> Rows: ...
 
+    @property
+    def dependence(self) -> Dependence: ...
+
+    @property
+    def rank(self) -> int | None:
+        """The size of its basis, or None if it is exact."""
+
+    @property
+    def batch(self) -> int:
+        """How many answers it takes at a time."""
+
+    @property
+    def any_kernel(self) -> bool:
+        """Whether it takes every kernel, and not only the Markov ones."""
+
+    @property
+    def cubic(self) -> bool:
+        """Whether its work grows as the cube of the rows."""
+
+    @property
+    def most_kernels(self) -> int:
+        """How many kernels an average can afford on these rows."""
+
+    @property
+    def most_ridges(self) -> int:
+        """The same for ridges under one kernel."""
+
+    @property
+    def rhs(self) -> Array:
+        """The right-hand side of y."""
+
     def on(self, rows: Rows) -> "Solver":
         """The same method and basis, for the same x with other responses or weights."""
 
-    def system(self, kernel: Kernel, dependence: Dependence) -> System: ...
+    def under(self, dependence: Dependence) -> "Solver": ...
+
+    def system(self, kernel: Kernel) -> System: ...
+
+    def project(self, rows: Rows) -> Array:
+        """The right-hand side of the same rows with another y."""
+
+    def project_clusters(self, rows: Rows) -> Array:
+        """A column for each cluster's part of y, with zeros elsewhere."""
+
+    def covariance(self, weights: Array, joint: bool, excess: Excess | None) -> Array:
+        """Of weights times a right-hand side, when the noise's is Omega times the excess."""
+
+    def average(self, curves: Sequence[Function], shares: Array) -> Function: ...
+
+
+def _weighted_sum(curves: Sequence[Function], shares: Array, x: Points) -> Array:
+    return shares @ np.array([curve(x) for curve in curves])
+
+
+def averaged(curves: Sequence[Function], shares: Array) -> Function:
+    return partial(_weighted_sum, curves, shares)

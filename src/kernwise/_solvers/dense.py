@@ -1,6 +1,5 @@
 """The n x n system, exactly, for any kernel."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,50 +7,67 @@ import numpy as np
 from scipy.linalg import cho_solve, eigh, lapack, solve_triangular
 
 from kernwise._errors import KernwiseError
-from kernwise._io.rows import Block, Rows, group_sums
-from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior, representers
+from kernwise._io.rows import group_sums
+from kernwise._kernels.questions import (
+    Evaluation,
+    Kernel,
+    Latest,
+    Question,
+    inner,
+    prior,
+    representers,
+)
 from kernwise._runtime.threads import threaded_blas
-from kernwise._solvers.contract import Excess
-from kernwise._solvers.dependence import Dependence, Whitening
+from kernwise._solvers.contract import BATCH, Excess, Function
+from kernwise._solvers.exact import ExactSolver
 from kernwise._types import Array, Points
 
 MATRICES = 4  # n x n arrays alive at the peak
+_HELD = 12e6  # entries of the kernel matrices of an average, together
+
+
+class DenseSolver(ExactSolver):
+    name, batch = "dense", BATCH
+    any_kernel = cubic = True
+
+    @property
+    def most_kernels(self) -> int:
+        return max(int(_HELD / len(self.rows) ** 2), 1)
+
+    @property
+    def most_ridges(self) -> int:
+        return max(self.most_kernels, 2)
+
+    def system(self, kernel: Kernel) -> "DenseSystem":
+        return DenseSystem(self, kernel)
 
 
 @dataclass(frozen=True, eq=False)
-class DenseSolver:
-    rows: Block
-    name: str = "dense"
-
-    def on(self, rows: Rows) -> "DenseSolver":
-        assert isinstance(rows, Block)
-        return DenseSolver(rows)
-
-    def system(self, kernel: Kernel, dependence: Dependence) -> "DenseSystem":
-        return DenseSystem(self, kernel, dependence)
-
-
 class DenseSystem:
-    def __init__(self, solver: DenseSolver, kernel: Kernel, dependence: Dependence) -> None:
-        self.solver, self.kernel, self.dependence = solver, kernel, dependence
-        self.block = block = solver.rows
-        self.whiten = Whitening(block, dependence)
-        self.columns = self.whiten(block.columns.T)
-        self.half_white = self.whiten(kernel.matrix(block.x, block.x))
+    solver: DenseSolver
+    kernel: Kernel
+
+    @cached_property
+    def half_white(self) -> Array:
+        x = self.solver.rows.x
+        return self.solver.whiten(self.kernel.matrix(x, x))
+
+    @cached_property
+    def latest(self) -> Latest:
+        return Latest()
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
-        with threaded_blas(4 * len(self.block) ** 3):
-            values, vectors = eigh(self.whiten(self.half_white.T), driver="evd", check_finite=False)
-        return values.clip(0), vectors.T @ self.columns
+        white = self.solver.whiten(self.half_white.T)
+        with threaded_blas(4 * len(white) ** 3):
+            values, vectors = eigh(white, driver="evd", check_finite=False)
+        return values.clip(0), vectors.T @ self.solver.columns
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         values, rotated = self._spectrum
         shifted = values + ridges[:, None]
-        logdet = np.log(shifted).sum(axis=1) + self.whiten.logdet
-        logdet += (self.block.n - len(values)) * np.log(
-            ridges
-        )  # of repeats, if rows stand for them
+        repeats = (self.solver.rows.n - len(values)) * np.log(ridges)  # if rows stand for them
+        logdet = np.log(shifted).sum(axis=1) + self.solver.whiten.logdet + repeats
         return logdet, rotated.T / shifted[:, None, :] @ rotated
 
     def factor(self, ridge: float) -> "DenseFactor":
@@ -59,11 +75,11 @@ class DenseSystem:
 
 
 class DenseFactor:
-    """A load is C^-1 z, whitened."""
+    """A solution is C^-1 z, whitened."""
 
     def __init__(self, system: DenseSystem, ridge: float) -> None:
-        self.system, self.ridge, self._latest = system, ridge, Latest()
-        matrix = np.array(system.whiten(system.half_white.T), order="F")
+        self.system, self.solver, self.ridge = system, system.solver, ridge
+        matrix = np.array(self.solver.whiten(system.half_white.T), order="F")
         matrix[np.diag_indices(len(matrix))] += ridge
         with threaded_blas(len(matrix) ** 3 / 6):
             self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
@@ -72,62 +88,52 @@ class DenseFactor:
                 "The kernel matrix is singular to rounding at this penalty. "
                 "Raise penalty, or shorten length_scale."
             )
-        self.loads = self.solve(system.columns)
-        self.gram = system.columns.T @ self.loads
+        self.solutions = self._inverse_times(self.solver.columns)
+        self.gram = self.solver.columns.T @ self.solutions
 
-    def solve(self, values: Array) -> Array:
+    def _inverse_times(self, values: Array) -> Array:
         with threaded_blas(len(values) * values.size):
             return cho_solve((self._lower, True), values, check_finite=False)
 
-    def representers(self, question: Question) -> Array:
-        kernel, x, whiten = self.system.kernel, self.system.block.x, self.system.whiten
-        return self._latest(lambda asked: whiten(representers(kernel, asked, x).T), question)
+    def solve(self, rhs: Array) -> tuple[Array, Array]:
+        solutions = self._inverse_times(rhs)
+        return solutions, self.solver.columns[:, :-1].T @ solutions
+
+    def _representers(self, question: Question) -> Array:
+        kernel, x, whiten = self.system.kernel, self.solver.rows.x, self.solver.whiten
+        return self.system.latest(lambda asked: whiten(representers(kernel, asked, x).T), question)
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
-        g = self.representers(question)
+        g = self._representers(question)
         with threaded_blas(len(g) * g.size / 2):
             half = solve_triangular(self._lower, g, lower=True, check_finite=False).T
-        return g.T @ self.loads, prior(self.system.kernel, question, joint) - inner(
-            half, half, joint
-        )
+        form = prior(self.system.kernel, question, joint) - inner(half, half, joint)
+        return g.T @ self.solutions, form
 
-    def load(self, rows: Rows) -> Array:
-        assert isinstance(rows, Block)
-        return self.solve(self.system.whiten(rows.y[:, None]))[:, 0]
-
-    def cluster_loads(self, rows: Rows) -> Array:
-        assert isinstance(rows, Block)
-        apart = np.zeros((len(rows), rows.clusters))
-        apart[np.arange(len(rows)), rows.cluster] = rows.y
-        return self.solve(self.system.whiten(apart))
+    def weights(self, question: Question) -> tuple[Array, Array]:
+        return self._inverse_times(self._representers(question)).T, self.solutions[:, :-1].T
 
     def cluster_means(self) -> tuple[Array, Array, Array]:
-        block = self.system.block
+        block = self.solver.rows
         assert block.cluster is not None
         shares = group_sums(block.cluster, np.diag(block.precision), block.clusters)
         shares /= shares.sum(axis=1, keepdims=True)
         linear = shares @ block.terms.T
-        return linear, *self.forms(Question((Term(block.x, (), shares),), linear), False)
+        return linear, *self.forms(Question((Evaluation(block.x, (), shares),), linear), False)
 
-    def crossed(self, loads: Array) -> Array:
-        return self.system.columns[:, :-1].T @ loads
+    def mean(self, question: Question, solutions: Array) -> Array:
+        return self._representers(question).T @ solutions
 
-    def mean(self, question: Question, loads: Array) -> Array:
-        return self.representers(question).T @ loads
-
-    def curve(self, load: Array) -> Callable[[Points], Array]:
+    def curve(self, solution: Array) -> Function:
         def values(x: Points) -> Array:
-            if x is self.system.block.x:
-                return load @ self.system.half_white
-            return self.mean(Question.at(x, np.empty((len(x), 0))), load[:, None])[:, 0]
+            if x is self.solver.rows.x:
+                return solution @ self.system.half_white
+            return self.mean(Question.at(x, np.empty((len(x), 0))), solution)
 
         return values
 
-    def expansion(self, load: Array) -> tuple[Points, Array]:
-        return self.system.block.x, load * self.system.whiten.scale
-
-    def residual_load(self, load: Array) -> Array:
-        return self.ridge * self.solve(load)
+    def expansion(self, solution: Array) -> tuple[Points, Array]:
+        return self.solver.rows.x, solution * self.solver.whiten.scale
 
     def trace(self) -> float:
         with threaded_blas(len(self._lower) ** 3 / 6):
@@ -135,16 +141,15 @@ class DenseFactor:
         return len(inverse) - self.ridge * float(np.einsum("ij,ij", inverse, inverse))
 
     def sandwich(self, excess: Excess | None) -> "DenseSandwich":
-        block = self.system.block
-        return DenseSandwich(self, np.ones(len(block)) if excess is None else excess(block))
+        return DenseSandwich(self, self.solver.excess(excess))
 
 
 class DenseSandwich:
     def __init__(self, factor: DenseFactor, excess: Array) -> None:
         self._factor, self._excess = factor, excess
-        self.gram = factor.loads.T * excess @ factor.loads
+        self.gram = factor.solutions.T * excess @ factor.solutions
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
-        weights = self._factor.solve(self._factor.representers(question)).T
+        weights = self._factor.weights(question)[0]
         scaled = weights * self._excess
-        return scaled @ self._factor.loads, inner(scaled, weights, joint)
+        return scaled @ self._factor.solutions, inner(scaled, weights, joint)

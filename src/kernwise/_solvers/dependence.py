@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from kernwise._io.rows import Block, group_sums
 from kernwise._types import Array
@@ -10,11 +11,23 @@ from kernwise._types import Array
 
 @dataclass(frozen=True)
 class Dependence:
-    """How the noise of different rows is related."""
+    """How the noise of different rows is related. For serial noise the rows are sorted."""
 
-    correlation: float = 0.0  # AR(1): between rows that are ``spacing`` apart. Rows are sorted.
+    correlation: float = 0.0  # of the serial part, between rows that are ``spacing`` apart
     spacing: float = 1.0
     ratio: float = 0.0  # clusters: variance of a random intercept over that of a unit-weight row
+    independent: float = 0.0  # the share of serial noise's variance that no two rows share
+    by_row: bool = False  # whether each row is one step from the last, whatever their gap in x
+
+    @property
+    def neighbours(self) -> float:
+        """The correlation of the whole noise, one step apart."""
+        return self.correlation * (1 - self.independent)
+
+    @property
+    def inflation(self) -> float:
+        """The variance of a long series' mean, over that of independent rows."""
+        return 1 + 2 * self.neighbours / (1 - self.correlation)
 
     def absorbed(self, totals: Array) -> Array:
         """c, where a cluster with these summed weights has the precision W - c ww'."""
@@ -24,45 +37,76 @@ class Dependence:
 INDEPENDENT = Dependence()
 
 
+def _innovations(x: Array, dependence: Dependence) -> tuple[Array, Array]:
+    """Each row's correlation with the serial part before it, and its variance given the past.
+
+    Taking that multiple of the row before from each row leaves a tridiagonal covariance, whose
+    Cholesky pivots are those variances.
+    """
+    steps = np.ones(len(x) - 1) if dependence.by_row else np.diff(x) / dependence.spacing
+    decay = steps * np.log(abs(dependence.correlation))
+    carried = np.append(0.0, np.sign(dependence.correlation) * np.exp(decay))
+    fresh, own = np.append(1.0, -np.expm1(2 * decay)), dependence.independent
+    if not own:
+        return carried, fresh
+    return carried, lapack.dpttrf((1 - own) * fresh + own * (1 + carried**2), -own * carried[1:])[0]
+
+
 class Whitening:
-    """W with W'W = Omega^-1. Without clusters, row i is scale[i] e_i - lag[i] e_(i-1)."""
+    """W with W'W = Omega^-1.
+
+    Without clusters, row i of W e is scale[i] e[i] - lag[i] s[i - 1], where
+    s[i] = keep[i] s[i - 1] + gain[i] e[i] is the serial part's estimate from the rows so far.
+    """
 
     def __init__(self, block: Block, dependence: Dependence) -> None:
         self._block, self._dependence = block, dependence
-        self.scale, self.lag = np.sqrt(block.precision), np.zeros(len(block))
+        self.scale = np.sqrt(block.precision)
+        self.lag = self.keep = self.gain = np.zeros(len(block))
         self.logdet = 0.0  # of Omega, less the weights' part, which tuning never changes
         if dependence.correlation:
-            steps = np.diff(block.x[:, 0]) / dependence.spacing
-            decay = steps * np.log(abs(dependence.correlation))
-            fresh = -np.expm1(2 * decay)
-            carried = np.sign(dependence.correlation) * np.exp(decay)
-            self.lag[1:] = self.scale[:-1] * carried / np.sqrt(fresh)
-            self.scale[1:] /= np.sqrt(fresh)
-            self.logdet = float(np.log(fresh).sum())
+            carried, variance = _innovations(block.x[:, 0], dependence)
+            share = 1 - dependence.independent / variance
+            self.keep, self.gain = (1 - share) * carried, share * self.scale
+            self.scale, self.lag = self.scale / np.sqrt(variance), carried / np.sqrt(variance)
+            self.logdet = float(np.log(variance).sum())
         if dependence.ratio and block.cluster is not None:
             self._totals = np.bincount(block.cluster, block.precision, block.clusters)
             self.logdet = float(np.log1p(dependence.ratio * self._totals).sum())
 
-    def __call__(self, values: Array, start: int = 0) -> Array:
-        """W times a matrix, whose rows may be a run that begins at ``start``."""
+    def __call__(self, values: Array) -> Array:
+        """W times a matrix."""
         block, dependence = self._block, self._dependence
-        rows = slice(start, start + len(values))
+        if dependence.correlation:
+            return self.run(values, slice(None), 0.0)[0]
         if dependence.ratio and block.cluster is not None:
             root = np.sqrt(1 + dependence.ratio * self._totals)
             sums = group_sums(block.cluster, values * block.precision[:, None], block.clusters)
-            values = (
-                values - (sums * (dependence.ratio / (root * (1 + root)))[:, None])[block.cluster]
-            )
-        if block.weight is None and not dependence.correlation:
+            shared = sums * (dependence.ratio / (root * (1 + root)))[:, None]
+            values = values - shared[block.cluster]
+        return values if block.weight is None else values * self.scale[:, None]
+
+    def _accumulate(self, values: Array, rows: slice, backward: bool = False) -> Array:
+        """Run s[i] = keep[i] s[i - 1] + values[i], or its transpose."""
+        if not self._dependence.independent:
             return values
+        bands = np.ones((2, len(values)))
+        bands[1, :-1] = -self.keep[rows][1:]
+        values = values + 1e-100  # or a decaying zero turns denormal, which is slow
+        return lapack.dtbtrs(bands, values, uplo="L", trans="T" if backward else "N", diag="U")[0]
+
+    def run(self, values: Array, rows: slice, before: Array | float) -> tuple[Array, Array]:
+        """For serial noise: whiten a run of rows, given s before it. Also gives s at its end."""
+        state = values * self.gain[rows, None]
+        state[0] += self.keep[rows][0] * before
+        state = self._accumulate(state, rows)
         out = values * self.scale[rows, None]
-        if dependence.correlation:
-            out[1:] -= values[:-1] * self.lag[rows][1:, None]
-        return out
+        out[0] -= self.lag[rows][0] * before
+        out[1:] -= state[:-1] * self.lag[rows][1:, None]
+        return out, state[-1]
 
     def serial_precision(self, values: Array) -> Array:
-        """Omega^-1 times a vector, without clusters."""
+        """Omega^-1 times a vector, for serial noise."""
         white = self(values[:, None])[:, 0]
-        out = white * self.scale
-        out[:-1] -= (white * self.lag)[1:]
-        return out
+        later = np.append((white * self.lag)[1:], 0.0)[:, None]
+        return white * self.scale - self.gain * self._accumulate(later, slice(None), True)[:, 0]

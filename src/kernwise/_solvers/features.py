@@ -4,196 +4,263 @@ A question's part outside the features' span is not estimated, and its whole pri
 stays in the inverse form. So what the approximation misses widens the interval.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from kernwise._io.rows import Block, Rows, floored_inverse
 from kernwise._kernels.landmarks import Landmarks
-from kernwise._kernels.questions import Kernel, Latest, Question, Term, inner, prior
+from kernwise._kernels.questions import (
+    Evaluation,
+    Kernel,
+    Latest,
+    Question,
+    inner,
+    prior,
+    representers,
+)
 from kernwise._runtime.threads import threaded_blas
-from kernwise._solvers.contract import Excess
-from kernwise._solvers.dependence import Dependence
+from kernwise._solvers.contract import BATCH, Excess, Function
+from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._solvers.moments import Basis, Moments
 from kernwise._types import Array, Points
 
 _POINTS = 1024  # of a long sum, enough to size the part that the features miss
+_HELD = 4e6  # entries of the Gram matrices of an average, together
+_ROTATED = 128  # rank up to which estimates alone are not worth a shortcut
+
+
+@dataclass(frozen=True, eq=False)
+class BasisCurve:
+    basis: Basis
+    coefficients: Array
+
+    def __call__(self, x: Points) -> Array:
+        return self.basis.evaluate(self.coefficients, x)
 
 
 @dataclass(eq=False)
 class FeatureSolver:
-    name: str
+    """A right-hand side is [B H]' Omega^-1 z. The sums take a pass over the rows, and are kept."""
+
     rows: Rows
     basis: Basis
-    moments: Moments | None = None  # kept between systems, unless the noise is serial
+    dependence: Dependence = INDEPENDENT
+    summed: Moments | None = None
+    inflated: Array | None = None  # the Gram matrix under the fit's one model of the excess
+    _latest: Latest = field(default_factory=Latest)
+
+    batch, most_ridges = BATCH, 4
+    any_kernel, cubic = True, False
+
+    @property
+    def name(self) -> str:
+        return self.basis.name
+
+    @property
+    def rank(self) -> int:
+        return self.basis.size
+
+    @property
+    def most_kernels(self) -> int:
+        return max(int(_HELD / self.rank**2), 1)
+
+    @property
+    def moments(self) -> Moments:
+        self.summed = self.summed or Moments.of(self.basis, self.rows, self.dependence)
+        return self.summed
+
+    @cached_property
+    def whitened(self) -> tuple[Array, float]:
+        """[B R]' Omega^-1 [B R] and log det Omega."""
+        return self.moments.under(self.dependence)
+
+    @property
+    def rhs(self) -> Array:
+        return self.whitened[0][:-1, -1]
 
     def on(self, rows: Rows) -> "FeatureSolver":
-        return FeatureSolver(self.name, rows, self.basis)
+        return FeatureSolver(rows, self.basis, self.dependence)
 
-    def system(self, kernel: Kernel, dependence: Dependence) -> "FeatureSystem":
-        if dependence.correlation:
-            moments = Moments.of(self.basis, self.rows, dependence)
-        else:
-            moments = self.moments = self.moments or Moments.of(self.basis, self.rows, dependence)
-        return FeatureSystem.of(self, kernel, dependence, moments)
+    def under(self, dependence: Dependence) -> "FeatureSolver":
+        if dependence == self.dependence:
+            return self
+        serial = dependence.correlation or self.dependence.correlation
+        return FeatureSolver(self.rows, self.basis, dependence, None if serial else self.moments)
+
+    def system(self, kernel: Kernel) -> "FeatureSystem":
+        return FeatureSystem(self, kernel)
+
+    def project(self, rows: Rows) -> Array:
+        return self.moments.project(self.basis, rows, self.dependence)
+
+    def project_clusters(self, rows: Rows) -> Array:
+        return self.moments.project_clusters(self.basis, rows, self.dependence)
+
+    def meat(self, excess: Excess | None) -> Array:
+        """[B R]' Omega^-1 V Omega^-1 [B R]."""
+        if excess is None:
+            return self.whitened[0]
+        if self.inflated is None:
+            (self.inflated,) = self.rows.mapped(partial(_inflated, excess)).total(self.basis.gram)
+        return self.inflated
+
+    def covariance(self, weights: Array, joint: bool, excess: Excess | None) -> Array:
+        return inner(weights @ self.meat(excess)[:-1, :-1], weights, joint)
+
+    def average(self, curves: Sequence[Function], shares: Array) -> Function:
+        parts = [cast(BasisCurve, curve).coefficients for curve in curves]
+        return BasisCurve(self.basis, shares @ np.array(parts))
+
+    def condensed(self, question: Question) -> Question:
+        return self._latest(self.basis.condensed, question)
 
 
-@dataclass(eq=False)
-class FeatureSystem:
+@dataclass(frozen=True, eq=False)
+class Spectrum:
     """Features rotated so that their Gram matrix is the diagonal ``values``."""
 
-    solver: FeatureSolver
-    kernel: Kernel
-    dependence: Dependence
-    moments: Moments
     landmarks: Landmarks
-    logdet: float  # of Omega
     values: Array
     rotation: Array  # from the landmarks' features
     from_basis: Array
     cross: Array  # features' Omega^-1 R
     plain: Array  # R' Omega^-1 R
-    meat: Array | None = None  # of the sandwich for the fit's one noise model, which takes a pass
+
+
+@dataclass(eq=False)
+class FeatureSystem:
+    solver: FeatureSolver
+    kernel: Kernel
+    most: int | None = None  # landmarks to use, if not all
     _latest: Latest = field(default_factory=Latest)
 
-    @staticmethod
-    def of(
-        solver: FeatureSolver,
-        kernel: Kernel,
-        dependence: Dependence,
-        moments: Moments,
-        rank: int | None = None,
-    ) -> "FeatureSystem":
-        landmarks, turn = solver.basis.features(kernel)
-        if rank is not None:
-            landmarks, turn = landmarks.first(rank), turn[:, :rank]
-        size, (gram, logdet) = solver.basis.size, moments.under(dependence)
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        landmarks, turn = self.solver.basis.features(self.kernel)
+        if self.most is not None:
+            landmarks, turn = landmarks.first(self.most), turn[:, : self.most]
+        size, gram = self.solver.rank, self.solver.whitened[0]
         with threaded_blas(4 * turn.size * turn.shape[1]):
             values, rotation = np.linalg.eigh(turn.T @ gram[:size, :size] @ turn)
             turn = turn @ rotation
-        parts = values.clip(0), rotation, turn, turn.T @ gram[:size, size:], gram[size:, size:]
-        return FeatureSystem(solver, kernel, dependence, moments, landmarks, logdet, *parts)
+        cross, plain = turn.T @ gram[:size, size:], gram[size:, size:]
+        return Spectrum(landmarks, values.clip(0), rotation, turn, cross, plain)
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
-        shifted = self.values + ridges[:, None]
-        rest = self.solver.rows.n - len(self.values)
-        logdet = np.log(shifted).sum(axis=1) + rest * np.log(ridges) + self.logdet
-        explained = self.cross.T / shifted[:, None, :] @ self.cross
-        return logdet, (self.plain - explained) / ridges[:, None, None]
+        spectrum = self.spectrum
+        shifted = spectrum.values + ridges[:, None]
+        rest = self.solver.rows.n - len(spectrum.values)
+        logdet = np.log(shifted).sum(axis=1) + rest * np.log(ridges) + self.solver.whitened[1]
+        explained = spectrum.cross.T / shifted[:, None, :] @ spectrum.cross
+        return logdet, (spectrum.plain - explained) / ridges[:, None, None]
 
     def factor(self, ridge: float) -> "FeatureFactor":
         return FeatureFactor(self, ridge)
+
+    def rotated(self, rhs: Array) -> tuple[Array, Array]:
+        """Right-hand sides against the features, and against the linear terms."""
+        size = self.solver.rank
+        return self.spectrum.from_basis.T @ rhs[:size], rhs[size:]
+
+    def meat(self, excess: Excess | None) -> Array:
+        """[features, R]' Omega^-1 V Omega^-1 [features, R]."""
+        spectrum = self.spectrum
+        if excess is None:
+            meat, rank = block_diag(np.diag(spectrum.values), spectrum.plain), len(spectrum.values)
+            meat[:rank, rank:], meat[rank:, :rank] = spectrum.cross, spectrum.cross.T
+            return meat
+        turn = block_diag(spectrum.from_basis, np.eye(len(spectrum.plain)))
+        return turn.T @ self.solver.meat(excess) @ turn
 
     def features(self, question: Question) -> Array:
         return self._latest(self._features, question)
 
     def _features(self, question: Question) -> Array:
-        whitened = self.landmarks.features(question)
-        with threaded_blas(whitened.size * len(self.rotation)):
-            return whitened @ self.rotation
+        whitened = self.spectrum.landmarks.features(self.solver.condensed(question))
+        with threaded_blas(whitened.size * len(self.spectrum.rotation)):
+            return whitened @ self.spectrum.rotation
 
     def missed(self, question: Question, features: Array, joint: bool) -> Array:
         """The prior covariance of the answers' parts outside the span."""
-        if any(_is_long(term) for term in question.terms):
-            question = replace(question, terms=tuple(map(_thinned, question.terms)))
-            features = self.landmarks.features(question)
+        question = self.solver.condensed(question)
+        if any(map(_is_long, question.evaluations)):
+            question = replace(question, evaluations=tuple(map(_thinned, question.evaluations)))
+            features = self.spectrum.landmarks.features(question)
         return prior(self.kernel, question, joint) - inner(features, features, joint)
 
 
-def _is_long(term: Term) -> bool:
-    return not term.pointwise and len(term.points) > 4 * _POINTS
+def _is_long(part: Evaluation) -> bool:
+    return not part.pointwise and len(part.points) > 4 * _POINTS
 
 
-def _thinned(term: Term) -> Term:
-    if not _is_long(term):
-        return term
-    starts = np.arange(_POINTS) * len(term.points) // _POINTS
-    return Term(term.points[starts], term.order, np.add.reduceat(term.weights, starts, axis=1))
+def _thinned(part: Evaluation) -> Evaluation:
+    if not _is_long(part):
+        return part
+    starts = np.arange(_POINTS) * len(part.points) // _POINTS
+    return Evaluation(part.points[starts], part.order, np.add.reduceat(part.weights, starts, 1))
 
 
 class FeatureFactor:
-    """A load is [features, H]' Omega^-1 z."""
+    """A solution is the coefficients of the features."""
 
     def __init__(self, system: FeatureSystem, ridge: float) -> None:
-        self.system, self.ridge = system, ridge
-        self.gain, self._rank = 1 / (system.values + ridge), len(system.values)
-        self.loads = np.vstack([system.cross, system.plain[:-1]])
-        self.coefficients = system.cross * self.gain[:, None]
-        self.gram = (system.plain - system.cross.T @ self.coefficients) / ridge
+        self.system, self.spectrum, self.ridge = system, system.spectrum, ridge
+        self.gain = 1 / (self.spectrum.values + ridge)
+        self.solutions = self.spectrum.cross * self.gain[:, None]
+        self.gram = (self.spectrum.plain - self.spectrum.cross.T @ self.solutions) / ridge
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         features = self.system.features(question)
         spanned = self.ridge * inner(features * self.gain, features, joint)
-        return features @ self.coefficients, spanned + self.system.missed(question, features, joint)
+        return features @ self.solutions, spanned + self.system.missed(question, features, joint)
 
     def whole_fit(self) -> tuple[Array, float]:
         """For self-checks: y less its linear part, in terms of R; and sigma^2 / a."""
         slopes = floored_inverse(self.gram[:-1, :-1]) @ self.gram[:-1, -1]
         blend = np.append(-slopes, 1.0)
-        floor = 1e-14 * self.system.plain[-1, -1] / self.ridge  # rounding in a perfect fit
+        floor = 1e-14 * self.spectrum.plain[-1, -1] / self.ridge  # rounding in a perfect fit
         return blend, max(blend @ self.gram @ blend, floor) / self.system.solver.rows.n
 
-    def _rotated(self, projected: Array) -> Array:
-        size = self.system.solver.basis.size
-        return np.concatenate([self.system.from_basis.T @ projected[:size], projected[size:]])
+    def solve(self, rhs: Array) -> tuple[Array, Array]:
+        smooth, linear = self.system.rotated(rhs)
+        crossed = (linear - self.solutions[:, :-1].T @ smooth) / self.ridge
+        return smooth * self.gain[:, None], crossed
 
-    def load(self, rows: Rows) -> Array:
-        system = self.system
-        return self._rotated(system.moments.load(system.solver.basis, rows, system.dependence))
-
-    def cluster_loads(self, rows: Rows) -> Array:
-        system = self.system
-        return self._rotated(
-            system.moments.cluster_loads(system.solver.basis, rows, system.dependence)
-        )
+    def weights(self, question: Question) -> tuple[Array, Array]:
+        back, count = self.spectrum.from_basis.T, len(self.gram) - 1
+        smooth = (self.system.features(question) * self.gain) @ back
+        linear = np.hstack([-self.solutions[:, :-1].T @ back, np.eye(count)]) / self.ridge
+        return np.hstack([smooth, np.zeros((len(smooth), count))]), linear
 
     def cluster_means(self) -> tuple[Array, Array, Array]:
-        moments = self.system.moments
+        moments = self.system.solver.moments
         assert moments.sums is not None and moments.totals is not None
-        means = self._rotated(moments.sums[:, :-1].T / moments.totals).T
-        features, linear = means[:, : self._rank], means[:, self._rank :]
-        return linear, features @ self.coefficients, self.ridge * features**2 @ self.gain
+        features, linear = self.system.rotated(moments.sums[:, :-1].T / moments.totals)
+        return linear.T, features.T @ self.solutions, self.ridge * self.gain @ features**2
 
-    def crossed(self, loads: Array) -> Array:
-        explained = self.coefficients[:, :-1].T @ loads[: self._rank]
-        return (loads[self._rank :] - explained) / self.ridge
+    def mean(self, question: Question, solutions: Array) -> Array:
+        if solutions.shape[1] > 1 or len(self.gain) <= _ROTATED or self.system.kernel.on_line:
+            return self.system.features(question) @ solutions
+        points, coefficients = self.expansion(solutions[:, 0])  # saves a factor of the rank
+        return representers(self.system.kernel, question, points) @ coefficients[:, None]
 
-    def mean(self, question: Question, loads: Array) -> Array:
-        return self.system.features(question) @ (loads[: self._rank] * self.gain[:, None])
+    def curve(self, solution: Array) -> Function:
+        return BasisCurve(self.system.solver.basis, self.spectrum.from_basis @ solution)
 
-    def curve(self, load: Array) -> Callable[[Points], Array]:
-        coefficients = self.system.from_basis @ (load[: self._rank] * self.gain)
-        return partial(self.system.solver.basis.evaluate, coefficients)
-
-    def expansion(self, load: Array) -> tuple[Points, Array]:
-        landmarks = self.system.landmarks
-        return landmarks.points, landmarks.unwhiten(
-            self.system.rotation @ (load[: self._rank] * self.gain)
-        )
-
-    def residual_load(self, load: Array) -> Array:
-        return self.ridge * np.append(load[: self._rank] * self.gain, self.crossed(load))
+    def expansion(self, solution: Array) -> tuple[Points, Array]:
+        landmarks = self.spectrum.landmarks
+        return landmarks.points, landmarks.unwhiten(self.spectrum.rotation @ solution)
 
     def trace(self) -> float:
-        return float(self.system.values @ self.gain)
+        return float(self.spectrum.values @ self.gain)
 
     def sandwich(self, excess: Excess | None) -> "FeatureSandwich":
-        system = self.system
-        if excess is None:
-            rank = self._rank
-            meat = np.diag(np.concatenate([system.values, system.plain.diagonal()]))
-            meat[:rank, rank:], meat[rank:, :rank] = system.cross, system.cross.T
-            meat[rank:, rank:] = system.plain
-            return FeatureSandwich(self, meat)
-        if system.meat is None:
-            solver = system.solver
-            (gram,) = solver.rows.mapped(partial(_inflated, excess)).total(solver.basis.gram)
-            turn = block_diag(system.from_basis, np.eye(len(system.plain)))
-            system.meat = turn.T @ gram @ turn
-        return FeatureSandwich(self, system.meat)
+        return FeatureSandwich(self, self.system.meat(excess))
 
 
 def _inflated(excess: Excess, block: Block) -> Block:
@@ -208,7 +275,7 @@ class FeatureSandwich:
     @cached_property
     def _solved(self) -> Array:
         """C^-1 R, as a combination of [features, R]."""
-        coefficients = self.factor.coefficients
+        coefficients = self.factor.solutions
         return np.vstack([-coefficients, np.eye(coefficients.shape[1])]) / self.factor.ridge
 
     @property

@@ -12,65 +12,73 @@ import numpy as np
 
 from kernwise._io.rows import Block, Rows, Sums
 from kernwise._kernels.landmarks import Landmarks, pivoted
-from kernwise._kernels.questions import Kernel, Question
+from kernwise._kernels.questions import Evaluation, Kernel, Question
+from kernwise._kernels.respacing import Respacing
 from kernwise._kernels.stationary import Stationary
-from kernwise._solvers.features import FeatureSystem
+from kernwise._solvers import cell_sums
+from kernwise._solvers.features import FeatureFactor
 from kernwise._types import Array, Points
 
 # Row j: the cubic in t that is one at node j - 1 and zero at the other three, lowest power first.
 _LAGRANGE = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0], increasing=True)).T
 _PRODUCTS = np.array([np.convolve(a, b) for a in _LAGRANGE for b in _LAGRANGE])
-_MISSED = 0.002  # of the variance of a value. A slope loses more, and stays within a few percent.
-_SHIFT = 0.05  # standard errors between the cubics and the kernel's own curve
+MISSED = 0.002  # of the variance of a value. A slope loses more, and stays within a few percent.
+SHIFT = 0.05  # standard errors between the cubics and the kernel's own curve
 
 
 @dataclass(frozen=True)
 class GridBasis:
-    """Equal cells over the scaled input, which runs from -1/2 to 1/2."""
+    """Cells over the scaled input, which runs from -1/2 to 1/2: equal, or equal once respaced."""
 
     cells: int
+    spacing: Respacing | None = None
+
+    name = "grid"
 
     @property
     def size(self) -> int:
         return self.cells + 3
 
+    def places(self, x: Points) -> Array:
+        """The input on the scale on which the cells are equal."""
+        return self.spacing(x[:, 0]) if self.spacing else x[:, 0]
+
+    def points(self, cells: Array) -> Array:
+        """x at places that are counted in cells."""
+        places = cells[:, None] / self.cells - 0.5
+        return self.spacing.inverse(places) if self.spacing else places
+
     @cached_property
-    def _nodes(self) -> Array:
-        """The four of each cell."""
+    def nodes(self) -> Array:
+        return self.points(np.arange(self.size) - 1.0)
+
+    @cached_property
+    def _stencils(self) -> Array:
+        """The four nodes of each cell."""
         return np.arange(self.cells)[:, None] + np.arange(4)
 
     def _at_nodes(self, sums: Array) -> Array:
         """From four power sums in each cell, the sums against each node's cubic."""
-        return np.bincount(self._nodes.ravel(), (sums @ _LAGRANGE.T).ravel())
+        return np.bincount(self._stencils.ravel(), (sums @ _LAGRANGE.T).ravel())
 
     def design(self, x: Points) -> Array:
-        position = (x[:, 0] + 0.5) * self.cells
-        cell = position.astype(np.intp).clip(0, self.cells - 1)
+        cell, within = cell_sums.locate(self.places(x), self.cells)
         design = np.zeros((len(x), self.size))
-        values = np.vander(position - cell, 4, increasing=True) @ _LAGRANGE.T
-        np.put_along_axis(design, cell[:, None] + np.arange(4), values, axis=1)
+        values = np.vander(within, 4, increasing=True) @ _LAGRANGE.T
+        np.put_along_axis(design, self._stencils[cell], values, axis=1)
         return design
 
     def project(self, x: Points, values: Array) -> Array:
-        from kernwise._native.cells import power_sums
-
-        where = x[:, 0], -0.5, float(self.cells), self.cells
-        return self._at_nodes(power_sums(*where, values, (0,) * 4))
+        return self._at_nodes(cell_sums.power_sums(self.places(x), self.cells, values, 4))
 
     def evaluate(self, coefficients: Array, x: Points) -> Array:
-        from kernwise._native.cells import piecewise_cubic
-
-        local = coefficients[self._nodes] @ _LAGRANGE
-        return piecewise_cubic(x[:, 0], -0.5, float(self.cells), local)
+        return cell_sums.piecewise_cubic(self.places(x), coefficients[self._stencils] @ _LAGRANGE)
 
     def gram(self, block: Block) -> Sums:
-        from kernwise._native.cells import column_sums
-
-        where = block.x[:, 0], -0.5, float(self.cells), self.cells
-        sums = column_sums(*where, block.weight, block.terms, block.y)
+        sums = cell_sums.column_sums(self.places(block.x), self.cells, block)
         size, columns = self.size, [*block.terms, block.y]
         width, local = size + len(columns), sums[:, 0, :7] @ _PRODUCTS.T
-        places = self._nodes[:, :, None] * width + self._nodes[:, None]
+        places = self._stencils[:, :, None] * width + self._stencils[:, None]
         gram = np.bincount(places.ravel(), local.ravel(), width**2).reshape(width, width)
         for k, column in enumerate(columns, size):
             weighted = block.weighted(column)
@@ -80,9 +88,20 @@ class GridBasis:
         return (gram,)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
-        assert isinstance(kernel, Stationary)
-        nodes = (np.arange(self.size)[:, None] - 1) / self.cells - 0.5
-        return pivoted(replace(kernel, eager=True), nodes, 2e-15, self.size)
+        return pivoted(kernel, self.nodes, 2e-15, self.size)
+
+    def condensed(self, question: Question) -> Question:
+        finer = replace(self, cells=2 * self.cells)
+
+        def on_nodes(part: Evaluation) -> Evaluation:
+            if part.pointwise or len(part.points) <= finer.size:
+                return part
+            if np.abs(self.places(part.points)).max() > 0.5 + 0.5 / finer.cells:
+                return part
+            weights = [finer.project(part.points, row) for row in part.weights]
+            return Evaluation(finer.nodes, part.order, np.array(weights))
+
+        return replace(question, evaluations=tuple(map(on_nodes, question.evaluations)))
 
 
 def cells_needed(rows: Rows, kernel: Stationary, ridge: float) -> int:
@@ -94,20 +113,28 @@ def cells_needed(rows: Rows, kernel: Stationary, ridge: float) -> int:
     power = scale * math.sqrt(2 * math.pi / nu) * math.exp(math.lgamma(nu + 0.5) - math.lgamma(nu))
     growth = (1 + power * density / ridge) ** (1 / (nu + 0.5))
     frequency = math.sqrt(2 * nu * (growth - 1) + 1) / scale
-    phase = min(0.7, 2.5 * _MISSED ** min(0.5 / nu, 5))  # radians in a cell at that frequency
+    phase = min(0.7, 2.5 * MISSED ** min(0.5 / nu, 5))  # radians in a cell at that frequency
     return max(12, math.ceil(min(frequency / phase, 1e9)))
 
 
-def is_fine_enough(system: FeatureSystem, ridge: float) -> bool:
-    """Check the error where it is largest, in the middle of each cell."""
-    basis, factor = system.solver.basis, system.factor(ridge)
-    assert isinstance(basis, GridBasis)
-    middles = (np.arange(basis.cells)[:, None] + 0.5) / basis.cells - 0.5
+def errors(basis: GridBasis, factor: FeatureFactor) -> Array:
+    """In the middle of each cell, where the grid errs most: (3, cells).
+
+    The rows are the variance that the nodes carry, the variance that they miss, and the gap from
+    the kernel's own curve to the cubics.
+    """
+    middles = basis.points(np.arange(basis.cells) + 0.5)
     question = Question.at(middles, np.empty((basis.cells, 0)))
-    features = system.features(question)
-    spanned = ridge * features**2 @ factor.gain
-    if (system.missed(question, features, False) > _MISSED * spanned + 1e-14).any():
-        return False
-    blend, amplitude = factor.whole_fit()
-    shift = factor.curve(factor.loads @ blend)(middles) - features @ (factor.coefficients @ blend)
-    return bool((shift**2 <= _SHIFT**2 * amplitude * spanned).all())
+    features, (blend, amplitude) = factor.system.features(question), factor.whole_fit()
+    carried = factor.ridge * features**2 @ factor.gain
+    missed = factor.system.missed(question, features, False) - 1e-14  # less its rounding
+    solution = factor.solutions @ blend
+    gap = factor.curve(solution)(middles) - features @ solution
+    return np.array([amplitude * carried, amplitude * missed, gap])
+
+
+def is_fine_enough(errors: Array, slack: float = 1.0) -> bool:
+    """``slack`` multiplies the squared errors that are allowed."""
+    carried, missed, gap = errors
+    allowed = slack * carried
+    return bool((missed <= MISSED * allowed).all() and (gap**2 <= SHIFT**2 * allowed).all())

@@ -8,9 +8,9 @@ import numpy as np
 
 from kernwise._io.rows import Block, Rows, Sums, group_sums
 from kernwise._kernels.landmarks import Landmarks
-from kernwise._kernels.questions import Kernel
+from kernwise._kernels.questions import Kernel, Question
 from kernwise._runtime.threads import in_order, slices
-from kernwise._solvers.dependence import Dependence, Whitening
+from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array, Points
 
 _TILE = 2048  # rows of the design held at once
@@ -21,6 +21,12 @@ class Basis(Protocol):
 
     @property
     def size(self) -> int: ...
+
+    @property
+    def name(self) -> str: ...
+
+    def condensed(self, question: Question) -> Question:
+        """The same question on fewer points, where the basis can interpolate a long sum."""
 
     def design(self, x: Points) -> Array:
         """B at some rows."""
@@ -38,16 +44,13 @@ class Basis(Protocol):
         """Landmarks, and the matrix that turns B into their features."""
 
 
-def tiled_gram(basis: Basis, block: Block, dependence: Dependence | None = None) -> Sums:
-    """[B R]' Omega^-1 [B R] without clusters, a tile of rows at a time."""
-    whiten = Whitening(block, dependence or Dependence())
+def tiled_gram(basis: Basis, block: Block) -> Sums:
+    """[B R]' diag(weight) [B R], a tile of rows at a time."""
 
     def tile(rows: slice) -> Sums:
-        overlap = min(rows.start, 1)  # serial whitening needs the row before
-        start = rows.start - overlap
-        part = block.take(slice(start, rows.stop))
-        design = whiten(basis.design(part.x), start)[overlap:]
-        columns = whiten(part.columns.T, start)[overlap:]
+        part = block.take(rows)
+        whiten = Whitening(part, INDEPENDENT)
+        design, columns = whiten(basis.design(part.x)), whiten(part.columns.T)
         return design.T @ design, columns.T @ design, columns.T @ columns
 
     parts = in_order(tile, slices(len(block), _TILE), "Summing rows")
@@ -56,6 +59,17 @@ def tiled_gram(basis: Basis, block: Block, dependence: Dependence | None = None)
         for total, addend in zip(sums, part, strict=True):
             total += addend
     return (np.block([[sums[0], sums[1].T], [sums[1], sums[2]]]),)
+
+
+def _serial_gram(basis: Basis, block: Block, whiten: Whitening) -> Array:
+    """[B R]' Omega^-1 [B R]. Each tile starts from the state in which the last one ended."""
+    width = basis.size + len(block.terms) + 1
+    gram, state = np.zeros((width, width)), np.zeros(width)
+    for rows in slices(len(block), _TILE):
+        part = block.take(rows)
+        white, state = whiten.run(np.hstack([basis.design(part.x), part.columns.T]), rows, state)
+        gram += white.T @ white
+    return gram
 
 
 def cluster_sums(basis: Basis, block: Block) -> Sums:
@@ -102,8 +116,8 @@ class Moments:
     def of(basis: Basis, rows: Rows, dependence: Dependence) -> "Moments":
         if dependence.correlation:
             assert isinstance(rows, Block)
-            (gram,) = tiled_gram(basis, rows, dependence)
-            return Moments(gram, Whitening(rows, dependence).logdet)
+            whiten = Whitening(rows, dependence)
+            return Moments(_serial_gram(basis, rows, whiten), whiten.logdet)
         (gram,) = rows.total(basis.gram)
         if not rows.sample.clusters:
             return Moments(gram)
@@ -116,14 +130,14 @@ class Moments:
         shared = self.sums.T * dependence.absorbed(self.totals) @ self.sums
         return self.gram - shared, float(np.log1p(dependence.ratio * self.totals).sum())
 
-    def load(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
+    def project(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
         """[B H]' Omega^-1 y for the same rows with another y."""
         projected, *by_cluster = rows.total(partial(_project, basis, dependence))
         if self.sums is None or self.totals is None:
             return projected
         return projected - (dependence.absorbed(self.totals) * by_cluster[0]) @ self.sums[:, :-1]
 
-    def cluster_loads(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
+    def project_clusters(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
         """The same for each cluster's part of y: (columns, clusters)."""
         assert self.sums is not None and self.totals is not None
         products, sums = rows.mapped(_times_y).total(partial(cluster_sums, basis))

@@ -1,6 +1,6 @@
 """Any kernel and many rows: f is spanned by the kernel at well-spread landmarks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,7 @@ from scipy.linalg import blas
 from kernwise._io.rows import Block, Rows, Sums
 from kernwise._io.ties import Ties
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
-from kernwise._kernels.questions import Kernel, Question, Term, representers
-from kernwise._kernels.stationary import Stationary
+from kernwise._kernels.questions import Evaluation, Kernel, Question, representers
 from kernwise._runtime.threads import in_order, slices
 from kernwise._solvers.features import FeatureSystem
 from kernwise._solvers.moments import tiled_gram
@@ -27,6 +26,8 @@ class NystromBasis:
     landmarks: Landmarks
     whitened: bool
 
+    name = "nystrom"
+
     @staticmethod
     def choose(
         rows: Rows, kernel: Kernel, ridge: float, rank: int, coarse: FeatureSystem | None
@@ -36,12 +37,12 @@ class NystromBasis:
         x = np.asarray(rows.sample.x)
         extremes = np.concatenate([x.argmin(axis=0)[:16], x.argmax(axis=0)[:16]])
         order = np.append(order[:_SEARCHED], extremes) if len(order) > _SEARCHED else order
-        spread = x[order] / kernel.length_scale if isinstance(kernel, Stationary) else x[order]
+        spread = kernel.coordinates(rows.sample.x[order])
         pool = order[candidates(spread, max(2 * rank, 600))]
         points, need = rows.sample.x[pool], None
         if coarse is not None:
             features = coarse.features(Question.at(points, np.empty((len(pool), 0))))
-            variance = features**2 @ (1 / (coarse.values + ridge))
+            variance = features**2 @ (1 / (coarse.spectrum.values + ridge))
             need = 1 / variance.clip(
                 np.quantile(variance, 0.02) + 1e-300, 1e3 * np.median(variance) + 1e-300
             )
@@ -54,10 +55,13 @@ class NystromBasis:
     def size(self) -> int:
         return len(self.landmarks)
 
+    def condensed(self, question: Question) -> Question:
+        return question
+
     def _values(self, x: Points) -> Array:
         kernel = self.landmarks.kernel
-        if isinstance(kernel, Stationary) and len(x) > 1024:  # a full tile, so more will follow
-            kernel = replace(kernel, eager=True)
+        if len(x) > 1024:  # a full tile, so more will follow
+            kernel = kernel.compiling()
         return kernel.matrix(x, self.landmarks.points)
 
     @cached_property
@@ -72,7 +76,7 @@ class NystromBasis:
         return blas.dtrmm(1.0, self._whitening, values.T, trans_a=True, overwrite_b=True).T
 
     def project(self, x: Points, values: Array) -> Array:
-        total = Question((Term(x, (), values[None]),), np.empty((1, 0)))
+        total = Question((Evaluation(x, (), values[None]),), np.empty((1, 0)))
         sums = representers(self.landmarks.kernel, total, self.landmarks.points)
         return (self.landmarks.whiten(sums) if self.whitened else sums)[0]
 
@@ -98,17 +102,21 @@ class NystromBasis:
         return (gram,)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
-        assert kernel is self.landmarks.kernel
-        return self.landmarks, np.eye(self.size) if self.whitened else self._whitening
+        """Another kernel's functions are interpolated from the landmarks by the basis's own."""
+        if kernel is self.landmarks.kernel:
+            return self.landmarks, np.eye(self.size) if self.whitened else self._whitening
+        other, values = pivoted(kernel, self.landmarks.points, 1e-14, self.size)
+        turn = self.landmarks.whiten(values.T).T
+        return other, turn if self.whitened else self._whitening @ turn
 
 
-def unsettled(system: FeatureSystem, ridge: float) -> float:
+def last_change(system: FeatureSystem, ridge: float) -> float:
     """How many standard errors values moved when the last half of the landmarks was added."""
     sample = system.solver.rows.sample
     probes = sample.take(sample.shuffled[-_PROBES:])
     question = Question.at(probes.x, probes.terms.T)
-    rank = (len(system.values) + 1) // 2
-    coarse = FeatureSystem.of(system.solver, system.kernel, system.dependence, system.moments, rank)
+    rank = (len(system.spectrum.values) + 1) // 2
+    coarse = FeatureSystem(system.solver, system.kernel, rank)
     answers = []
     for factor in (coarse.factor(ridge), system.factor(ridge)):
         blend, amplitude = factor.whole_fit()
@@ -119,6 +127,8 @@ def unsettled(system: FeatureSystem, ridge: float) -> float:
     # Two ranks that both miss most of f agree with each other. So also estimate, from the prior,
     # how much of what is missed the rows could have taught.
     missed = system.missed(question, system.features(question), False).clip(0)
-    learnable = min(1.0, missed.mean() * system.solver.rows.n / (len(system.values) * ridge))
+    learnable = min(
+        1.0, missed.mean() * system.solver.rows.n / (len(system.spectrum.values) * ridge)
+    )
     lost = np.sqrt(learnable * np.mean(missed / np.maximum(variance, 1e-15)))
     return float(max(moved, lost if lost > 0.5 else 0))

@@ -1,66 +1,72 @@
 """One input and a half-integer nu, exactly, in O(n + q) after the sort."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from kernwise._io.rows import Block, Rows
-from kernwise._kernels.questions import Kernel, Question, Term, inner
+from kernwise._io.rows import Block
+from kernwise._kernels.focused import Focused
+from kernwise._kernels.questions import Evaluation, Kernel, Question, inner, representers
 from kernwise._kernels.stationary import Stationary
+from kernwise._runtime.limits import require_memory
 from kernwise._runtime.threads import slices
-from kernwise._solvers.contract import Excess
-from kernwise._solvers.dependence import Dependence, Whitening
-from kernwise._types import Array, Points
+from kernwise._solvers.contract import BATCH, Excess, Function
+from kernwise._solvers.exact import ExactSolver
+from kernwise._types import Array
 
 _STEP = 1e-20  # of the complex step, relative to the ridge
 _MIXED = 96  # answers taken together where each involves several points
+_FILTERED = 300_000  # rows that the settings of an average may pass over, together
 
 
-class StateSpaceSolver:
-    name = "state-space"
+class StateSpaceSolver(ExactSolver):
+    name, batch = "state-space", 64 * BATCH
+    any_kernel = cubic = False
 
-    def __init__(self, rows: Block) -> None:
-        self.rows, x = rows, rows.x[:, 0]
-        self.order = slice(None) if (x[1:] >= x[:-1]).all() else np.argsort(x)
-        self.sorted = rows.take(self.order)
-        self._white: tuple[Dependence, Whitening, Array] | None = None
+    @property
+    def most_kernels(self) -> int:
+        return max(_FILTERED // len(self.rows), 1)
 
-    def on(self, rows: Rows) -> "StateSpaceSolver":
-        assert isinstance(rows, Block)
-        return StateSpaceSolver(rows)
+    @property
+    def most_ridges(self) -> int:
+        return self.most_kernels
 
-    def whitened(self, dependence: Dependence) -> tuple[Whitening, Array]:
-        """The whitening and R', kept for the next kernel that tuning tries."""
-        white = self._white
-        if white is None or white[0] != dependence:
-            whiten = Whitening(self.sorted, dependence)
-            columns = np.ascontiguousarray(whiten(self.sorted.columns.T).T)
-            self._white = white = dependence, whiten, columns
-        return white[1:]
+    @cached_property
+    def order(self) -> Array | slice:
+        x = self.rows.x[:, 0]
+        return slice(None) if (x[1:] >= x[:-1]).all() else np.argsort(x)
 
-    def system(self, kernel: Kernel, dependence: Dependence) -> "StateSpaceSystem":
-        assert isinstance(kernel, Stationary) and not dependence.ratio
-        return StateSpaceSystem(self, kernel, dependence)
+    @cached_property
+    def block(self) -> Block:
+        return self.rows.take(self.order)
+
+    @cached_property
+    def by_column(self) -> Array:
+        return np.ascontiguousarray(self.columns.T)
+
+    def system(self, kernel: Kernel) -> "StateSpaceSystem":
+        assert kernel.markov and not self.dependence.ratio
+        return StateSpaceSystem(self, cast(Stationary | Focused, kernel))
 
 
 class StateSpaceSystem:
-    def __init__(self, solver: StateSpaceSolver, kernel: Stationary, dependence: Dependence):
-        self.solver, self.kernel, self.dependence = solver, kernel, dependence
-        self.whiten, self.columns = solver.whitened(dependence)
-        self.rate = math.sqrt(2 * kernel.nu) / float(kernel.length_scale[0])
-        self.times = solver.sorted.x[:, 0] * self.rate
-        self._shape = (0,) * round(kernel.nu + 0.5), (0,) * bool(dependence.correlation)
+    def __init__(self, solver: StateSpaceSolver, kernel: Stationary | Focused):
+        self.solver, self.kernel, nu = solver, kernel, kernel.stationary.nu
+        self.rate = math.sqrt(2 * nu) / float(kernel.stationary.length_scale[0])
+        self.times = kernel.coordinates(solver.block.x)[:, 0] * math.sqrt(2 * nu)
+        self._shape = (0,) * round(nu + 0.5), (0,) if solver.dependence.correlation else ()
+        whiten = solver.whiten
+        self._rows = self.times, whiten.scale, whiten.lag, whiten.keep, whiten.gain
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         from kernwise._native.kalman_filter import WIDTH, likelihood
 
         padded = ridges.take(np.arange(-(-len(ridges) // WIDTH) * WIDTH), mode="clip")
-        rows = self.times, self.whiten.scale, self.whiten.lag, self.columns
-        logdet, gram = likelihood(*rows, padded, *self._shape)
+        logdet, gram = likelihood(*self._rows, self.solver.by_column, padded, *self._shape)
         repeats = (self.solver.rows.n - len(self.times)) * np.log(ridges)
-        return logdet[: len(ridges)] + self.whiten.logdet + repeats, gram[: len(ridges)]
+        return logdet[: len(ridges)] + self.solver.whiten.logdet + repeats, gram[: len(ridges)]
 
     def factor(self, ridge: float) -> "StateSpaceFactor":
         return StateSpaceFactor(self, ridge)
@@ -68,98 +74,103 @@ class StateSpaceSystem:
     def chain(self, precision: Array, columns: Array, asked: Array) -> tuple[Array, Array, Array]:
         from kernwise._native.kalman_smoother import chain
 
-        rows = self.times, self.whiten.scale, self.whiten.lag, precision
-        return chain(*rows, np.ascontiguousarray(columns), asked, *self._shape)
+        return chain(*self._rows, precision, np.ascontiguousarray(columns), asked, *self._shape)
 
-    def _readout(self, term: Term) -> Array:
+    def _times(self, part: Evaluation) -> Array:
+        """Rounded as the rows' times are, so that a question at a row is exactly there."""
+        stationary = self.kernel.stationary
+        return stationary.coordinates(part.points)[:, 0] * math.sqrt(2 * stationary.nu)
+
+    def _readout(self, part: Evaluation) -> Array:
         """The derivative in terms of the states, by the binomial theorem."""
-        order, row = sum(term.order), np.zeros(sum(map(len, self._shape)))
+        order, row = sum(part.order), np.zeros(sum(map(len, self._shape)))
         for k in range(order + 1):
             row[k] = math.comb(order, k) * (-1) ** (order - k) * self.rate**order
         return row
 
     def means(self, precision: Array, columns: Array, question: Question) -> Array:
         total = np.zeros((len(question), len(columns)))
-        for term in question.terms:
-            asked = term.points[:, 0] * self.rate
+        for part in self.kernel.respaced(question).evaluations:
+            asked = self._times(part)
             order = np.argsort(asked)
             values = np.empty((len(asked), len(columns)))
-            values[order] = self._readout(term) @ self.chain(precision, columns, asked[order])[0]
-            total += term.reduce(values)
+            values[order] = self._readout(part) @ self.chain(precision, columns, asked[order])[0]
+            total += part.reduce(values)
         return total
 
     def forms(self, precision: Array, question: Question, joint: bool) -> tuple[Array, Array]:
         from kernwise._native.kalman_smoother import half_covariance
 
-        terms = question.terms
-        single = len(terms) == 1 and terms[0].pointwise and not joint
+        parts = self.kernel.respaced(question).evaluations
+        single = len(parts) == 1 and parts[0].pointwise and not joint
         if len(question) > _MIXED and not (joint or single):
             pieces = slices(len(question), _MIXED)
-            parts = [self.forms(precision, question.take(rows), False) for rows in pieces]
-            return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
-        asked = np.concatenate([term.points[:, 0] for term in terms]) * self.rate
+            found = [self.forms(precision, question.take(rows), False) for rows in pieces]
+            return np.concatenate([f[0] for f in found]), np.concatenate([f[1] for f in found])
+        asked = np.concatenate([self._times(part) for part in parts])
         order = np.argsort(asked)
-        means, covariances, maps = self.chain(precision, self.columns, asked[order])
+        means, covariances, maps = self.chain(precision, self.solver.by_column, asked[order])
         if single:
-            row, weights, back = self._readout(terms[0]), terms[0].weights, np.argsort(order)
+            row, weights, back = self._readout(parts[0]), parts[0].weights, np.argsort(order)
             variance = np.einsum("i,tij,j->t", row, covariances, row)
             mean = np.einsum("i,tik->tk", row, means)
             return mean[back] * weights[:, None], variance[back] * weights**2
-        readout = np.vstack([np.tile(self._readout(t), (len(t.points), 1)) for t in terms])[order]
-        weights = np.vstack([np.diag(t.weights) if t.pointwise else t.weights.T for t in terms])
+        readout = np.vstack([np.tile(self._readout(t), (len(t.points), 1)) for t in parts])[order]
+        weights = np.vstack([np.diag(t.weights) if t.pointwise else t.weights.T for t in parts])
         weights = weights[order]
         half = inner(weights.T, half_covariance(covariances, maps, readout, weights).T, joint)
         return weights.T @ np.einsum("ti,tik->tk", readout, means), half + half.T
 
 
 class StateSpaceFactor:
-    """A load is z itself, sorted and whitened."""
+    """A solution is the right-hand side itself: the smoother runs when a question is asked."""
 
     def __init__(self, system: StateSpaceSystem, ridge: float) -> None:
         self.system, self.ridge = system, ridge
         self.precision = np.full(len(system.times), 1 / ridge)
-        self.loads = system.columns.T
+        self.solutions = system.solver.columns
         self.gram = system.likelihood(np.array([ridge]))[1][0]
 
+    def _smoothed(self, rhs: Array) -> tuple[Array, Array]:
+        """C^-1 times whitened columns, and the posterior form of f at each row."""
+        system = self.system
+        means, covariances, _ = system.chain(self.precision, rhs.T, system.times)
+        return (rhs - system.solver.whiten(means[:, 0])) / self.ridge, covariances[:, 0, 0]
+
     @cached_property
-    def at_rows(self) -> tuple[Array, float]:
-        """C^-1 R, whitened, and the trace."""
-        system, whiten = self.system, self.system.whiten
-        means, covariances, maps = system.chain(self.precision, system.columns, system.times)
-        own = covariances[:, 0, 0]
-        leverage = whiten.scale**2 @ own
-        if system.dependence.correlation:
-            shared = np.einsum("ti,ti->t", maps[1:, 0], covariances[:-1, :, 0])
-            lag = whiten.lag[1:]
-            leverage += lag**2 @ own[:-1] - 2 * (lag * whiten.scale[1:]) @ shared
-        return (self.loads - whiten(means[:, 0])) / self.ridge, float(leverage / self.ridge)
+    def at_rows(self) -> tuple[Array, Array]:
+        return self._smoothed(self.solutions)
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         return self.system.forms(self.precision, question, joint)
 
-    def load(self, rows: Rows) -> Array:
-        assert isinstance(rows, Block)
-        return self.system.whiten(rows.y[self.system.solver.order, None])[:, 0]
+    def solve(self, rhs: Array) -> tuple[Array, Array]:
+        return rhs, self.at_rows[0][:, :-1].T @ rhs
 
-    def crossed(self, loads: Array) -> Array:
-        return self.at_rows[0][:, :-1].T @ loads
+    def mean(self, question: Question, solutions: Array) -> Array:
+        return self.system.means(self.precision, solutions.T, question)
 
-    def mean(self, question: Question, loads: Array) -> Array:
-        return self.system.means(self.precision, loads.T, question)
+    def curve(self, solution: Array) -> Function:
+        return lambda x: self.mean(Question.at(x, np.empty((len(x), 0))), solution[:, None])[:, 0]
 
-    def curve(self, load: Array) -> Callable[[Points], Array]:
-        return lambda x: self.mean(Question.at(x, np.empty((len(x), 0))), load[:, None])[:, 0]
-
-    def residual_load(self, load: Array) -> Array:
-        fitted = self.system.chain(self.precision, load[None], self.system.times)[0][:, 0]
-        return load - self.system.whiten(fitted)[:, 0]
+    def weights(self, question: Question) -> tuple[Array, Array]:
+        solver = self.system.solver
+        require_memory(
+            12 * len(question) * len(solver.rows), "These answers' weights", "Ask for fewer."
+        )
+        g = solver.whiten(representers(self.system.kernel, question, solver.block.x).T)
+        return self._smoothed(g)[0].T, self.at_rows[0][:, :-1].T
 
     def trace(self) -> float:
-        return self.at_rows[1]
+        solver = self.system.solver
+        if not solver.dependence.correlation:
+            return float(solver.whiten.scale**2 @ self.at_rows[1] / self.ridge)
+        # The slope of log det C in log a is n less the trace.
+        below, above = self.system.likelihood(self.ridge * np.exp([-0.005, 0.005]))[0]
+        return float(solver.rows.n - (above - below) / 0.01)
 
     def sandwich(self, excess: Excess | None) -> "StateSpaceSandwich":
-        block = self.system.solver.sorted
-        return StateSpaceSandwich(self, np.ones(len(block)) if excess is None else excess(block))
+        return StateSpaceSandwich(self, self.system.solver.excess(excess))
 
 
 class StateSpaceSandwich:

@@ -1,1 +1,1 @@
-"""Parts of the predictor: each has a kernel, and lists its priors."""
+"""Parts of the predictor, each with the priors that it may have."""

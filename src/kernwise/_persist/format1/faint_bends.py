@@ -13,7 +13,7 @@ from kernwise._fitting.binning import binned
 from kernwise._fitting.screening import shortest_scale
 from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Block
-from kernwise._kernels.questions import Question, Term
+from kernwise._kernels.questions import Evaluation, Question
 from kernwise._runtime.threads import slices
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array
@@ -75,16 +75,16 @@ class Waves:
     def answers(self, question: Question) -> Array:
         """What each wave would add to each answer: (answers, waves)."""
         total = np.zeros((len(question), len(self.height)))
-        for term in question.terms:
-            times = sum(term.order)
-            if times and term.order[self.along] < times:
+        for part in question.evaluations:
+            times = sum(part.order)
+            if times and part.order[self.along] < times:
                 continue  # a wave has no derivative along another input
-            for rows in slices(len(term.points), 2**16):
-                values = self.at(term.points[rows, self.along], times)
-                if term.pointwise:
-                    total[rows] += term.weights[rows, None] * values
+            for rows in slices(len(part.points), 2**16):
+                values = self.at(part.points[rows, self.along], times)
+                if part.pointwise:
+                    total[rows] += part.weights[rows, None] * values
                 else:
-                    total += term.weights[:, rows] @ values
+                    total += part.weights[:, rows] @ values
         return total
 
 
@@ -95,9 +95,9 @@ def _hidden(smoother: Smoother, variance: float) -> list[Waves]:
     share = rows.precision / rows.precision.sum()
     waves = [Waves.over(k, x, share, _CYCLES[:1]) for k, x in enumerate(rows.x.T)]
     values = np.hstack([wave.at(x) for wave, x in zip(waves, rows.x.T, strict=True)])
-    # Where the fit follows a wave, it doubts that wave's height as much as the noise does.
+    # Where the fit follows a wave, its variance already holds that wave's height.
     weights = (values * share[:, None] / np.sqrt(share @ values**2 + 1e-12)).T
-    heights = Question((Term(rows.x, (), weights),), weights @ rows.terms.T)
+    heights = Question((Evaluation(rows.x, (), weights),), weights @ rows.terms.T)
     followed = smoother.answer(heights, False)[1] * n / smoother.ridge
     room = np.sqrt(2 * _HIDDEN * variance / n * (1 - followed).clip(0, 1)).reshape(-1, 2)
     return [replace(w, height=w.height * h) for w, h in zip(waves, room, strict=True)]
@@ -127,6 +127,6 @@ def faint_bends(smoother: Smoother, variance: float) -> list[Waves]:
         return []
     found = _hidden(smoother, variance) if inputs > 1 else []
     if len(sample) >= smoother.rows.n:  # a part of the rows is too noisy to show so small a bend
-        residuals = replace(sample, terms=sample.terms[:0], y=sample.y - smoother.curve()(sample))
-        found += [_shown(k, residuals, smoother.system.dependence, variance) for k in range(inputs)]
+        residuals = replace(sample, terms=sample.terms[:0], y=sample.y - smoother.fitted()(sample))
+        found += [_shown(k, residuals, smoother.solver.dependence, variance) for k in range(inputs)]
     return [waves for waves in found if waves.height.any()]

@@ -1,0 +1,175 @@
+"""The user's columns and options, checked once and frozen. None stands for "auto"."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from kernwise._errors import KernwiseError
+from kernwise._io.records import Roles
+from kernwise._runtime import limits
+
+POINT_SOLVERS = ("auto", "dense", "state-space", "grid", "nystrom")
+BAG_SOLVERS = ("auto", "exact", "nystrom")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Design:
+    """What points and bags have in common."""
+
+    y: str
+    x: tuple[str, ...]
+    linear: tuple[str, ...] = ()
+    weights: str | None = None
+    noise: str = "auto"  # or "constant", "varying", "ar1", "plug-in", "known"
+    noise_sd: float | None = None
+    loss: Any = "squared"  # a name, or a windowing function and its derivative
+    loss_scale: float | None = None
+    quantile: float | None = None
+    penalty: float | None = None  # lambda
+    rate: str | None = None  # of a penalty that waits for n
+    tune: str = "auto"
+    intercept: bool = True
+    solver: str = "auto"
+    rank: int | None = None
+    remedy: str | None = None  # for missing values, unless their rows are dropped
+    seed: int = 0
+
+    @property
+    def tunes_penalty(self) -> bool:
+        return self.penalty is None and self.rate is None
+
+    @property
+    def averaged(self) -> bool:
+        """Whether the posterior is averaged over the settings, or has one kernel."""
+        return self.tune == "auto" and self.tunes_penalty and self.intercept
+
+    @property
+    def criterion(self) -> str:
+        """By which one kernel is chosen."""
+        return "reml" if self.tune == "auto" else self.tune
+
+    @property
+    def robust(self) -> bool:
+        return self.quantile is not None or not isinstance(self.loss, str) or self.loss != "squared"
+
+    def for_rows(self, n: float, l2_power: float = 0.0) -> Self:
+        """With a rate turned into its number."""
+        if self.rate is None:
+            return self
+        rates = {"pointwise": 1 / n, "uniform": math.log(n) / n, "l2": n**-l2_power}
+        return replace(self, penalty=rates[self.rate], rate=None)
+
+    def check(self) -> None:
+        """Refuse options that do not go together."""
+        if self.robust and self.noise == "known":
+            raise KernwiseError(
+                "A known noise describes least squares. With a robust loss or a quantile, leave "
+                "noise on 'auto', and use loss_scale."
+            )
+        if not self.robust and self.loss_scale is not None:
+            raise KernwiseError(
+                "loss_scale has no meaning for the squared loss. Choose a loss such as 'welsch', "
+                "or leave it out."
+            )
+        if not self.x:
+            raise KernwiseError("x names no column. Give one name or several.")
+        if self.y in self.x + self.linear:
+            raise KernwiseError(
+                f"Column {self.y!r} is both y and an input. Leave it out of x and linear."
+            )
+        for column in set(self.x) & set(self.linear):
+            raise KernwiseError(
+                f"Column {column!r} is in both x and linear. A smooth input can already be a line, "
+                "so keep it in one."
+            )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PointDesign(Design):
+    cluster: str | None = None
+    warps: dict[str, str] = field(default_factory=dict)
+    nu: float | None = None
+    length_scale: tuple[float, ...] | None = None
+
+    @property
+    def roles(self) -> Roles:
+        numbers = (self.y, *self.x, *filter(None, [self.weights]))
+        return Roles(numbers, self.linear, tuple(filter(None, [self.cluster])), self.weights)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the options need every row at once."""
+        return self.noise == "ar1" or self.solver in ("dense", "state-space")
+
+    def check(self) -> None:
+        super().check()
+        limits.at_most(
+            len(self.x), limits.INPUTS, "inputs", "Move most to linear, or reduce them first."
+        )
+        if self.noise == "ar1" and len(self.x) > 1:
+            raise KernwiseError(
+                "noise='ar1' runs along a single x. Move the other inputs to linear, or use "
+                "cluster."
+            )
+        if self.cluster and self.noise in ("ar1", "plug-in", "known"):
+            raise KernwiseError(
+                "cluster already allows any noise within a group. With it, use noise='auto', "
+                "'constant' or 'varying'."
+            )
+        if self.tune == "loo" and (self.cluster or self.noise == "ar1"):
+            raise KernwiseError(
+                "tune='loo' would fit dependent noise as signal. Use tune='auto', 'reml' or 'gcv'."
+            )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BagDesign(Design):
+    bag: str
+    point_weights: str | None = None
+    inner: str | None = None
+    inner_scale: tuple[float, ...] | None = None  # for each feature
+    outer: str | None = None
+    outer_scale: float | None = None
+    shrink: bool | None = None
+
+    @property
+    def point_roles(self) -> Roles:
+        numbers = tuple(filter(None, [self.point_weights]))
+        return Roles(numbers, self.x, (self.bag,), self.point_weights)
+
+    @property
+    def bag_roles(self) -> Roles:
+        return Roles((self.y, *filter(None, [self.weights])), self.linear, (), self.weights)
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether any of the kernels' options is automatic."""
+        inner = self.inner == "linear" or (self.inner and self.inner_scale is not None)
+        outer = self.outer == "linear" or (self.outer and self.outer_scale is not None)
+        return not (inner and outer and self.shrink is not None)
+
+    def for_labels(self) -> Self:
+        """For the regression on the embeddings. ``rank`` and ``solver`` concern the points."""
+        return replace(self, solver="dense" if self.solver == "exact" else "auto", rank=None)
+
+    def check(self) -> None:
+        super().check()
+        if self.bag in (self.y, *self.x, *self.linear):
+            raise KernwiseError(
+                f"Column {self.bag!r} names the bags, so it cannot be y, x or linear too. Leave "
+                "it out of those."
+            )
+        if self.noise == "ar1":
+            raise KernwiseError(
+                "noise='ar1' runs along one input, and bags have no order. Use noise='auto' or "
+                "'varying'."
+            )
+        if self.rate == "l2":
+            raise KernwiseError(
+                "penalty='l2' is a rate for points of a known dimension. For bags use 'auto', "
+                "'pointwise', 'uniform' or a number."
+            )
+        if self.solver == "exact" and self.rank:
+            raise KernwiseError(
+                "solver='exact' has no rank. Leave rank out, or use solver='nystrom'."
+            )

@@ -1,0 +1,76 @@
+"""Linear columns that are nearly a function of the inputs.
+
+Such a column explains the curve's shape at no cost, so the evidence gives it the curve's effect.
+The prior then also lets f hold any multiple of that function, and the column's coefficient rests
+on the part of it that the inputs do not explain.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernwise._design.linear import LinearTerm
+from kernwise._errors import listing
+from kernwise._fitting.mixture import Mixture
+from kernwise._fitting.screening import subsample
+from kernwise._fitting.smoother import Smoother
+from kernwise._kernels.shapes import Expansions, WithShapes
+from kernwise._kernels.stationary import Stationary
+from kernwise._solvers.dense import DenseSolver
+from kernwise._terms.contract import Term
+from kernwise._types import Array
+
+# A supple fit, with about ten dimensions along one input, shows what the inputs can explain.
+_LENGTH, _PENALTY = 0.3, 1e-4
+_INFLATED = 1.5  # a coefficient's variance under it, over that under the average
+
+
+def _supple(x: Array) -> Stationary:
+    return Stationary(2.5, np.full(x.shape[1], _LENGTH * x.shape[1] ** 0.5))
+
+
+def confounded(mixture: Mixture, term: Term) -> list[int]:
+    """The places, among the linear terms, of the user's columns that follow the inputs."""
+    if not term.covariates:
+        return []
+    solver, rows, typical = mixture.solver, mixture.rows, mixture.typical
+    if solver.any_kernel and term.of_points:
+        rough = Smoother(solver.system(_supple(rows.sample.x)), _PENALTY * rows.n)
+    else:
+        rough = Smoother(typical.system, min(_PENALTY * rows.n, typical.ridge))
+    # Any column loses some precision to the extra dimensions, and more if it is a cluster's.
+    units = rows.sample.clusters or rows.n
+    chance = max(units - mixture.dimension, 1) / max(units - rough.dimension, units / 4)
+    usual = mixture.average(lambda part: part.slope_forms)
+    flagged = np.flatnonzero(rough.slope_forms > _INFLATED * max(chance, 1) * usual)
+    return [k for k in flagged.tolist() if k >= len(usual) - term.covariates]
+
+
+def with_confounders(mixture: Mixture, places: list[int], term: Term) -> Mixture:
+    """Each function's height has the prior standard deviation of y."""
+    if not places or not mixture.solver.any_kernel or not term.of_points:
+        return mixture
+    sample = mixture.rows.sample
+    few = subsample(replace(sample, cluster=None, clusters=0), 400)
+    trend, kernel = few.terms[: len(few.terms) - term.covariates], _supple(few.x)
+    solver = DenseSolver(replace(few, terms=trend))
+    smoother = Smoother(solver.system(kernel), _PENALTY * len(few))
+    solved = smoother.solve(solver.whiten(few.terms[places].T))
+    coefficients = solved.smooth * solver.whiten.scale[:, None]
+    spreads = np.maximum(few.terms[places].std(axis=1), 1e-6)
+    shapes = Expansions(kernel, few.x, coefficients / spreads)
+    noise = mixture.typical.penalised_squares / mixture.rows.n
+    loudness = min(float(sample.y.var()) / max(noise, 1e-300), 1e6)
+    settings = [(WithShapes(k, shapes, loudness * ridge), ridge) for k, ridge in mixture.settings]
+    return Mixture.of(mixture.solver, settings, mixture.shares)
+
+
+def confounding_notes(terms: list[LinearTerm], places: list[int]) -> list[str]:
+    labels = [term.label for term in terms if term.place in places]
+    if not labels:
+        return []
+    return [
+        f"{listing(labels)} follows the inputs closely, so its effect is told from theirs only by "
+        "how smooth the fit is. Its coefficient, the slopes, and values at unusual combinations "
+        "of the two are uncertain, and may be off. Leave it out unless its own effect is wanted."
+    ]

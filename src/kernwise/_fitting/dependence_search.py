@@ -1,0 +1,72 @@
+"""The dependence of the noise that has the most evidence. Left out, it is fitted as signal."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from kernwise._design.design import Design
+from kernwise._fitting.search import climb
+from kernwise._io.rows import Block
+from kernwise._solvers.dependence import INDEPENDENT, Dependence
+
+Score = Callable[[Dependence], float]
+
+DECISIVE = math.log(100)  # a gain in log evidence
+_CORRELATIONS = (-2.0, 4.0)  # bounds of atanh
+_LEAST_INDEPENDENT = 1e-3  # where rows share a time, and so would otherwise have to share a y
+
+
+def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dependence:
+    from scipy.optimize import minimize
+
+    def at(point: tuple[float, float]) -> Dependence:
+        return Dependence(math.tanh(point[0]), plain.spacing, 0.0, float(point[1]), plain.by_row)
+
+    first = math.atanh(max(plain.correlation, 0.1))
+    lattice = [(first, 0.05), (first + 0.3, 0.2), (first + 0.7, 0.3), (first + 1.2, 0.6)]
+    starts = [(min(t, _CORRELATIONS[1]), share) for t, share in lattice]
+    start = np.array(max(starts, key=lambda point: score(at(point))))
+    if not least and score(at(start)) < score(plain) - 0.5:
+        return plain
+    simplex = start + np.array([[0.0, 0.0], [-0.09, 0.0], [0.2, 0.12]])
+    options = {"initial_simplex": simplex, "xatol": 0.1, "fatol": 0.1, "maxfev": 30}
+    bounds = [(0.01, _CORRELATIONS[1]), (least, 0.95)]
+    found = minimize(
+        lambda point: -score(at(point)), start, method="Nelder-Mead", bounds=bounds, options=options
+    )
+    return at(found.x)
+
+
+def _serial(score: Score, sample: Block, margin: float) -> Dependence:
+    """AR(1) in x, unless an independent part or a clock that counts rows gains the margin."""
+    gaps = np.diff(sample.x[:, 0])
+    tied, spacing = bool(gaps.min() <= 0), float(np.median(gaps[gaps > 0]))
+
+    def plain(by_row: bool) -> Dependence:
+        def at(t: float) -> Dependence:
+            return Dependence(math.tanh(t), spacing, by_row=by_row)
+
+        return at(climb(lambda t: score(at(t)), (0.0, 0.4, 0.8, 1.2, 1.7), _CORRELATIONS, 0.03))
+
+    usual = Dependence(0.5, spacing) if tied else plain(False)
+    rivals = [_with_independent_part(score, usual, _LEAST_INDEPENDENT if tied else 0.0)]
+    if np.ptp(gaps) > 0.01 * spacing:
+        by_row = plain(True)
+        rivals += [by_row, _with_independent_part(score, by_row, 0.0)]
+    best = max(rivals, key=score)
+    return best if tied or score(best) > score(usual) + margin else usual
+
+
+def best_ratio(score: Score) -> Dependence:
+    """For clusters."""
+    best = climb(lambda t: score(Dependence(ratio=math.exp(t))), (-3, -0.5, 2), (-8, 12), 0.15)
+    return Dependence(ratio=math.exp(best))
+
+
+def best_dependence(score: Score, sample: Block, design: Design) -> Dependence:
+    if design.noise != "ar1":
+        return best_ratio(score) if sample.clusters else INDEPENDENT
+    # One kernel has no prior to keep a needless part small, so there it must be decisive.
+    return _serial(cache(score), sample, 0.0 if design.averaged else DECISIVE)

@@ -1,0 +1,68 @@
+"""A surface's prior also has a curve along each input.
+
+One length scale for an input cannot say "nearly a straight line, but perhaps with a faint bend".
+Each curve is a short sine series. Its length scale and amplitude are weighed with the surface held,
+and its waves get their mean prior variance under those weights.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy.linalg import orth
+
+from kernwise._design.design import Design
+from kernwise._fitting.evidence import log_amplitude_prior, log_amplitudes
+from kernwise._fitting.likelihood import Restricted
+from kernwise._fitting.mixture import Mixture
+from kernwise._fitting.screening import shortest_scale
+from kernwise._fitting.smoother import Smoother
+from kernwise._kernels.shapes import FREQUENCIES, Waves, WithShapes, sines
+from kernwise._types import Array
+
+_LENGTHS = np.array([0.1, 0.2, 0.4, 0.8])  # each weighted by its root, as for a curve
+_INPUTS = 12  # beyond which each input is left to the surface
+
+
+@cache
+def _spectra() -> Array:
+    """The variance of each wave under a Matérn 5/2 prior of unit amplitude: (lengths, waves)."""
+    x = np.linspace(-0.5, 0.5, 101)
+    line = orth(np.vander(x, 2))
+    bends = np.mean((sines(x) - line @ (line.T @ sines(x))) ** 2, axis=0)
+    spectra = (5 / _LENGTHS[:, None] ** 2 + FREQUENCIES**2) ** -3
+    return spectra / (spectra @ bends)[:, None]
+
+
+def _heights(smoother: Smoother, criterion: Restricted, x: Array) -> Array:
+    """The prior standard deviation of each wave along one input, in units of the noise."""
+    rows, solver = smoother.rows.sample, smoother.solver
+    rhs = np.column_stack([solver.project(replace(rows, y=wave)) for wave in sines(x).T])
+    # On the dense solver, a solution times the ridge is the whitened residual.
+    gram = smoother.ridge * rhs.T @ smoother.solve(rhs).smooth
+    cross = smoother.ridge * rhs.T @ smoother.solved.smooth[:, 0]
+    shown = FREQUENCIES * shortest_scale(x) < np.pi  # faster waves are aliases of these
+    amplitudes = log_amplitudes(rows.n)
+    amplitudes = amplitudes[amplitudes < 0]  # the surface itself follows a louder bend
+    variances, scores = np.exp(2 * amplitudes), []
+    for root in np.sqrt(_spectra() * shown):
+        values, vectors = np.linalg.eigh(gram * root * root[:, None])
+        growth = 1 + variances[:, None] * values.clip(0)
+        explained = variances * (((root * cross) @ vectors) ** 2 / growth).sum(axis=1)
+        squares = smoother.penalised_squares - explained
+        scores.append(criterion.score(np.log(growth).sum(axis=1), squares))
+    total = np.array(scores) + log_amplitude_prior(amplitudes) + np.log(_LENGTHS)[:, None] / 2
+    weights = np.exp(total - total.max())
+    return np.sqrt((weights / weights.sum()) @ variances @ _spectra() * shown)
+
+
+def with_main_effects(mixture: Mixture, best: Smoother, design: Design) -> Mixture:
+    """``best`` is the most probable surface, on the dense solver."""
+    x, criterion = best.rows.sample.x, Restricted.of(best.rows, design)
+    inputs = tuple(k for k, column in enumerate(x.T) if len(np.unique(column)) > 2)
+    if not 0 < len(inputs) <= _INPUTS:
+        return mixture
+    waves = Waves(inputs, np.array([_heights(best, criterion, x[:, k]) for k in inputs]))
+    # A kernel has unit variance where the noise has the ridge's.
+    settings = [(WithShapes(kernel, waves, ridge), ridge) for kernel, ridge in mixture.settings]
+    return Mixture.of(mixture.solver, settings, mixture.shares)

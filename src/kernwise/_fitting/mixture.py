@@ -1,0 +1,91 @@
+"""A weighted average of smoothers on one solver. With its weights held, it is a linear fit too."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernwise._fitting.smoother import FittedValues, Smoother
+from kernwise._io.rows import Block, Rows
+from kernwise._kernels.questions import Kernel, Question
+from kernwise._solvers.contract import Solver, System
+from kernwise._types import Array
+
+Setting = tuple[Kernel, float]  # with its ridge
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    parts: tuple[Smoother, ...]
+    shares: Array
+
+    @staticmethod
+    def single(smoother: Smoother) -> "Mixture":
+        return Mixture((smoother,), np.ones(1))
+
+    @staticmethod
+    def of(solver: Solver, settings: Iterable[Setting], shares: Array) -> "Mixture":
+        """Settings with the same kernel share its decomposition."""
+        systems: dict[int, System] = {}
+        parts = []
+        for kernel, ridge in settings:
+            if id(kernel) not in systems:
+                systems[id(kernel)] = solver.system(kernel)
+            parts.append(Smoother(systems[id(kernel)], ridge))
+        return Mixture(tuple(parts), shares)
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [(part.system.kernel, part.ridge) for part in self.parts]
+
+    @property
+    def solver(self) -> Solver:
+        return self.parts[0].solver
+
+    @property
+    def rows(self) -> Rows:
+        return self.solver.rows
+
+    def on(self, rows: Rows) -> "Mixture":
+        """The same settings, for the same x with other responses."""
+        return Mixture.of(self.solver.on(rows), self.settings, self.shares)
+
+    def average(self, function: Callable[[Smoother], Any]) -> Any:
+        pairs = zip(self.parts, self.shares.tolist(), strict=True)
+        return sum(share * function(part) for part, share in pairs)
+
+    @cached_property
+    def dimension(self) -> float:
+        return float(self.average(lambda part: part.dimension))
+
+    @cached_property
+    def typical(self) -> Smoother:
+        """The part whose dimension is nearest the mean, for where a rough figure will do."""
+        if len(self.parts) == 1:
+            return self.parts[0]
+        return min(self.parts, key=lambda part: abs(part.dimension - self.dimension))
+
+    @property
+    def slopes(self) -> Array:
+        return np.asarray(self.average(lambda part: part.slopes))
+
+    def mean(self, question: Question) -> Array:
+        return np.asarray(self.average(lambda part: part.mean(question)))
+
+    def fitted(self, rhs: Array | None = None) -> FittedValues:
+        """The fit to y, or to another right-hand side."""
+        each = [part.fitted(rhs) for part in self.parts]
+        if len(each) == 1:
+            return each[0]
+        smooth = self.solver.average([fit.smooth_part for fit in each], self.shares)
+        return FittedValues(smooth, self.shares @ np.array([fit.slopes for fit in each]))
+
+    def left_out_residuals(self, block: Block) -> Array:
+        """Each row's residual from the fit to all the others, with the settings held."""
+
+        def left_out(part: Smoother) -> Array:
+            return (block.y - part.fitted()(block)) / np.maximum(1 - part.leverages(block), 1e-10)
+
+        return np.asarray(self.average(left_out))

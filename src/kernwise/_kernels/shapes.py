@@ -1,0 +1,78 @@
+"""A kernel plus a few given shapes, whose heights are independent normals under the prior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernwise._kernels.questions import Kernel
+from kernwise._kernels.stationary import Stationary
+from kernwise._types import Array, Order
+
+# A sine series over twice the data's range, so that it is free at both ends of the data.
+FREQUENCIES = np.pi / 2 * np.arange(1, 17)
+
+
+def sines(x: Array, times: int = 0) -> Array:
+    """Each wave at values of one scaled input, differentiated so many times: (rows, waves)."""
+    return FREQUENCIES**times * np.sin(FREQUENCIES * (x[:, None] + 1) + times * np.pi / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Waves:
+    """Slow sines along some of the inputs."""
+
+    inputs: tuple[int, ...]
+    heights: Array  # (inputs, waves)
+
+    def __call__(self, x: Array, order: Order) -> Array:
+        total = sum(order)
+        return np.hstack(
+            [
+                # A wave has no derivative along another input.
+                sines(x[:, k], total) * (heights if not total or order[k] == total else 0)
+                for k, heights in zip(self.inputs, self.heights, strict=True)
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Expansions:
+    """Fitted functions: sums of a kernel at some points."""
+
+    kernel: Stationary
+    points: Array
+    coefficients: Array  # (points, functions)
+
+    def __call__(self, x: Array, order: Order) -> Array:
+        return self.kernel.matrix(x, self.points, order) @ self.coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class WithShapes:
+    kernel: Kernel
+    shapes: Waves | Expansions
+    variance: float  # of each shape's height, beside the kernel's one
+
+    markov = False
+
+    @property
+    def on_line(self) -> bool:
+        return self.kernel.on_line
+
+    def rescaled(self, factor: float) -> "WithShapes":
+        return replace(self, kernel=self.kernel.rescaled(factor))
+
+    def compiling(self) -> "WithShapes":
+        return replace(self, kernel=self.kernel.compiling())
+
+    def coordinates(self, x: Array) -> Array:
+        return self.kernel.coordinates(x)
+
+    def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
+        shared = np.vecdot(self.shapes(a, order_a), self.shapes(b, order_b))
+        return self.kernel.paired(a, b, order_a, order_b) + self.variance * shared
+
+    def matrix(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
+        total = self.variance * self.shapes(a, order_a) @ self.shapes(b, order_b).T
+        total += self.kernel.matrix(a, b, order_a, order_b)
+        return total

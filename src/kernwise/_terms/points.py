@@ -1,0 +1,22 @@
+"""The term of a fit to points."""
+
+import numpy as np
+
+from kernwise._design.design import PointDesign
+from kernwise._design.schema import Schema
+from kernwise._kernels.stationary import Stationary
+from kernwise._terms import curve, surface
+
+DEFAULT_NU = 2.5  # of one kernel
+
+
+def term_of(design: PointDesign, schema: Schema) -> curve.Curve | surface.Surface:
+    """Its length scales are on the scaled inputs, without any that is constant."""
+    widths = np.array([axis.frame[1] for axis in schema.axes])
+    lengths = widths if design.length_scale is None else np.array(design.length_scale)
+    kernel = Stationary(design.nu or DEFAULT_NU, (lengths / widths)[schema.varied])
+    free, covariates = design.length_scale is None, sum(k > len(widths) for k in schema.kept)
+    given = (design.nu,) if design.nu else ()
+    if kernel.on_line:
+        return curve.Curve(kernel, free, given or curve.SMOOTHNESSES, covariates)
+    return surface.Surface(kernel, free, given or surface.SMOOTHNESSES, covariates)
