@@ -28,12 +28,12 @@ def serial(rng, own=0.0, by_row=False, tied=False, n=300):
     return {"x": x, "y": y}, {"noise": "ar1"}, lambda x: 2 * wave(x), GRID
 
 
-def rare(rng, n=300, counts=False):
+def rare(rng, n=300, top=0.1):
     def rate(x):
-        return 0.005 + (0.6 if counts else 0.1) * x**4
+        return 0.005 + top * x**4
 
     x = rng.uniform(size=n)
-    y = rng.poisson(rate(x)) if counts else rng.uniform(size=n) < rate(x)
+    y = rng.poisson(rate(x)) if top > 0.1 else rng.uniform(size=n) < rate(x)
     return {"x": x, "y": 1.0 * y}, {}, rate, GRID
 
 
@@ -101,7 +101,8 @@ CASES = {
     "AR(1) on tied times, plus independent noise of sd 0.4": case(serial, own=0.4, tied=True),
     "0/1 at a rate of 0.005 + 0.1x⁴, n = 300": case(rare),
     "The same rate, n = 2,000": case(rare, n=2000),
-    "Counts at a rate of 0.005 + 0.6x⁴, n = 300": case(rare, counts=True),
+    "Counts at a rate of 0.005 + 0.6x⁴, n = 300": case(rare, top=0.6),
+    "Counts at a rate of 0.005 + 20x⁴, n = 300": case(rare, top=20),
     "Gamma noise of shape 0.5 in proportion to the mean": case(skewed),
     "round(sin 5x + 0.3e), Huber, n = 500": case(ratings, "whole numbers", loss="huber"),
     "The same, Welsch": case(ratings, "whole numbers", loss="welsch"),

@@ -69,6 +69,7 @@ class WorkingResponse:
     curvature: float  # kappa, the mean of psi'
     curvature_variance: float  # the variance of psi', over kappa^2
     spent: float = 0.0  # by how much the uncertainty of kappa divides the degrees of freedom
+    height_variance: float = 0.0  # of the whole fit's height, beyond what psi shows
 
     @staticmethod
     def of(loss: Loss, sigma: float, curvatures: Array, least: float) -> "WorkingResponse":

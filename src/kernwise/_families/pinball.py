@@ -12,6 +12,7 @@ from kernwise._families.contract import WorkingResponse
 from kernwise._families.spread import robust_spread
 from kernwise._types import Array
 
+_Z = 1.96  # order statistics bound a quantile at 95%, and the farther one sets its error
 _ENOUGH = 10  # rows beyond a quantile for its error to be near normal
 
 
@@ -65,20 +66,22 @@ class Pinball:
         return replace(found, spent=2 * found.curvature_variance)  # few rows show the density
 
     def debiased(self, working: WorkingResponse, residuals: Array, share: float) -> WorkingResponse:
-        """Move the level against a bias that an area would add up.
+        """Move the level until the fit leaves the right share of the rows below it.
 
-        Each row draws the fit toward itself, and so toward the median. Smoothing the loss, and the
-        fit's own error, blur the density and push the fit down its slope.
+        A smoothed loss aims at another quantile wherever the density bends, most of all in a tail.
+        The fit's height is then a sample quantile of its residuals, and is as uncertain as one.
         """
-        sigma, curvature = working.sigma, working.curvature
-        psi = self.psi(residuals, sigma)
-        left_out = residuals + share * psi / curvature
-        near = self.curvature(left_out, sigma)
-        inward = 2 * share * np.mean(self.psi(left_out, sigma) * near) / curvature
-        blur = 1 + share * np.mean(psi**2) / (curvature * sigma) ** 2
-        downhill = blur * np.mean(left_out * near)
-        tilt = np.clip(inward + downhill, -self.tail / 2, self.tail / 2)
-        return replace(working, loss=Pinball(self.level + float(tilt)))
+        sigma, curvature, n = working.sigma, working.curvature, len(residuals)
+        # Residuals are drawn in by as much as left-out ones are spread out, so go halfway.
+        errors = residuals + share / 2 * working.psi(residuals) / curvature
+        reach = _Z * math.sqrt(self.level * (1 - self.level) / n)
+        levels = np.clip([self.level - reach, self.level, self.level + reach], 0, 1)
+        low, middle, high = np.quantile(errors, levels, method="median_unbiased")
+        moved = Pinball(float(ndtr((middle - errors) / sigma).mean()))
+        found = moved.working(residuals - middle, sigma, share, 0.0)
+        counted = np.mean(found.psi(errors - middle) ** 2) / (n * found.curvature**2)
+        height = (max(high - middle, middle - low) / _Z) ** 2
+        return replace(found, height_variance=max(float(height - counted), 0.0))
 
     def start_penalty(self, penalty: float, residuals: Array, floor: float) -> float:
         """Over this loss's curvature under normal noise, which is a fifth of one over its sd."""

@@ -11,8 +11,12 @@ def _are_alike(groups: Array, residuals: Array) -> bool:
     """Zheng's test: products of residuals in one group have mean zero, under any variances."""
     residuals = residuals / (np.abs(residuals).max() or 1.0)
     sums, squares = np.bincount(groups, residuals), np.bincount(groups, residuals**2)
-    variance = 2 * (squares @ squares - np.square(residuals**2).sum())
-    return bool(sums @ sums - squares.sum() > _SURE * np.sqrt(max(variance, 0)) + 1e-9)
+    counts = np.bincount(groups)
+    variance = 2 * max(
+        squares @ squares - np.square(residuals**2).sum(),
+        (counts @ counts - len(groups)) * np.mean(residuals**2) ** 2,  # rare events seldom pair
+    )
+    return bool(sums @ sums - squares.sum() > _SURE * np.sqrt(variance) + 1e-9)
 
 
 def hides_detail(places: Array, residuals: Array, coarsest: int) -> bool:

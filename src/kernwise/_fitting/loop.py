@@ -19,11 +19,12 @@ from kernwise._fitting.smoother import FittedValues
 from kernwise._fitting.tuned import Round
 from kernwise._fitting.tuning import tune
 from kernwise._fitting.variance import DETECTED, VarianceFunction, fit_variance, unevenness
-from kernwise._io.rows import Rows
+from kernwise._io.rows import Block, Rows
 from kernwise._terms.contract import Term
 from kernwise._types import Array
 
 _EACH_LEVERAGE = 5000  # rows up to which residuals are corrected one by one
+_EXACT = 1e-5  # of the spread of y: residuals that are the fit's own error, not noise
 _CAP, _ROBUST_CAP = 25.0, 6.0  # on a squared residual, in local variances
 
 
@@ -35,24 +36,21 @@ class Loop:
         self.sample = rows.sample
         self.noise: VarianceFunction | None = None
         self.working: WorkingResponse | None = None
-        self.converged, self.skewed = True, False
+        self.converged, self.skewed, self.exact = True, False, False
         self.step = 0.0  # between the values of y, where that is more than its noise
         self.models_noise = design.noise in ("auto", "varying")
         self.reweighs = design.noise == "varying" or design.penalty is None
         start, self.floor = tamed(rows) if family.stages else (rows, 0.0)
         self.drafting = bool(family.stages) or (self.models_noise and self.reweighs)
         self.tuned = tune(start, term, design, Round(draft=self.drafting))
+        if self.drafting and design.penalty is None:
+            self._notice_exact(start.sample)
 
     def run(self) -> Array | None:
         """Gives the last residuals, unless nothing needed them."""
         if self.family.stages:
             return self._robust()
-        if not self.models_noise:
-            return None
-        y = self.sample.y
-        if self.design.penalty is None or np.mean(y == y.min()) > 0.5:
-            self.skewed = skewed_noise.is_skewed(self._own_parts(self._residuals()))
-        return self._least_squares()
+        return self._least_squares() if self.models_noise or self.drafting else None
 
     @property
     def mixture(self) -> Mixture:
@@ -89,6 +87,8 @@ class Loop:
         return residuals if sample.weight is None else residuals * np.sqrt(sample.weight)
 
     def _update_noise(self, residuals: Array, cap: float) -> None:
+        if not self.models_noise:
+            return
         sample, residuals, first = self.sample, self._own_parts(residuals), self.noise is None
         p_values = unevenness(sample, self.term.covariates, residuals)
         unseen = p_values.min() > DETECTED or self.share > 0.7
@@ -97,16 +97,32 @@ class Loop:
         if len(sample) <= _EACH_LEVERAGE and not sample.clusters:
             leverages = self.mixture.typical.leverages(self.mixture.rows.sample)
             residuals = residuals / np.sqrt(1 - np.minimum(leverages, 0.9))
+        self.noise = None if self.skewed else fit_variance(sample, residuals, p_values, cap)
+        if first and self.noise and not self.family.stages:
+            self._notice_skew(residuals, residuals / np.sqrt(self.noise(sample)))
         if self.skewed:
             self.noise = skewed_noise.moment_variance(sample, residuals, p_values)
             if self.noise and first:
-                self.reweighs &= skewed_noise.weights_are_harmless(self.noise, residuals)
-        else:
-            self.noise = fit_variance(sample, residuals, p_values, cap)
+                scores = residuals / np.sqrt(self.noise(sample))
+                self.reweighs &= skewed_noise.weights_are_harmless(self.noise, scores)
         if self.noise is not None:  # keep the mean weight at one, so a penalty keeps its meaning
             levels = self.noise(sample)
             mean_weight = np.average(1 / levels, weights=sample.weight)
             self.noise = self.noise.times(mean_weight if self.reweighs else 1 / levels.mean())
+
+    def _notice_exact(self, start: Block) -> None:
+        """Without noise, a residual marks where the curve is hardest, and must keep its weight."""
+        residuals = start.y - self.fitted(start)
+        if robust_spread(residuals[:: len(residuals) // 5000 + 1]) < _EXACT * start.y.std():
+            self.exact, self.models_noise = True, False
+            self.floor = max(self.floor, float(np.abs(residuals).max()))
+
+    def _notice_skew(self, residuals: Array, scores: Array) -> None:
+        """``scores`` are the residuals over their local spread."""
+        if skewed_noise.is_piled(self.sample.y):
+            self.skewed, self.reweighs = True, False
+        elif self.design.penalty is None:
+            self.skewed = skewed_noise.is_skewed(residuals) or skewed_noise.is_skewed(scores)
 
     def _least_squares(self) -> Array:
         """Reweigh until the noise model stands still."""

@@ -71,7 +71,7 @@ def _notes(loop: Loop, residuals: Array | None) -> list[str]:
             "step, and the fit lies between the mean and what was asked for. For ratings and "
             "counts, prefer the squared loss."
         )
-    if residuals is None or np.abs(residuals).max() <= 1e-6 * np.ptp(sample.y):
+    if residuals is None or loop.exact or np.abs(residuals).max() <= 1e-6 * np.ptp(sample.y):
         return notes
     residuals = loop.standardised(residuals)
     if loop.noise is not None and not loop.reweighs:
@@ -104,6 +104,9 @@ def fit_rows(rows: Rows, term: Term, family: Family, design: Design) -> Fitted:
         clusters,
         design.seed,
     )
+    if loop.working and loop.working.height_variance and len(terms := rows.sample.terms):
+        constant = np.ptp(terms, axis=1) == 0
+        posterior = replace(posterior, leak=loop.working.height_variance * constant)
     if design.averaged:
         posterior = replace(posterior, stationary=_stationary(loop))
     return Fitted(posterior, loop.working, notes, places)

@@ -37,7 +37,7 @@ class Posterior:
     clusters: ClusterScores | None = None
     seed: int = 0
     stationary: Smoother | None = None  # in an average, the most probable stationary setting
-    leak: Array | None = None  # for each linear term, the variance of what it may take from f
+    leak: Array | None = None  # for each linear term, a variance beyond that of the linear fit
     bias_weight: float = 1.0  # on B^2
 
     @property

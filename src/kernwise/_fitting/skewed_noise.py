@@ -15,6 +15,7 @@ from kernwise._types import Array
 _SKEWED = 1.0  # the skewness from which the variance is fitted by moments
 _SURE = 3.0  # standard errors, in the test of the residuals' signs
 _HARMLESS = 0.25  # standard errors by which weights may move the mean
+_PILED = 0.1  # of the rows
 _MOST_KNOTS = 24
 
 
@@ -24,10 +25,15 @@ def skewness(residuals: Array) -> float:
 
 
 def is_skewed(residuals: Array) -> bool:
-    """A heavy tail gives a large skewness by chance, so most rows must also lie on its other side."""
+    """A heavy tail is often skewed by chance, so most rows must also lie on its other side."""
     skew = skewness(residuals)
     imbalance = -np.sign(skew) * np.sign(residuals).sum() / math.sqrt(len(residuals))
     return bool(abs(skew) > _SKEWED and imbalance > _SURE)
+
+
+def is_piled(y: Array) -> bool:
+    """Whether many rows sit at one end of y's range, where the noise can go only one way."""
+    return max(np.sum(y == y.min()), np.sum(y == y.max())) > max(_PILED * len(y), 2)
 
 
 def moment_variance(block: Block, residuals: Array, p_values: Array) -> VarianceFunction | None:

@@ -182,7 +182,9 @@ def _with_leak(fitted: Fitted, best: Candidate, places: list[int]) -> tuple[Fitt
     variances = posterior.variance * posterior.mixture.average(lambda part: part.slope_forms)
     leaky = [place for place in places if leak[place] > variances[place] / 4]
     leak *= np.isin(np.arange(len(leak)), leaky)
-    return replace(fitted, posterior=replace(posterior, leak=leak if leaky else None)), leaky
+    if leaky:
+        posterior = replace(posterior, leak=leak + (0 if posterior.leak is None else posterior.leak))
+    return replace(fitted, posterior=posterior), leaky
 
 
 def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
