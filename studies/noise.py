@@ -8,7 +8,7 @@ from curves import CURVES, GRID, SPAN, generator
 from scipy.signal import lfilter
 from scipy.stats import norm
 
-REPLICATES = 420
+REPLICATES, NULL_DRAWS = 120, 200
 SHAPES = ("sine", "f2", "damped")  # taken in turn, each scaled to unit spread
 SIGMA = 0.4
 QUIET, LOUD = GRID < 0.2, GRID > 0.8
@@ -68,9 +68,9 @@ def trial(kind, uneven, n, options, i, signal=1.0):
     )
 
 
-def measure(kind, uneven, n, options):
+def measure(kind, uneven, n, options, replicates=REPLICATES):
     rows = []
-    for i in range(REPLICATES if n < 3000 else REPLICATES // 2):
+    for i in range(replicates):
         fit, truth, said = trial(kind, uneven, n, options, i)
         values = fit.value(GRID)
         slopes = covers(fit.slope(GRID), (truth(GRID + 1e-6) - truth(GRID - 1e-6)) / 2e-6)
@@ -95,7 +95,7 @@ def measure(kind, uneven, n, options):
 
 
 def false_alarms(kind, uneven, n, options):
-    fits = (trial(kind, uneven, n, options, i, signal=0.0)[0] for i in range(REPLICATES))
+    fits = (trial(kind, uneven, n, options, i, signal=0.0)[0] for i in range(NULL_DRAWS))
     return float(np.mean([fit.slope(fit.grid(50)).test().p_value < 0.05 for fit in fits]))
 
 
@@ -169,7 +169,7 @@ def main():
     found = each(measure, list(dict.fromkeys(DEPENDENT + ROBUST + QUANTILES + WARNED)))
     page = Page(
         "Coverage under difficult noise",
-        f"""Nominal 95%, over {REPLICATES} draws (half as many at n = 3,000) that take the curves
+        f"""Nominal 95%, over {REPLICATES} draws that take the curves
         {", ".join(SHAPES)} in turn, with noise of about 0.4 times their spread. Uneven noise grows
         tenfold from left to right, and the ends are the outer fifths. Gross noise adds ±20 standard
         deviations to a tenth of the rows, and one-sided noise adds +20.""",
@@ -201,7 +201,11 @@ def main():
     rows = [[*describe(*c), (found[c]["squared error"] / clean) ** 0.5] for c in compared]
     page.table("RMSE relative to least squares on clean data", [*front, "ratio"], rows)
     rows = [[*describe(*c), share] for c, share in each(false_alarms, PURE).items()]
-    page.table("Pure noise: the joint test of zero slope", [*front, "rejects"], rows)
+    page.table(
+        f"Pure noise: the joint test of zero slope, over {NULL_DRAWS} draws",
+        [*front, "rejects"],
+        rows,
+    )
     page.write()
 
 

@@ -1,8 +1,9 @@
 """The papers' formulas, written slowly and sharing no code with the package."""
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
-from scipy.special import gamma, kv
+from scipy.special import gamma, kv, softmax
 
 
 def matern(a, b, nu, scale):
@@ -34,6 +35,28 @@ def ridge(gram, y, penalty, cross, prior, terms=None, linear=None, omega=None):
     )
     w = np.linalg.solve(system, np.hstack([cross, linear]).T)[:n]
     return w.T @ y, w.T @ omega @ w, prior - w.T @ cross.T - cross @ w + w.T @ gram @ w
+
+
+def over_amplitude(x, y, at, nu, scale, trend):
+    """The mean and covariance of values, by quadrature over the prior in docs/intervals.md."""
+    n, terms, linear = len(y), np.vander(x, 1 + trend), np.vander(at, 1 + trend)
+    gram, cross, prior = (matern(*pair, nu, scale) for pair in ((x, x), (at, x), (at, at)))
+    contrasts, even = null_space(terms.T), np.linspace(x.min(), x.max(), 200)
+    bends = null_space(np.vander(even, 2).T)
+    bend_variance = np.trace(bends.T @ matern(even, even, nu, scale) @ bends) / 200
+    scores, means, moments = [], [], []
+    for amplitude in np.geomspace(1e-3, 300, 300):
+        penalty = bend_variance / amplitude**2 / n
+        marginal = contrasts.T @ (np.eye(n) + gram / (n * penalty)) @ contrasts
+        variance = y @ contrasts @ np.linalg.solve(marginal, contrasts.T @ y) / len(marginal)
+        evidence = -(np.linalg.slogdet(marginal)[1] + len(marginal) * np.log(variance)) / 2
+        scores.append(evidence - np.log((1 + 1 / amplitude) * (1 + amplitude / 30)))
+        mean, spread, bias = ridge(gram, y, penalty, cross, prior, terms, linear)
+        means.append(mean)
+        moments.append(variance * (spread + bias / (n * penalty)) + np.outer(mean, mean))
+    weights = softmax(scores)
+    mean = weights @ means
+    return mean, np.tensordot(weights, moments, 1) - np.outer(mean, mean)
 
 
 def bag_kernel(left, right, inner, inner_scale, outer, outer_scale):

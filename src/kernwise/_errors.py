@@ -43,7 +43,8 @@ def collected_warnings() -> Iterator[list[str]]:
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Quote some names for a message."""
     quoted = [repr(name) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" * (len(quoted) > most))
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
 
 
 def suggestion(word: object, known: Iterable[object]) -> str:
@@ -58,9 +59,10 @@ def one_of(name: str, value: object, choices: Iterable[str], otherwise: str = ""
     choices = tuple(choices)
     if isinstance(value, str) and value in choices:
         return value
+    other = f", or {otherwise}" if otherwise else ""
     raise KernwiseError(
         f"{name}={value!r} is not known.{suggestion(value, choices)} "
-        f"Use one of {listing(choices)}{', or ' * bool(otherwise)}{otherwise}."
+        f"Use one of {listing(choices)}{other}."
     )
 
 

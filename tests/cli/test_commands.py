@@ -57,7 +57,8 @@ def test_an_optimum_in_each_format(run):
     found = json.loads(run("ask m.kw argmin --of slope --json"))
     assert (found["location"], found["status"]) == (wanted.location, wanted.status)
     assert f"Status {wanted.status}" in run("ask m.kw argmin --of slope")
-    assert run("ask m.kw argmin --csv").startswith("quantity,estimate,low,high,status\nx,0.7")
+    place = kw.load("m.kw").argmin().location["x"]
+    assert run("ask m.kw argmin --csv").startswith(f"quantity,estimate,low,high,status\nx,{place}")
 
 
 def test_csv_keeps_formulas_as_text_and_json_has_no_infinity(run):

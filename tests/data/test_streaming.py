@@ -80,10 +80,10 @@ def test_parquet_parts_and_their_model_file(frame, folder, options, tmp_path):
         assert len(fit.outliers()["row"]) == pytest.approx(len(held.outliers()["row"]), abs=1)
 
 
-def test_csv_parts(frame, tmp_path, monkeypatch):
-    monkeypatch.setattr("kernwise._io.sources._SMALL_TEXT", 0)
+def test_csv_parts(frame, tmp_path):
+    wide = frame[["x", "y"]].assign(remark="a" * 150)  # past the size of text that is kept whole
     for k in range(2):
-        frame[["x", "y"]][k * N // 2 : (k + 1) * N // 2].to_csv(tmp_path / f"{k}.csv")
+        wide[k * N // 2 : (k + 1) * N // 2].to_csv(tmp_path / f"{k}.csv")
     streamed, held = (
         kw.fit(data, "y", "x", noise="constant") for data in (tmp_path / "*.csv", frame)
     )

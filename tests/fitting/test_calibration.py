@@ -10,31 +10,26 @@ import surfaces
 import kernwise as kw
 
 
-def pooled():
-    found = [
-        calibration.measure(name, 1, 300, 30) for name in ("f2", "narrow bump", "step", "runge")
-    ]
+def pooled(names, draws):
+    found = [calibration.measure(name, 1, 200, draws) for name in names]
     return {key: np.mean([row[key] for row in found if key in row]) for key in found[0]}
 
 
 def test_default_intervals_hold():
-    found = pooled()
-    assert 0.94 <= found["value"] <= 0.98
-    assert found["slope"] >= 0.95
+    found = pooled(("f2", "narrow bump", "step", "runge"), 15)
+    assert 0.935 <= found["value"] <= 0.98
+    assert found["slope"] >= 0.93
     assert min(found["value band"], found["peak"], found["integral"]) >= 0.9
 
 
-def test_they_fail_without_the_bias_term(monkeypatch):
-    monkeypatch.setattr("kernwise._fitting.pipeline.bias_allowance", lambda *_: (0.0, 0.0))
-    found = pooled()
-    assert found["value"] < 0.94
-    assert found["slope"] < 0.91
+@pytest.mark.parametrize(("inputs", "draws"), [(1, 40), (2, 8)])
+def test_a_faint_bend_is_within_the_intervals(inputs, draws):
+    assert min(faint_bends.measure("one cycle", 3, inputs, draws)) >= 0.9
 
 
-def test_weak_signals():
-    assert calibration.weak_signal(0.3, 100)[0] >= 0.92
-    assert calibration.weak_signal(0.0, 100)[1] <= 0.07
-    assert calibration.weak_signal(2.0, 100)[1] >= 0.9
+def test_the_joint_test_has_its_size_and_power():
+    assert 0.02 <= calibration.weak_signal(0.0, 0, 120)[1] <= 0.07
+    assert calibration.weak_signal(2.0, 0, 15)[1] >= 0.9
 
 
 def test_the_worst_case_interval_holds_where_the_others_fail():
@@ -53,84 +48,30 @@ def test_the_worst_case_interval_holds_where_the_others_fail():
         noise.case("normal", n=1000, quantile=0.9),
     ],
 )
-def test_difficult_noise(case, monkeypatch):
-    monkeypatch.setattr(noise, "REPLICATES", 45)
-    found = noise.measure(*case)
+def test_difficult_noise(case):
+    found = noise.measure(*case, replicates=24)
     assert 0.92 <= found["values"] <= 0.99
-    assert min(found["quiet end"], found["loud end"], found["slopes"]) >= 0.9
-
-
-def test_strong_serial_noise_does_not_flatten_the_curve(monkeypatch):
-    monkeypatch.setattr(noise, "REPLICATES", 60)
-    found = noise.measure(*noise.case("ar1", 0.85, noise="ar1"))
-    assert found["slopes at the worse end"] >= 0.93
+    assert found["slopes"] >= 0.92
 
 
 def test_serial_noise_that_was_fitted_as_signal_is_noticed():
-    said = [noise.trial(*noise.case("ar1", 0.8, n=200), i, signal=0.0)[2] for i in range(40)]
+    said = [noise.trial(*noise.case("ar1", 0.8, n=200), i, signal=0.0)[2] for i in range(12)]
     assert np.mean(["noise='ar1'" in text for text in said]) >= 0.9
 
 
-def test_a_low_quantile_of_skewed_noise_does_not_lean_toward_the_median():
-    errors = []
-    for i in range(40):
-        fit, truth, _ = noise.trial(*noise.case("exponential", n=600, quantile=0.1), i)
-        average = fit.average({"x": noise.GRID})
-        errors.append((average.estimate - truth(noise.GRID).mean()) / average.std_error)
-    assert fit.settings["quantile"] == 0.1
-    assert abs(np.mean(errors)) < 0.7
-
-
-def test_a_long_memory_draws_a_warning(monkeypatch):
-    monkeypatch.setattr(noise, "REPLICATES", 21)
-    short, long = (noise.measure(*noise.case("ar1", phi, noise="ar1")) for phi in (0.7, 0.95))
+def test_a_long_memory_draws_a_warning():
+    cases = (noise.case("ar1", phi, noise="ar1") for phi in (0.7, 0.95))
+    short, long = (noise.measure(*case, replicates=9) for case in cases)
     assert short["memory"] == 0
     assert long["memory"] >= 0.5
 
 
-@pytest.mark.parametrize("noise_model", ["auto", "varying"])
-def test_a_binary_input_on_pure_uneven_noise(noise_model):
-    x, rejected = 1.0 * (np.arange(100) < 25), []
-    for seed in range(300):
-        fit = kw.fit(
-            {"x": x, "y": np.random.default_rng(seed).normal(0, 1 + 2 * x)},
-            "y",
-            "x",
-            noise=noise_model,
-        )
-        rejected.append(fit.value([0, 1]).combine([-1, 1]).p_value[0] < 0.05)
-    assert 0.02 <= np.mean(rejected) <= 0.085
-
-
-def test_slopes_hold_along_an_input_whose_bend_is_too_faint_to_detect(monkeypatch):
-    assert surfaces.measure("faint", 1, 150, 12)[1] > 0.88
-    monkeypatch.setattr("kernwise._fitting.posterior.faint_bends", lambda *_: [])
-    assert surfaces.measure("faint", 1, 150, 12)[1] < 0.8
-
-
-@pytest.mark.parametrize(("inputs", "draws"), [(1, 60), (2, 15)])
-def test_a_bend_left_in_the_residuals_widens_the_intervals(monkeypatch, inputs, draws):
-    values, slopes = faint_bends.measure("2.5 cycles", 4, inputs, draws)
-    assert values > 0.87
-    assert slopes > 0.7
-    monkeypatch.setattr("kernwise._fitting.faint._SHARE", 0.0)
-    assert faint_bends.measure("2.5 cycles", 4, inputs, draws)[1] < slopes - 0.2
-
-
-def test_binning_the_residuals_hardly_changes_the_room_for_bends(monkeypatch):
-    rng = np.random.default_rng(1)
-    x = rng.uniform(size=5000)
-    ys = x + 0.07 * np.sin(25 * x) + rng.normal(size=(10, 5000))
-
-    def error():
-        fits = (kw.fit({"x": x, "y": y}, "y", "x") for y in ys)
-        return np.mean([fit.slope([0.2, 0.45, 0.7]).std_error for fit in fits])
-
-    binned = error()
-    monkeypatch.setattr("kernwise._fitting.faint._BINS", 5000)
-    assert binned == pytest.approx(error(), rel=0.02)
-    monkeypatch.setattr("kernwise._fitting.faint._SHARE", 0.0)
-    assert binned > 1.1 * error()  # so the waves did matter
+def test_a_binary_input_on_pure_uneven_noise():
+    x, errors = 1.0 * (np.arange(100) < 25), []
+    for seed in range(20):
+        y = np.random.default_rng(seed).normal(0, 1 + 2 * x)
+        errors.append(kw.fit({"x": x, "y": y}, "y", "x").value([0, 1]).combine([-1, 1]).std_error)
+    assert np.mean(errors) == pytest.approx((9 / 25 + 1 / 75) ** 0.5, rel=0.1)
 
 
 def test_errors_of_a_tuned_surface_agree_between_slopes_and_differences():

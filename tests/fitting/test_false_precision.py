@@ -42,7 +42,7 @@ def test_a_noisier_level_has_wider_intervals(tmp_path):
     for seed in range(60):
         table = sine(200, seed) | {"loud": np.arange(200) < 30}
         table["y"] += table["loud"] * np.random.default_rng([seed, 1]).normal(0, 0.8, 200)
-        fit = kw.fit(table, "y", "x", linear="loud", solver="state-space")
+        fit = kw.fit(table, "y", "x", linear="loud")
         hits.append(holds(fit.coefficients(), 0))
     assert np.mean(hits) >= 0.88
     fit.save(tmp_path / "m.kw")
@@ -51,13 +51,14 @@ def test_a_noisier_level_has_wider_intervals(tmp_path):
 
 
 def test_a_column_that_follows_the_curve_does_not_take_its_effect():
-    hits = []
+    hits, warned = [], []
     for seed in range(30):
         table = sine(200, seed, noise=1.0)
         table["z"] = np.sin(6 * table["x"]) + np.random.default_rng([seed, 1]).normal(0, 0.1, 200)
-        with pytest.warns(kw.KernwiseWarning, match="'z' follows the inputs"):
-            hits.append(holds(kw.fit(table, "y", "x", linear="z").coefficients(), 0))
-    assert np.mean(hits) >= 0.9
+        fit = kw.fit(table, "y", "x", linear="z")
+        hits.append(holds(fit.coefficients(), 0))
+        warned.append("'z' follows the inputs" in str(fit.summary()))
+    assert min(np.mean(hits), np.mean(warned)) >= 0.9
 
 
 def test_a_column_that_goes_with_small_bags_does_not_take_their_effect():

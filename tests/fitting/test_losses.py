@@ -49,9 +49,11 @@ def test_welsch_ignores_and_lists_outliers(size):
     fit = kw.fit(spoiled(sides=(1,), size=size), "y", "x", loss="welsch")
     assert_agree(fit.value(AT), kw.fit(sine(300), "y", "x").value(AT), 1.5, 0.35)
     found = fit.outliers()
-    # Row 183 is no planted outlier, but its own noise is four standard deviations.
-    assert found["row"].tolist() == sorted([183, *range(0, 300, 10)])
-    assert found["weight"][found["row"] != 183].max() < 0.01
+    planted, clean = found["row"] % 10 == 0, sine(300)
+    assert found["row"][planted].tolist() == list(range(0, 300, 10))
+    assert found["weight"][planted].max() < 0.01
+    # Any other row that is listed has noise of over three standard deviations.
+    assert (np.abs(clean["y"] - np.sin(6 * clean["x"]))[found["row"][~planted]] > 0.6).all()
 
 
 def test_a_tall_narrow_peak_is_signal_and_not_outliers():
@@ -69,10 +71,9 @@ def test_outliers_are_warned_of_with_the_option_to_use():
         kw.fit(spoiled(sides=(1,)), "y", "x", loss="huber")
 
 
-def test_failure_to_converge_is_reported(monkeypatch):
-    monkeypatch.setattr("kernwise._fitting.robust._STEPS", 1)
+def test_failure_to_converge_is_reported():
     with pytest.warns(kw.KernwiseWarning, match="did not converge"):
-        kw.fit(spoiled(), "y", "x", loss="welsch", penalty=1e-3, length_scale=0.3)
+        kw.fit(spoiled(), "y", "x", loss="huber", loss_scale=1e-4, penalty=1e-9, length_scale=0.3)
 
 
 @pytest.mark.parametrize("level", [0.1, 0.5, 0.9])

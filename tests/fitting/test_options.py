@@ -90,7 +90,11 @@ def test_an_idle_input_gets_a_long_length_scale():
         (sine() | {"g": ["north", "North", "south"] * 40}, {"linear": "g"}, "spell them alike"),
         (sine(noise=0), {}, "stopped at a bound"),
         (sine(30), {"penalty": 1e-12, "length_scale": 0.05}, "nearly interpolates"),
-        (sine() | {"y": np.random.default_rng(3).normal(size=120)}, {}, "stopped at a bound"),
+        (
+            sine() | {"y": np.random.default_rng(1).normal(size=120)},
+            {"tune": "reml"},
+            "stopped at a bound",
+        ),
         (
             {
                 "x": np.arange(200),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kernwise._fitting.surface_search import _pieces
+from kernwise._fitting.surface_search import likelihood_pieces
 from kernwise._io.rows import Block
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.dependence import Dependence
@@ -17,7 +17,7 @@ def test_the_likelihoods_gradient_matches_differences(eager, nu, ratio):
 
     def pieces(at):
         kernel = Stationary(nu, np.exp(at[:2]), eager)
-        return _pieces(block, kernel, np.exp(at[2]), Dependence(ratio=ratio))
+        return likelihood_pieces(block, kernel, np.exp(at[2]), Dependence(ratio=ratio))
 
     at = np.log([0.3, 0.8, 0.2])
     differences = [(pieces(at + h) - pieces(at - h))[:, 0] / 2e-3 for h in 1e-3 * np.eye(3)]

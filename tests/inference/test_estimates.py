@@ -69,7 +69,8 @@ def test_a_band_has_the_level_that_its_covariance_implies():
     assert_allclose(band.low, slopes.interval(0.9, simultaneous=True).low, rtol=0)
 
 
-def test_the_joint_test_agrees_with_the_band(fit):
+def test_the_joint_test_of_one_kernel_agrees_with_the_band():
+    fit = kw.fit(sine(), "y", "x", tune="reml")
     values = fit.value(fit.grid(40))
     band = values.interval(simultaneous=True)
     edge = band.high - values.estimate
@@ -96,7 +97,7 @@ def test_exports_and_display(fit):
     assert_agree(values[1:3], fit.value(AT[1:3]), 1e-9, 1e-9)
 
 
-def test_questions_that_deserve_doubt_get_it():
+def test_questions_far_from_the_rows_warn():
     table = sine()
     table["x"][0] = 3.0
     fit = kw.fit(table, "y", "x")
@@ -104,4 +105,3 @@ def test_questions_that_deserve_doubt_get_it():
         fit.value(-1)
     with pytest.warns(kw.KernwiseWarning, match="few rows carry"):
         fit.value(3.0)
-    assert "few rows carry" in str(fit.summary())

@@ -43,7 +43,10 @@ def test_row_order_and_identities(solver, seed):
     )
     assert_allclose(other.residuals, fit.residuals[order], atol=1e-5)
     assert_agree(0.5 * fit.average_slope(over=(0.2, 0.7)), fit.value(0.7) - fit.value(0.2))
-    assert_agree(fit.value(AT), kw.fit(table, "y", "x").value(AT), 0.1, 0.1)
+    shared = {"nu": 2.5} if solver == "state-space" else {}  # it has no Gaussian kernel
+    assert_agree(
+        *(kw.fit(table, "y", "x", solver=s, **shared).value(AT) for s in (solver, "auto")), 0.1, 0.1
+    )
     slopes = fit.slope(AT)
     band = slopes.interval(simultaneous=True)
     assert ((band.low <= slopes.low) & (slopes.high <= band.high)).all()
@@ -134,9 +137,10 @@ def test_a_constant_input_is_left_out_and_not_identified(solver):
 
 
 @pytest.mark.parametrize("solver", ["dense", "nystrom"])
-def test_two_identical_inputs(solver, fit):
+def test_two_identical_inputs(solver):
     table, at = sine(), {"x": AT, "z": AT}
-    twice = kw.fit(table | {"z": table["x"]}, "y", ["x", "z"], solver=solver)
+    fit = kw.fit(table, "y", "x", tune="reml")
+    twice = kw.fit(table | {"z": table["x"]}, "y", ["x", "z"], solver=solver, tune="reml")
     assert_agree(twice.value(at), fit.value(AT), 0.6, 0.35)
     assert (twice.slope(at, "x").std_error == np.inf).all()
     assert_agree(twice.slope(at, "x") + twice.slope(at, "z"), fit.slope(AT), 0.6, 0.4)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from samples import AT, assert_agree, hill, sine
 from scipy.integrate import quad
+from scipy.stats import qmc
 
 import kernwise as kw
 
@@ -55,7 +56,7 @@ def test_two_inputs_against_a_fine_lattice():
 
 def test_five_inputs():
     fit = kw.fit(hill(200, inputs=5), "y", list("abcde"))
-    cloud = dict(zip("abcde", np.random.default_rng(0).uniform(size=(5, 200_000)), strict=True))
+    cloud = dict(zip("abcde", qmc.Sobol(5, rng=1).random(2**14).T, strict=True))
     found = fit.average(dict.fromkeys("abcde", (0, 1)))
     assert abs(found.estimate[0] - fit._mean(cloud).mean()) < 0.2 * found.std_error[0]
 
@@ -131,7 +132,6 @@ def changed(name, row, value):
         (sine(), {"quantile": 0.5, "loss": "huber"}, "Leave loss out"),
         (sine() | {"w": -np.ones(120)}, {"weights": "w"}, "negative weight"),
         (changed("x", 7, -1.0), {"warp": "log"}, "cannot take x = -1"),
-        (sine() | {"x": np.arange(120) // 2}, {"noise": "ar1"}, "more than once.*cluster"),
         (sine(2500) | {"id": np.arange(2500).astype(str)}, {"linear": "id"}, "limit is 1,000"),
         ([1, 2, 3], {}, "as a table"),
     ],

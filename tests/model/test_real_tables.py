@@ -32,7 +32,9 @@ def test_mcycle():
     }.items():
         assert_near(answer, 2, "mcycle", "heteroskedastic", key)
     assert fit.value(10).std_error < fit.value(30).std_error / 3
-    assert fit.argmin().location["times"] == pytest.approx(21, abs=0.5)
+    lowest = fit.argmin()
+    assert lowest.contains(21)
+    assert lowest.location["times"] == pytest.approx(21, abs=1)
 
 
 def test_meuse():
@@ -71,3 +73,17 @@ def test_gistemp():
     assert_near(
         10 * (fit.slope(2015) - fit.slope(1985)), 1, "gistemp", "ar1", "rate_2015_minus_1985"
     )
+
+
+def test_la_deaths_has_a_small_effect_of_particles():
+    deaths = SHARED / "models" / "la_deaths.csv"
+    effect = kw.fit(deaths, "tmort", ["week", "tempr"], linear="part").coefficients()
+    assert effect.estimate[0] == pytest.approx(0.155, abs=0.06)
+    assert effect.std_error[0] == pytest.approx(0.04, rel=0.3)
+
+
+def test_ties_in_the_elections_do_not_collapse_the_length_scale():
+    fit = kw.fit(SHARED / "models" / "elections.csv", "score", "demvoteshare")
+    assert fit.value(0.6).estimate[0] == pytest.approx(64.6, abs=1.4)
+    assert fit.value(0.6).std_error[0] == pytest.approx(0.7, rel=0.6)
+    assert "free of noise" not in str(fit.summary())

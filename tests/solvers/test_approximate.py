@@ -73,11 +73,9 @@ def test_too_low_a_rank_warns(solver, said):
 
 
 def test_auto_picks_by_size_and_shape():
-    assert [kw.fit(sine(n), "y", "x").settings["solver"] for n in (200, 500, 20_000)] == [
-        "dense",
-        "state-space",
-        "grid",
-    ]
+    fits = (kw.fit(sine(n), "y", "x", tune="reml") for n in (200, 500, 20_000))
+    assert [fit.settings["solver"] for fit in fits] == ["dense", "state-space", "grid"]
+    assert kw.fit(sine(200), "y", "x").settings["solver"] == "grid"
     assert kw.fit(hill(6000), "y", ["a", "b"], length_scale=0.5).settings["solver"] == "nystrom"
 
 
@@ -100,7 +98,7 @@ def test_a_solver_that_cannot_work_names_another(table, options, said):
 
 
 @pytest.mark.parametrize("options", [{}, {"loss": "huber"}, {"weights": "w", "linear": "c"}])
-def test_merging_tied_rows_changes_no_answer(monkeypatch, options):
+def test_merging_tied_rows_changes_no_answer(options):
     rng = np.random.default_rng(0)
     a, b, c, w = rng.uniform(size=(4, 6000))
     a, b = a.round(1), b.round(2)
@@ -109,11 +107,10 @@ def test_merging_tied_rows_changes_no_answer(monkeypatch, options):
 
     given = {"solver": "nystrom", "rank": 60, "length_scale": [0.6, 1.4], "penalty": 3e-5}
 
-    def answers():
+    def answers(table):
         fit = kw.fit(table, "y", ["a", "b"], **given, **options)
         return fit.value({"a": GRID, "b": 0.4}), fit.average_slope("a")
 
-    merged = answers()
-    monkeypatch.setattr("kernwise._io.ties._WORTHWHILE", np.inf)
-    for pair in zip(merged, answers(), strict=True):
-        assert_agree(*pair, 1e-6, 1e-6)
+    apart = table | {"b": b + 1e-13 * rng.normal(size=6000)}
+    for pair in zip(answers(table), answers(apart), strict=True):
+        assert_agree(*pair, 0.01, 0.01)

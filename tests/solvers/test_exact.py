@@ -1,3 +1,4 @@
+import hard_cases
 import numpy as np
 import oracle
 import pytest
@@ -60,6 +61,29 @@ def test_linear_terms_weights_and_serial_noise(solver, noise):
     assert_allclose(found.worst_bias**2, bias.diagonal(), rtol=1e-6)
 
 
+@pytest.mark.parametrize("solver", [*SOLVERS, "grid"])
+@pytest.mark.parametrize("kind", [{"own": 0.6, "tied": True}, {"by_row": True}])
+def test_serial_noise_with_an_independent_part_or_by_row(solver, kind):
+    table = hard_cases.serial(np.random.default_rng(0), n=200, **kind)[0]
+    x, y = table.values()
+    fit = kw.fit(table, "y", "x", noise="ar1", length_scale=0.3, penalty=1e-2, solver=solver)
+    settings, gaps = fit.settings, np.diff(x)
+    assert (settings["correlation_step"] == "row") == ("by_row" in kind)
+    assert (settings["independent_share"] > 0.1) == ("own" in kind)
+    times = np.arange(200) if "by_row" in kind else x / np.median(gaps[gaps > 0])
+    own, serial = (
+        settings["independent_share"],
+        settings["correlation"] ** np.abs(times[:, None] - times),
+    )
+    gram, cross, prior = (oracle.matern(*pair, 2.5, 0.3) for pair in ((x, x), (AT, x), (AT, AT)))
+    omega, terms = own * np.eye(200) + (1 - own) * serial, (np.ones((200, 1)), np.ones((4, 1)))
+    estimate, spread, bias = oracle.ridge(gram, y, 1e-2, cross, prior, *terms, omega)
+    found, tolerance = fit.value(AT), 0.01 if solver == "grid" else 1e-6
+    assert_allclose(found.estimate, estimate, atol=tolerance)
+    variances = settings["noise_sd"] ** 2 * (spread + bias / 2).diagonal()
+    assert_allclose(found.std_error**2, variances, rtol=tolerance)
+
+
 @pytest.mark.parametrize("options", [{"nu": 1.7}, {"kernel": "gaussian"}])
 def test_dense_agrees_with_scikit_learn(options):
     table, at = hill(60), hill(5, seed=1)
@@ -77,7 +101,7 @@ def test_dense_agrees_with_scikit_learn(options):
     "options", [{}, {"noise": "varying"}, {"noise": "ar1"}, {"loss": "welsch"}, {"tune": "loo"}]
 )
 def test_both_solvers_tune_alike(options):
-    dense, filtered = (kw.fit(sine(), "y", "x", solver=solver, **options) for solver in SOLVERS)
+    dense, filtered = (kw.fit(sine(), "y", "x", solver=s, nu=2.5, **options) for s in SOLVERS)
     assert_agree(filtered.slope(AT), dense.slope(AT))
     assert_agree(filtered.integral((0.2, 0.7)), dense.integral((0.2, 0.7)))
 

@@ -103,11 +103,9 @@ def ask(
     csv
         Print CSV.
     """
-    flags = {
-        key: value
-        for key, value in locals().items()
-        if value is not None and key in _PLACES | _OPTIMA | {"order", "bag_file"}
-    }
+    given = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
+    given |= {"of": of, "method": method, "bag_file": bag_file}
+    flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
         raise KernwiseError("--json and --csv exclude each other. Choose one.")
     fit = kernwise.load(model)
@@ -142,8 +140,8 @@ def _check_flags(
         raise KernwiseError(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
-    for key in sorted(flags.keys() - allowed[question]) + ["band"] * (
-        band and question.startswith("arg")
+    for key in sorted(flags.keys() - allowed[question]) + (
+        ["band"] if band and question.startswith("arg") else []
     ):
         raise KernwiseError(
             f"--{key.replace('_', '-')} does not apply to {question}. Leave it out."
@@ -181,7 +179,7 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
     at = _places(
         flags,
         schema.names,
-        [c.name for c in schema.covariates] + [schema.weights] * bool(schema.weights),
+        [c.name for c in schema.covariates] + ([schema.weights] if schema.weights else []),
         {c.name for c in schema.covariates if not c.unit},
     )
     box = {

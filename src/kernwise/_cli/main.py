@@ -43,7 +43,7 @@ def _say(kind: str, message: object) -> None:
     """Messages name the library's options, so add how they are typed here."""
     text = printable(str(message))
     flags = [f"--{name.replace('_', '-')} {value}" for name, value in _ADVICE.findall(text)]
-    typed = f" (As flags: {', '.join(dict.fromkeys(flags))}.)" * bool(flags)
+    typed = f" (As flags: {', '.join(dict.fromkeys(flags))}.)" if flags else ""
     print(f"{kind}: {text}{typed}", file=sys.stderr)
 
 

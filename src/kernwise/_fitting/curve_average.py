@@ -184,5 +184,5 @@ def average_curve(rows: Rows, term: Curve, design: Design, round_: Round) -> Tun
                 notes += one_kernel.bound_notes(search.choice, rows, design)
                 return Tuned(mixture, search.choice, notes, search=search)
         round_ = Round(draft=round_.draft)
-    # More detail than a grid holds: the rows then leave little doubt about the kernel.
+    # More detail than a grid holds: so many dimensions pin the kernel down.
     return one_kernel.over_amplitude(one_kernel.one_kernel(rows, term, design, round_))

@@ -10,6 +10,7 @@ from kernwise._design.design import Design
 from kernwise._fitting.search import climb
 from kernwise._io.rows import Block
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
+from kernwise._types import Array
 
 Score = Callable[[Dependence], float]
 
@@ -21,7 +22,7 @@ _LEAST_INDEPENDENT = 1e-3  # where rows share a time, and so would otherwise hav
 def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dependence:
     from scipy.optimize import minimize
 
-    def at(point: tuple[float, float]) -> Dependence:
+    def at(point: tuple[float, float] | Array) -> Dependence:
         return Dependence(math.tanh(point[0]), plain.spacing, 0.0, float(point[1]), plain.by_row)
 
     first = math.atanh(max(plain.correlation, 0.1))

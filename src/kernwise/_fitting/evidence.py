@@ -14,6 +14,7 @@ from scipy.linalg import orth
 
 from kernwise._fitting.likelihood import LOWEST, Restricted
 from kernwise._fitting.mixture import Mixture
+from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Block
 from kernwise._kernels.questions import Kernel
 from kernwise._solvers.contract import Solver
@@ -78,7 +79,9 @@ class Table:
         rows, columns = np.unravel_index(places, self.scores.shape)
         kernels = [self.kernels[row] for row in rows]
         settings = zip(kernels, self.ridges[rows, columns].tolist(), strict=True)
-        return Mixture.of(solver, settings, times / count)
+        found = Mixture.of(solver, settings, times / count)
+        parts = (Smoother(p.system, max(p.ridge, p.system.least_ridge)) for p in found.parts)
+        return Mixture(tuple(parts), found.shares)
 
 
 def amplitude_grid(solver: Solver, variances: Array, fineness: float = 1.0) -> tuple[Array, Array]:
@@ -100,5 +103,7 @@ def weigh(
     variances = [bend_variance(kernel, solver.rows.sample, covariates) for kernel in kernels]
     ridges, scores = amplitude_grid(solver, np.array(variances), 3.0)  # which cost little here
     for row, kernel in enumerate(kernels):
-        scores[row] += weights[row] + criterion.at(solver.system(kernel), ridges[row])
+        system = solver.system(kernel)
+        scores[row] += weights[row] + criterion.at(system, ridges[row])
+        scores[row, 1:][ridges[row, 1:] < system.least_ridge] = -np.inf
     return Table(kernels, ridges, scores)

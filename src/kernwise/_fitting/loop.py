@@ -112,10 +112,10 @@ class Loop:
 
     def _notice_exact(self, start: Block) -> None:
         """Without noise, a residual marks where the curve is hardest, and must keep its weight."""
-        residuals = start.y - self.fitted(start)
-        if robust_spread(residuals[:: len(residuals) // 5000 + 1]) < _EXACT * start.y.std():
+        residuals, tiny = start.y - self.fitted(start), _EXACT * float(start.y.std())
+        if robust_spread(residuals[:: len(residuals) // 5000 + 1]) <= tiny:
             self.exact, self.models_noise = True, False
-            self.floor = max(self.floor, float(np.abs(residuals).max()))
+            self.floor = max(self.floor, tiny, float(np.abs(residuals).max()))
 
     def _notice_skew(self, residuals: Array, scores: Array) -> None:
         """``scores`` are the residuals over their local spread."""

@@ -43,6 +43,7 @@ def _noise_variances(loop: Loop, mixture: Mixture) -> tuple[Array, float]:
     spent = 1.0 if loop.noise is None else loop.noise.dimension
     if working is not None:  # Huber's correction for the curvature's own sampling error
         variances *= 1 + loop.share * working.curvature_variance
+        variances = np.maximum(variances, (1e-12 * loop.floor) ** 2)  # the rounding of psi
         spent += working.spent
     if (dependence := mixture.solver.dependence).correlation:
         spent *= 1 + 2 * dependence.inflation  # which is itself estimated

@@ -63,6 +63,7 @@ def iterate(
     # limit. So its leaps are held within a reach, which grows while they prove too short.
     reach, place, held = 3 * working.sigma, np.zeros(len(probes)), None
     history: list[tuple[Array, Array, Array]] = []  # a step's target, its fitted values, its change
+    closest = np.inf, mixture.fitted(rhs)
     for _ in range(steps):
         fitted = mixture.fitted(rhs)
         step = mixture.solver.project(working.rows(rows, fitted)) - rhs
@@ -70,6 +71,7 @@ def iterate(
         size = float(np.sqrt(np.mean(change**2)))
         if size <= tolerance:
             return fitted, True
+        closest = (size, fitted) if size < closest[0] else closest
         if held is not None:
             reach, held = reach * (2 if change @ held > 0 else 0.25), None
         if size > 1.5 * best and len(history) > 1:  # the mixing misled: go back to a plain step
@@ -85,4 +87,4 @@ def iterate(
             if (excess := np.abs(leap).max() / reach) > 1:
                 mix, leap, held = mix / excess, leap / excess, leap
             rhs, place = rhs + mix @ sides, place + leap
-    return fitted, False
+    return closest[1], False

@@ -33,7 +33,7 @@ def _laplace_draws(objective: Objective, top: Array) -> list[tuple[Kernel, float
     values, vectors = np.linalg.eigh((hessian + hessian.T) / (2 * _STEP))
     covariance = (vectors / np.maximum(values, 0.1) @ vectors.T)[:-1, :-1]
     values, vectors = np.linalg.eigh(covariance)
-    spreads = np.sqrt(np.minimum(values, 1.0))  # no wider than the prior
+    spreads = np.sqrt(values.clip(1e-6, 1.0))  # no wider than the prior
     root = vectors * spreads @ vectors.T  # symmetric, and so free of the eigenvectors' signs
     steps = np.random.default_rng(0).normal(size=(_PAIRS, inputs))
     steps /= np.sqrt(np.mean(steps**2, axis=0))

@@ -58,7 +58,9 @@ def _matrices(x: Array, kernel: Stationary) -> tuple[Array, Array]:
     return kernel.radial(square), np.where(square > 1e-24, -kernel.radial(square, 1), 0)
 
 
-def _pieces(block: Block, kernel: Stationary, ridge: float, dependence: Dependence) -> Array:
+def likelihood_pieces(
+    block: Block, kernel: Stationary, ridge: float, dependence: Dependence
+) -> Array:
     """Rows: the log determinants, y'Py and its degrees of freedom. Columns: value, gradient."""
     x = block.x - block.x.mean(axis=0)
     (matrix, slope), x = _matrices(x, kernel), x / kernel.length_scale
@@ -118,7 +120,9 @@ class Objective:
         ridge, kernel, noise_sd = math.exp(point[-1]), self.kernel(point), self.design.noise_sd
         kernel = kernel.compiling() if len(self.blocks) > 1 else kernel
         try:
-            pieces = [_pieces(block, kernel, ridge, self.dependence) for block in self.blocks]
+            pieces = [
+                likelihood_pieces(block, kernel, ridge, self.dependence) for block in self.blocks
+            ]
         except np.linalg.LinAlgError:
             return 1e12, np.zeros_like(point)
         total, square, (dof, *_) = np.sum(pieces, axis=0)

@@ -67,7 +67,8 @@ def unevenness(block: Block, covariates: int, residuals: Array) -> Array:
     ]
     for k in (*range(inputs), *common) if variance > 0 else ():
         column, group = drivers[k], np.zeros(len(block), np.uint8)
-        for edge in quantile_knots(column[:: len(column) // 20_000 + 1], _GROUPS)[:-1]:
+        edges = quantile_knots(column[:: len(column) // 20_000 + 1], _GROUPS)
+        for edge in edges[:-1] + 1e-6 * np.diff(edges):  # so that near-ties stay together
             group += column > edge
         group = (
             np.maximum(group, 1) if 0 < (group == 0).sum() < len(group) / (2 * _GROUPS) else group

@@ -337,7 +337,8 @@ class Estimates:
     def _columns(self) -> dict[str, Array]:
         results = {name: getattr(self, name) for name in ("estimate", "std_error", "low", "high")}
         inputs = {
-            name + "_" * (name in results): v.copy() for name, v in self._caption.inputs.items()
+            name + ("_" if name in results else ""): v.copy()
+            for name, v in self._caption.inputs.items()
         }
         return inputs | results
 

@@ -94,7 +94,7 @@ def weighted_box_rule(inputs: int, count: int, weight: Weight, seed: int) -> tup
         fine = sobol(inputs, max(2**20 // max(inputs // 4, 1), 2 * count), seed)
         wanted = weight(fine) @ _low_powers(fine) / len(fine)
     room = np.abs(masses) if masses.any() else sizes
-    pull = np.linalg.lstsq(powers.T * room @ powers, wanted - masses @ powers)[0]
-    masses = masses + room * (powers @ pull)
+    correction = np.linalg.lstsq(powers.T * room @ powers, wanted - masses @ powers)[0]
+    masses = masses + room * (powers @ correction)
     used = (masses != 0) | (np.arange(len(masses)) == 0)
     return points[used], masses[used]

@@ -93,7 +93,7 @@ class PointReader:
         numbers = tuple(feature.name for feature in self.features if feature.unit)
         labels = tuple(feature.name for feature in self.features if not feature.unit)
         units = {feature.name: feature.unit for feature in self.features if feature.unit}
-        bag = (self.bag,) * (self.bag in table.columns)
+        bag = (self.bag,) if self.bag in table.columns else ()
         return records(
             table,
             Roles(numbers + weights, (), labels + bag, next(iter(weights), None)),

@@ -53,7 +53,7 @@ class CellReader:
             return as_category(cells)
         if self.kind is None and not self.date_format and (form := compact_form(cells)):
             self.kind, self.date_format = "date", form
-        mark = self.decimal or self.likely_decimal or "." * self.point_is_usual
+        mark = self.decimal or self.likely_decimal or ("." if self.point_is_usual else "")
         if self.kind != "date" and mark == "." and not self.date_format:
             try:
                 if "_" not in "".join(cells):  # which Python alone allows in a number
@@ -119,9 +119,13 @@ class CellReader:
                 )
             known[cell] = readings.pop()
             if known[cell] is None:
-                marks = " Check the decimal option too." * bool(re.fullmatch(r"[-+\d., ]+", cell))
-                dates = " If it is a date, give date_format." * bool(
-                    re.search(r"\d[^\d.,]|-\d", cell)
+                marks = (
+                    " Check the decimal option too." if re.fullmatch(r"[-+\d., ]+", cell) else ""
+                )
+                dates = (
+                    " If it is a date, give date_format."
+                    if re.search(r"\d[^\d.,]|-\d", cell)
+                    else ""
                 )
                 self._refuse(
                     cell,

@@ -68,12 +68,14 @@ class Survey:
 
     def notes(self, unit: str = "row") -> list[str]:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
-        dropped = f"Dropped {self.incomplete:,} {unit}{'s' * (self.incomplete > 1)}"
+        dropped = f"Dropped {self.incomplete:,} {unit}{'s' if self.incomplete > 1 else ''}"
         most = (
             " That is most of them. If a value is written once for several rows, fill it down; if "
             "cells hold formulas, open the workbook and save it."
-        ) * (self.incomplete >= max(self.rows, 5))
-        notes = [f"{dropped} with missing values ({where}).{most}"] * bool(where)
+            if self.incomplete >= max(self.rows, 5)
+            else ""
+        )
+        notes = [f"{dropped} with missing values ({where}).{most}"] if where else []
         for name, levels in self.levels.items():
             seen: dict[str, str] = {}
             for level in levels:

@@ -75,7 +75,7 @@ def bag_gram(kernel: Stationary, left: Block, right: Block | None = None) -> Arr
     tasks = []
     for rows in slices(len(left), height):
         start = rows.stop if symmetric else 0
-        tasks += [(rows, rows)] * symmetric
+        tasks += [(rows, rows)] if symmetric else []
         tasks += [
             (rows, slice(s.start + start, s.stop + start))
             for s in slices(len(other) - start, _COLUMNS)

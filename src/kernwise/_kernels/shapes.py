@@ -14,7 +14,11 @@ FREQUENCIES = np.pi / 2 * np.arange(1, 17)
 
 def sines(x: Array, times: int = 0) -> Array:
     """Each wave at values of one scaled input, differentiated so many times: (rows, waves)."""
-    return FREQUENCIES**times * np.sin(FREQUENCIES * (x[:, None] + 1) + times * np.pi / 2)
+    turns = np.empty((len(FREQUENCIES), len(x)), complex)  # powers cost less than sines
+    turns[0] = np.exp(1j * FREQUENCIES[0] * (x + 1))
+    for k in range(1, len(turns)):
+        np.multiply(turns[k - 1], turns[0], out=turns[k])
+    return (turns.real if times % 2 else turns.imag).T * ((-1) ** (times // 2) * FREQUENCIES**times)
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ def _ordered(values: Array) -> bool:
 def _label_axis(axis: Any, name: str, values: Array) -> None:
     from matplotlib import dates
 
-    axis.set_label_text(literal(name) + " (days)" * (values.dtype.kind == "m"))
+    axis.set_label_text(literal(name) + (" (days)" if values.dtype.kind == "m" else ""))
     if values.dtype.kind in "MO":
         axis.set_major_formatter(
             dates.ConciseDateFormatter(

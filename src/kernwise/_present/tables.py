@@ -102,5 +102,8 @@ def estimates_table(
     if cut:
         rows.insert(10, ["..."] * len(rows[0]))
     return Table(
-        title, [*inputs, "estimate", "std_error", "low", "high"], rows, [f"{count:,} rows"] * cut
+        title,
+        [*inputs, "estimate", "std_error", "low", "high"],
+        rows,
+        [f"{count:,} rows"] if cut else [],
     )

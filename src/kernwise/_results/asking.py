@@ -53,7 +53,7 @@ def _table(schema: Schema, at: Any, request: Request) -> Table:
 
 def places(schema: Schema, at: Any, weighted: bool = False) -> Records:
     """The rows at which a question is asked."""
-    numeric = [c.name for c in schema.covariates if c.unit] + [schema.weights] * weighted
+    numeric = [c.name for c in schema.covariates if c.unit] + ([schema.weights] if weighted else [])
     labels = tuple(c.name for c in schema.covariates if not c.unit)
     request = Request(tuple(schema.names), (*filter(None, numeric), *labels), labels)
     # Text may be a value, such as a date, rather than a path.
@@ -194,7 +194,7 @@ def quantity(schema: Schema, order: Order) -> str:
     along = [(axis, count) for axis, count in zip(schema.axes, order, strict=False) if count]
     if not along:
         return schema.y
-    days = ", per day" * any(axis.unit.kind != "number" for axis, _ in along)
+    days = ", per day" if any(axis.unit.kind != "number" for axis, _ in along) else ""
     if sum(order) == 1:
         return f"slope of {schema.y} along {along[0][0].name}{days}"
     return (

@@ -196,9 +196,13 @@ class BagFit(Result):
         schema, reader = self._schema, self._schema.reader
         features = tuple(feature.name for feature in reader.features)
         shared = tuple(filter(None, [*(c.name for c in schema.covariates), schema.weights]))
-        optional = (*shared, *filter(None, [reader.point_weights]), *[reader.bag] * unnamed)
+        optional = (
+            *shared,
+            *filter(None, [reader.point_weights]),
+            *([reader.bag] if unnamed else []),
+        )
         table = self._table(
-            bags, Request(features + (reader.bag,) * (not unnamed), optional, self._labels)
+            bags, Request(features + (() if unnamed else (reader.bag,)), optional, self._labels)
         )
         if reader.point_weights and reader.point_weights not in table.columns:
             warn(

@@ -64,7 +64,11 @@ def build(fit: BagFit) -> Report:
             ],
         ),
     ]
-    shrunk = ", and the embeddings of small bags shrunk toward the population" * settings["shrink"]
+    shrunk = (
+        ", and the embeddings of small bags shrunk toward the population"
+        if settings["shrink"]
+        else ""
+    )
     opening = (
         f"We fitted {fit._title()} on {settings['n']:,} bags of {settings['points']:,} points in "
         "all, by two-stage "
@@ -76,6 +80,6 @@ def build(fit: BagFit) -> Report:
         findings.about_bags(fit, errors),
         sections,
         opening,
-        "bag size" + " and the linear columns" * bool(fit._covariates),
+        "bag size" + (" and the linear columns" if fit._covariates else ""),
         "Suspect labels",
     )

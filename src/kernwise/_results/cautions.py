@@ -88,6 +88,6 @@ class Cautions:
             if 0 < middle < 0.15 * top and axis.unit.kind != "date":
                 warn(
                     f"Half the rows crowd the low end of {axis.name}. If the curve is steep there, "
-                    "its slopes are smoothed away and their intervals are too narrow. Try "
+                    "the intervals of its slopes may be too narrow. Try "
                     f"warp='{'log' if axis.low else 'sqrt'}'."
                 )

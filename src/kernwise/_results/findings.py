@@ -50,9 +50,9 @@ def _directions(fit: "Fit", k: int) -> str:
         elif spans:
             parts.append(
                 f"surely {word} {', and '.join(spans)}"
-                + f", and in {len(runs) - len(spans)} more" * (len(runs) > len(spans))
+                + (f", and in {len(runs) - len(spans)} more" if len(runs) > len(spans) else "")
             )
-    held = ", with the other inputs at their medians" * (len(fit._schema.varied) > 1)
+    held = ", with the other inputs at their medians" if len(fit._schema.varied) > 1 else ""
     if not parts:
         return (
             f"Along {name}{held}, there is no stretch where {_subject(fit)} surely rises or falls."
@@ -70,12 +70,12 @@ def _optimum(fit: "Fit", best: Extremum, word: str) -> str:
     )
     if best.status == "flat":
         return f"The data do not pin down where {_subject(fit)} is {word}."
-    doubt = {
+    caveats = {
         "multiple": " Other places rival it.",
         "boundary": " That range reaches the edge of the data, so the true extreme may lie beyond.",
     }
     height = f"{_subject(fit)} is {with_interval(best.value)}"
-    return f"The {word} point is at {where}, where {height}.{doubt.get(best.status, '')}"
+    return f"The {word} point is at {where}, where {height}.{caveats.get(best.status, '')}"
 
 
 def about_points(fit: "Fit") -> list[str]:

@@ -183,7 +183,9 @@ def _with_leak(fitted: Fitted, best: Candidate, places: list[int]) -> tuple[Fitt
     leaky = [place for place in places if leak[place] > variances[place] / 4]
     leak *= np.isin(np.arange(len(leak)), leaky)
     if leaky:
-        posterior = replace(posterior, leak=leak + (0 if posterior.leak is None else posterior.leak))
+        posterior = replace(
+            posterior, leak=leak + (0 if posterior.leak is None else posterior.leak)
+        )
     return replace(fitted, posterior=posterior), leaky
 
 

@@ -111,12 +111,11 @@ class Fit(Result):
                 "high."
             )
         answers = BoxIntegral(self._schema, self._model, box, (), weight).answers()
-        days = ", in days" * any(self._schema.axes[k].unit.kind != "number" for k in box)
+        kind = "weighted integral" if weight else "integral"
+        days = ", in days" if any(self._schema.axes[k].unit.kind != "number" for k in box) else ""
         return self._checked(
             answers,
-            Caption(
-                f"{'weighted ' * bool(weight)}integral of {self._schema.y} {self._over(box)}{days}"
-            ),
+            Caption(f"{kind} of {self._schema.y} {self._over(box)}{days}"),
         )
 
     def average(self, over: Any = None) -> Estimates:
@@ -272,9 +271,8 @@ class Fit(Result):
 
     def _title(self) -> str:
         linear = ", ".join(covariate.name for covariate in self._covariates)
-        return (
-            f"{self._schema.y} against {', '.join(self._schema.names)}"
-            + f", with {linear} linear" * bool(linear)
+        return f"{self._schema.y} against {', '.join(self._schema.names)}" + (
+            f", with {linear} linear" if linear else ""
         )
 
     def _findings(self) -> list[str]:

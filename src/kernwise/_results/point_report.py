@@ -10,7 +10,7 @@ from kernwise._results.report_parts import assemble
 def build(fit: Fit) -> Report:
     schema, settings = fit._schema, fit.settings
     count, pictures = len(schema.varied), []
-    adjusted = " The rows are adjusted to the linear columns' means." * bool(schema.covariates)
+    adjusted = " The rows are adjusted to the linear columns' means." if schema.covariates else ""
     caption = (
         f"The fitted curve. The band covers all of it at once.{adjusted}",
         "The fitted surface, with the rows in white.",
@@ -36,7 +36,7 @@ def build(fit: Fit) -> Report:
             )
     sections = [Section("The fit", pictures=pictures)]
     if count > 1:
-        rest = f" Only the first {findings.SHOWN} are shown." * (count > findings.SHOWN)
+        rest = f" Only the first {findings.SHOWN} are shown." if count > findings.SHOWN else ""
         sections.append(
             Section(
                 "One input at a time", f"The other inputs are held at their medians.{rest}", along
@@ -59,6 +59,6 @@ def build(fit: Fit) -> Report:
         findings.about_points(fit),
         sections,
         opening,
-        "the inputs" + " and linear columns" * bool(schema.covariates),
+        "the inputs" + (" and linear columns" if schema.covariates else ""),
         "Outliers",
     )

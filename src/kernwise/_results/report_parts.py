@@ -77,7 +77,7 @@ def _outliers(fit: Result, heading: str) -> Section:
     text += "A weight of 1 is full."
     return Section(
         heading,
-        text + " Rows count from 0." * (key == "row"),
+        text + (" Rows count from 0." if key == "row" else ""),
         tables=[Table("The farthest", [key, "residual", "weight"], rows)],
     )
 

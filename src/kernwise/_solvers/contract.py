@@ -81,6 +81,10 @@ class System(Protocol):
     @property
     def kernel(self) -> Kernel: ...
 
+    @property
+    def least_ridge(self) -> float:
+        """Below it, rounding would pass for a better fit."""
+
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         """log det C and R' C^-1 R at each ridge."""
 

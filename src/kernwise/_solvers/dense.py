@@ -47,6 +47,8 @@ class DenseSystem:
     solver: DenseSolver
     kernel: Kernel
 
+    least_ridge = 0.0
+
     @cached_property
     def half_white(self) -> Array:
         x = self.solver.rows.x

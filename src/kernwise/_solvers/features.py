@@ -151,6 +151,12 @@ class FeatureSystem:
         cross, plain = turn.T @ gram[:size, size:], gram[size:, size:]
         return Spectrum(landmarks, values.clip(0), rotation, turn, cross, plain)
 
+    @property
+    def least_ridge(self) -> float:
+        """Fifty times the rounding of the basis's sums, as the features magnify it."""
+        sums = self.solver.whitened[0].diagonal()[: self.solver.rank]
+        return 1e-14 * float((sums @ self.spectrum.from_basis**2).max())
+
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         spectrum = self.spectrum
         shifted = spectrum.values + ridges[:, None]

@@ -17,6 +17,9 @@ from kernwise._types import Array, Points
 
 _SEARCHED = 30_000  # rows among which landmarks are sought
 _PROBES = 150
+_INTERPOLATING = (
+    1e-10  # the least pivot of a landmark that interpolates without magnifying rounding
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +108,11 @@ class NystromBasis:
         """Another kernel's functions are interpolated from the landmarks by the basis's own."""
         if kernel is self.landmarks.kernel:
             return self.landmarks, np.eye(self.size) if self.whitened else self._whitening
-        other, values = pivoted(kernel, self.landmarks.points, 1e-14, self.size)
-        turn = self.landmarks.whiten(values.T).T
+        pivots = self.landmarks.lower.diagonal() ** 2
+        faint = np.flatnonzero(pivots < _INTERPOLATING * pivots[0])
+        used = self.landmarks.first(int(faint[0]) if len(faint) else self.size)
+        other, values = pivoted(kernel, used.points, 1e-14, len(used))
+        turn = np.pad(used.whiten(values.T).T, ((0, self.size - len(used)), (0, 0)))
         return other, turn if self.whitened else self._whitening @ turn
 
 

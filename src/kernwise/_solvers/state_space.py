@@ -52,6 +52,8 @@ class StateSpaceSolver(ExactSolver):
 
 
 class StateSpaceSystem:
+    least_ridge = 0.0
+
     def __init__(self, solver: StateSpaceSolver, kernel: Stationary | Focused):
         self.solver, self.kernel, nu = solver, kernel, kernel.stationary.nu
         self.rate = math.sqrt(2 * nu) / float(kernel.stationary.length_scale[0])

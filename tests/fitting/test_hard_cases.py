@@ -1,0 +1,54 @@
+"""A few draws of each case in studies/hard_cases.py."""
+
+import hard_cases
+import numpy as np
+import pytest
+from curves import generator
+
+import kernwise as kw
+
+
+def named(start):
+    (name,) = (name for name in hard_cases.CASES if name.startswith(start))
+    return name
+
+
+@pytest.mark.parametrize(
+    ("start", "draws"),
+    [
+        ("AR(1) on uneven", 12),
+        ("AR(1) by row", 12),
+        ("AR(1) on tied", 12),
+        ("0/1", 12),
+        ("Counts at a rate of 0.005 + 20", 6),
+        ("log(x", 8),
+        ("One stray", 8),
+        ("Pairs", 8),
+        ("Quantile 0.01 of exponential noise, n = 2", 8),
+        ("Quantile 0.99", 8),
+        ("Median", 2),
+    ],
+)
+def test_values_are_covered(start, draws):
+    assert hard_cases.measure(named(start), draws)[0] >= 0.9
+
+
+@pytest.mark.parametrize(
+    "start", ["round(", "Two distinct", "A linear column", "Pairs", "Quantile 0.95 of normal"]
+)
+def test_the_warning_names_the_cause(start):
+    assert hard_cases.measure(named(start), 2)[-1] == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"noise": "varying"}, {"tune": "reml"}])
+def test_estimated_weights_leave_the_mean_of_a_mostly_zero_y(options):
+    for seed in range(8):
+        table = hard_cases.rare(generator("mean", seed))[0]
+        average = kw.fit(table, "y", "x", **options).average()
+        assert average.estimate[0] == pytest.approx(table["y"].mean(), rel=0.02)
+
+
+def test_a_robust_fit_of_ratings_does_not_collapse():
+    table, options, _, at = hard_cases.ratings(generator("ratings"), "huber")
+    robust, plain = (kw.fit(table, "y", "x", **given).value(at) for given in (options, {}))
+    assert np.median(robust.std_error / plain.std_error) == pytest.approx(1, abs=0.25)
