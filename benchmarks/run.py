@@ -52,29 +52,30 @@ def header(last="RMSE"):
 
 
 def one_input(page):
-    ours = {n: run("ours_line", n, {"noise": "constant"}) for n in SIZES}
+    ours = {n: run("ours_line", n, {"noise": "constant", "tune": "reml"}) for n in SIZES}
     defaults, peer = (
         {n: run("ours_line", n, {}) for n in SIZES},
         {n: run("bam_line", n) for n in SIZES},
     )
     rows = [
-        compared(f"n = {n:,}, beside `bam`", ours[n], peer[n], goal) for n, goal in SIZES.items()
+        compared(f"n = {n:,}, defaults, beside `bam`", defaults[n], peer[n], goal)
+        for n, goal in zip(SIZES, (1, 1.5, 4, 20), strict=True)
+    ]
+    rows += [
+        compared(f"n = {n:,}, one kernel, beside `bam`", ours[n], peer[n], goal)
+        for n, goal in SIZES.items()
     ]
     rows.append(
         compared(
-            "n = 1,000, beside `GaussianProcessRegressor`",
+            "n = 1,000, one kernel, beside `GaussianProcessRegressor`",
             ours[1000],
             run("process_line", 1000),
             300,
         )
     )
-    rows += [
-        compared(f"n = {n:,}, all defaults, beside the above", defaults[n], ours[n], 1 / 3)
-        for n in SIZES
-    ]
     rows.append(
         compared(
-            "n = 100,000, Welsch, beside all defaults",
+            "n = 100,000, Welsch, beside defaults",
             run("ours_line", 100_000, {"loss": "welsch"}),
             defaults[100_000],
             0.1,
@@ -84,15 +85,16 @@ def one_input(page):
         "One input",
         header(),
         rows,
-        f"""Tune, fit, and give intervals for values and slopes at 200 points, with
-        `noise="constant"`. The peer is mgcv's `bam(y ~ s(x, k=40, bs="cr"), discrete=TRUE)`. Our
-        process peaks at {defaults[1_000_000].gigabytes:.2f} GB for a million rows.""",
+        f"""Tune, fit, and give intervals for values and slopes at 200 points. *One kernel* is
+        `tune="reml", noise="constant"`. The peer is mgcv's
+        `bam(y ~ s(x, k=40, bs="cr"), discrete=TRUE)`. Our process peaks at
+        {defaults[1_000_000].gigabytes:.2f} GB for a million rows.""",
     )
     ax = page.figure("performance", 1, 1, (6, 4))
     for label, results in (
         ("mgcv bam", peer),
-        ("kernwise, all defaults", defaults),
-        ("kernwise, constant noise", ours),
+        ("kernwise, defaults", defaults),
+        ("kernwise, one kernel", ours),
     ):
         ax.loglog(list(SIZES), [result.seconds for result in results.values()], "o-", label=label)
     ax.set(xlabel="rows", ylabel="seconds for the whole job")

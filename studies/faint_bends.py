@@ -7,7 +7,7 @@ from scipy.stats import qmc
 
 import kernwise as kw
 
-ROWS, NOISE = 300, 0.7
+ROWS, NOISE, DRAWS = 300, 0.7, 30
 BENDS = {
     "arch": lambda u: (u - 0.5) ** 2,
     "one cycle": lambda u: np.sin(2 * np.pi * u),
@@ -41,20 +41,20 @@ def measure(name, t, inputs, replicates):
 
 def main():
     page = Page(
-        "Faint bends",
-        f"""Default fits at a nominal 95%, on {ROWS} uniform rows with normal noise. A bend is added
-        to a line in the first input. Its strength t is the expected t statistic of a test that
-        knew its shape, so 2 is barely detectable. A second input, if any, has a clear effect. Each
-        cell gives the mean coverage of values, then of slopes along the bend, at 64 points.""",
+        "Faint bends in a surface",
+        f"""Default fits at a nominal 95%, on {ROWS} uniform rows with normal noise, over {DRAWS}
+        draws. A bend is added to a line in the first input, and a second input has a clear effect.
+        The bend's strength t is the expected t statistic of a test that knew its shape, so 2 is
+        barely detectable. [Calibration](calibration.md) has the same bends with one input.""",
     )
     strengths = (2, 3, 4, 6)
-    for heading, inputs, draws in (("One input", 1, 300), ("Two inputs", 2, 60)):
-        found = each(measure, [(name, t, inputs, draws) for name in BENDS for t in strengths])
-        rows = [
-            [name, *("{:.2f}, {:.2f}".format(*found[name, t, inputs, draws]) for t in strengths)]
-            for name in BENDS
-        ]
-        page.table(f"{heading}, {draws} draws", ["bend", *(f"t = {t}" for t in strengths)], rows)
+    found = each(measure, [(name, t, 2, DRAWS) for name in BENDS for t in strengths])
+    rows = [
+        [name, *("{:.2f}, {:.2f}".format(*found[name, t, 2, DRAWS]) for t in strengths)]
+        for name in BENDS
+    ]
+    note = "The mean coverage of values, then of slopes along the bend, at 64 points."
+    page.table("Coverage", ["bend", *(f"t = {t}" for t in strengths)], rows, note)
     page.write()
 
 

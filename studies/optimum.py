@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 import kernwise as kw
 
-REPLICATES, PILOTS = 800, 5
+REPLICATES, SETS, PILOTS = 800, 150, 5
 SIZES = (100, 300, 500, 1000, 1500)
 COLUMNS = [(name, loud) for name in ("f1", "f2", "f3") for loud in (0, 1)]
 PUBLISHED = {
@@ -38,7 +38,7 @@ def measure(tails, name, loud, n):
     scale = np.median(
         [kw.fit(t, "y", "x", tune="gcv", **PAPER).settings["length_scale"] for t in pilots]
     )
-    rows = []
+    statistics, hits, lengths = [], [], []
     for i in range(REPLICATES):
         table = draw(name, loud, n, i, tails)
         with warnings.catch_warnings(action="ignore"):
@@ -46,11 +46,12 @@ def measure(tails, name, loud, n):
                 method="wald"
             )
         error = (wald.high["x"] - wald.low["x"]) / (2 * norm.ppf(0.975))
-        top = fit_curve(table).argmax()
-        rows.append(
-            [(wald.location["x"] - peak) / error, top.contains(peak), np.diff(top.pieces).sum()]
-        )
-    return np.array(rows).T
+        statistics.append((wald.location["x"] - peak) / error)
+        if i < SETS:
+            top = fit_curve(table).argmax()
+            hits.append(top.contains(peak))
+            lengths.append(np.diff(top.pieces).sum())
+    return np.array(statistics), np.array(hits), np.array(lengths)
 
 
 def main():
@@ -67,7 +68,8 @@ def main():
         *Wald* is Theorem 10 with nu = 3, lambda = 1/n, no intercept and the plug-in variance. The
         paper does not say how its kernel is scaled. Here it has unit variance, and its length scale
         is the median choice of generalised cross-validation on {PILOTS} further draws of the cell.
-        *Set* is `argmax()` with every default, and *length* is its mean total length.""",
+        *Set* is `argmax()` with every default on the first {SETS} draws, and *length* is its mean
+        total length.""",
     )
     gaps, sets, tables = [], [], {}
     for tails, published in PUBLISHED.items():

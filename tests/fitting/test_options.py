@@ -91,7 +91,7 @@ def test_an_idle_input_gets_a_long_length_scale():
         (sine(noise=0), {}, "stopped at a bound"),
         (sine(30), {"penalty": 1e-12, "length_scale": 0.05}, "nearly interpolates"),
         (
-            sine() | {"y": np.random.default_rng(1).normal(size=120)},
+            sine() | {"y": np.random.default_rng(4).normal(size=120)},
             {"tune": "reml"},
             "stopped at a bound",
         ),

@@ -44,3 +44,11 @@ def test_given_settings_give_the_released_answers(name):
     fit, wanted = FIXED[name](), saved(name)
     assert wanted["settings"].keys() <= fit.settings.keys()
     assert_same(answers(fit), wanted["answers"])
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in FIXED])
+def test_a_new_fit_of_each_kind_answers_alike_from_its_file(name, tmp_path):
+    (fit := MODELS[name]()).save(tmp_path / "model")
+    model = kw.load(tmp_path / "model")
+    assert model.settings == fit.settings
+    assert_same(answers(model), answers(fit))

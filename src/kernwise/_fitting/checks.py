@@ -69,7 +69,7 @@ def serial_correlation(mixture: Mixture, term: Term, design: Design, residuals: 
         trial = replace(design, noise="ar1", penalty=None)
         screen, gap = screen_for(block.take(order[:2000]), term, trial), float(np.median(gaps))
         plain, *serial = (screen(Dependence(phi, gap)).score for phi in (0.0, 0.55, 0.75))
-        found = max(serial) > plain
+        found = max(serial) > plain - 2  # a likelihood-ratio test at 5% does not rule it out
     if not found:
         return []
     return [
