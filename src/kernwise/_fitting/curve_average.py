@@ -127,8 +127,8 @@ def _refined(rows: Rows, term: Curve, design: Design, round_: Round) -> tuple[_S
     """The last grid's search, whether it saw all the detail, and whether it is also accurate."""
     before = round_.start.search if round_.start else None
     spacing = before.basis.spacing if before else evening(rows.sample.x[:, 0])
-    basis, focuses = GridBasis(FIRST_CELLS, spacing), term.focuses(spacing)
-    if before and round_.draft:
+    basis, focuses = GridBasis(FIRST_CELLS, spacing), term.focuses(spacing) if round_.focus else {}
+    if before and before.focuses and round_.draft:
         basis, focuses = before.basis, before.likely(_KEPT)
     while True:
         search = _weighed(rows, term, design, basis, focuses)
@@ -172,7 +172,7 @@ def average_curve(rows: Rows, term: Curve, design: Design, round_: Round) -> Tun
     plan = one_kernel.plan_for(rows, term, design)
     if not plan.automatic and plan.needs_markov and len(term.smoothnesses) > 1:
         term = replace(term, smoothnesses=MARKOV[2:])
-    if round_.start is None and plan.automatic and plan.rank is None:
+    if round_.start is None and round_.focus and plan.automatic and plan.rank is None:
         round_ = Round()  # a first draft weighs every prior anyway, and is often the last
     if round_.start is None or round_.start.search is not None:
         search, seen, accurate = _refined(rows, term, design, round_)

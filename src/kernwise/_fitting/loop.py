@@ -42,7 +42,7 @@ class Loop:
         self.reweighs = design.noise == "varying" or design.penalty is None
         start, self.floor = tamed(rows) if family.stages else (rows, 0.0)
         self.drafting = bool(family.stages) or (self.models_noise and self.reweighs)
-        self.tuned = tune(start, term, design, Round(draft=self.drafting))
+        self.tuned = tune(start, term, design, Round(draft=self.drafting, focus=not family.stages))
         if self.drafting and design.penalty is None:
             self._notice_exact(start.sample)
 

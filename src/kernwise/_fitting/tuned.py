@@ -35,3 +35,4 @@ class Round:
     start: Tuned | None = None
     draft: bool = False  # the fit only informs the noise model or the loss
     screen: bool = True  # otherwise one kernel keeps the start's scales
+    focus: bool = True  # off while outliers have full weight, since a few would pass for a peak
