@@ -7,7 +7,7 @@ from scipy.stats import qmc
 
 import kernwise as kw
 
-ROWS, NOISE, DRAWS = 300, 0.7, 30
+ROWS, NOISE, DRAWS = 300, 0.7, 20
 BENDS = {
     "arch": lambda u: (u - 0.5) ** 2,
     "one cycle": lambda u: np.sin(2 * np.pi * u),
