@@ -7,6 +7,7 @@ from kernwise._errors import KernwiseError, KernwiseWarning
 from kernwise._version import __version__
 
 if _TYPE_CHECKING:
+    from kernwise._design.smooth import smooth
     from kernwise._inference.estimates import Estimates
     from kernwise._inference.extremum import Extremum
     from kernwise._results.bag_fit import BagFit
@@ -30,6 +31,7 @@ __all__ = [
     "fit",
     "fit_bags",
     "load",
+    "smooth",
 ]
 
 _HOMES = {
@@ -42,6 +44,7 @@ _HOMES = {
     "fit": "_results.fit_points",
     "fit_bags": "_results.fit_bags",
     "load": "_results.loading",
+    "smooth": "_design.smooth",
 }
 
 

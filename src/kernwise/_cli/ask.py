@@ -7,6 +7,7 @@ from kernwise._cli.arguments import Reading, assignments, limits, number_or_word
 from kernwise._cli.output import print_csv, print_json, rows_of
 from kernwise._errors import KernwiseError, collected_warnings, listing, one_of, warn
 from kernwise._io.sources import ReadAs
+from kernwise._present.tables import Table, short
 
 Kind = Literal[
     "value",
@@ -20,15 +21,25 @@ Kind = Literal[
     "argmax",
     "argmin",
     "influence",
+    "term",
+    "terms",
+    "difference",
+    "jump",
 ]
 
+_GRID = 25  # points
 _PLACES = {"at", "at_file"}
-_OPTIMA = {"over", "wrt", "of", "method"}
+_GRIDDED = _PLACES | {"along"}
+_OPTIMA = {"over", "wrt", "of", "method", "along", "at"}
 _POINT_FLAGS = {
-    "value": _PLACES,
-    "prediction": _PLACES,
-    "slope": _PLACES | {"wrt"},
-    "derivative": _PLACES | {"order"},
+    "value": _GRIDDED,
+    "prediction": _GRIDDED,
+    "slope": _GRIDDED | {"wrt"},
+    "derivative": _GRIDDED | {"order"},
+    "difference": _GRIDDED | {"between"},
+    "jump": _PLACES,
+    "term": _PLACES | {"name"},
+    "terms": set(),
     "integral": {"over"},
     "average": _PLACES | {"over"},
     "average-slope": _PLACES | {"over", "wrt"},
@@ -56,6 +67,9 @@ def ask(
     order: list[str] | None = None,
     of: str | None = None,
     method: str | None = None,
+    along: list[str] | None = None,
+    between: list[str] | None = None,
+    name: str | None = None,
     bag_file: str | None = None,
     level: float = 0.95,
     band: bool = False,
@@ -70,6 +84,7 @@ def ask(
         kernwise ask crash.kw value --at times=10,20,30
         kernwise ask crash.kw integral --over times=15:25 --json
         kernwise ask growth.kw argmax --of slope --over age=8:16
+        kernwise ask trial.kw difference --between arm=new,old --along week --band
         kernwise ask days.kw prediction --bag-file new_hours.csv --csv
 
     Parameters
@@ -92,6 +107,12 @@ def ask(
         value or slope: what argmax and argmin optimise.
     method
         set or wald, for argmax and argmin.
+    along
+        An input to search, or to spread a grid along. The others are averaged over the data.
+    between
+        COL=A,B: a difference is the value at A less that at B.
+    name
+        Of a term.
     bag_file
         A long table of bags to ask about. For influence, one bag.
     level
@@ -105,6 +126,7 @@ def ask(
     """
     given = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
     given |= {"of": of, "method": method, "bag_file": bag_file}
+    given |= {"along": along, "between": between, "name": name}
     flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
         raise KernwiseError("--json and --csv exclude each other. Choose one.")
@@ -130,7 +152,7 @@ def ask(
     elif csv:
         print_csv(_rows(answer))
     else:
-        print(answer._table(whole=True) if isinstance(answer, kernwise.Estimates) else answer)
+        print(_text(answer))
 
 
 def _check_flags(
@@ -141,12 +163,12 @@ def _check_flags(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
     for key in sorted(flags.keys() - allowed[question]) + (
-        ["band"] if band and question.startswith("arg") else []
+        ["band"] if band and question in ("argmax", "argmin", "terms") else []
     ):
         raise KernwiseError(
             f"--{key.replace('_', '-')} does not apply to {question}. Leave it out."
         )
-    if len(flags.keys() & ({"over"} | _PLACES)) > 1:
+    if len(flags.keys() & ({"over"} | _PLACES)) > 1 and not question.startswith("arg"):
         raise KernwiseError("--at, --at-file and --over each say where to ask. Give one of them.")
 
 
@@ -156,32 +178,38 @@ def _needed(value: Any, question: str, flag: str) -> Any:
     return value
 
 
-def _places(flags: dict[str, Any], inputs: list[str], others: list[str], labels: set[str]) -> Any:
+def _places(
+    flags: dict[str, Any], inputs: list[str], others: list[str], labels: set[str], flag: str = "at"
+) -> Any:
     given = assignments(
-        "--at", flags.get("at", ()), inputs + others, inputs[0] if len(inputs) == 1 else None
+        f"--{flag}", flags.get(flag, ()), inputs + others, inputs[0] if len(inputs) == 1 else None
     )
     known = {name.casefold() for name in inputs + others}
     for name in given:
         if name.strip().casefold() not in known:
-            one_of("--at column", name, inputs + others)
-    for name in inputs if given else ():
-        if name.casefold() not in {key.strip().casefold() for key in given}:
-            raise KernwiseError(f"--at gives no value for {name!r}. Add --at {name}=VALUE.")
-    return flags.get("at_file") or {
+            one_of(f"--{flag} column", name, inputs + others)
+    return flags.get(f"{flag}_file") or {
         name: text.split(",") if name in labels else flags["reading"].listed(name, text)
         for name, text in given.items()
     }
 
 
+def _with_grid(fit: Any, at: Any, along: list[str] | None) -> Any:
+    """``--along`` spreads some inputs, at the single values of ``--at``."""
+    if along is None:
+        return at
+    if not isinstance(at, dict) or any(len(values) > 1 for values in at.values()):
+        raise KernwiseError("--along makes the rows, so beside it give --at one value a column.")
+    return at | fit.grid(_GRID, along)
+
+
 def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) -> Any:
-    schema = fit._schema
-    only = schema.names[0] if len(schema.names) == 1 else None
-    at = _places(
-        flags,
-        schema.names,
-        [c.name for c in schema.covariates] + ([schema.weights] if schema.weights else []),
-        {c.name for c in schema.covariates if not c.unit},
-    )
+    schema, inputs, labels = fit._schema, fit._schema.inputs, set(fit._schema.labelled)
+    only = inputs[0] if len(inputs) == 1 else None
+    others = [
+        name for name in (*schema.every_column, schema.weights) if name and name not in inputs
+    ]
+    at, along = _places(flags, inputs, others, labels), flags.get("along")
     box = {
         name: tuple(flags["reading"].typed(name, list(limits(text))))
         for name, text in assignments("--over", flags.get("over", ()), schema.names, only).items()
@@ -192,14 +220,23 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
             "--order", _needed(flags.get("order"), question, "--order COLUMN=K"), schema.names, only
         )
         named["order"] = {name: number_or_word(text) for name, text in orders.items()}
+    if question == "slope" and along and len(along) == 1:
+        named.setdefault("wrt", along[0])
+    if question == "difference":
+        between = _places(flags, inputs, others, labels, "between")
+        named["between"] = _needed(between, question, "--between COLUMN=A,B")
+    if question == "term":
+        named["name"] = _needed(flags.get("name"), question, "--name TERM")
     if question in ("argmax", "argmin"):
-        named |= {"within": box or None, "level": level}
+        named |= {"within": box or None, "level": level, "along": along, "at": at or None}
     elif question == "integral":
         named["over"] = _needed(box, question, "--over COLUMN=LOW:HIGH")
     elif question.startswith("average"):
         named["over"] = box or at or None
-    elif question != "coefficients":
-        named["at"] = at or fit.grid(25)
+    elif question in ("difference", "jump", "term"):
+        named["at"] = _with_grid(fit, at, along) or None
+    elif question not in ("coefficients", "terms"):
+        named["at"] = _with_grid(fit, at, along) or fit.grid(_GRID)
     return getattr(fit, question.replace("-", "_"))(**named)
 
 
@@ -219,8 +256,15 @@ def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
     )
 
 
+def _text(answer: Any) -> Any:
+    if isinstance(answer, dict):
+        rows = [[short(cell) for cell in row.values()] for row in _rows(answer)]
+        return Table("", list(answer), rows).text().lstrip("\n")
+    return answer._table(whole=True) if isinstance(answer, kernwise.Estimates) else answer
+
+
 def _members(answer: Any) -> dict[str, Any]:
-    if isinstance(answer, kernwise.Estimates):
+    if isinstance(answer, kernwise.Estimates | dict):
         return {"rows": _rows(answer)}
     members = {
         name: getattr(answer, name) for name in ("location", "low", "high", "pieces", "status")
@@ -231,6 +275,8 @@ def _members(answer: Any) -> dict[str, Any]:
 def _rows(answer: Any) -> list[dict[str, Any]]:
     if isinstance(answer, kernwise.Estimates):
         return rows_of(answer.to_dict())
+    if isinstance(answer, dict):
+        return rows_of({name: values.tolist() for name, values in answer.items()})
     value = answer.value
     lines: list[tuple[Any, ...]] = [
         (name, at, answer.low[name], answer.high[name]) for name, at in answer.location.items()

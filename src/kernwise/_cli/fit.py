@@ -8,6 +8,7 @@ import kernwise
 from kernwise._cli.arguments import Path, Reading
 from kernwise._cli.fit_flags import BagFlags, ModelFlags, PointFlags, library_options
 from kernwise._cli.output import print_json, print_sentences, rows_of
+from kernwise._cli.term_flags import term_from
 from kernwise._errors import KernwiseError, collected_warnings, warn
 
 
@@ -16,7 +17,7 @@ def fit(
     /,
     *,
     y: str,
-    x: list[str],
+    x: list[str] | None = None,
     model: ModelFlags | None = None,
     points: PointFlags | None = None,
     bags: BagFlags | None = None,
@@ -32,6 +33,7 @@ def fit(
 
         kernwise fit crash.csv --y accel --x times --report crash.html
         kernwise fit pay.xlsx --y wage --x age --linear region --loss welsch --save pay.kw
+        kernwise fit rides.csv --y count --smooth 'hour,period=24,by=workday' --smooth temp
         kernwise fit hours.csv --y delay --x temp --x wind --bag day
 
     Parameters
@@ -51,13 +53,16 @@ def fit(
     json
         Print the settings, coefficients and warnings as JSON.
     """
-    bags = bags or BagFlags()
-    options = library_options(x, model or ModelFlags(), points or PointFlags(), bags)
-    options["read"] = (reading or Reading()).options()
+    bags, points, reading = bags or BagFlags(), points or PointFlags(), reading or Reading()
+    options = library_options(x or [], model or ModelFlags(), points, bags)
+    options["read"] = reading.options()
+    terms: Any = [*(x or ()), *(term_from(text, reading) for text in points.smooth or ())]
+    if not terms:
+        raise KernwiseError("There is no input to fit. Add --x COLUMN, or --smooth.")
     _check_targets([file, bags.labels], [save, report])
     with _connected(client) as connection:
         fitter = kernwise.fit if bags.bag is None else kernwise.fit_bags
-        result = fitter(file, y=y, x=x, **options, client=connection)
+        result = fitter(file, y=y, x=terms, **options, client=connection)
         if save is not None:
             result.save(save)
         if report is not None:
@@ -112,5 +117,5 @@ def _show(result: Any, json: bool) -> None:
         return
     summary = result.summary()
     summary.notes.clear()  # they have gone to standard error
-    print(*filter(None, [summary, terms]), sep="\n\n", end="\n\n")
+    print(summary, end="\n\n")
     print_sentences(result._findings())

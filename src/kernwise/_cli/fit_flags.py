@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from kernwise._cli.arguments import assignments, number_or_word
+from kernwise._cli.term_flags import random_from
 from kernwise._errors import KernwiseError
 
 _NUMERIC = ("noise", "loss_scale", "nu", "penalty", "rank", "outer_scale")
@@ -47,6 +48,13 @@ class ModelFlags:
 @Parameter(name="*", group="Points")
 @dataclass
 class PointFlags:
+    smooth: list[str] | None = None
+    """A term: its columns, then options, as in 'hour,period=24,by=workday' or
+    'year,breaks=1990,2005'. With several columns, write period=COL:24. Repeat for several."""
+    additive: Annotated[bool | None, Parameter(negative="")] = None
+    "Give each --x its own curve."
+    random: list[str] | None = None
+    "COL: an intercept for each group. COL:SLOPE adds a slope. Repeat for several."
     cluster: str | None = None
     "A column that names groups of dependent rows."
     kernel: str | None = None
@@ -100,6 +108,9 @@ def library_options(
     options = {
         key: number_or_word(value) if key in _NUMERIC else value for key, value in given.items()
     }
+    options.pop("smooth", None)
+    if "random" in options:
+        options["random"] = random_from(options["random"])
     for key in options.keys() & {"length_scale", "inner_scale", "warp"}:
         texts = options[key]
         if any("=" in text for text in texts):

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from kernwise._design.smooth import Smooth
 from kernwise._errors import KernwiseError
 from kernwise._io.records import Roles
 from kernwise._runtime import limits
@@ -90,27 +91,41 @@ class PointDesign(Design):
     warps: dict[str, str] = field(default_factory=dict)
     nu: float | None = None
     length_scale: tuple[float, ...] | None = None
+    terms: tuple[Smooth, ...] = ()
+    random: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each column, and its slopes
+
+    @property
+    def summed(self) -> bool:
+        """Whether the model is more than one kernel on all the inputs."""
+        lone = len(self.terms) == 1 and self.terms[0].plain and not self.random
+        return not lone or (self.noise == "ar1" and len(self.x) > 1)
+
+    @property
+    def modifiers(self) -> tuple[str, ...]:
+        """The columns in ``by`` and the random slopes, which may be numbers or categories."""
+        slopes = [slope for listed in self.random.values() for slope in listed]
+        named = [*(term.by for term in self.terms if term.by), *slopes]
+        return tuple(name for name in dict.fromkeys(named) if name not in (*self.x, *self.random))
 
     @property
     def roles(self) -> Roles:
         numbers = (self.y, *self.x, *filter(None, [self.weights]))
-        return Roles(numbers, self.linear, tuple(filter(None, [self.cluster])), self.weights)
+        labels = dict.fromkeys([*filter(None, [self.cluster]), *self.random])
+        either = dict.fromkeys(self.linear + self.modifiers)
+        return Roles(numbers, tuple(either), tuple(labels), self.weights)
 
     @property
     def in_memory(self) -> bool:
         """Whether the options need every row at once."""
-        return self.noise == "ar1" or self.solver in ("dense", "state-space")
+        return self.summed or self.noise == "ar1" or self.solver in ("dense", "state-space")
 
     def check(self) -> None:
         super().check()
         limits.at_most(
             len(self.x), limits.INPUTS, "inputs", "Move most to linear, or reduce them first."
         )
-        if self.noise == "ar1" and len(self.x) > 1:
-            raise KernwiseError(
-                "noise='ar1' runs along a single x. Move the other inputs to linear, or use "
-                "cluster."
-            )
+        if self.summed:
+            self._check_sum()
         if self.cluster and self.noise in ("ar1", "plug-in", "known"):
             raise KernwiseError(
                 "cluster already allows any noise within a group. With it, use noise='auto', "
@@ -119,6 +134,29 @@ class PointDesign(Design):
         if self.tune == "loo" and (self.cluster or self.noise == "ar1"):
             raise KernwiseError(
                 "tune='loo' would fit dependent noise as signal. Use tune='auto', 'reml' or 'gcv'."
+            )
+
+    def _check_sum(self) -> None:
+        for option, usual in {"solver": "auto", "rank": None, "intercept": True}.items():
+            if getattr(self, option) != usual:
+                raise KernwiseError(
+                    f"{option}={getattr(self, option)!r} concerns one kernel on all the inputs. "
+                    "These terms are centred, each on a basis that follows the data. Leave "
+                    f"{option} out."
+                )
+        if self.tune in ("loo", "gcv") or self.rate == "l2":
+            option = "penalty='l2'" if self.rate == "l2" else f"tune={self.tune!r}"
+            raise KernwiseError(
+                f"{option} concerns one kernel on all the inputs. With these terms, leave it out, "
+                "or use tune='reml' for one setting a term."
+            )
+        if self.y in (*self.modifiers, *self.random):
+            raise KernwiseError(f"Column {self.y!r} is y. Leave it out of by and random.")
+        slopes = [slope for listed in self.random.values() for slope in listed]
+        for column in self.random.keys() & {*self.x, *self.linear, *slopes}:
+            raise KernwiseError(
+                f"Column {column!r} names random groups, so it cannot be an input, a linear column "
+                "or a slope too. Keep it in one role, or use a copy of it for the other."
             )
 
 

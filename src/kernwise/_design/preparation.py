@@ -6,8 +6,10 @@ from functools import partial, reduce
 
 import numpy as np
 
+from kernwise._design import term_columns
 from kernwise._design.axes import Axis
 from kernwise._design.design import PointDesign
+from kernwise._design.groups import serial_clock
 from kernwise._design.linear import Covariate, covariates, relations
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, listing
@@ -44,6 +46,7 @@ class Prepared:
     positions: Array | None  # of rows in memory, within the table, unless they are simply its rows
     length: int  # of the table
     notes: list[str]
+    series: str | None = None  # the column whose groups each have their own serial noise
 
 
 def _survey(design: PointDesign, _: int, tables: Iterator[Table]) -> tuple[Survey, int]:
@@ -78,15 +81,18 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         require_numeric(survey, name)
     axes = tuple(
         Axis(n, survey.units[n], design.warps.get(n), survey.low[n], survey.high[n])
-        for n in design.x
+        for n in (*design.x, *(name for name in design.modifiers if name in survey.units))
     )
+    groups = term_columns.groupings(design, survey)
+    if design.summed:
+        term_columns.require_varied(axes)
     if all(axis.constant for axis in axes):
         raise KernwiseError(
             f"x is constant: {listing(design.x)} takes one value in every row, so there is no "
             "curve to fit. Use a column that varies."
         )
     linear = covariates(design.linear, survey, design.intercept)
-    width = 1 + len(axes) + sum(len(covariate.means) for covariate in linear)
+    width = 1 + len(axes) + len(groups) + sum(len(covariate.means) for covariate in linear)
     level = survey.centre(design.y, design.robust) if design.intercept else 0.0
     mean_weight = survey.mean(design.weights) if design.weights else 1.0
     return Schema(
@@ -99,6 +105,9 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         design.cluster,
         tuple(range(width)),
         np.empty((width, 0)),
+        tuple(term_columns.with_numeric_breaks(term, survey) for term in design.terms),
+        groups,
+        design.summed,
     )
 
 
@@ -125,24 +134,32 @@ def _identified(schema: Schema, design: PointDesign, rows: Rows) -> tuple[Schema
     inputs, full = len(schema.axes), len(schema.kept)
     gram = np.eye(full) if full == 2 else rows.total(_term_gram)[0]
     roomy = rows.n >= 2 * (len(schema.varied) + 1)  # or a plane would take most of the rows
-    trend = [1 + k for k in schema.varied] if design.tunes_penalty and roomy else []
+    planar = roomy and design.tunes_penalty and not schema.summed  # a sum's terms hold their lines
+    trend = [1 + k for k in schema.varied] if planar else []
     leading = [0, *trend] if design.intercept else []
     kept, notes = independent_terms(gram, leading, schema.covariates)
     constant = [1 + k for k, axis in enumerate(schema.axes) if axis.constant]
     blind = np.eye(full)[:, constant]
-    if (
-        roomy and design.tunes_penalty and len(schema.varied) > 1
-    ):  # inputs that follow from the others
+    if planar and len(schema.varied) > 1:  # inputs that follow from the others
         live = [0, *(1 + k for k in schema.varied)]
         values, vectors = np.linalg.eigh(gram[np.ix_(live, live)])
         blind = np.hstack([blind, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]])
-    blind = np.hstack([blind, relations(gram, kept, 1 + inputs)])
+    blind = np.hstack([blind, relations(gram, kept, schema.first)])
     if constant and inputs > 1:
         notes.append(
             f"Input {listing(schema.names[k - 1] for k in constant)} is constant, so its effect is "
             "not identified. The fit leaves it out."
         )
     return replace(schema, kept=kept, blind=blind), notes
+
+
+def _clocked(block: Block, schema: Schema) -> tuple[Block, str | None]:
+    """Serial noise runs along the first input that is a date, or else the first input."""
+    dated = [name for name in schema.inputs if schema.units[name].kind == "date"]
+    time = block.x[:, schema.place((dated or schema.inputs)[0])]
+    groups = {group: block.x[:, schema.place(group.name)] for group in schema.groups}
+    clock, series = serial_clock(time, groups)
+    return replace(block, clock=clock), series
 
 
 def prepare(source: Source, design: PointDesign) -> Prepared:
@@ -169,7 +186,7 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
             f"Column {design.cluster!r} names {len(clusters)} clusters, and at least 3 are needed. "
             "Put so few groups in linear."
         )
-    positions = None
+    positions, series = None, None
     rows: Rows
     if table is None:
         streamed = Streamed.of(
@@ -191,12 +208,16 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
         positions = None if found.kept is None else np.flatnonzero(found.kept)
         # Near interpolation, tuning several scales magnifies rounding, so fix the order of sums.
         serial = design.noise == "ar1"
+        if serial and schema.summed:
+            block, series = _clocked(block, schema)
+        notes += term_columns.coded_levels(design, found)
         if serial or (len(schema.varied) > 1 and len(block) <= DENSE_ROWS):
-            order = np.argsort(block.x[:, 0], kind="stable") if serial else block.shuffled
+            time = block.x[:, 0] if block.clock is None else block.clock
+            order = np.argsort(time, kind="stable") if serial else block.shuffled
             rows, positions = block.take(order), order if positions is None else positions[order]
     require_rows(rows.n, len(schema.kept) + 2, "rows", survey)
     if design.cluster and len(clusters) < 10:
         notes.append(
             f"There are only {len(clusters)} clusters, so the standard errors are themselves rough."
         )
-    return Prepared(schema, rows, positions, length, survey.notes() + notes)
+    return Prepared(schema, rows, positions, length, survey.notes() + notes, series)

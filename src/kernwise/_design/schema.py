@@ -5,15 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernwise._design.axes import Axis
+from kernwise._design.groups import Grouping
 from kernwise._design.linear import Covariate
+from kernwise._design.periods import Period
+from kernwise._design.smooth import Smooth
 from kernwise._io.records import Records, Unit
 from kernwise._io.rows import Block
 from kernwise._types import Array
 
+_MOSTLY = 1.35  # ranges: a longer cycle is only partly seen
+
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The *full* linear row is a one, the scaled inputs, and then the covariates' columns."""
+    """The *full* row is a one, the scaled inputs, the groups' codes and the covariates' columns.
+
+    An input or a group that a question leaves out is NaN there.
+    """
 
     y: str
     level: float  # subtracted from y
@@ -24,6 +32,62 @@ class Schema:
     cluster: str | None
     kept: tuple[int, ...]  # the places in the full row that are fitted
     blind: Array  # (full, k): directions of the full row in which the data never vary
+    terms: tuple[Smooth, ...] = ()  # with their breaks as numbers in the user's units
+    groups: tuple[Grouping, ...] = ()
+    summed: bool = False  # whether the terms are fitted as a sum, or as one kernel
+
+    @property
+    def first(self) -> int:
+        """Where the covariates start in the full row."""
+        return 1 + len(self.axes) + len(self.groups)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that some term is a smooth function of."""
+        return [name for name in self.names if any(name in term.columns for term in self.terms)]
+
+    @property
+    def labelled(self) -> list[str]:
+        """The columns of categories."""
+        shifts = [covariate.name for covariate in self.covariates if not covariate.unit]
+        return list(dict.fromkeys([*(group.name for group in self.groups), *shifts]))
+
+    @property
+    def every_column(self) -> list[str]:
+        others = [group.name for group in self.groups] + [c.name for c in self.covariates]
+        return list(dict.fromkeys([*self.names, *others]))
+
+    def breaks(self, k: int) -> Array:
+        """Where some term may jump along an input, scaled."""
+        places = [b for term in self.terms if term.columns == (self.names[k],) for b in term.breaks]
+        return self.axes[k].scaled(np.unique(places)) if places else np.empty(0)
+
+    def cycle(self, k: int) -> float | None:
+        """The scaled length after which the fit repeats along an input, if it does."""
+        name = self.names[k]
+        own = [t.period[t.columns.index(name)] for t in self.terms if name in t.columns]
+        if not own or not all(own):
+            return None
+        lengths = np.array([Period(self.axes[k], period).length for period in own if period])
+        repeats = lengths.max() / lengths
+        whole = np.allclose(repeats, repeats.round())
+        return float(lengths.max()) / self.axes[k].frame[1] if whole else None
+
+    def span(self, k: int) -> Array:
+        """The scaled limits of an input's data, or of their first cycle."""
+        if self.axes[k].constant:
+            return np.zeros(2)
+        cycle = self.cycle(k)
+        return np.array([-0.5, 0.5 if cycle is None or cycle > _MOSTLY else cycle - 0.5])
+
+    def spread(self, k: int, count: int) -> Array:
+        """Evenly over that span."""
+        low, high = self.span(k)
+        return np.linspace(low, high, count)
+
+    def place(self, name: str) -> int:
+        """Of an input or a group, among a sum's points."""
+        return [*self.names, *(group.name for group in self.groups)].index(name)
 
     @property
     def names(self) -> list[str]:
@@ -35,6 +99,8 @@ class Schema:
 
     def widened(self, points: Array) -> Array:
         """The kernel's points, with the constant inputs put back."""
+        if self.summed:
+            return points
         wide = np.zeros((len(points), len(self.axes)))
         wide[:, self.varied] = points
         return wide
@@ -47,23 +113,68 @@ class Schema:
     def full(self, records: Records) -> Array:
         """(full, rows)."""
         full = np.empty((len(self.blind), len(records)))
-        full[0], start = 1.0, 1 + len(self.axes)
+        full[0], start = 1.0, self.first
         for axis, row in zip(self.axes, full[1:], strict=False):
-            axis.scaled(records.numbers[axis.name], out=row)
+            if axis.name in records.numbers:
+                axis.scaled(records.numbers[axis.name], out=row)
+            else:
+                row[:] = 0.0 if axis.constant else np.nan
+        for group, row in zip(self.groups, full[1 + len(self.axes) :], strict=False):
+            row[:] = group.codes(records)
         for covariate in self.covariates:
             full[start : start + len(covariate.means)] = covariate.columns(records)
             start += len(covariate.means)
         return full
 
-    def full_at(self, points: Array) -> Array:
-        """The same at scaled points, with the covariates averaged over the data."""
-        means = np.array([mean for covariate in self.covariates for mean in covariate.means])
-        return np.vstack(
-            [np.ones(len(points)), points.T, means[:, None].repeat(len(points), axis=1)]
-        )
+    def full_at(self, points: Array, held: Array | None = None) -> Array:
+        """The same at scaled points. What they lack comes from one full row, or is left out."""
+        if held is None:
+            means = [mean for covariate in self.covariates for mean in covariate.means]
+            held = np.concatenate([[1.0], np.full(self.first - 1, np.nan), means])
+        full = held[:, None].repeat(len(points), axis=1)
+        full[1 : 1 + points.shape[1]] = points.T
+        return self.aligned(full)
+
+    def training_rows(self, block: Block) -> Array:
+        """Full rows of the data, each for a typical group."""
+        full = self.full_at(self.widened(block.x))
+        full[list(self.kept)] = block.terms
+        full[[1 + self.place(group.name) for group in self.groups if group.random]] = np.nan
+        return full
+
+    def rows_of(self, name: str) -> list[int]:
+        """The places in the full row that a column fills."""
+        owners = ["", *self.names, *(group.name for group in self.groups)]
+        owners += [covariate.name for covariate in self.covariates for _ in covariate.means]
+        return [place for place, owner in enumerate(owners) if place and owner == name]
+
+    def aligned(self, full: Array) -> Array:
+        """A column that is both linear and part of a term takes the term's value, in place."""
+        for place, covariate, k in self.twice_used:
+            given = ~np.isnan(full[1 + k])
+            if covariate.unit:
+                values = self.axes[k].unscaled(full[1 + k, given])
+                full[place, given] = (values - covariate.centre) / covariate.scale
+            else:
+                levels = np.arange(1, len(covariate.levels))[:, None]
+                full[place : place + len(levels), given] = full[1 + k, given] == levels
+        return full
+
+    @property
+    def twice_used(self) -> list[tuple[int, Covariate, int]]:
+        """Covariates that a term uses too, with their places in the full row and the points."""
+        names = [*self.names, *(group.name for group in self.groups)]
+        places = self.first + np.cumsum([0, *(len(c.means) for c in self.covariates)])
+        return [
+            (place, covariate, names.index(covariate.name))
+            for place, covariate in zip(places.tolist(), self.covariates, strict=False)
+            if covariate.name in names
+        ]
 
     def points(self, full: Array) -> Array:
         """What the kernel sees: the inputs that vary."""
+        if self.summed:
+            return np.ascontiguousarray(full[1 : self.first].T)
         if len(self.axes) == 1:
             return full[1, :, None]
         return np.ascontiguousarray(full[[1 + k for k in self.varied]].T)
@@ -82,8 +193,9 @@ class Schema:
         )
 
     def columns(self, points: Array) -> dict[str, Array]:
-        """Scaled points, as the user's columns."""
+        """Scaled points, as the user's columns, without any that is left out."""
         return {
             axis.name: axis.unit.restore(axis.unscaled(points[:, k]))
             for k, axis in enumerate(self.axes)
+            if not np.isnan(points[:, k]).any()
         }

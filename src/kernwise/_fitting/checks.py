@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.one_kernel import screen_for
 from kernwise._solvers.dependence import Dependence
 from kernwise._terms.contract import Term
+from kernwise._terms.splines import Splines
+from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
 
@@ -77,3 +80,28 @@ def serial_correlation(mixture: Mixture, term: Term, design: Design, residuals: 
         "and intervals may be too narrow. Use noise='ar1', unless the curve itself really changes "
         "within a few rows."
     ]
+
+
+def serial_residuals(mixture: Mixture, term: Sum, residuals: Array) -> list[str]:
+    """The same for a sum, along any input without ties, from the residuals alone."""
+    factor: Any = mixture.typical.factor
+    x, shares = mixture.rows.sample.x, factor.equations.dimensions / mixture.rows.n
+    curves = [
+        (piece.basis.column, term.names[piece.term or 0], share)
+        for piece, share in zip(factor.basis.pieces, shares, strict=True)
+        if isinstance(piece.basis, Splines)
+        and not piece.basis.period
+        and piece.size == piece.basis.size
+    ]
+    for column, name, share in curves if len(x) >= 20 and residuals.any() else ():
+        order = np.argsort(x[:, column])
+        ordered = residuals[order]
+        lagged = ordered[1:] @ ordered[:-1] / (ordered @ ordered) + 1.2 * min(share, 0.15)
+        untied = np.mean(np.diff(x[order, column]) <= 0) <= 0.05
+        if untied and lagged > 0.05 and lagged * math.sqrt(len(x)) > 3 + len(curves) / 10:
+            return [
+                f"The noise looks serially correlated along {name!r}. It may have been fitted as "
+                "signal, and intervals may be too narrow. Use noise='ar1', which runs along the "
+                "date column or else the first input."
+            ]
+    return []

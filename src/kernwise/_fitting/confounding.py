@@ -5,7 +5,9 @@ The prior then also lets f hold any multiple of that function, and the column's 
 on the part of it that the inputs do not explain.
 """
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +16,13 @@ from kernwise._errors import listing
 from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.screening import subsample
 from kernwise._fitting.smoother import Smoother
+from kernwise._fitting.sum_state import State
 from kernwise._kernels.shapes import Expansions, WithShapes
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.dense import DenseSolver
 from kernwise._terms.contract import Term
+from kernwise._terms.piece_priors import CurvePriors, SurfacePriors
+from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
 # A supple fit, with about ten dimensions along one input, shows what the inputs can explain.
@@ -38,12 +43,30 @@ def confounded(mixture: Mixture, term: Term) -> list[int]:
         rough = Smoother(solver.system(_supple(rows.sample.x)), _PENALTY * rows.n)
     else:
         rough = Smoother(typical.system, min(_PENALTY * rows.n, typical.ridge))
+    return _inflated(mixture, rough, term.covariates)
+
+
+def confounded_in_sum(mixture: Mixture, state: State, term: Sum) -> list[int]:
+    """The same, with a supple prior on each curve or surface."""
+    if not term.covariates:
+        return []
+    held = list(state.held)
+    for k, summand in enumerate(state.summands):
+        if type(summand.priors) in (CurvePriors, SurfacePriors) and summand.piece.levels == 1:
+            variance = summand.priors.root(summand.priors.start, summand.piece.basis).variance
+            held[k] = summand.priors.start, math.log(variance / (_PENALTY * mixture.rows.n)) / 2
+    kernel: Any = state.kernel(held)
+    return _inflated(mixture, Smoother(mixture.solver.system(kernel), 1.0), term.covariates)
+
+
+def _inflated(mixture: Mixture, rough: Smoother, covariates: int) -> list[int]:
+    rows = mixture.rows
     # Any column loses some precision to the extra dimensions, and more if it is a cluster's.
     units = rows.sample.clusters or rows.n
     chance = max(units - mixture.dimension, 1) / max(units - rough.dimension, units / 4)
     usual = mixture.average(lambda part: part.slope_forms)
     flagged = np.flatnonzero(rough.slope_forms > _INFLATED * max(chance, 1) * usual)
-    return [k for k in flagged.tolist() if k >= len(usual) - term.covariates]
+    return [k for k in flagged.tolist() if k >= len(usual) - covariates]
 
 
 def with_confounders(mixture: Mixture, places: list[int], term: Term) -> Mixture:

@@ -46,7 +46,7 @@ class CurveTables:
 
     def __init__(self, solver: FeatureSolver, basis: GridBasis, criterion: Restricted) -> None:
         self._solver, self._basis, self._criterion = solver, basis, criterion
-        self._profiles = Profiles(solver)
+        self._profiles = Profiles(*solver.whitened, solver.rank)
         self._pieces: dict[Prior, tuple[Array, Array]] = {}
 
     def __call__(self, priors: dict[Prior, float]) -> Table:

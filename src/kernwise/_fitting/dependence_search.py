@@ -42,7 +42,7 @@ def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dep
 
 def _serial(score: Score, sample: Block, margin: float) -> Dependence:
     """AR(1) in x, unless an independent part or a clock that counts rows gains the margin."""
-    gaps = np.diff(sample.x[:, 0])
+    gaps = sample.gaps[sample.gaps < np.inf]
     tied, spacing = bool(gaps.min() <= 0), float(np.median(gaps[gaps > 0]))
 
     def plain(by_row: bool) -> Dependence:

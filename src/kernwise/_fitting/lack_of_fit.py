@@ -7,7 +7,7 @@ from kernwise._types import Array
 _SURE = 4.5  # standard errors, allowing for the several sizes of bin that are tried
 
 
-def _are_alike(groups: Array, residuals: Array) -> bool:
+def are_alike(groups: Array, residuals: Array) -> bool:
     """Zheng's test: products of residuals in one group have mean zero, under any variances."""
     residuals = residuals / (np.abs(residuals).max() or 1.0)
     sums, squares = np.bincount(groups, residuals), np.bincount(groups, residuals**2)
@@ -23,7 +23,7 @@ def hides_detail(places: Array, residuals: Array, coarsest: int) -> bool:
     """The test on ever finer bins of places from -1/2 to 1/2. The residuals are whitened."""
     bins = coarsest
     while bins <= max(len(places), coarsest):
-        if _are_alike(((places + 0.5) * bins).astype(np.intp).clip(0, bins - 1), residuals):
+        if are_alike(((places + 0.5) * bins).astype(np.intp).clip(0, bins - 1), residuals):
             return True
         bins *= 4
     return False

@@ -21,6 +21,7 @@ from kernwise._fitting.tuning import tune
 from kernwise._fitting.variance import DETECTED, VarianceFunction, fit_variance, unevenness
 from kernwise._io.rows import Block, Rows
 from kernwise._terms.contract import Term
+from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
 _EACH_LEVERAGE = 5000  # rows up to which residuals are corrected one by one
@@ -31,7 +32,7 @@ _CAP, _ROBUST_CAP = 25.0, 6.0  # on a squared residual, in local variances
 class Loop:
     """The state that one round hands to the next."""
 
-    def __init__(self, rows: Rows, term: Term, family: Family, design: Design) -> None:
+    def __init__(self, rows: Rows, term: Term | Sum, family: Family, design: Design) -> None:
         self.rows, self.term, self.family, self.design = rows, term, family, design
         self.sample = rows.sample
         self.noise: VarianceFunction | None = None
@@ -175,7 +176,7 @@ class Loop:
         self.tuned = tune(working.rows(rows, self.fitted, shift), self.term, design, round_)
         spread = max(robust_spread(residuals), self.floor)
         tolerance = spread * math.sqrt(self.share) * (0.003 if last else 0.1)
-        if last and is_given(self.term, design) and self.mixture.solver.rank is None:
+        if last and self.mixture.solver.rank is None and is_given(self.term, design):
             tolerance *= 1e-5
         self.fitted, self.converged = iterate(self.mixture, rows, working, tolerance)
         return spread

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernwise._fitting.smoother import FittedValues, Smoother
+from kernwise._fitting.smoother import FittedValues, Smoother, Solved
 from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel, Question
 from kernwise._solvers.contract import Solver, System
@@ -71,7 +71,13 @@ class Mixture:
     def slopes(self) -> Array:
         return np.asarray(self.average(lambda part: part.slopes))
 
+    @cached_property
+    def _solved(self) -> Solved:
+        return Solved(self.average(lambda part: part.solved.smooth), self.slopes[:, None])
+
     def mean(self, question: Question) -> Array:
+        if self.solver.common_basis:
+            return self.parts[0].means(question, self._solved)[:, 0]
         return np.asarray(self.average(lambda part: part.mean(question)))
 
     def fitted(self, rhs: Array | None = None) -> FittedValues:

@@ -99,6 +99,18 @@ class Model:
     def residuals(self, block: Block) -> Array:
         return block.y - self.posterior.mixture.fitted()(block)
 
+    @cached_property
+    def explained(self) -> float | None:
+        """The share of y's variation about its mean that the fit accounts for, with any groups."""
+        sample = self.observed.sample
+        if "quantile" in self.settings or not np.ptp(sample.y):
+            return None
+        about_mean = sample.y - np.average(sample.y, weights=sample.weight)
+        left, whole = (
+            sample.weighted(gaps) @ gaps for gaps in (self.residuals(sample), about_mean)
+        )
+        return float(1 - left / whole)
+
     def standardised(self, block: Block, residuals: Array) -> Array:
         """Over the noise model's standard deviation at each row."""
         variance = self.posterior.noise_variance(block.x, block.terms, block.precision)

@@ -27,6 +27,7 @@ from kernwise._solvers.dense import DenseSolver
 from kernwise._terms.contract import Term
 from kernwise._terms.curve import Curve
 from kernwise._terms.embedding import Embedding
+from kernwise._terms.sum import Sum
 from kernwise._terms.surface import Surface
 from kernwise._types import Array
 
@@ -53,7 +54,7 @@ def screen_for(rows: Rows, term: Term, design: Design, start: Choice | None = No
     return cache(_SCREENS[type(term)](rows.sample.distinct(), term, design, ridges, start))
 
 
-def is_given(term: Term, design: Design) -> bool:
+def is_given(term: Term | Sum, design: Design) -> bool:
     """Whether nothing is left to tune."""
     return design.penalty is not None and not term.free_scale
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from kernwise._design.design import Design
 from kernwise._families.contract import Family, WorkingResponse
 from kernwise._fitting import checks
 from kernwise._fitting.clusters import ClusterScores
-from kernwise._fitting.confounding import confounded, with_confounders
+from kernwise._fitting.confounding import confounded, confounded_in_sum, with_confounders
 from kernwise._fitting.loop import Loop
 from kernwise._fitting.mixture import Mixture
+from kernwise._fitting.monotone import constrained
 from kernwise._fitting.posterior import Posterior
 from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Rows
 from kernwise._terms.contract import Term
+from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
 
@@ -25,6 +28,7 @@ class Fitted:
     working: WorkingResponse | None
     notes: list[str]
     confounded: list[int]  # places of the linear terms that follow the inputs
+    search: Any = None  # where tuning ended
 
 
 def _noise_variances(loop: Loop, mixture: Mixture) -> tuple[Array, float]:
@@ -37,7 +41,7 @@ def _noise_variances(loop: Loop, mixture: Mixture) -> tuple[Array, float]:
     dof = max(n - mixture.dimension, 1e-9)
     if design.averaged:  # the amplitude is a setting too, so the prior's part counts
         variances = np.array([part.penalised_squares for part in parts])
-        variances /= n - len(loop.sample.terms)
+        variances /= n - (loop.tuned.unpenalised or len(loop.sample.terms))
     else:
         variances = np.array([parts[0].residual_squares / dof])
     spent = 1.0 if loop.noise is None else loop.noise.dimension
@@ -83,17 +87,21 @@ def _notes(loop: Loop, residuals: Array | None) -> list[str]:
     elif design.noise == "auto" and loop.share < 0.7:
         notes += checks.gross_rows(residuals)
     if design.noise == "auto" and not sample.clusters:
-        notes += checks.serial_correlation(mixture, loop.term, design, residuals)
+        if isinstance(loop.term, Sum):
+            notes += checks.serial_residuals(mixture, loop.term, residuals)
+        else:
+            notes += checks.serial_correlation(mixture, loop.term, design, residuals)
     return notes
 
 
-def fit_rows(rows: Rows, term: Term, family: Family, design: Design) -> Fitted:
+def fit_rows(rows: Rows, term: Term | Sum, family: Family, design: Design) -> Fitted:
     loop = Loop(rows, term, family, design)
     notes, mixture, places = _notes(loop, loop.run()), loop.mixture, []
-    if design.penalty is None:
+    if isinstance(term, Sum):
+        places = confounded_in_sum(mixture, loop.tuned.search, term)
+    elif design.penalty is None:
         places = confounded(mixture, term)
-    if design.averaged:
-        mixture = with_confounders(mixture, places, term)
+        mixture = with_confounders(mixture, places, term) if design.averaged else mixture
     variances, dof = _noise_variances(loop, mixture)
     clusters = ClusterScores.of(mixture) if rows.sample.clusters else None
     posterior = Posterior(
@@ -108,6 +116,9 @@ def fit_rows(rows: Rows, term: Term, family: Family, design: Design) -> Fitted:
     if loop.working and loop.working.height_variance and len(terms := rows.sample.terms):
         constant = np.ptp(terms, axis=1) == 0
         posterior = replace(posterior, leak=loop.working.height_variance * constant)
-    if design.averaged:
+    if design.averaged or isinstance(term, Sum):
         posterior = replace(posterior, stationary=_stationary(loop))
-    return Fitted(posterior, loop.working, notes, places)
+    if isinstance(term, Sum) and term.shapes:
+        mixture, said = constrained(mixture, term.shapes, posterior.variance)
+        posterior, notes = replace(posterior, mixture=mixture), notes + said
+    return Fitted(posterior, loop.working, notes, places, loop.tuned.search)

@@ -7,6 +7,7 @@ the noise model. The mixture's is the mean of those, plus the variance of the se
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import orth
@@ -24,6 +25,7 @@ from kernwise._types import Array, Points
 # with this share of the ridge. That fit allows for the bias that the first one's prior expects.
 _UNDERSMOOTHED, _KEPT_BIAS = 0.25, 0.3
 _CONDITIONED = 256  # answers of a joint test that stand for the null hypothesis
+_WHOLE = 2500  # coefficients up to which their whole covariance may be held
 _WEIGHED = 256  # answers whose averaged weights are held at once
 
 
@@ -91,7 +93,7 @@ class Posterior:
             total = self._sampling(k, question, joint) + self.bias_weight * bias
         if self.leak is not None:
             total += inner(question.linear * self.leak, question.linear, joint)
-        return mean, total
+        return mean + question.constant, total
 
     def components(self, question: Question, joint: bool) -> Iterator[tuple[float, Array, Array]]:
         """Each setting's share, estimates and variance."""
@@ -100,11 +102,27 @@ class Posterior:
 
     @serial_blas
     def mean(self, question: Question) -> Array:
-        return self.mixture.mean(question)
+        return self.mixture.mean(question) + question.constant
 
     @serial_blas
     def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
         """The estimates, and their default variance."""
+        solver: Any = self.mixture.solver
+        if joint or not solver.common_basis or not solver.rank < min(len(question) * 2, _WHOLE):
+            return self._answer(question, joint)
+        variances = []
+        for rows in slices(len(question), solver.batch):
+            own = solver.on_coefficients(question.take(rows))
+            variances.append((own * (own @ self._covariance)).sum(axis=1))
+        return self.mean(question), np.concatenate(variances)
+
+    @cached_property
+    def _covariance(self) -> Array:
+        """Of a common basis's coefficients and the linear terms, which serves many answers."""
+        solver: Any = self.mixture.solver
+        return self._answer(solver.coefficients, True)[1]
+
+    def _answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
         means, within = [], np.zeros((len(question),) * (1 + joint))
         for share, mean, variance in self.components(question, joint):
             means.append(mean)

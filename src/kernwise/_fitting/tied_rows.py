@@ -6,16 +6,23 @@ from functools import cache
 
 import numpy as np
 
-from kernwise._design.design import Design
+from kernwise._design.design import Design, PointDesign
 from kernwise._design.schema import Schema
 from kernwise._fitting.dependence_search import DECISIVE, best_ratio
+from kernwise._fitting.lack_of_fit import are_alike
 from kernwise._fitting.one_kernel import screen_for
+from kernwise._fitting.sum_average import average_sum, first_state, sweep
+from kernwise._fitting.sum_resolution import HeldFit
+from kernwise._fitting.sum_state import State
+from kernwise._fitting.tuned import Round
 from kernwise._io.rows import SAMPLE, Block, Rows, group_sums
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._terms.contract import Term
+from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
 _GROUPS = 30  # distinct x, and repeats, below which a rough curve cannot be told from shared noise
+_INFLATION = 0.15  # of a variance, below which noise that ties share is left out of a sum
 _WEIGHED = 600  # neighbouring groups on which the evidence is taken, for each input
 
 
@@ -72,11 +79,42 @@ def shared_by_ties(rows: Rows, term: Term, design: Design) -> tuple[Block, str] 
 
     if score(best_ratio(score)) < score(INDEPENDENT) + DECISIVE:
         return None
-    return replace(rows, cluster=codes, clusters=len(distinct)), (
+    return _clustered(rows, codes)
+
+
+def _clustered(rows: Block, codes: Array) -> tuple[Block, str]:
+    count = int(codes.max()) + 1
+    return replace(rows, cluster=codes, clusters=count), (
         "Rows with the same x share part of their noise, as repeated or paired records do. So each "
-        f"of the {len(distinct):,} distinct x was taken as a cluster. If a column names the true "
+        f"of the {count:,} distinct x was taken as a cluster. If a column names the true "
         "groups, give it as cluster."
     )
+
+
+def shared_in_sum(rows: Block, term: Sum, design: PointDesign) -> tuple[Block, str] | None:
+    """The same for a sum: where a draft leaves tied rows alike, and finer curves do no better."""
+    free = design.penalty is None and design.noise in ("auto", "constant", "varying")
+    if not free or rows.clusters or design.random or rows.n != len(rows):
+        return None
+    if np.sum(np.diff(np.sort(rows.x[:, 0])) == 0) < _GROUPS:
+        return None
+    distinct, codes = np.unique(rows.x, axis=0, return_inverse=True)
+    if not _GROUPS <= len(distinct) <= len(rows) - _GROUPS:
+        return None
+    order = np.argsort(codes, kind="stable")
+    pairs = order[np.append([True, True], codes[order[2:]] != codes[order[:-2]])]  # two of each
+    residuals = HeldFit.of(first_state(rows, term, design)).residuals[pairs]
+    paired = np.diff(codes[pairs]) == 0
+    correlation = np.mean((residuals[1:] * residuals[:-1])[paired]) / np.mean(residuals**2)
+    harmless = correlation * (len(rows) / len(distinct) - 1) < _INFLATION
+    if harmless or not are_alike(codes[pairs], residuals):
+        return None
+    clustered, note = _clustered(rows, codes)
+    draft = Round(draft=True, focus=False)
+    rival = average_sum(clustered, term, design, draft).search
+    plain = State.of(rival.summands, rival.held, rows, INDEPENDENT, design)
+    sweep(plain, False, 1)
+    return (clustered, note) if rival.evidence() > plain.evidence() + DECISIVE else None
 
 
 def few_values(rows: Rows, schema: Schema) -> list[str]:

@@ -26,6 +26,7 @@ class Tuned:
     notes: list[str] = field(default_factory=list)
     unfinished: bool = False  # a draft, which must be tuned again in full
     search: Any = None  # where the term's search ended, for the next round to start from
+    unpenalised: int | None = None  # dimensions with a flat prior, unless just the linear terms
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,11 @@ class VarianceFunction:
     def at(self, x: Points, terms: Array) -> Array:
         drivers = _drivers(x, terms)
         pieces = zip(self.inputs, self.knots, self.heights, strict=True)
-        return np.exp(sum(np.interp(drivers[k], knots, heights) for k, knots, heights in pieces))
+        total = np.zeros(len(x))
+        for k, knots, heights in pieces:  # the knots are quantiles, and stand for an omitted input
+            known = np.interp(drivers[k], knots, heights)
+            total += np.where(np.isnan(known), np.log(np.exp(heights).mean()), known)
+        return np.exp(total)
 
     def __call__(self, block: Block) -> Array:
         return self.at(block.x, block.terms)

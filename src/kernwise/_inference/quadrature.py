@@ -1,7 +1,8 @@
 """Rules for integrals over the unit cube, for any weight function."""
 
+import math
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -54,6 +55,21 @@ def line_rule(panels: int, weight: Weight) -> tuple[Array, Array]:
     return coarse.reshape(-1, 1), (
         moments @ np.linalg.inv(np.vander(2 * _gauss(_ORDER)[0] - 1, increasing=True))
     ).ravel()
+
+
+def _within(weight: Weight, low: float, width: float, cube: Array) -> Array:
+    return weight(low + width * cube)
+
+
+def broken_line_rule(panels: int, weight: Weight, cuts: Array) -> tuple[Array, Array]:
+    """The same for an f that may jump at some places."""
+    edges = np.unique([0.0, *cuts[(cuts > 0) & (cuts < 1)], 1.0])
+    nodes, masses = [], []
+    for low, width in zip(edges, np.diff(edges), strict=False):
+        own, sizes = line_rule(math.ceil(panels * width), partial(_within, weight, low, width))
+        nodes.append(low + width * own)
+        masses.append(width * sizes)
+    return np.vstack(nodes), np.concatenate(masses)
 
 
 def sobol(inputs: int, count: int, seed: int) -> Array:

@@ -1,7 +1,7 @@
 """The extent of an optimum's confidence set on the unit cube, and what kind of set it is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Region:
     filled: float  # its share of the cube
     split: bool
     pieces: Array | None = None  # (pieces, 2), along one input
+    cyclic: Array | bool = False  # axes whose two ends are one place
 
     @property
     def status(self) -> str:
@@ -28,7 +29,16 @@ class Region:
             return "flat"
         if self.split:
             return "multiple"
-        return "boundary" if self.low.min() <= 0 or self.high.max() >= 1 else "interior"
+        at_edge = ((self.low <= 0) | (self.high >= 1)) & np.logical_not(self.cyclic)
+        return "boundary" if at_edge.any() else "interior"
+
+
+def joined(found: Region, cyclic: Array) -> Region:
+    """Along a whole cycle there is no edge, and a piece at each end is one piece."""
+    pieces, split = found.pieces, found.split
+    if pieces is not None and cyclic[0] and pieces[0, 0] <= 0 and pieces[-1, 1] >= 1:
+        split = len(pieces) > 2
+    return replace(found, split=split, cyclic=cyclic)
 
 
 def on_line(tests: Tests, design: Array) -> Region:

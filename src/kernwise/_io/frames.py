@@ -160,6 +160,14 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "column_names")
 
 
+def names_in(data: Any) -> list[str]:
+    """Of a table's columns, or none for anything else."""
+    if isinstance(data, np.ndarray):
+        return list(data.dtype.names or ())
+    names = getattr(data, "column_names", getattr(data, "columns", ()))
+    return [str(name) for name in (data if isinstance(data, Mapping) else names)]
+
+
 def frame_table(data: Any, request: Request, broadcast: bool = False) -> Table:
     """Read the requested columns. With ``broadcast``, single values stand for every row."""
     if isinstance(data, Table):
@@ -190,7 +198,7 @@ def frame_table(data: Any, request: Request, broadcast: bool = False) -> Table:
         raise KernwiseError(
             f"The columns differ in length: {lengths}. Give each the same number of rows."
         )
-    rows = max(lengths.values()) if min(lengths.values()) else 0
+    rows = max(lengths.values()) if min(lengths.values(), default=0) else 0
     columns = {
         name: values if len(values) == rows else values.repeat(rows)
         for name, (values, _) in found.items()

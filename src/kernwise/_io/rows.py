@@ -11,6 +11,7 @@ from kernwise._types import Array, Points
 
 SAMPLE = 200_000  # rows that stand for a longer table wherever a rough figure will do
 _RUN = 16  # the sample takes neighbouring rows together, so serial correlation shows in it
+SERIES_GAP = 2.0  # times that are further apart belong to separate series
 _GOLDEN = (5**0.5 - 1) / 2
 
 Sums = tuple[Array, ...]
@@ -54,6 +55,7 @@ class Block:
     cluster: Array | None = None  # codes from 0 to clusters - 1
     clusters: int = 0
     count: float | None = None  # n, where rows stand for repeats
+    clock: Array | None = None  # along which serial noise runs, unless that is the first input
 
     def __len__(self) -> int:
         return len(self.y)
@@ -65,6 +67,12 @@ class Block:
     @property
     def precision(self) -> Array:
         return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def gaps(self) -> Array:
+        """In time, from each row to the next. Infinite where another series starts."""
+        gaps = np.diff(self.x[:, 0] if self.clock is None else self.clock)
+        return gaps if self.clock is None else np.where(gaps > SERIES_GAP, np.inf, gaps)
 
     @property
     def columns(self) -> Array:
@@ -99,6 +107,7 @@ class Block:
             weight=None if self.weight is None else self.weight[rows],
             cluster=None if self.cluster is None else self.cluster[rows],
             count=None,
+            clock=None if self.clock is None else self.clock[rows],
         )
 
     def copies(self) -> Array | None:

@@ -14,6 +14,7 @@ from kernwise._types import Array, Order, Points
 
 Result = TypeVar("Result")
 
+_FEW = 6  # evaluations that are taken pair by pair
 _TILE = 2_000_000  # kernel values held at once
 
 
@@ -78,10 +79,11 @@ class Evaluation:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """q linear functionals of the fit."""
+    """q linear functionals of the fit. A constant makes one the tangent of any other."""
 
     evaluations: tuple[Evaluation, ...]
     linear: Array  # (q, unpenalised columns)
+    constant: Array | float = 0.0
 
     @staticmethod
     def at(points: Points, linear: Array) -> "Question":
@@ -92,18 +94,21 @@ class Question:
         return len(self.linear)
 
     def __add__(self, other: "Question") -> "Question":
-        return Question(self.evaluations + other.evaluations, self.linear + other.linear)
+        evaluations, linear = self.evaluations + other.evaluations, self.linear + other.linear
+        return Question(evaluations, linear, self.constant + other.constant)
 
     def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Question":
         """Some of the answers, each times a factor."""
         evaluations = tuple(part.take(rows, factor) for part in self.evaluations)
-        return Question(evaluations, self.linear[rows] * np.reshape(factor, (-1, 1)))
+        constant = np.broadcast_to(self.constant, len(self))[rows] * factor
+        return Question(evaluations, self.linear[rows] * np.reshape(factor, (-1, 1)), constant)
 
     def combine(self, matrix: Array) -> "Question":
         """Linear combinations of the answers."""
         return Question(
             tuple(part.combine(matrix) for part in self.evaluations),
             matrix @ self.linear,
+            matrix @ np.broadcast_to(self.constant, len(self)),
         )
 
     def then(self, other: "Question") -> "Question":
@@ -115,15 +120,15 @@ class Question:
 
 
 class Latest:
-    """Remembers a function of the last question, which several forms ask for in a row."""
+    """Remembers a function of its last argument: a question, which several forms ask in a row."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Question, Any] | None = None
+        self._kept: tuple[Any, Any] | None = None
 
     def keep(self, question: Question, result: Array) -> None:
         self._kept = question, result
 
-    def __call__(self, function: Callable[[Question], Result], question: Question) -> Result:
+    def __call__(self, function: Callable[[Any], Result], question: Any) -> Result:
         kept = self._kept  # read once: another thread may replace it
         if kept is None or kept[0] is not question:
             self._kept = kept = question, function(question)
@@ -154,19 +159,51 @@ def inner(left: Array, right: Array, joint: bool) -> Array:
     return left @ right.T if joint else np.vecdot(left, right)
 
 
+def _are_numbers(points: Points) -> bool:
+    return isinstance(points, np.ndarray) and points.ndim == 2
+
+
+def _side_by_side(parts: list[Evaluation]) -> tuple[Array, Array]:
+    """Pointwise evaluations, as points (q, parts, inputs) and weights (q, parts)."""
+    return np.stack([p.points for p in parts], 1), np.stack([p.weights for p in parts], 1)
+
+
+def _between(kernel: Covariance, a: list[Evaluation], b: list[Evaluation], joint: bool) -> Array:
+    """The inner products of two sums of pointwise evaluations, each of one order."""
+    (left, left_weights), (right, right_weights) = _side_by_side(a), _side_by_side(b)
+    orders, parts = (a[0].order, b[0].order), []
+    for rows in slices(len(left), _TILE // (len(a) * len(b) * (len(right) if joint else 1))):
+        if joint:
+            flat = (points.reshape(-1, points.shape[-1]) for points in (left[rows], right))
+            values = kernel.matrix(next(flat), next(flat), *orders)
+            values = np.vecdot(values.reshape(-1, len(a), *right_weights.shape), right_weights)
+            parts.append((left_weights[rows, None] @ values)[:, 0])
+        else:
+            values = kernel.paired(left[rows, :, None], right[rows, None], *orders)
+            parts.append(
+                np.vecdot(np.vecdot(values, right_weights[rows, None]), left_weights[rows])
+            )
+    return np.concatenate(parts)
+
+
+def _pair(kernel: Covariance, a: Evaluation, b: Evaluation, joint: bool) -> Array:
+    if a.pointwise and b.pointwise and not joint:
+        return a.weights * b.weights * kernel.paired(a.points, b.points, a.order, b.order)
+    first, second = (b, a) if a.pointwise else (a, b)
+    cross = _against(kernel, first, second.points, second.order)
+    if second.pointwise:
+        return (cross if joint else cross.diagonal()) * second.weights
+    return inner(cross, second.weights, joint)
+
+
 def prior(kernel: Covariance, question: Question, joint: bool) -> Array:
     """The inner products of the representers, (q, q), or their squared norms."""
-    total = np.zeros((len(question),) * (1 + joint))
-    for i, a in enumerate(question.evaluations):
-        for b in question.evaluations[i:]:
-            if a.pointwise and b.pointwise and not joint:
-                part = a.weights * b.weights * kernel.paired(a.points, b.points, a.order, b.order)
-            else:
-                first, second = (b, a) if a.pointwise else (a, b)
-                cross = _against(kernel, first, second.points, second.order)
-                if second.pointwise:
-                    part = (cross if joint else cross.diagonal()) * second.weights
-                else:
-                    part = inner(cross, second.weights, joint)
+    total, parts = np.zeros((len(question),) * (1 + joint)), question.evaluations
+    if len(parts) > _FEW and all(p.pointwise and _are_numbers(p.points) for p in parts):
+        alike = [[p for p in parts if p.order == order] for order in {p.order: 0 for p in parts}]
+        return sum((_between(kernel, a, b, joint) for a in alike for b in alike), total)
+    for i, a in enumerate(parts):
+        for b in parts[i:]:
+            part = _pair(kernel, a, b, joint)
             total += part if a is b else part + part.T
     return total

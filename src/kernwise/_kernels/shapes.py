@@ -72,8 +72,11 @@ class WithShapes:
     def coordinates(self, x: Array) -> Array:
         return self.kernel.coordinates(x)
 
+    def _shapes(self, x: Array, order: Order) -> Array:
+        return self.shapes(x.reshape(-1, x.shape[-1]), order).reshape(*x.shape[:-1], -1)
+
     def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
-        shared = np.vecdot(self.shapes(a, order_a), self.shapes(b, order_b))
+        shared = np.vecdot(self._shapes(a, order_a), self._shapes(b, order_b))
         return self.kernel.paired(a, b, order_a, order_b) + self.variance * shared
 
     def matrix(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:

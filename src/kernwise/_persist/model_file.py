@@ -19,7 +19,7 @@ from kernwise._io.rows import Block, Rows
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.respacing import Respacing
-from kernwise._persist import kernel_file, parts
+from kernwise._persist import kernel_file, parts, sum_file
 from kernwise._persist.parts import Arrays, finite, named
 from kernwise._solvers.choice import EXACT
 from kernwise._solvers.contract import Solver
@@ -28,6 +28,7 @@ from kernwise._solvers.features import FeatureSolver
 from kernwise._solvers.grid import GridBasis
 from kernwise._solvers.moments import Basis, Moments
 from kernwise._solvers.nystrom import NystromBasis
+from kernwise._solvers.sum_solver import SumSolver
 
 
 def _held(rows: Rows) -> Block:
@@ -44,6 +45,9 @@ def _place(kernel: Kernel, kernels: list[Kernel]) -> int:
 def _describe_solver(posterior: Posterior, arrays: Arrays, kernels: list[Kernel]) -> dict[str, Any]:
     solver = posterior.mixture.solver
     saved = {"name": solver.name, "dependence": asdict(solver.dependence)}
+    if isinstance(solver, SumSolver):  # its kernels are stored together, with their basis
+        saved |= {"sum": sum_file.describe(solver, kernels, posterior.excess, arrays)}
+        kernels.clear()
     if not isinstance(solver, FeatureSolver):
         return saved
     (gram, logdet), basis = solver.whitened, solver.basis
@@ -103,7 +107,13 @@ def _describe_posterior(posterior: Posterior, arrays: Arrays) -> dict[str, Any]:
 
 def _posterior(saved: dict[str, Any], arrays: Arrays, rows: Rows) -> Posterior:
     kernels = [kernel_file.rebuild(kernel, arrays) for kernel in saved["kernels"]]
-    solver, shares = _solver(saved["solver"], arrays, rows, kernels), arrays["average.shares"]
+    solver: Solver
+    if summed := saved["solver"].get("sum"):
+        dependence = Dependence(**saved["solver"]["dependence"])
+        solver, kernels = sum_file.rebuild(summed, arrays, rows, dependence)
+    else:
+        solver = _solver(saved["solver"], arrays, rows, kernels)
+    shares = arrays["average.shares"]
     systems = [solver.system(kernel) for kernel in kernels]
     smoothers = [Smoother(systems[k], ridge) for k, ridge in saved["settings"]]
     dof, scores = float(saved["dof"]), arrays.get("posterior.scores")

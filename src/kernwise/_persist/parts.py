@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.axes import Axis
 from kernwise._design.linear import Covariate
 from kernwise._fitting.variance import VarianceFunction
 from kernwise._io.records import Unit
@@ -24,6 +25,10 @@ def finite(value: float | None) -> float | str | None:
 
 def unit_from(saved: dict[str, Any] | None) -> Unit | None:
     return Unit(saved["kind"], saved["zone"]) if saved else None
+
+
+def axis_from(saved: dict[str, Any]) -> Axis:
+    return Axis(saved["name"], Unit(**saved["unit"]), saved["warp"], saved["low"], saved["high"])
 
 
 def covariates_from(saved: list[dict[str, Any]]) -> tuple[Covariate, ...]:
@@ -57,14 +62,28 @@ def points_from(prefix: str, arrays: Arrays) -> Points:
 
 def block_arrays(prefix: str, block: Block) -> Arrays:
     return point_arrays(prefix, block.x) | named(
-        prefix, terms=block.terms, y=block.y, weight=block.weight, cluster=block.cluster
+        prefix,
+        terms=block.terms,
+        y=block.y,
+        weight=block.weight,
+        cluster=block.cluster,
+        clock=block.clock,
     )
 
 
 def block_from(prefix: str, arrays: Arrays, clusters: int) -> Block:
     weight, cluster = arrays.get(f"{prefix}.weight"), arrays.get(f"{prefix}.cluster")
     terms, y = arrays[f"{prefix}.terms"], arrays[f"{prefix}.y"]
-    return Block(points_from(prefix, arrays), terms, y, weight, cluster, clusters)
+    return Block(
+        points_from(prefix, arrays),
+        terms,
+        y,
+        weight,
+        cluster,
+        clusters,
+        None,
+        arrays.get(f"{prefix}.clock"),
+    )
 
 
 def rows_from(saved: dict[str, Any], arrays: Arrays) -> tuple[Rows, Rows]:

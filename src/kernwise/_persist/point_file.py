@@ -1,28 +1,34 @@
 """A fit to points, in a model file."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from kernwise._design.axes import Axis
+from kernwise._design.groups import Grouping
 from kernwise._design.schema import Schema
+from kernwise._design.smooth import Smooth, terms_of
 from kernwise._fitting.model import Model
-from kernwise._io.records import Unit
 from kernwise._persist import model_file
 from kernwise._persist.archive import Archive
-from kernwise._persist.parts import Arrays, covariates_from
+from kernwise._persist.parts import Arrays, axis_from, covariates_from, finite
 
 
 def describe(schema: Schema, model: Model) -> Archive:
     fit, arrays = model_file.describe(model)
     columns = {key: value for key, value in asdict(schema).items() if key != "blind"}
+    columns["terms"] = [term | {"nu": finite(term["nu"])} for term in columns["terms"]]
     manifest = {"kind": "points", "columns": columns, "fit": fit}
     return Archive(manifest, arrays | {"columns.blind": schema.blind})
 
 
+def _with_tuples(saved: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()}
+
+
 def schema_from(saved: dict[str, Any], arrays: Arrays) -> Schema:
-    axes = tuple(
-        Axis(a["name"], Unit(**a["unit"]), a["warp"], a["low"], a["high"]) for a in saved["axes"]
-    )
+    """Format 1 has one term, of all the inputs."""
+    axes = tuple(map(axis_from, saved["axes"]))
+    terms = tuple(Smooth(**_with_tuples(term)) for term in saved.get("terms", ()))
+    terms = tuple(replace(term, nu=term.nu and float(term.nu)) for term in terms)
     return Schema(
         saved["y"],
         saved["level"],
@@ -33,4 +39,7 @@ def schema_from(saved: dict[str, Any], arrays: Arrays) -> Schema:
         saved["cluster"],
         tuple(saved["kept"]),
         arrays["columns.blind"],
+        terms or terms_of([axis.name for axis in axes], False),
+        tuple(Grouping(**_with_tuples(group)) for group in saved.get("groups", ())),
+        saved.get("summed", False),
     )

@@ -1,6 +1,6 @@
 """Plots on Matplotlib axes. None of them changes Matplotlib's settings."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -125,7 +125,7 @@ def plot_estimates(
     return ax
 
 
-def add_points(ax: Axes, x: Array, y: Array, colour: str = DATA) -> Axes:
+def add_points(ax: Axes, x: Array, y: Array, colour: Any = DATA) -> Axes:
     """Scatter rows, thinned evenly where they are many."""
     step = len(x) // _DRAWN + 1
     size, opacity = (14, 0.7) if len(x) < 500 else (5, 0.35)
@@ -177,3 +177,48 @@ def plot_against(
         ax.axhline(0, color=DATA, linewidth=0.8)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
     return ax
+
+
+class Curve(NamedTuple):
+    """A term's curve for one level, with that level's partial residuals."""
+
+    level: str | None
+    x: Array
+    bounds: tuple[Array, ...]
+    rows: tuple[Array, Array]
+
+
+def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, str]) -> Axes:
+    """The legend stands above the panel, where it covers nothing."""
+    from matplotlib import colormaps
+
+    for k, (level, x, (estimate, low, high), rows) in enumerate(curves):
+        colour = CURVE if level is None else colormaps["tab20"](2 * k % 20 + k // 10)
+        if len(rows[0]):
+            add_points(ax, *rows, DATA if level is None else colour)
+        stretches = (x[:, None] >= breaks).sum(axis=1) if len(breaks) else np.zeros(len(x))
+        for own in (stretches == stretch for stretch in np.unique(stretches)):
+            ax.fill_between(drawable(x[own]), low[own], high[own], color=colour, alpha=0.2, lw=0)
+            (line,) = ax.plot(drawable(x[own]), estimate[own], color=colour)
+        line.set_label("estimate" if level is None else f" {literal(level)[:24]}")
+    ax.fill_between(
+        [], [], color=CURVE if len(curves) == 1 else DATA, alpha=0.2, lw=0, label="95% interval"
+    )
+    ax.scatter([], [], s=14, color=DATA, linewidths=0, label="partial residuals")
+    legend_above(ax)
+    _label_axis(ax.xaxis, names[0], curves[0].x)
+    ax.set_ylabel(literal(names[1]))
+    return ax
+
+
+def legend_above(ax: Axes) -> None:
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=3,
+        frameon=False,
+        fontsize="small",
+        columnspacing=1,
+        handlelength=1.2,
+        borderaxespad=0.1,
+    )

@@ -40,6 +40,13 @@ def plain(value: Any) -> str:
     return str(value)
 
 
+def short(value: Any) -> str:
+    """A figure that has no error beside it. NaN stands for one that does not apply."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.4g}"
+    return plain(value)
+
+
 def place_beside(place: Any, low: Any, high: Any) -> list[str]:
     """A location and its bounds, to a precision that suits their distance."""
     if isinstance(place, float):
@@ -55,12 +62,14 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+    parts: list["Table"] = field(default_factory=list)  # shown before the notes
 
     def text(self) -> str:
         lines = [[printable(cell) for cell in row] for row in [self.header, *self.rows] if row]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         align = str.rjust if self.header else str.ljust
         body = ["  " + "  ".join(map(align, line, widths)).rstrip() for line in lines]
+        body += [f"\n{part.text()}" for part in self.parts]
         return "\n".join([printable(self.title), *body, *map(printable, self.notes)])
 
     def html(self) -> str:
@@ -72,7 +81,8 @@ class Table:
         body = line(self.header, "th") * bool(self.header) + "".join(
             line(row, "td") for row in self.rows
         )
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        notes = "".join(part.html() for part in self.parts)
+        notes += "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
         # These classes stop a notebook from reading dollar signs as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore"><table>'

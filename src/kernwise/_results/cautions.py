@@ -27,6 +27,10 @@ class Cautions:
         """A hair beyond the last row, such as the round number next to it, is not outside."""
         axis, slack = self.schema.axes[k], min(0.02, max(5 / self.model.observed.n, 1e-3))
         beyond = bool(np.abs(scaled).max() > 0.5 + slack) and not axis.constant
+        cycle = self.schema.cycle(k)
+        beyond &= axis.name in self.schema.inputs and (
+            cycle is None or self.schema.span(k)[1] == 0.5 < cycle - 0.5
+        )
         if beyond:
             warn(
                 f"The question lies outside the data, where {axis.name} runs from "
@@ -61,7 +65,9 @@ class Cautions:
 
     def at(self, points: Array) -> None:
         varied = self.schema.varied
-        beyond = [self.beyond(k, column) for k, column in zip(varied, points.T, strict=True)]
+        beyond = [self.beyond(k, column) for k, column in zip(varied, points.T, strict=False)]
+        if self.schema.summed or np.isnan(points).any():
+            return
         if len(varied) == 1:
             for gap in self._gaps:
                 if (np.abs(points - gap.mean()) < 0.3 * np.ptp(gap)).any():
@@ -80,9 +86,16 @@ class Cautions:
 
     def along(self, order: Order) -> None:
         """One length scale cannot serve both the crowded end of an input and its long tail."""
-        for k, column in zip(self.schema.varied, self._ordered.T, strict=True):
+        for k, column in zip(self.schema.varied, self._ordered.T, strict=False):
             axis = self.schema.axes[k]
-            if not any(order) or not order[k] or axis.warp or axis.low < 0 or len(column) < 30:
+            if (
+                self.schema.summed
+                or not any(order)
+                or not order[k]
+                or axis.warp
+                or axis.low < 0
+                or len(column) < 30
+            ):
                 continue
             middle, top = column[len(column) // 2] + 0.5, column[int(0.98 * len(column))] + 0.5
             if 0 < middle < 0.15 * top and axis.unit.kind != "date":

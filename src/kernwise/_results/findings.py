@@ -31,7 +31,7 @@ def _subject(fit: "Fit") -> str:
 
 
 def slope_band(fit: "Fit", k: int) -> Estimates:
-    return section(fit._schema, fit._model, [k], fit._first_order(fit._schema.names[k]))
+    return section(fit._asker, [k], fit._first_order(fit._schema.names[k]))
 
 
 def _directions(fit: "Fit", k: int) -> str:
@@ -78,8 +78,19 @@ def _optimum(fit: "Fit", best: Extremum, word: str) -> str:
     return f"The {word} point is at {where}, where {height}.{caveats.get(best.status, '')}"
 
 
+def about_terms(fit: "Fit") -> list[str]:
+    found = fit.terms()
+    sentences = [
+        f"The term {name} has {'a clear' if p_value < 0.05 else 'no clear'} effect."
+        for name, p_value in zip(found["term"], found["p_value"], strict=True)
+    ]
+    return [*sentences, f"Over the data, {_subject(fit)} averages {with_interval(fit.average())}."]
+
+
 def about_points(fit: "Fit") -> list[str]:
     schema, sentences = fit._schema, []
+    if schema.summed:
+        return about_terms(fit)
     sloped = schema.varied[:SHOWN] if fit.settings["nu"] > 1 else []
     sentences += [_directions(fit, k) for k in sloped]
     if len(schema.varied) <= 3:

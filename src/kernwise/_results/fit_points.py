@@ -3,24 +3,27 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from kernwise._design import options
+from kernwise._design import options, smooth
 from kernwise._design.design import POINT_SOLVERS, PointDesign
 from kernwise._design.linear import linear_terms
-from kernwise._design.preparation import prepare, require_rows
+from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
+from kernwise._design.smooth import Smooth
 from kernwise._errors import flag, one_of, warn
 from kernwise._families.contract import Family
 from kernwise._families.table import family_of
+from kernwise._fitting import sum_settings
 from kernwise._fitting.confounding import confounding_notes
 from kernwise._fitting.model import Model, shared_settings
 from kernwise._fitting.one_kernel import is_given
 from kernwise._fitting.pipeline import Fitted, fit_rows
-from kernwise._fitting.tied_rows import few_values, shared_by_ties
-from kernwise._io.rows import Block
+from kernwise._fitting.term_tests import tested_terms
+from kernwise._fitting.tied_rows import few_values, shared_by_ties, shared_in_sum
+from kernwise._io.rows import Block, Rows
 from kernwise._io.sources import Source, open_source
 from kernwise._io.survey import Survey
 from kernwise._kernels.stationary import Stationary
@@ -28,8 +31,10 @@ from kernwise._results.point_fit import Fit
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.points import term_of
+from kernwise._terms.sum import sum_of
 
 _SEARCHED_FOR_COPIES = 50_000  # rows
+SPLINE_NU = 2.5  # a sum's bases have two derivatives, whatever its kernels have
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,11 @@ class Repeats:
 def fit(
     data: Any,
     y: str,
-    x: str | Sequence[str],
+    x: str | Smooth | Sequence[str | Smooth],
     *,
+    additive: bool = False,
     linear: str | Sequence[str] = (),
+    random: str | Sequence[str] | Mapping[str, Any] | None = None,
     weights: str | None = None,
     cluster: str | None = None,
     noise: str | float = "auto",
@@ -75,9 +82,15 @@ def fit(
         A pandas, Polars or Arrow table, a dict of columns, a path or glob (delimited text, xlsx,
         Parquet), or a Dask frame.
     y, x
-        The response's column, and one input column or several. Inputs may be dates or durations.
+        The response's column; and input columns and ``smooth`` terms, which add up. Bare names
+        together are one joint surface. Inputs may be dates or durations.
+    additive
+        Give each bare name its own curve.
     linear
         Columns that enter linearly, unpenalised. Text, categories and booleans become level shifts.
+    random
+        Columns of groups, crossed or nested, each with an intercept of its own. A dict such as
+        ``{"subject": ["days"]}`` adds slopes, correlated with the intercept.
     weights
         A column of precisions, known up to a constant. A zero deletes its row.
     cluster
@@ -128,10 +141,11 @@ def fit(
     >>> fit.slope(np.pi).estimate.round()
     array([-1.])
     """
-    inputs = options.names("x", x)
+    terms = smooth.terms_of(x, flag("additive", additive))
+    terms = smooth.with_defaults(terms, options.smoothness(kernel, nu), length_scale)
     design = PointDesign(
         y=str(options.name("y", y, required=True)),
-        x=inputs,
+        x=smooth.columns_of(terms),
         linear=options.names("linear", linear),
         weights=options.name("weights", weights),
         noise=options.noise(noise),
@@ -148,9 +162,11 @@ def fit(
         seed=options.seed(seed),
         solver=one_of("solver", solver, POINT_SOLVERS),
         cluster=options.name("cluster", cluster),
-        warps=options.warps(warp, inputs),
-        nu=options.smoothness(kernel, nu),
-        length_scale=options.per_input("length_scale", length_scale, inputs),
+        warps=smooth.warps_of(terms, warp),
+        nu=terms[0].nu,
+        length_scale=terms[0].length_scale,
+        terms=terms,
+        random=smooth.random_effects(random),
     )
     design.check()
     family = family_of(design)
@@ -194,37 +210,65 @@ def _kernel_settings(fitted: Fitted, design: PointDesign, schema: Schema) -> dic
     }
 
 
+class _Solved(NamedTuple):
+    rows: Rows
+    fitted: Fitted
+    settings: dict[str, Any]
+    notes: list[str]
+    roughest: float
+
+
+def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign, family: Family) -> _Solved:
+    schema, notes = prepared.schema, []
+    term, inputs = term_of(design, schema), len(schema.varied)
+    # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
+    design = design.for_rows(rows.n, 1 - inputs / (2 * term.kernel.nu + 2 * inputs))
+    if grouped := shared_by_ties(rows, term, design):
+        rows, notes = grouped[0], [grouped[1]]
+    fitted = fit_rows(rows, term, family, design)
+    settings = _kernel_settings(fitted, design, schema)
+    settings |= shared_settings(fitted, family, design, rows, is_given(term, design))
+    return _Solved(rows, fitted, settings, notes + few_values(rows, schema), min(term.smoothnesses))
+
+
+def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign, family: Family) -> _Solved:
+    assert isinstance(rows, Block)
+    schema, design, notes = prepared.schema, design.for_rows(rows.n), []
+    term = sum_of(schema, rows.x, design.averaged)
+    if grouped := shared_in_sum(rows, term, design):
+        rows, notes = grouped[0], [grouped[1]]
+    fitted = fit_rows(rows, term, family, design)
+    settings = sum_settings.of_kernels(schema, fitted.search)
+    settings |= shared_settings(fitted, family, design, rows, False) | {"penalty": design.penalty}
+    settings |= sum_settings.of_groups(schema, fitted, prepared.series)
+    notes += sum_settings.few_groups(schema)
+    roughest = min(SPLINE_NU, *(each.nu or SPLINE_NU for each in design.terms))
+    return _Solved(rows, fitted, settings, notes, roughest)
+
+
 @serial_blas
 def _fit(
     source: Source, design: PointDesign, family: Family, count: float | None
 ) -> tuple[Schema, Model]:
     prepared = prepare(source, design)
-    schema, rows, notes, n = (
-        prepared.schema,
-        prepared.rows,
-        prepared.notes,
-        count or prepared.rows.n,
-    )
+    schema, rows, notes = prepared.schema, prepared.rows, prepared.notes
+    n = count or rows.n
     if isinstance(rows, Block):
         rows, notes = _counted(rows, count, design.tunes_penalty, notes)
-    term, inputs = term_of(design, schema), len(schema.varied)
-    # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
-    design = design.for_rows(rows.n, 1 - inputs / (2 * term.kernel.nu + 2 * inputs))
-    if grouped := shared_by_ties(rows, term, design):
-        rows, notes = grouped[0], [*notes, grouped[1]]
-    fitted = fit_rows(rows, term, family, design)
-    settings = {"n": int(n) if n == int(n) else n} | _kernel_settings(fitted, design, schema)
-    settings |= shared_settings(fitted, family, design, rows, is_given(term, design))
-    terms = linear_terms(schema.covariates, schema.kept, 1 + len(schema.axes))
-    confounding = confounding_notes(terms, fitted.confounded)
+    found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design, family)
+    terms = linear_terms(schema.covariates, schema.kept, schema.first)
+    confounding = confounding_notes(terms, found.fitted.confounded)
     return schema, Model(
-        fitted.posterior,
-        rows,
-        settings,
-        (*notes, *few_values(rows, schema), *fitted.notes, *confounding),
+        found.fitted.posterior,
+        found.rows,
+        {"n": int(n) if n == int(n) else n} | found.settings,
+        (*notes, *found.notes, *found.fitted.notes, *confounding),
         prepared.positions,
         prepared.length,
-        fitted.working,
+        found.fitted.working,
+        {"terms": tested_terms(schema, found.fitted.posterior, found.fitted.search)}
+        if schema.summed
+        else {},
         about_coefficients=tuple(confounding),
-        roughest=min(term.smoothnesses),
+        roughest=found.roughest,
     )

@@ -9,49 +9,45 @@ import numpy as np
 
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, warn
+from kernwise._families.links import IDENTITY
 from kernwise._fitting.model import Model
 from kernwise._inference import quadrature
 from kernwise._inference.answers import Answers
 from kernwise._io.rows import SAMPLE, Block
-from kernwise._results.asking import Asked, ask
+from kernwise._results.asker import Asker
+from kernwise._results.asking import Asked, Places
 from kernwise._types import Array, Order
 
 _NODES = 2304  # of the rule for the variance, which needs far less accuracy than the estimate
 _CONVERGED = 0.02  # standard errors between one rule and the next
 
 
-def answered(schema: Schema, model: Model, asked: Asked) -> Answers:
-    """The level that was taken off y goes back in with the intercept."""
-    offset = schema.level * asked.question.linear[:, 0] if schema.level else 0.0
-    return Answers.of(model.posterior, asked.question, asked.reach, offset)
-
-
-def _estimate(schema: Schema, model: Model, asked: Asked) -> float:
-    offset = schema.level * asked.question.linear[0, 0] if schema.level else 0.0
-    return float(model.posterior.mean(asked.question)[0] + offset)
-
-
-def _mean_at(schema: Schema, points: Array, order: Order) -> Asked:
-    return ask(schema, schema.full_at(schema.widened(points)), order).summed(
-        np.full(len(points), 1 / len(points))
+def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
+    schema = asker.schema
+    full = schema.training_rows(block)
+    if asker.link is IDENTITY:  # the linear columns' means are known from every row
+        full[schema.first :] = Places.nowhere(schema).full[schema.first :]
+    places = Places(
+        full, frozenset(schema.every_column) - {g.name for g in schema.groups if g.random}
     )
+    asked = asker.ask(places, order).summed(np.full(len(block), 1 / len(block)))
+    if any(order):
+        return asked
+    return replace(asked, beside=replace(asked.beside, linear=0 * asked.beside.linear))
 
 
-def over_data(schema: Schema, model: Model, order: Order) -> Answers:
+def over_data(asker: Asker, order: Order) -> Answers:
     """The mean over the training rows. For a streamed fit, the sample gives only the variance."""
-    rows = model.observed
+    model, rows = asker.model, asker.model.observed
     if isinstance(rows, Block):
-        return answered(schema, model, _mean_at(schema, rows.x, order))
+        return asker.answers(_mean_at(asker, rows, order))
     key = f"mean{order.index(1) if any(order) else ''}"
+    key += "" if asker.link is IDENTITY else " of the response"
     if key not in model.remembered:
-        parts = (
-            len(b) * _estimate(schema, model, _mean_at(schema, b.x, order))
-            for _, b in model.blocks()
-        )
-        model.remembered[key] = np.array([sum(parts) / rows.n])
+        parts = (len(b) * asker.estimates(_mean_at(asker, b, order)) for _, b in model.blocks())
+        model.remembered[key] = np.array(sum(parts) / rows.n)
     return replace(
-        answered(schema, model, _mean_at(schema, rows.sample.x, order)),
-        estimate=model.remembered[key],
+        asker.answers(_mean_at(asker, rows.sample, order)), estimate=model.remembered[key]
     )
 
 
@@ -59,12 +55,20 @@ def over_data(schema: Schema, model: Model, order: Order) -> Answers:
 class BoxIntegral:
     """Of a derivative of f, times a weight. Inputs outside the box are averaged over the data."""
 
-    schema: Schema
-    model: Model
+    asker: Asker
     box: dict[int, Array]
+    held: Places  # the other columns that it gives
     order: Order = ()
     weight: Callable[..., Any] | None = None
     normalised: bool = False  # divide by the box's volume
+
+    @property
+    def schema(self) -> Schema:
+        return self.asker.schema
+
+    @property
+    def model(self) -> Model:
+        return self.asker.model
 
     @property
     def _spanned(self) -> list[int]:
@@ -72,6 +76,9 @@ class BoxIntegral:
 
     @property
     def _averaged(self) -> list[int]:
+        """Row by row. A sum averages its own terms, unless the weight needs each row."""
+        if self.schema.summed and self.weight is None:
+            return []
         return [k for k in self.schema.varied if k not in self.box]
 
     def _place(self, cube: Array) -> Array:
@@ -84,7 +91,7 @@ class BoxIntegral:
 
     def _user_weight(self, points: Array) -> Array:
         assert self.weight is not None
-        columns = list(self.schema.columns(points).values())
+        columns = [self.schema.columns(points)[name] for name in self.schema.inputs]
         try:
             values = np.broadcast_to(np.asarray(self.weight(*columns), dtype=float), len(points))
         except (TypeError, ValueError) as error:
@@ -121,12 +128,12 @@ class BoxIntegral:
             return quadrature.weighted_box_rule(len(spanned), count, self._density, seed)
         # A rough kernel has a kink at every row, and the variance of its integral converges slowly.
         least = 6 if self._averaged else 64 if self.model.roughest > 1 else 256
-        wiggles = self.model.posterior.mixture.dimension ** (1 / len(self.schema.varied)) * np.ptp(
-            self.box[spanned[0]]
-        )
-        return quadrature.line_rule(
-            min(max(least, math.ceil(wiggles)), 1024) * 2**step, self._density
-        )
+        inputs = 1 if self.schema.summed else len(self.schema.varied)
+        low, high = self.box[spanned[0]]
+        wiggles = self.asker.dimension ** (1 / inputs) * (high - low)
+        panels = min(max(least, math.ceil(wiggles)), 1024) * 2**step
+        cuts = (self.schema.breaks(spanned[0]) - low) / (high - low)
+        return quadrature.broken_line_rule(panels, self._density, cuts)
 
     def _rule(self, step: int, every_row: bool) -> Asked:
         cube, masses = self._box_rule(step)
@@ -151,15 +158,17 @@ class BoxIntegral:
                 )
             if self.weight is not None:
                 masses = masses * self._user_weight(points)
-        return ask(self.schema, self.schema.full_at(points), self.order).summed(masses)
+        inputs = {k: points[:, k] for k in (*self.box, *self._averaged)}
+        places = self.held.moved(self.schema, inputs) if inputs else self.held
+        return self.asker.ask(places, self.order).summed(masses)
 
     def answers(self) -> Answers:
-        answers = answered(self.schema, self.model, self._rule(0, False))
+        answers = self.asker.answers(self._rule(0, False))
         error, estimate = math.sqrt(answers.fit_variance[0]), float(answers.estimate[0])
         for step in range(1, 5):
             before, estimate = (
                 estimate,
-                _estimate(self.schema, self.model, self._rule(step, True)),
+                float(self.asker.estimates(self._rule(step, True))[0]),
             )
             if abs(estimate - before) <= _CONVERGED * error + 1e-12 * abs(estimate):
                 break

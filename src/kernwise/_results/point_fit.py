@@ -1,34 +1,35 @@
 """``Fit``: the questions that a fit to points can answer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernwise._design.schema import Schema
-from kernwise._errors import KernwiseError, number, one_of, whole_number
+from kernwise._errors import KernwiseError, listing, number, one_of, whole_number
 from kernwise._fitting.model import Model
-from kernwise._inference.answers import fresh_labels
+from kernwise._fitting.term_tests import tested_terms
+from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._io.records import Records
 from kernwise._io.rows import Block
 from kernwise._persist import point_file
 from kernwise._persist.archive import Archive
-from kernwise._present.tables import plain
-from kernwise._results import asking
+from kernwise._present.tables import Table, plain
+from kernwise._results import asking, contrasts, predictions, summaries
+from kernwise._results.asker import Asker
+from kernwise._results.asking import Places
 from kernwise._results.cautions import Cautions
-from kernwise._results.integrals import BoxIntegral, answered, over_data
+from kernwise._results.integrals import BoxIntegral, over_data
 from kernwise._results.optima import Search
 from kernwise._results.result import Result
-from kernwise._runtime.limits import GRID_POINTS, at_most
+from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from kernwise._present.report import Report
 
 
@@ -36,8 +37,8 @@ class Fit(Result):
     """A smooth function fitted to points, from ``kernwise.fit`` or ``kernwise.load``.
 
     ``at`` is a table or a dict of columns, where single values stand for every row. With one
-    input, bare values will do. Linear columns left out are averaged over the data.
-    A box is ``{"x": (low, high), ...}``, or a bare pair with one input.
+    input, bare values will do. Columns left out are averaged over the data, but a random one
+    stands for a typical group. A box is ``{"x": (low, high), ...}``, or a bare pair with one input.
 
     Examples
     --------
@@ -52,45 +53,76 @@ class Fit(Result):
     """
 
     def __init__(self, schema: Schema, model: Model) -> None:
-        super().__init__(model, schema.covariates, schema.kept, 1 + len(schema.axes), schema.level)
+        super().__init__(model, schema.covariates, schema.kept, schema.first, schema.level)
         self._schema, self._cautions = schema, Cautions(schema, model)
+        self._asker = Asker(schema, model)
 
     def value(self, at: Any) -> Estimates:
         """f at each row of ``at``, in units of y."""
         return self._at(asking.places(self._schema, at), ())
 
     def prediction(self, at: Any) -> Estimates:
-        """The same estimates, with intervals for a new observation from a new cluster.
+        """The same estimates, with intervals for a new observation.
 
-        Its weight is the one in ``at``, or else the mean weight. Linear columns left out are
-        unknown for it, and their spread widens the interval.
+        It is from a new cluster, and from a new group of any random column left out. Its weight is
+        the one in ``at``, or else the mean weight. Other columns left out are unknown for it, and
+        their spread widens the interval.
         """
-        schema, found = self._schema, asking.places(self._schema, at, weighted=True)
-        weight = (
-            found.numbers.get(schema.weights or "", np.array([schema.mean_weight]))
-            / schema.mean_weight
-        )
-        if weight.min() <= 0:
-            raise KernwiseError(
-                f"A new observation needs a weight above zero. Correct column {schema.weights!r}, "
-                "or leave it out."
-            )
-        full = schema.full(found)
-        noise = self._model.new_noise(schema.points(full), full[list(schema.kept)], weight)
-        noise += self._spread_left_out({*found.numbers, *found.categories})
-        values = self._at(found, ())
-        answers = values._answers.with_noise(fresh_labels(len(noise)), noise)
-        return Estimates(answers, replace(values._caption, title=f"new {schema.y}"))
+        return predictions.at_points(self, asking.places(self._schema, at, [self._schema.weights]))
 
     def slope(self, at: Any, wrt: str | None = None) -> Estimates:
         """The first derivative along ``wrt``: units of y for each unit of it, or for each day."""
         return self._at(asking.places(self._schema, at), self._first_order(wrt))
 
     def derivative(self, at: Any, order: int | Mapping[str, int]) -> Estimates:
-        """Any derivative: an integer, or ``{"a": 1, "b": 1}``. Its total order must be below nu."""
+        """Any derivative: an integer, or ``{"a": 1, "b": 1}``.
+
+        Its total order must be below nu, and at most 2 in a sum of terms.
+        """
         return self._at(
             asking.places(self._schema, at),
             asking.order_of(self._schema, order, self._model.roughest),
+        )
+
+    def difference(self, between: Mapping[str, Any], at: Any = None) -> Estimates:
+        """f at the first of two values of a column, less f at the second, at each row of ``at``.
+
+        ``between={"arm": ("new", "old")}`` may name any column of the model, or several to change
+        together. Without ``at``, there is one row, averaged over the data.
+        """
+        return contrasts.difference(self, between, at)
+
+    def jump(self, at: Any = None) -> Estimates:
+        """One row a break: f just above it, less f just below. With ``at``, at each of its rows."""
+        return contrasts.jump(self, at)
+
+    def term(self, name: str, at: Any = None) -> Estimates:
+        """One term's contribution, centred over the data. By default on a grid, for each level."""
+        return contrasts.term(self, name, at)
+
+    def terms(self) -> dict[str, Array]:
+        """One row a smooth term.
+
+        Returns
+        -------
+        dict of columns
+            ``term``; its ``effective_dimension``; and p-values for the hypotheses that it has no
+            effect (``p_value``), that a straight line would do (``p_value_bend``), and that the
+            levels of its ``by`` share one shape (``p_value_by``, NaN without one).
+        """
+        if self._archive is not None:
+            raise KernwiseError("This model file predates the tests of terms. Fit the data again.")
+        names = np.array([term.name for term in self._schema.terms], dtype=object)
+        keys = "effective_dimension", "p_value", "p_value_bend", "p_value_by"
+        return {"term": names} | dict(zip(keys, self._tested.T.copy(), strict=True))
+
+    @cached_property
+    def _tested(self) -> Array:
+        stored = self._model.remembered.get("terms")
+        return (
+            serial_blas(tested_terms)(self._schema, self._model.posterior)
+            if stored is None
+            else stored
         )
 
     def integral(self, over: Any, weight: Callable[..., Any] | None = None) -> Estimates:
@@ -104,13 +136,13 @@ class Fit(Result):
                 f"weight={weight!r:.40} is not a function. Give one, or multiply the answer by a "
                 "number."
             )
-        box = self._box(over)
+        box, held = self._box(over)
         if not any(low < high for low, high in box.values()):
             raise KernwiseError(
                 "The box has no width, so its integral is zero. Give (low, high), with low below "
                 "high."
             )
-        answers = BoxIntegral(self._schema, self._model, box, (), weight).answers()
+        answers = BoxIntegral(self._asker, box, held, (), weight).answers()
         kind = "weighted integral" if weight else "integral"
         days = ", in days" if any(self._schema.axes[k].unit.kind != "number" for k in box) else ""
         return self._checked(
@@ -130,6 +162,8 @@ class Fit(Result):
         self,
         within: Any = None,
         *,
+        along: str | Sequence[str] | None = None,
+        at: Any = None,
         of: str = "value",
         wrt: str | None = None,
         method: str = "set",
@@ -140,7 +174,11 @@ class Fit(Result):
         Parameters
         ----------
         within
-            A box. Inputs that it leaves out are searched over the data's range.
+            A box. Inputs that it leaves out are searched over the data's range, or over one cycle.
+        along
+            The inputs to search. The others are averaged over the data.
+        at
+            One row of columns to hold.
         of : {"value", "slope"}
             With "slope", where f rises fastest along ``wrt``.
         method : {"set", "wald"}
@@ -148,113 +186,126 @@ class Fit(Result):
             approximation through the Hessian, which does not.
         level : float
         """
-        return self._optimum(1.0, within, of, wrt, method, level)
+        return self._optimum(1.0, self._searched(within, along, at), of, wrt, method, level)
 
     def argmin(
         self,
         within: Any = None,
         *,
+        along: str | Sequence[str] | None = None,
+        at: Any = None,
         of: str = "value",
         wrt: str | None = None,
         method: str = "set",
         level: float = 0.95,
     ) -> Extremum:
         """Where f is lowest. See ``argmax``."""
-        return self._optimum(-1.0, within, of, wrt, method, level)
+        return self._optimum(-1.0, self._searched(within, along, at), of, wrt, method, level)
 
-    def grid(self, size: int = 200) -> dict[str, Array]:
+    def grid(self, size: int = 200, along: str | Sequence[str] | None = None) -> dict[str, Array]:
         """Evenly spread points over the data's range, to pass as ``at``.
 
-        With several inputs it has about ``size`` points in all: a lattice, or where that would be
-        too coarse, training rows.
+        ``along`` names the inputs to spread, and by default all are. With several it has about
+        ``size`` points in all: a lattice, or where that would be too coarse, training rows.
         """
         schema, size = self._schema, whole_number("size", size, 2, 10**12)
-        at_most(size * len(schema.axes), GRID_POINTS, "numbers in this grid", "Lower size.")
-        side = round(size ** (1 / len(schema.varied)))
-        if len(schema.varied) > 1 and side < 3:
-            sample = self._model.observed.sample
-            return schema.columns(schema.widened(sample.x[sample.shuffled[:size]]))
-        lattice = np.meshgrid(*[np.linspace(-0.5, 0.5, side)] * len(schema.varied), indexing="ij")
-        return schema.columns(
-            schema.widened(np.column_stack([values.ravel() for values in lattice]))
+        return asking.grid(
+            schema, self._model.observed.sample, size, asking.inputs_named(schema, along)
         )
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The curve with its band, contours for two inputs, or else observed against fitted."""
-        from kernwise._results.point_pictures import overview
+    def plot(self, ax: Any = None) -> Any:
+        """The curve with its band, contours for two inputs, or else observed against fitted.
 
-        return overview(self._schema, self._model, ax)
+        A sum has one panel a term, with partial residuals. Several come back as an array of Axes,
+        and ``ax`` may be such an array.
+        """
+        from kernwise._results import point_pictures, term_pictures
+
+        if self._schema.summed:
+            return term_pictures.panels(self, ax)
+        return point_pictures.overview(self._asker, ax)
 
     def _mean(self, at: Any) -> Array:
         """Values without their errors, which cost far more."""
-        full = self._schema.full(asking.places(self._schema, at))
-        return self._model.posterior.mean(asking.ask(self._schema, full).question) + self._level
+        places = Places.of(self._schema, asking.places(self._schema, at))
+        return self._asker.estimates(self._asker.ask(places))
 
     def _first_order(self, wrt: str | None) -> Order:
         name = self._schema.names[asking.axis_of(self._schema, wrt)]
         return asking.order_of(self._schema, {name: 1}, self._model.roughest)
 
-    def _at(self, found: Records, order: Order) -> Estimates:
-        schema, full = self._schema, self._schema.full(found)
-        answers = answered(schema, self._model, asking.ask(schema, full, order, found=found))
-        self._cautions.at(schema.points(full))
+    def _answers(self, places: Places, order: Order = ()) -> Answers:
+        self._cautions.at(self._schema.points(places.full))
         self._cautions.along(order)
-        return self._checked(
-            answers,
-            Caption(
-                asking.quantity(schema, order),
-                asking.shown(found, [*schema.names, *(c.name for c in schema.covariates)]),
-                any(order),
-            ),
-        )
+        return self._asker.answers(self._asker.ask(places, order))
+
+    def _at(self, found: Records, order: Order) -> Estimates:
+        schema, shown = self._schema, asking.shown(found, self._schema.every_column)
+        caption = Caption(asking.quantity(schema, order), shown, any(order))
+        return self._checked(self._answers(Places.of(schema, found), order), caption)
 
     def _average(self, order: Order, over: Any) -> Estimates:
-        schema, model = self._schema, self._model
+        schema, asker = self._schema, self._asker
         self._cautions.along(order)
         if over is None:
-            answers, where = over_data(schema, model, order), "over the data"
+            answers, where = over_data(asker, order), "over the data"
         elif asking.is_box(over):
-            box = self._box(over)
-            answers, where = (
-                BoxIntegral(schema, model, box, order, normalised=True).answers(),
-                self._over(box),
-            )
+            box, held = self._box(over)
+            answers = BoxIntegral(asker, box, held, order, normalised=True).answers()
+            where = self._over(box)
         else:
-            found = asking.places(schema, over)
-            full = schema.full(found)
-            self._cautions.at(schema.points(full))
-            asked = asking.ask(schema, full, order, found=found).summed(
-                np.full(full.shape[1], 1 / full.shape[1])
-            )
-            answers, where = answered(schema, model, asked), f"over {full.shape[1]:,} rows"
+            places = Places.of(schema, asking.places(schema, over))
+            self._cautions.at(schema.points(places.full))
+            asked = asker.ask(places, order).summed(np.full(len(places), 1 / len(places)))
+            answers, where = asker.answers(asked), f"over {len(places):,} rows"
         return self._checked(
             answers, Caption(f"average {asking.quantity(schema, order)} {where}", signed=any(order))
         )
 
+    def _searched(self, within: Any, along: Any, at: Any) -> tuple[dict[int, Array], Places]:
+        """The box of a search, and the row of columns that it holds."""
+        schema, held = self._schema, asking.held_at(self._schema, at)
+        chosen = asking.inputs_named(schema, along)
+        if along is not None and len(chosen) == 1 and isinstance(within, tuple | list):
+            within = {schema.names[chosen[0]]: within}
+        box, others = ({}, held) if within is None else self._box(within)
+        if within is not None and others.given and at is not None:
+            raise KernwiseError(f"Hold {listing(others.given)} in at, with the other columns.")
+        ranged = [k for k, (low, high) in box.items() if low < high]
+        for k in ranged if along is None else {*ranged, *chosen}:
+            if schema.names[k] in held.given or k not in chosen:
+                raise KernwiseError(
+                    f"{schema.names[k]!r} is searched, so it belongs in along and not in at. To "
+                    "hold it, give it one value in at alone."
+                )
+        self._cautions.at(schema.points(held.full))
+        spans = {k: schema.span(k) for k in chosen if schema.names[k] not in held.given}
+        return spans | box, others if at is None else held
+
     def _optimum(
-        self, sign: float, within: Any, of: str, wrt: str | None, method: str, level: float
+        self,
+        sign: float,
+        searched: tuple[dict[int, Array], Places],
+        of: str,
+        wrt: str | None,
+        method: str,
+        level: float,
     ) -> Extremum:
-        schema = self._schema
+        schema, (box, held) = self._schema, searched
         steepest = one_of("of", of, ("value", "slope")) == "slope"
         if wrt is not None and not steepest:
             raise KernwiseError("wrt goes with of='slope'. Add that, or leave wrt out.")
+        wrt = schema.names[next(iter(box))] if wrt is None and len(box) == 1 else wrt
         order = self._first_order(wrt) if steepest else (0,) * len(schema.axes)
-        box = {} if within is None else self._box(within)
-        limits = np.array(
-            [
-                box.get(k, [0, 0] if axis.constant else [-0.5, 0.5])
-                for k, axis in enumerate(schema.axes)
-            ],
-            float,
-        )
-        search = Search(schema, self._model, limits, order, sign, asking.quantity(schema, order))
+        title = asking.quantity(schema, order)
+        search = Search(self._asker, held, box, order, sign, title, Estimates)
         return search.run(one_of("method", method, ("set", "wald")), number("level", level, 0, 1))
 
-    def _box(self, over: Any) -> dict[int, Array]:
-        box = asking.box_of(self._schema, over)
+    def _box(self, over: Any) -> tuple[dict[int, Array], Places]:
+        box, held = asking.box_of(self._schema, over)
         for k, limits in box.items():
             self._cautions.beyond(k, limits)
-        return box
+        return box, held
 
     def _over(self, box: dict[int, Array]) -> str:
         axes = self._schema.axes
@@ -270,10 +321,23 @@ class Fit(Result):
         return np.zeros((count, self._schema.blind.shape[1]))
 
     def _title(self) -> str:
-        linear = ", ".join(covariate.name for covariate in self._covariates)
-        return f"{self._schema.y} against {', '.join(self._schema.names)}" + (
-            f", with {linear} linear" if linear else ""
+        schema = self._schema
+        terms = [
+            term.name + (f" by {term.by}" if term.by and term.by not in term.name.split() else "")
+            for term in schema.terms
+        ]
+        inputs = " + ".join(terms) if schema.summed else ", ".join(schema.names)
+        roles = {
+            "linear": [covariate.name for covariate in self._covariates],
+            "random": [group.name for group in schema.groups if group.random],
+        }
+        others = " and ".join(
+            f"{', '.join(names)} {role}" for role, names in roles.items() if names
         )
+        return f"{schema.y} against {inputs}" + (f", with {others}" if others else "")
+
+    def _tables(self) -> list[Table]:
+        return summaries.around(self, super()._tables())
 
     def _findings(self) -> list[str]:
         from kernwise._results.findings import about_points
@@ -290,8 +354,8 @@ class Fit(Result):
         if not isinstance(
             model.observed, Block
         ):  # the rows stay behind, so their averages go along
-            over_data(schema, model, ())
+            over_data(self._asker, ())
             for order in np.eye(len(schema.axes), dtype=int).tolist() if model.roughest > 1 else ():
                 with suppress(KernwiseError):  # a warp may have no slope at some row
-                    over_data(schema, model, tuple(order))
+                    over_data(self._asker, tuple(order))
         return point_file.describe(schema, model)

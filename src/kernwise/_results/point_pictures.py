@@ -4,16 +4,20 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kernwise._design.schema import Schema
-from kernwise._fitting.model import Model
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._present.plots import add_points, plot_against
-from kernwise._results.asking import ask, quantity
-from kernwise._results.integrals import answered
-from kernwise._types import Order
+from kernwise._results.asker import Asker
+from kernwise._results.asking import Places, quantity
+from kernwise._types import Array, Order
 
 
-def section(schema: Schema, model: Model, along: list[int], order: Order = ()) -> Estimates:
+def _at(schema: Schema, points: Array) -> Places:
+    return Places.nowhere(schema).moved(schema, dict(enumerate(points.T)))
+
+
+def section(asker: Asker, along: list[int], order: Order = ()) -> Estimates:
     """f or a slope along one or two inputs, with the others at their medians."""
+    schema, model = asker.schema, asker.model
     count = 200 if len(along) == 1 else 40
     if len(schema.varied) == 1:  # enough to draw every turn
         count = min(max(count, int(4 * model.posterior.mixture.dimension)), 1500)
@@ -24,14 +28,15 @@ def section(schema: Schema, model: Model, along: list[int], order: Order = ()) -
     points = np.tile(middle, (len(side) ** len(along), 1))
     for k, values in zip(along, np.meshgrid(*[side] * len(along), indexing="ij"), strict=True):
         points[:, k] = values.ravel()
-    answers = answered(schema, model, ask(schema, schema.full_at(points), order))
+    answers = asker.answers(asker.ask(_at(schema, points), order))
     inputs = {schema.names[k]: schema.columns(points)[schema.names[k]] for k in along}
     return Estimates(answers, Caption(quantity(schema, order), inputs, any(order))).interval(
         simultaneous=len(along) == 1
     )
 
 
-def overview(schema: Schema, model: Model, ax: Axes | None) -> Axes:
+def overview(asker: Asker, ax: Axes | None) -> Axes:
+    schema, model = asker.schema, asker.model
     sample = model.observed.sample
     sample = sample.take(np.sort(sample.shuffled[:3000]))
     residuals, observed = model.residuals(sample), sample.y + schema.level
@@ -39,15 +44,11 @@ def overview(schema: Schema, model: Model, ax: Axes | None) -> Axes:
         return plot_against(
             ax, observed - residuals, observed, (f"fitted {schema.y}", schema.y), diagonal=True
         )
-    ax = section(schema, model, schema.varied).plot(ax)
+    ax = section(asker, schema.varied).plot(ax)
     points = schema.widened(sample.x)
     inputs = [schema.columns(points)[schema.names[k]] for k in schema.varied]
     if len(inputs) == 2:
         return add_points(ax, inputs[0], inputs[1], "white")
     if schema.covariates:  # show the rows as they would be at the linear columns' means
-        observed = (
-            residuals
-            + model.posterior.mean(ask(schema, schema.full_at(points)).question)
-            + schema.level
-        )
+        observed = residuals + asker.estimates(asker.ask(_at(schema, points)))
     return add_points(ax, inputs[0], observed)

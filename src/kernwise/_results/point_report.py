@@ -1,13 +1,30 @@
 """The report on a fit to points."""
 
+from functools import partial
+
 from kernwise._present.report import Picture, Report, Section
 from kernwise._results import findings
 from kernwise._results.point_fit import Fit
 from kernwise._results.point_pictures import section
 from kernwise._results.report_parts import assemble
+from kernwise._results.summaries import random_table, terms_table
+from kernwise._results.term_pictures import panel
+
+
+def _of_sum(fit: Fit) -> Report:
+    pictures = [
+        Picture(f"The term {term.name}.", partial(panel, fit, number))
+        for number, term in enumerate(fit._schema.terms)
+    ]
+    tables = [*terms_table(fit), *random_table(fit)]
+    sections = [Section("The terms", pictures=pictures, tables=tables)]
+    opening = f"We fitted {fit._title()} on {fit.settings['n']:,} rows as a sum of kernel terms"
+    return assemble(fit, findings.about_points(fit), sections, opening, "the inputs", "Outliers")
 
 
 def build(fit: Fit) -> Report:
+    if fit._schema.summed:
+        return _of_sum(fit)
     schema, settings = fit._schema, fit.settings
     count, pictures = len(schema.varied), []
     adjusted = " The rows are adjusted to the linear columns' means." if schema.covariates else ""
@@ -23,7 +40,7 @@ def build(fit: Fit) -> Report:
             along.append(
                 Picture(
                     f"The curve along {schema.names[k]}, with its band.",
-                    section(schema, fit._model, [k]).plot,
+                    section(fit._asker, [k]).plot,
                 )
             )
         if settings["nu"] > 1:

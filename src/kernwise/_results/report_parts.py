@@ -92,8 +92,8 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
     penalty = "most probable penalty" if settings["tune"] == "auto" else "penalty"
     parts = [
         f"{opening} (kernwise {__version__}).",
-        f"The {penalty} was {settings['penalty']:.3g}, and the fit had "
-        f"{settings['effective_dimension']:.1f} effective degrees of freedom.",
+        f"The {penalty} was {settings['penalty']:.3g}." if settings["penalty"] else "",
+        f"The fit had {settings['effective_dimension']:.1f} effective degrees of freedom.",
         f"Settings not given were {criterion[settings['tune']]}." if settings["tune"] else "",
         _NOISES[settings["noise"]].format(drivers=drivers, **settings),
     ]
@@ -136,5 +136,5 @@ def assemble(
         sections,
         [],
         _methods(fit.settings, opening, drivers),
-        fit.summary(),
+        fit._settings_table(),
     )

@@ -16,7 +16,7 @@ from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Caption, Estimates
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._persist.archive import Archive, write_archive
-from kernwise._present.tables import Table, plain
+from kernwise._present.tables import Table, short
 from kernwise._runtime.files import write_bytes
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
@@ -30,7 +30,7 @@ _CHECKED = 250  # answers examined for a dominant row
 def _setting(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_setting, value[:12])) + (", ..." if len(value) > 12 else "")
-    return f"{value:.4g}" if isinstance(value, float) else plain(value)
+    return short(value)
 
 
 class Result(ABC):
@@ -141,14 +141,25 @@ class Result(ABC):
             )
         return Estimates(answers, caption)
 
+    def _settings_table(self) -> Table:
+        settings = self._model.settings.items()
+        shown = {key: value for key, value in settings if not isinstance(value, dict | None)}
+        return Table(self._title(), [], [[key, _setting(value)] for key, value in shown.items()])
+
+    def _tables(self) -> list[Table]:
+        """What the summary shows beside the settings."""
+        if not self._linear_terms():
+            return []
+        with collected_warnings():  # the summary lists the fit's own
+            return [self.coefficients()._table()]
+
     def summary(self) -> Table:
-        """What was fitted, what was chosen, and the fit's warnings. Displays as text or HTML."""
-        rows = [
-            [key, _setting(value)]
-            for key, value in self._model.settings.items()
-            if value is not None
-        ]
-        return Table(self._title(), [], rows, [f"Warning: {note}" for note in self._model.notes])
+        """What was fitted and chosen, the terms and coefficients, and the fit's warnings.
+
+        It displays as text or HTML.
+        """
+        notes = [f"Warning: {note}" for note in self._model.notes]
+        return replace(self._settings_table(), notes=notes, parts=self._tables())
 
     @serial_blas
     def report(self, path: str | os.PathLike[str]) -> None:

@@ -12,9 +12,10 @@ from kernwise._sklearn import shared
 class KernelRegressor(RegressorMixin, BaseEstimator):
     """``kernwise.fit`` as a scikit-learn regressor, with the same options.
 
-    ``linear``, ``weights`` and ``cluster`` name columns of X, or give their numbers, and the other
-    columns are the inputs. An array's columns are called x0, x1 and so on. Missing values are an
-    error, and ``sample_weight`` counts repeats.
+    ``linear``, ``random``, ``weights`` and ``cluster`` name columns of X, or give their numbers.
+    The other columns are the inputs, unless ``x`` lists inputs and ``smooth`` terms. An array's
+    columns are called x0, x1 and so on. Missing values are an error, and ``sample_weight`` counts
+    repeats.
 
     Attributes
     ----------
@@ -33,7 +34,10 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
     def __init__(
         self,
         *,
+        x: Any = None,
+        additive: bool = False,
         linear: Any = (),
+        random: Any = None,
         weights: Any = None,
         cluster: Any = None,
         noise: Any = "auto",
@@ -53,7 +57,10 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         seed: int = 0,
         progress: bool | None = None,
     ) -> None:
+        self.x = x
+        self.additive = additive
         self.linear = linear
+        self.random = random
         self.weights = weights
         self.cluster = cluster
         self.noise = noise
@@ -92,7 +99,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         if rows is None:
             options["weights"] = shared.weigh(table, options, counts)
         data = Repeats(table, float(counts.sum())) if rows is None else table.take(rows)
-        self.result_ = fit(data, response, inputs, missing="error", **options)
+        self.result_ = fit(data, response, options.pop("x") or inputs, missing="error", **options)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

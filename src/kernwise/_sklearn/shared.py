@@ -1,11 +1,13 @@
 """What the two estimators share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from kernwise._design.options import names
+from kernwise._design.smooth import Smooth, columns_of, random_effects, terms_of
 from kernwise._errors import KernwiseError
 from kernwise._io.frames import frame_table
 from kernwise._io.table import Request, Table
@@ -29,16 +31,30 @@ def unused(stem: str, taken: list[str]) -> str:
 
 
 def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """Options with column numbers turned into names; and the columns that are left to be x."""
+    """Options with column numbers turned into names; and the columns that are inputs."""
+    numbered = {str(k): name for k, name in enumerate(columns)}
 
-    def named(key: str) -> list[str]:
-        numbered = {str(k): name for k, name in enumerate(columns)}
-        given = [n if n in columns else numbered.get(n, n) for n in names(key, options[key])]
-        return [columns[k] for k in Request(tuple(given)).match(columns, "X").values()]
+    def named(key: str, value: Any) -> tuple[str, ...]:
+        given = [n if n in columns else numbered.get(n, n) for n in names(key, value)]
+        return tuple(columns[k] for k in Request(tuple(given)).match(columns, "X").values())
 
-    chosen = {key: named(key) for key in COLUMN_OPTIONS if key in options}
+    def renamed(entry: Any) -> Any:
+        if not isinstance(entry, Smooth):
+            return named("x", entry)[0]
+        by = entry.by and named("by", entry.by)[0]
+        return replace(entry, columns=named("x", entry.columns), by=by)
+
+    chosen: dict[str, Any] = {
+        key: named(key, options[key]) for key in COLUMN_OPTIONS if key in options
+    }
+    if options.get("random") is not None:
+        listed = random_effects(options["random"]).items()
+        chosen["random"] = {named("random", k)[0]: named("random", slopes) for k, slopes in listed}
     taken = {name for given in chosen.values() for name in given}
-    return options | chosen, [name for name in columns if name not in taken]
+    if (x := options.get("x")) is None:
+        return options | chosen, [name for name in columns if name not in taken]
+    entries = [*map(renamed, [x] if isinstance(x, Smooth | str | int) else x)]
+    return options | chosen | {"x": entries}, list(columns_of(terms_of(entries, False)))
 
 
 def table_of(X: Any, columns: list[str], numeric: list[str], estimator: Any) -> Table:

@@ -121,6 +121,10 @@ class Solver(Protocol):
         """Whether it takes every kernel, and not only the Markov ones."""
 
     @property
+    def common_basis(self) -> bool:
+        """Whether solutions under different kernels are coefficients of the same functions."""
+
+    @property
     def cubic(self) -> bool:
         """Whether its work grows as the cube of the rows."""
 

@@ -37,13 +37,13 @@ class Dependence:
 INDEPENDENT = Dependence()
 
 
-def _innovations(x: Array, dependence: Dependence) -> tuple[Array, Array]:
+def _innovations(gaps: Array, dependence: Dependence) -> tuple[Array, Array]:
     """Each row's correlation with the serial part before it, and its variance given the past.
 
     Taking that multiple of the row before from each row leaves a tridiagonal covariance, whose
     Cholesky pivots are those variances.
     """
-    steps = np.ones(len(x) - 1) if dependence.by_row else np.diff(x) / dependence.spacing
+    steps = np.where(gaps < np.inf, 1.0, gaps) if dependence.by_row else gaps / dependence.spacing
     decay = steps * np.log(abs(dependence.correlation))
     carried = np.append(0.0, np.sign(dependence.correlation) * np.exp(decay))
     fresh, own = np.append(1.0, -np.expm1(2 * decay)), dependence.independent
@@ -65,7 +65,7 @@ class Whitening:
         self.lag = self.keep = self.gain = np.zeros(len(block))
         self.logdet = 0.0  # of Omega, less the weights' part, which tuning never changes
         if dependence.correlation:
-            carried, variance = _innovations(block.x[:, 0], dependence)
+            carried, variance = _innovations(block.gaps, dependence)
             share = 1 - dependence.independent / variance
             self.keep, self.gain = (1 - share) * carried, share * self.scale
             self.scale, self.lag = self.scale / np.sqrt(variance), carried / np.sqrt(variance)
@@ -106,7 +106,10 @@ class Whitening:
         return out, state[-1]
 
     def serial_precision(self, values: Array) -> Array:
-        """Omega^-1 times a vector, for serial noise."""
-        white = self(values[:, None])[:, 0]
-        later = np.append((white * self.lag)[1:], 0.0)[:, None]
-        return white * self.scale - self.gain * self._accumulate(later, slice(None), True)[:, 0]
+        """Omega^-1 times a vector or a matrix, for serial noise."""
+        white = self(values.reshape(len(values), -1))
+        later = np.zeros_like(white)
+        later[:-1] = white[1:] * self.lag[1:, None]
+        white *= self.scale[:, None]
+        white -= self.gain[:, None] * self._accumulate(later, slice(None), True)
+        return white.reshape(values.shape)

@@ -19,7 +19,7 @@ class ExactSolver:
     rows: Block
     dependence: Dependence = INDEPENDENT
 
-    rank = None
+    rank, common_basis = None, False
 
     @property
     def order(self) -> Array | slice:

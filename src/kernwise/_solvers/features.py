@@ -55,7 +55,7 @@ class FeatureSolver:
     _latest: Latest = field(default_factory=Latest)
 
     batch, most_ridges = BATCH, 4
-    any_kernel, cubic = True, False
+    any_kernel, cubic, common_basis = True, False, False
 
     @property
     def name(self) -> str:

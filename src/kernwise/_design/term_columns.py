@@ -1,0 +1,76 @@
+"""The columns of a sum's terms, checked against the data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernwise._design.axes import Axis
+from kernwise._design.design import PointDesign
+from kernwise._design.groups import Grouping
+from kernwise._design.smooth import Smooth
+from kernwise._errors import KernwiseError
+from kernwise._io.frames import frame_table
+from kernwise._io.records import Records, Roles, records
+from kernwise._io.survey import Survey
+from kernwise._io.table import Request
+
+_CODES = 30  # distinct whole numbers up to which a column in by may be meant as labels
+
+
+def groupings(design: PointDesign, survey: Survey) -> tuple[Grouping, ...]:
+    names = [*(name for name in design.modifiers if name not in survey.units), *design.random]
+    found = tuple(
+        Grouping(
+            name,
+            tuple(sorted(survey.levels[name])),
+            name in design.random,
+            design.random.get(name, ()),
+        )
+        for name in names
+    )
+    for group in found:
+        if len(group.levels) < 2:
+            raise KernwiseError(
+                f"Column {group.name!r} has one level, {group.levels[0]!r}, so there are no groups "
+                f"to compare. Leave it out of {'random' if group.random else 'by'}, or add rows "
+                "from another level."
+            )
+        if group.random and len(group.levels) == survey.rows:
+            raise KernwiseError(
+                f"Every row has its own level of {group.name!r}, so its effect cannot be told from "
+                "the noise. Leave it out of random."
+            )
+    return found
+
+
+def require_varied(axes: tuple[Axis, ...]) -> None:
+    for axis in axes:
+        if axis.constant:
+            raise KernwiseError(
+                f"Column {axis.name!r} is constant: it takes one value in every row, so its effect "
+                "cannot be fitted. Leave it out of the terms, by and random."
+            )
+
+
+def with_numeric_breaks(term: Smooth, survey: Survey) -> Smooth:
+    """Sorted, and in days if they are dates."""
+    if not term.breaks:
+        return term
+    name = term.columns[0]
+    table = frame_table({name: list(term.breaks)}, Request((name,)))
+    places = records(table, Roles((name,)), "Give a place for each break.", survey.units)
+    return replace(term, breaks=tuple(np.unique(places.numbers[name]).tolist()))
+
+
+def coded_levels(design: PointDesign, found: Records) -> list[str]:
+    """A note for each column in ``by`` that holds numbers and looks like labels."""
+    notes = []
+    for name in dict.fromkeys(term.by for term in design.terms if term.by in design.modifiers):
+        values = np.unique(found.numbers.get(str(name), ()))
+        consecutive = len(values) > 2 and (np.diff(values) == 1).all()
+        if consecutive and (len(values) <= _CODES or values[0] in (0, 1)):
+            notes.append(
+                f"Column {name!r} holds numbers, so by fits a curve that is multiplied by it. If "
+                "they name groups, make the column text or categorical."
+            )
+    return notes

@@ -1,0 +1,74 @@
+"""Links: the maps between a response's mean and the predictor that the terms add up to."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, ndtr, ndtri
+
+from kernwise._types import Array
+
+_LARGEST = 300.0  # of a logarithm, so that squares stay finite
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    of: Callable[[Array], Array]  # the predictor, from the mean
+    _derivatives: Callable[[Array, int], Array]
+
+    def mean(self, predictor: Array, order: int = 0) -> Array:
+        """The inverse link, differentiated up to three times."""
+        return self._derivatives(predictor, order)
+
+
+def _same(mean: Array) -> Array:
+    return mean
+
+
+def _identity(predictor: Array, order: int) -> Array:
+    return predictor if not order else np.full(np.shape(predictor), float(order == 1))
+
+
+def _exp(predictor: Array, order: int) -> Array:
+    return np.exp(np.where(np.isfinite(predictor), np.minimum(predictor, _LARGEST), predictor))
+
+
+def _logistic(predictor: Array, order: int) -> Array:
+    chance = expit(predictor)
+    if not order:
+        return chance
+    rate = chance * expit(-predictor)
+    return rate if order == 1 else rate * (1 - 2 * chance if order == 2 else 1 - 6 * rate)
+
+
+def _normal(predictor: Array, order: int) -> Array:
+    if not order:
+        return ndtr(predictor)
+    z = np.clip(predictor, -37, 37)
+    return np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) * (1, -z, z**2 - 1)[order - 1]
+
+
+def _cloglog(mean: Array) -> Array:
+    return np.log(-np.log1p(-mean))
+
+
+def _extreme_value(predictor: Array, order: int) -> Array:
+    hazard = np.exp(np.minimum(predictor, 6.5))
+    if not order:
+        return -np.expm1(-hazard)
+    return hazard * np.exp(-hazard) * (1, 1 - hazard, 1 - 3 * hazard + hazard**2)[order - 1]
+
+
+LINKS = {
+    link.name: link
+    for link in (
+        Link("identity", _same, _identity),
+        Link("log", np.log, _exp),
+        Link("logit", logit, _logistic),
+        Link("probit", ndtri, _normal),
+        Link("cloglog", _cloglog, _extreme_value),
+    )
+}
+IDENTITY = LINKS["identity"]

@@ -1,0 +1,233 @@
+"""Weighing one piece's settings, with every other piece of the sum held at its best."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernwise._fitting.evidence import log_amplitude_prior, log_amplitudes
+from kernwise._fitting.sum_state import Held, State
+from kernwise._kernels.respacing import Respacing
+from kernwise._terms.bends import BendPriors
+from kernwise._terms.curve import Prior, narrower, thinned
+from kernwise._terms.piece_priors import CurvePriors, RandomPriors, Scales, SurfacePriors
+from kernwise._terms.sum import FIRST_CELLS
+from kernwise._types import Array
+
+_FOCUSED, _TABULATED = 450, 300  # coefficients, up to which focuses, and every length, are tried
+_KEPT = 5  # of the most probable focuses, which are tried with every nu
+_NEGLIGIBLE = 7.0  # below the best log posterior
+_CORRELATION = 3.0  # the bound of its atanh
+_STEPS = (-1.4, -0.7, -0.35, 0.35, 0.7, 1.4)  # in a surface's log length scales
+
+
+@dataclass(frozen=True, eq=False)
+class Weighed:
+    """A row for each prior, and a column for each value of a number."""
+
+    priors: list[Any]
+    values: Array
+    scores: Array  # log posterior
+
+    @cached_property
+    def weights(self) -> Array:
+        weights = np.exp(np.maximum(self.scores - self.scores.max(), -500))
+        return weights / weights.sum()
+
+    @property
+    def evidence(self) -> float:
+        return float(self.scores.max() - np.log(self.weights.max()))
+
+    def _at(self, place: int) -> tuple[Any, float]:
+        row, column = divmod(place, self.scores.shape[1])
+        return self.priors[row], float(self.values[row, column])
+
+    @property
+    def best(self) -> tuple[Any, float]:
+        return self._at(int(self.scores.argmax()))
+
+    def drawn(self, count: int) -> list[tuple[Any, float]]:
+        """By systematic resampling."""
+        places = np.searchsorted(self.weights.ravel().cumsum(), (np.arange(count) + 0.5) / count)
+        return [self._at(place) for place in places.tolist()]
+
+
+def scan(score: Callable[[float], float], start: float, grid: Array, floor: float) -> Array:
+    """A smooth and costly score over a grid, from a few places about its peak.
+
+    Steps outward stop where the score is negligible beside the peak, or beside ``floor``.
+    """
+    from scipy.interpolate import CubicSpline
+
+    if len(grid) == 1:
+        return np.array([score(float(grid[0]))])
+    low, high = float(grid[0]), float(grid[-1])
+    start = min(max(start, low), high)
+    seen = {start: score(start)}
+    for side in (1, -1):
+        place, step, rising = start, 0.4, True
+        while (rising or seen[place] > max(floor, *seen.values()) - _NEGLIGIBLE) and (
+            place != (high if side > 0 else low)
+        ):
+            before, place = place, min(max(place + side * step, low), high)
+            seen[place] = score(place)
+            rising, step = seen[place] > seen[before], step * 1.5
+    for _ in range(4):  # close in on a peak that is narrower than those steps
+        places = sorted(seen)
+        curve = CubicSpline(places, [seen[place] for place in places])
+        found = np.where((grid >= places[0]) & (grid <= places[-1]), curve(grid), -np.inf)
+        top = float(grid[found.argmax()])
+        nearest = min(places, key=lambda place: abs(place - top))
+        settled = found.max() - seen[nearest] < 0.3 or abs(top - nearest) < grid[1] - grid[0]
+        if settled or found.max() < floor - _NEGLIGIBLE:
+            break
+        seen[top] = score(top)
+    return found
+
+
+class Tables:
+    """Tables of one smooth piece, which share the work on any prior that they have in common."""
+
+    def __init__(self, state: State, k: int) -> None:
+        self.state, self.k, self.summand = state, k, state.summands[k]
+        self.basis: Any = self.summand.piece.basis
+        # More coefficients tell amplitudes apart more finely.
+        fineness = max(math.sqrt(self.summand.piece.size / 20), 1.0)
+        self._grid = log_amplitudes(state.solver.rows.n, fineness)
+        self._rows: dict[Any, tuple[Array, Array]] = {}
+        self._best, self._centring = -math.inf, state.centring(k)
+        if not state.basis.is_local(k):
+            self._profiles = state.conditional(k, {k: state.root(k, None)})
+
+    def _row(self, prior: Any) -> tuple[Array, Array]:
+        state, k, penalty = self.state, self.k, self.state.design.penalty
+        matrix, variance = self.summand.priors.root(prior, self.basis)
+        grid = self._grid
+        if penalty is not None:
+            grid = np.array([math.log(variance / (penalty * state.solver.rows.n)) / 2])
+        belief = log_amplitude_prior(grid) if state.design.averaged else 0.0
+        if not state.basis.is_local(k):
+            pieces = self._profiles(self._centring(matrix), variance * np.exp(-2 * grid))
+            return grid, state.criterion.score(*pieces) + belief
+
+        def score(amplitude: float) -> float:
+            weight = float(log_amplitude_prior(np.array(amplitude))) * state.design.averaged
+            return state.evidence({k: state.root(k, (prior, amplitude))}) + weight
+
+        scores = scan(score, state.held[k][1], grid, self._best)
+        self._best = max(self._best, scores.max())
+        return grid, scores
+
+    def __call__(self, priors: dict[Any, float]) -> Weighed:
+        for prior in sorted(priors, key=lambda prior: prior != self.state.held[self.k][0]):
+            if prior not in self._rows:
+                self._rows[prior] = self._row(prior)
+        values, scores = map(np.array, zip(*(self._rows[prior] for prior in priors), strict=True))
+        belief = np.array(list(priors.values())) * self.state.design.averaged
+        return Weighed(list(priors), values, scores + belief[:, None])
+
+
+def _focuses(tables: Tables, held: Prior, thorough: bool) -> dict[Respacing, float]:
+    basis, curve = tables.basis, tables.summand.priors.curve
+    every = curve.focuses(basis.spacing) if tables.state.design.averaged else {}
+    if thorough and tables.summand.piece.size <= _FOCUSED and basis.cells == FIRST_CELLS:
+        return every
+    if not every or held.focus is None:
+        return {}
+    weight = every.get(held.focus, min(every.values()) / 3)
+    return {held.focus: weight} | dict.fromkeys(narrower(held.focus) * thorough, weight / 3)
+
+
+def _curve(tables: Tables, thorough: bool) -> Weighed:
+    basis, held, own = tables.basis, tables.state.held[tables.k][0], tables.summand.priors
+    finest, size = max(own.finest, 1 / basis.cells), tables.summand.piece.size
+    spacing = basis.spacing if tables.state.design.averaged else None
+    finest = 1 / basis.cells if spacing else finest  # where rows crowd, their gaps are far finer
+    priors = own.curve.priors(spacing, _focuses(tables, held, thorough), finest)
+    if basis.size > _TABULATED:  # a basis that had to be so fine suits only the shortest lengths
+        priors = {
+            prior: weight
+            for prior, weight in priors.items()
+            if prior[1:] == held[1:] or (prior.length < 12 * finest and prior.focus == held.focus)
+        } or priors
+    scouts = thinned(priors, [None] if thorough and size <= _FOCUSED else [])
+    table = tables(scouts)
+    totals: Counter[Any] = Counter()
+    for prior, weight in zip(scouts, table.weights.sum(axis=1), strict=True):
+        totals[prior.focus if size <= _FOCUSED else prior[1:]] += weight
+    if not thorough:
+        return table
+    if size > _FOCUSED:
+        likely = [key for key, _ in totals.most_common(3 if basis.size <= _TABULATED else 1)]
+        return tables({p: weight for p, weight in priors.items() if p[1:] in likely})
+    return tables(thinned(priors, {None, *(focus for focus, _ in totals.most_common(_KEPT))}))
+
+
+def _surface(tables: Tables, thorough: bool) -> Weighed:
+    """A climb along each length scale in turn. The table is what lies about its top."""
+    surface, best = tables.summand.priors.surface, tables.state.held[tables.k][0]
+    inputs = len(best.lengths)
+    shortest = 0.5 * len(tables.basis.nodes) ** (-1 / inputs)
+    directions = [*np.eye(inputs), np.ones(inputs)] if surface.free_scale else []
+
+    def about(centre: Scales, moves: list[Array], steps: tuple[float, ...]) -> dict[Scales, float]:
+        logs = [np.log(centre.lengths) + step * move for move in moves for step in steps]
+        kept = [row for row in logs if math.log(shortest) <= row.min() and row.max() < 3.5]
+        lengths = [centre.lengths, *(tuple(np.exp(row).round(9).tolist()) for row in kept)]
+        nus = surface.smoothnesses if thorough else (centre.nu,)
+        return {Scales(nu, own): surface.log_prior(np.log(own))[0] for own in lengths for nu in nus}
+
+    for direction in directions[::-1] * (2 if thorough and inputs <= 3 else 1):
+        best = tables(about(best, [direction], _STEPS)).best[0]
+    return tables(about(best, directions, _STEPS[1:-1]))
+
+
+def _random(state: State, k: int) -> Iterator[Weighed]:
+    """One table for each parameter. Its prior is that parameter's place among them."""
+    priors, sizes = state.summands[k].priors, log_amplitudes(state.solver.rows.n, 80.0)
+    for j in range(len(state.held[k])):
+
+        def changed(value: float, j: int = j) -> tuple[float, ...]:
+            return (*state.held[k][:j], value, *state.held[k][j + 1 :])
+
+        def score(value: float, j: int = j) -> float:
+            belief = log_amplitude_prior(np.array(value))
+            if j >= priors.size:  # even in the correlation
+                belief = -2 * np.log(np.cosh(value))
+            evidence = state.evidence({k: priors.root(changed(value))})
+            return evidence + float(belief) * state.design.averaged
+
+        grid = sizes if j < priors.size else np.linspace(-_CORRELATION, _CORRELATION, 601)
+        table = Weighed([j], grid[None], scan(score, state.held[k][j], grid, -math.inf)[None])
+        state.hold(k, changed(table.best[1]))
+        yield table
+
+
+def _amplitude(tables: Tables, thorough: bool) -> Weighed:
+    return tables({tables.summand.priors.start: 0.0})
+
+
+_SEARCHES = {BendPriors: _amplitude, CurvePriors: _curve, SurfacePriors: _surface}
+
+
+def weigh_piece(state: State, k: int, thorough: bool) -> list[Weighed]:
+    """The piece is left at its best setting."""
+    if isinstance(state.summands[k].priors, RandomPriors):
+        return list(_random(state, k))
+    table = _SEARCHES[type(state.summands[k].priors)](Tables(state, k), thorough)
+    state.hold(k, table.best)
+    return [table]
+
+
+def drawn(state: State, k: int, tables: list[Weighed], count: int) -> list[Held]:
+    """Settings that stand for the tables, each table's in an order of its own."""
+    rng = np.random.default_rng(k)
+    draws = [table.drawn(count) for table in tables]
+    draws = [[own[i] for i in rng.permutation(count)] for own in draws]
+    if isinstance(state.summands[k].priors, RandomPriors):
+        return [tuple(value for _, value in row) for row in zip(*draws, strict=True)]
+    return draws[0] if draws else [None] * count

@@ -1,0 +1,136 @@
+"""The columns that a question leaves out, spread as they are in the data.
+
+Those that share a term with a given column are *linked*: their effect differs from one asked row
+to the next. The others add the same amount to every row, so they are worked out once.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse import csr_array
+
+from kernwise._design.schema import Schema
+from kernwise._fitting.model import Model
+from kernwise._kernels.questions import Question
+from kernwise._kernels.stationary import Stationary
+from kernwise._results.asking import Places, ask
+from kernwise._types import Array
+
+_NODES = (16, 32, 64)  # that stand for the rows under one kernel, until they are close enough
+_CLOSE = 0.02  # standard errors
+_POOL, _CHECKED = 500, 3000  # rows
+
+
+def linked_to(schema: Schema, given: frozenset[str]) -> set[str]:
+    """The given columns, and every other that a chain of terms joins to them."""
+    typical = {group.name for group in schema.groups if group.random} - given
+    terms = [{*term.columns, *filter(None, [term.by])} - typical for term in schema.terms]
+    terms += [{group.name, *group.slopes} for group in schema.groups if group.name in given]
+    linked = set(given)
+    for term in terms * len(terms):
+        linked |= term if term & linked else set()
+    return linked
+
+
+def known_part(schema: Schema, question: Question) -> Question:
+    """One kernel has nothing to say of a point that is left out. A sum averages over it."""
+    if schema.summed:
+        return question
+    parts = [part for part in question.evaluations if not np.isnan(part.points).any()]
+    first = question.evaluations[0]
+    nothing = replace(first, points=np.zeros_like(first.points), weights=0 * first.weights)
+    return replace(question, evaluations=tuple(parts) or (nothing,))
+
+
+def _interpolation(
+    model: Model, values: Array, inputs: list[int], count: int
+) -> tuple[Array, Array]:
+    """A few rows, and the matrix that takes a smooth function from them to all."""
+    fitted: Any = model.posterior.smoother.system.kernel
+    kernel = Stationary(2.5, np.minimum(fitted.length_scale[inputs], 1.0))
+
+    def matrix(a: Array, b: Array) -> Array:
+        return kernel.matrix(a, b) + 1e3 * (1 + a @ b.T)  # which makes it exact for a plane
+
+    pool = values[:: len(values) // _POOL + 1]
+    _, pivots, rank, _ = lapack.dpstrf(matrix(pool, pool), tol=1e-8)
+    nodes = pool[pivots[: min(rank, count)] - 1]
+    return nodes, np.linalg.solve(matrix(nodes, nodes), matrix(nodes, values)).T
+
+
+@dataclass(frozen=True, eq=False)
+class Omitted:
+    """Each distinct row of the data is a blend of nodes, plus what the other columns add."""
+
+    places: list[int]  # of the linked columns, in the full row
+    nodes: Array  # (nodes, places)
+    blend: Any  # (rows, nodes)
+    others: Question | None  # for each row
+    shares: Array  # of each row
+    error: float = 0.0  # of the nodes, in standard errors
+
+    @staticmethod
+    def of(schema: Schema, model: Model, given: frozenset[str], moving: set[str]) -> "Omitted":
+        """``moving`` are the columns that are differentiated."""
+        random = {group.name for group in schema.groups if group.random}
+        omitted = [name for name in schema.every_column if name not in given | random]
+        linked = linked_to(schema, given | moving)
+        places = [k for name in omitted if name in linked for k in schema.rows_of(name)]
+        rest = [k for name in omitted if name not in linked for k in schema.rows_of(name)]
+        if not places + rest:
+            return Omitted([], np.empty((1, 0)), np.ones((1, 1)), None, np.ones(1))
+        data = schema.training_rows(model.observed.sample)
+        rows, counts = np.unique(data[places + rest].T, axis=0, return_counts=True)
+        nodes, codes = np.unique(rows[:, : len(places)], axis=0, return_inverse=True)
+        blend, others = csr_array((np.ones(len(rows)), (np.arange(len(rows)), codes))), None
+        if rest:
+            usual = Places.nowhere(schema).full.repeat(len(rows), axis=1)
+            changed = usual.copy()
+            changed[rest] = rows[:, len(places) :].T
+            each, base = (known_part(schema, ask(schema, f).question) for f in (changed, usual))
+            others = each + base.take(slice(None), -1.0)
+        found = Omitted(places, nodes, blend, others, counts / counts.sum())
+        return found if schema.summed else found._on_few_nodes(schema, model, data)
+
+    def _on_few_nodes(self, schema: Schema, model: Model, data: Array) -> "Omitted":
+        """One kernel's cost grows as the square of the nodes. They are checked at a usual row."""
+        live = [k for k, place in enumerate(self.places) if place - 1 in schema.varied]
+        inputs = [schema.varied.index(self.places[k] - 1) for k in live]
+        usual, part = np.median(data, axis=1)[:, None], model.posterior.mixture.typical
+
+        def at(nodes: Array) -> Question:
+            full = usual.repeat(len(nodes), axis=1)
+            full[self.places] = nodes.T
+            return ask(schema, full).question
+
+        found, some = self, slice(None, None, len(self.nodes) // _CHECKED + 1)
+        shares = (self.shares @ self.blend)[some]
+        exact = part.mean(at(self.nodes[some])) @ shares if len(self.nodes) > _NODES[0] else 0.0
+        for count in _NODES:
+            if len(self.nodes) <= count:
+                return self
+            few, matrix = _interpolation(model, self.nodes[:, live], inputs, count)
+            nodes = np.zeros((len(few), len(self.places)))
+            nodes[:, live] = few
+            mean, form = part.answer(at(nodes).combine((shares @ matrix[some])[None]), False)
+            spread = np.sqrt(max(form[0] * model.posterior.variance / part.ridge, 1e-300))
+            error = float(abs(mean[0] - exact) / spread)
+            found = replace(self, nodes=nodes, blend=self.blend @ matrix, error=error)
+            if error < _CLOSE and count >= 2 ** (len(live) + 2):
+                break
+        return found
+
+    def averaged(self) -> "Omitted":
+        """As one row, which is all that a linear question needs."""
+        others = self.others and self.others.combine(self.shares[None])
+        return replace(
+            self, blend=(self.shares @ self.blend)[None], others=others, shares=np.ones(1)
+        )
+
+    def at_nodes(self, schema: Schema, places: Places) -> Array:
+        """Full rows: every asked row at the first node, then at the second, and so on."""
+        full = np.tile(places.full, len(self.nodes))
+        full[self.places] = self.nodes.T.repeat(len(places), axis=1)
+        return full

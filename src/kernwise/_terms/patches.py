@@ -1,0 +1,97 @@
+"""A basis for a surface within a sum: a plane, and interpolation between well-spread nodes.
+
+Each coefficient after the plane's is the surface's value at one node, so a kernel is a prior on
+them as it is for splines.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from kernwise._design.periods import Period
+from kernwise._kernels.stationary import Stationary
+from kernwise._types import Array
+
+_NU = 2.5  # of the interpolating kernel, which is a product over the inputs
+_LENGTH = 6.0  # its length scale, in distances between nodes
+_POOL = 4000  # rows from which nodes are taken
+_EMPTY = 0.4  # by how much a place without rows counts less, in the distance to the nodes
+
+
+def _gaps(a: Array, b: Array, cyclic: Array) -> Array:
+    gaps = np.abs(a - b)
+    return np.where(cyclic, np.minimum(gaps, 1 - gaps), gaps)
+
+
+def spread_nodes(places: Array, count: int, cyclic: Array) -> Array:
+    """Each next node is the candidate farthest from the others: mostly rows, and some beyond."""
+    from scipy.stats import qmc
+
+    rows = np.unique(places[:: len(places) // _POOL + 1], axis=0)
+    beyond = (qmc.Sobol(len(cyclic), rng=0).random(512) - 0.5) * np.where(cyclic, 1.0, 1.4)
+    pool, worth = np.vstack([rows, beyond]), np.repeat([1.0, _EMPTY**2], [len(rows), len(beyond)])
+    nearest, chosen = np.full(len(pool), np.inf), [0]
+    for _ in range(min(count, len(rows) + count // 4) - 1):
+        nearest = np.minimum(nearest, (_gaps(pool, pool[chosen[-1]], cyclic) ** 2).sum(axis=1))
+        chosen.append(int((nearest * worth).argmax()))
+    return pool[chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Over the scaled inputs, or over their phases."""
+
+    columns: tuple[int, ...]
+    periods: tuple[Period | None, ...]
+    nodes: Array  # (nodes, inputs)
+
+    @property
+    def plane(self) -> int:
+        """How many coefficients come before the nodes': a one, and a line in each input."""
+        return 1 + len(self.columns)
+
+    @property
+    def size(self) -> int:
+        return self.plane + len(self.nodes)
+
+    @property
+    def cyclic(self) -> Array:
+        return np.array([period is not None for period in self.periods])
+
+    @property
+    def constant(self) -> Array:
+        return np.eye(self.size)[0]
+
+    def along(self, x: Array) -> Array:
+        """Points, on the scale of the nodes."""
+        pairs = zip(self.columns, self.periods, strict=True)
+        return np.column_stack([p.phase(x[:, k])[0] if p else x[:, k] for k, p in pairs])
+
+    def _kernel(self, k: int, places: Array, order: int) -> Array:
+        length = min(_LENGTH * len(self.nodes) ** (-1 / len(self.columns)), 1.5)
+        nodes, places = self.nodes[:, k, None], places[:, None]
+        if self.periods[k] is None:
+            return Stationary(_NU, np.array([length])).matrix(places, nodes, (order,))
+        kernel = Stationary(_NU, np.array([min(length, 0.25)]))  # which dies out in three turns
+        return np.sum([kernel.matrix(places, nodes + t, (order,)) for t in range(-3, 4)], axis=0)
+
+    @cached_property
+    def _cardinal(self) -> Array:
+        factors = [self._kernel(k, column, 0) for k, column in enumerate(self.nodes.T)]
+        matrix = np.prod(factors, axis=0) + 1e-11 * np.eye(len(self.nodes))
+        return cho_solve(cho_factor(matrix), np.eye(len(matrix)))
+
+    def factor(self, column: int, x: Array, order: int) -> Array:
+        k = self.columns.index(column)
+        period, found = self.periods[k], np.zeros((len(x), self.size))
+        places, rate = period.phase(x) if period else (x, 1.0)
+        found[:, : self.plane] = order == 0
+        found[:, 1 + k] = 0.0 if period or order > 1 else 1.0 if order else x
+        found[:, self.plane :] = self._kernel(k, places, order) * np.reshape(rate**order, (-1, 1))
+        return found
+
+    def finish(self, product: Array) -> Array:
+        values = product[..., self.plane :] @ self._cardinal
+        return np.concatenate([product[..., : self.plane], values], axis=-1)

@@ -1,0 +1,130 @@
+"""A piece of a sum: one basis, perhaps times a column, perhaps once for each level of a group.
+
+A column that is NaN in a point is averaged over the data. Every basis is a product of one factor
+for each column, so that average is exact, and costs one pass however many points are asked for.
+"""
+
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.sparse import csr_array, issparse, vstack
+
+from kernwise._kernels.questions import Evaluation
+from kernwise._runtime.threads import slices
+from kernwise._terms.slopes import Slope
+from kernwise._types import Array, Order
+
+_HELD = 2_000_000  # values of a basis at once
+
+
+class Basis(Protocol):
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """Of the points."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def constant(self) -> Array:
+        """The coefficients of the function one."""
+
+    def factor(self, column: int, x: Array, order: int) -> Any:
+        """(rows, size), differentiated. Sparse, if it is the only factor."""
+
+    def finish(self, product: Any) -> Any:
+        """From the product of the factors to the basis functions, by a linear map."""
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if issparse(matrix) else matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Its coefficients run by level, and within a level by basis function."""
+
+    basis: Basis
+    term: int | None = None  # the user's term that it is part of
+    times: Slope | None = None
+    group: int | None = None  # the column of its levels
+    levels: int = 1
+    random: bool = False  # zero, where its group is left out or new
+    _means: dict[Any, Array] = field(default_factory=dict, init=False)
+
+    @property
+    def size(self) -> int:
+        return self.levels * self.basis.size
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """Apart from its group."""
+        return (*self.basis.columns, *([self.times.column] if self.times else []))
+
+    def _product(self, points: Array, order: dict[int, int], columns: list[int]) -> Any:
+        own = [k for k in self.basis.columns if k in columns]
+        factors = [self.basis.factor(k, points[:, k], order.get(k, 0)) for k in own]
+        product = reduce(np.multiply, factors) if own else np.ones((len(points), self.basis.size))
+        if self.times and (k := self.times.column) in columns:
+            return product * self.times(points[:, k], order.get(k, 0))[:, None]
+        return product
+
+    def _mean(self, data: Array, order: dict[int, int], omitted: list[int]) -> Array:
+        """Of the omitted factors: (levels, size) if the group is omitted too, or else (1, size)."""
+        key = (*omitted, None, *(order.get(k, 0) for k in omitted))
+        if key not in self._means:
+            by_level = self.group in omitted
+            total = np.zeros((self.levels if by_level else 1, self.basis.size))
+            for rows in slices(len(data), _HELD // self.basis.size):
+                part = data[rows]
+                codes = part[:, self.group].astype(int) if by_level else np.zeros(len(part), int)
+                entries = np.ones(len(part)), (codes, np.arange(len(part)))
+                members = csr_array(entries, (len(total), len(part)))
+                total += _dense(members @ self._product(part, order, omitted))
+            self._means[key] = total / len(data)
+        return self._means[key]
+
+    def basis_mean(self, data: Array) -> Array:
+        return self.basis.finish(self._mean(data, {}, list(self.basis.columns)))[0]
+
+    def values(self, points: Array, order: Order, data: Array, omitted: list[int]) -> Any:
+        """(rows, size), or (rows, levels * size) if its group is averaged over."""
+        orders = {k: count for k, count in enumerate(order) if count}
+        product = self._product(points, orders, [k for k in self.columns if k not in omitted])
+        if not omitted:
+            return self.basis.finish(product)
+        each = _dense(product)[:, None] * self._mean(data, orders, omitted)
+        return self.basis.finish(each).reshape(len(points), -1)
+
+    def depends_on(self, order: Order) -> bool:
+        return all(k in self.columns for k, count in enumerate(order) if count)
+
+    def omitted(self, point: Array) -> list[int]:
+        own = [*self.columns, *([] if self.group is None or self.random else [self.group])]
+        return [k for k in own if np.isnan(point[k])]
+
+    def in_any_level(self, part: Evaluation, data: Array) -> Array:
+        """A pointwise evaluation of one level's basis functions."""
+        scoped = part.points.shape[1] > data.shape[1] and part.points[0, -1] != self.term
+        if scoped or not self.depends_on(part.order):
+            return np.zeros((len(part.points), self.basis.size))
+        values = self.values(part.points, part.order, data, self.omitted(part.points[0]))
+        return part.reduce(_dense(values))
+
+    def design(self, points: Array, order: Order, data: Array) -> csr_array:
+        """For points that all leave out the same columns. ``data`` are the training points."""
+        omitted, empty = self.omitted(points[0]), csr_array((len(points), self.size))
+        if not self.depends_on(order) or (self.random and np.isnan(points[0, self.group])):
+            return empty
+        step = _HELD // (self.size if self.group in omitted else self.basis.size) + 1
+        if (omitted or len(self.basis.columns) > 1) and len(points) > step:
+            parts = [self.design(points[rows], order, data) for rows in slices(len(points), step)]
+            return vstack(parts, "csr")
+        values = csr_array(self.values(points, order, data, omitted))
+        if self.group is None or self.group in omitted:
+            return values
+        codes = np.repeat(points[:, self.group].astype(np.intp), np.diff(values.indptr))
+        places = values.indices + codes.clip(0) * self.basis.size
+        return csr_array((values.data * (codes >= 0), places, values.indptr), empty.shape)

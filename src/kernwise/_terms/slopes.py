@@ -1,0 +1,54 @@
+"""A basis of a constant and straight lines: what a random group or a level's height is made of."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernwise._types import Array
+
+
+@dataclass(frozen=True)
+class Slope:
+    """A column of numbers, or one level of a column of labels, standardised over the data."""
+
+    column: int
+    level: int | None
+    centre: float
+    scale: float
+
+    @staticmethod
+    def of(x: Array, column: int, level: int | None = None) -> "Slope":
+        values = x[:, column] if level is None else x[:, column] == level
+        return Slope(column, level, float(values.mean()), float(values.std()) or 1.0)
+
+    def __call__(self, x: Array, order: int) -> Array:
+        if order:
+            return np.full(len(x), (order == 1) / self.scale)
+        return ((x if self.level is None else x == self.level) - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
+class Slopes:
+    slopes: tuple[Slope, ...] = ()
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(slope.column for slope in self.slopes))
+
+    @property
+    def size(self) -> int:
+        return 1 + len(self.slopes)
+
+    @property
+    def constant(self) -> Array:
+        return np.eye(self.size)[0]
+
+    def factor(self, column: int, x: Array, order: int) -> Array:
+        found = np.full((len(x), self.size), float(order == 0))
+        for k, slope in enumerate(self.slopes, 1):
+            if slope.column == column:
+                found[:, k] = slope(x, order)
+        return found
+
+    def finish(self, product: Array) -> Array:
+        return product

@@ -1,0 +1,239 @@
+"""A sum of terms: the pieces that the user's terms and random effects are made of.
+
+A straight line in each input, a step at each break and each level's height are free. Each belongs
+to the first term that has it, so that no two terms share one.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kernwise._design.periods import Period
+from kernwise._design.schema import Schema
+from kernwise._design.smooth import Smooth
+from kernwise._errors import KernwiseError
+from kernwise._kernels.stationary import Stationary
+from kernwise._terms import curve, surface
+from kernwise._terms.bends import BendPriors, Bends
+from kernwise._terms.patches import Patches, spread_nodes
+from kernwise._terms.piece import Piece
+from kernwise._terms.piece_priors import CurvePriors, RandomPriors, SurfacePriors
+from kernwise._terms.points import DEFAULT_NU
+from kernwise._terms.slopes import Slope, Slopes
+from kernwise._terms.splines import Splines
+from kernwise._types import Array
+
+FIRST_CELLS, FIRST_NODES = 64, 200
+# A jump is read at the ends of two curves, where a smoother kernel would carry far rows' trend on.
+_BROKEN_NU = 1.5
+_SHARED = 5  # levels up to which each starts with a basis as fine as the shared one
+
+
+@dataclass(frozen=True, eq=False)
+class Summand:
+    piece: Piece
+    free: Array  # (basis, count): coefficients of the functions that have a flat prior
+    priors: Any = None  # of the rest, if there is any
+
+    def on(self, basis: Any) -> "Summand":
+        """The same on a finer basis."""
+        old = self.piece.basis
+        if isinstance(old, Splines):
+            lines = [np.hstack([each.steps(), each.lines()]) for each in (old, basis)]
+            free = lines[1] @ np.linalg.lstsq(lines[0], self.free)[0]
+        else:
+            free = np.pad(self.free, ((0, basis.size - old.size), (0, 0)))
+        return replace(self, piece=replace(self.piece, basis=basis), free=free)
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    summands: tuple[Summand, ...]
+    shapes: dict[int, tuple[str, str]]  # by term: its name, and the way that it must go
+    names: tuple[str, ...]  # of the terms
+    covariates: int = 0
+
+    of_points, free_scale = True, True
+
+
+def _free(basis: Any, *columns: Array) -> Array:
+    return np.column_stack([np.empty((basis.size, 0)), *columns])
+
+
+def _gap(values: Array) -> float:
+    """The usual one between distinct values, blind to a few wide ones."""
+    gaps = np.sort(np.diff(np.unique(values[:: len(values) // 50_000 + 1].round(12))))
+    usual = gaps[: max(int(0.95 * len(gaps)), 1)]
+    return float(usual @ usual / usual.sum()) if len(gaps) else 1.0
+
+
+class _Builder:
+    def __init__(self, schema: Schema, data: Array, averaged: bool) -> None:
+        self.schema, self.data, self.averaged = schema, data, averaged
+        self.linear = {covariate.name for covariate in schema.covariates}
+        self.lined = set(self.linear)  # columns whose line, or whose levels' heights, are taken
+        self.lined |= {group.name for group in schema.groups if group.random}
+
+    def _periods(self, term: Smooth) -> list[Period | None]:
+        axes = [self.schema.axes[self.schema.place(name)] for name in term.columns]
+        return [Period(axis, p) if p else None for axis, p in zip(axes, term.period, strict=True)]
+
+    def _splines(self, term: Smooth, cells: int) -> Splines:
+        k, (period,) = self.schema.place(term.columns[0]), self._periods(term)
+        axis, x = self.schema.axes[k], self.data[:, k]
+        places = axis.scaled(np.array(term.breaks)) if term.breaks else np.empty(0)
+        if period is not None and len(np.unique(period.phase(x)[0].round(6) % 1)) < 2:
+            raise KernwiseError(
+                f"With period={period.cycle!r}, every row of {axis.name!r} lies at the same point "
+                "of the cycle, so the data show nothing of it. Give a longer period, in the "
+                "column's units. For dates those are days, or 'day', 'week' or 'year'."
+            )
+        if period is None:
+            basis = Splines(k, cells, curve.evening(x), None, tuple(places.tolist()))
+        elif not term.breaks:
+            return Splines(k, cells, None, period, joined=True)
+        else:  # the cycle is cut open at its first break
+            period = replace(period, start=float(period.phase(places[:1])[0][0]) + 0.5)
+            others = np.unique((period.phase(places[1:])[0] - 1e-12).round(12))
+            basis = Splines(k, cells, None, period, tuple(others[others > -0.5].tolist()))
+        stretches = np.searchsorted(basis.breaks, basis.along(x), "right")
+        if not np.bincount(stretches, minlength=len(basis.breaks) + 1).all():
+            low, high = axis.unit.restore(np.array([axis.low, axis.high])).tolist()
+            raise KernwiseError(
+                f"A break of {term.name!r} has no data on one side, before the next break or the "
+                f"end: {axis.name} runs from {low} to {high}. Move that break, or leave it out."
+            )
+        return basis
+
+    def _patches(self, term: Smooth, count: int) -> Patches:
+        columns = tuple(map(self.schema.place, term.columns))
+        basis = Patches(columns, tuple(self._periods(term)), np.empty((0, len(columns))))
+        return replace(basis, nodes=spread_nodes(basis.along(self.data), count, basis.cyclic))
+
+    def _basis(self, term: Smooth, levels: int = 1) -> Splines | Patches:
+        """With many levels, it starts no finer than one level's rows can fill."""
+        coarser = 1
+        if levels > _SHARED:
+            coarser = int(np.clip(2 ** round(math.log2(256 * levels / len(self.data))), 4, 8))
+        if len(term.columns) == 1:
+            return self._splines(term, FIRST_CELLS // coarser)
+        return self._patches(term, FIRST_NODES // coarser // min(levels, 2))
+
+    def _priors(self, term: Smooth, basis: Splines | Patches, lined: bool) -> Any:
+        spans = [
+            period.length if period else self.schema.axes[k].frame[1]
+            for k, period in zip(basis.columns, self._periods(term), strict=True)
+        ]
+        lengths = np.array(term.length_scale or spans) / spans
+        kernel, free = Stationary(term.nu or DEFAULT_NU, lengths), term.length_scale is None
+        # A smoother kernel could not be level along one stretch and rise along another.
+        nus = (kernel.nu,) if term.nu or term.shape or not self.averaged else ()
+        if term.breaks and self.averaged and not term.nu:
+            nus = (_BROKEN_NU,)
+        if isinstance(basis, Splines):
+            finest = _gap(basis.along(self.data[:, basis.column]))
+            return CurvePriors(curve.Curve(kernel, free, nus or curve.SMOOTHNESSES), finest, lined)
+        own = list(zip(term.columns, term.period, strict=True))
+        others = [set(zip(t.columns, t.period, strict=True)) for t in self.schema.terms]
+        covered = [frozenset(map(own.index, other)) for other in others if other < set(own)]
+        quantiles = SurfacePriors.quantiles_of(basis.along(self.data))
+        shape = surface.Surface(kernel, free, nus or surface.SMOOTHNESSES)
+        return SurfacePriors(shape, lined, tuple(covered), quantiles)
+
+    def _lines(self, term: Smooth, basis: Splines | Patches, taken: set[str]) -> list[Array]:
+        """Those that are not yet ``taken``, which then are."""
+        plain = [c for c, period in zip(term.columns, term.period, strict=True) if not period]
+        wanted = [column for column in plain if column not in taken]
+        taken.update(plain)
+        if isinstance(basis, Patches):
+            return [np.eye(basis.size)[1 + term.columns.index(column)] for column in wanted]
+        first = 0 if wanted or basis.period else 1
+        return [*basis.steps().T[1:], *basis.lines().T[first:]]
+
+    def _height(self, number: int, by: str, levels: int) -> Iterator[Summand]:
+        if by not in self.lined:
+            self.lined.add(by)
+            piece = Piece(Slopes(), number, None, self.schema.place(by), levels)
+            yield Summand(piece, np.ones((1, 1)))
+
+    def _by_number(self, number: int, term: Smooth, by: str) -> Summand:
+        basis = self._basis(term)
+        level = [] if by in self.lined else [basis.constant]
+        self.lined.add(by)
+        piece = Piece(basis, number, Slope.of(self.data, self.schema.place(by)))
+        free = _free(basis, *level, *self._lines(term, basis, set()))
+        return Summand(piece, free, self._priors(term, basis, True))
+
+    def _unpooled(self, number: int, term: Smooth, levels: int) -> Iterator[Summand]:
+        basis, column = self._basis(term, levels), self.schema.place(str(term.by))
+        free = _free(basis, *self._lines(term, basis, set()))
+        for level in range(levels):
+            piece = Piece(basis, number, Slope(column, level, 0.0, 1.0))
+            yield Summand(piece, free, self._priors(term, basis, True))
+
+    def term(self, number: int, term: Smooth) -> Iterator[Summand]:
+        group = next((group for group in self.schema.groups if group.name == term.by), None)
+        if not term.pool and (group is None or group.random):
+            raise KernwiseError(
+                f"pool=False gives each level a curve of its own, and {term.by!r} holds "
+                f"{'random groups, which share a population' if group else 'numbers'}. Leave "
+                "pool out, or use a column of fixed categories."
+            )
+        if term.pool:
+            basis = self._basis(term)
+            free = _free(basis, *self._lines(term, basis, self.lined))
+            yield Summand(Piece(basis, number), free, self._priors(term, basis, True))
+        if term.breaks and self.averaged and not (term.shape or any(term.period)):
+            k = self.schema.place(term.columns[0])
+            bends = Bends(k, self._splines(term, FIRST_CELLS).breaks)
+            yield Summand(Piece(bends, number), _free(bends), BendPriors())
+        if group is None:
+            yield from [self._by_number(number, term, term.by)] if term.by else []
+            return
+        levels = len(group.levels)
+        yield from self._height(number, group.name, levels)
+        if not term.pool:
+            yield from self._unpooled(number, term, levels)
+            return
+        basis = self._basis(term, levels)
+        piece = Piece(basis, number, None, self.schema.place(group.name), levels, group.random)
+        yield Summand(piece, _free(basis), self._priors(term, basis, False))
+
+    def _slopes(self, name: str) -> list[Slope]:
+        k = self.schema.place(name)
+        if k < len(self.schema.axes):
+            return [Slope.of(self.data, k)]
+        levels = self.schema.groups[k - len(self.schema.axes)].levels
+        return [Slope.of(self.data, k, level) for level in range(1, len(levels))]
+
+    def random(self, name: str, slopes: tuple[str, ...]) -> Iterator[Summand]:
+        """Slopes vary about the population's, which is free if no other term has it."""
+        for slope in (slope for slope in slopes if slope not in self.lined):
+            self.lined.add(slope)
+            basis = Slopes(tuple(self._slopes(slope)))
+            yield Summand(Piece(basis), np.eye(basis.size)[:, 1:])
+        k, basis = (
+            self.schema.place(name),
+            Slopes(tuple(s for n in slopes for s in self._slopes(n))),
+        )
+        levels = len(self.schema.groups[k - len(self.schema.axes)].levels)
+        piece = Piece(basis, None, None, k, levels, random=True)
+        yield Summand(piece, _free(basis), RandomPriors(basis.size))
+
+
+def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
+    """``data`` are the training points."""
+    builder, numbered = _Builder(schema, data, averaged), list(enumerate(schema.terms))
+    numbered.sort(key=lambda pair: (not pair[1].shape, len(pair[1].columns), bool(pair[1].by)))
+    summands = [summand for pair in numbered for summand in builder.term(*pair)]
+    random = [group for group in schema.groups if group.random]
+    summands += [each for group in random for each in builder.random(group.name, group.slopes)]
+    return Sum(
+        tuple(summands),
+        {k: (term.name, term.shape) for k, term in numbered if term.shape},
+        tuple(term.name for term in schema.terms),
+        sum(place >= schema.first for place in schema.kept),
+    )
