@@ -35,6 +35,17 @@ def covers(estimates, truth):
     return (estimates.low <= truth) & (truth <= estimates.high)
 
 
+def coverage_of(task, tables=80):
+    """The tables drawn, coverage, mean error and RMSE. A lone interval gets more tables."""
+    tables *= 4 if len(task(np.random.default_rng(0))[0]) == 1 else 1
+    rows = []
+    for seed in range(tables):
+        answers, truth = task(np.random.default_rng(seed))
+        rows.append([covers(answers, truth), answers.std_error, (answers.estimate - truth) ** 2])
+    covered, error, squared = np.mean(rows, axis=(0, 2)).tolist()
+    return [tables, covered, error, squared**0.5]
+
+
 def interval_score(low, high, truth):
     """Width, plus 40 times any miss. Lower is better."""
     return np.mean(high - low + 40 * (np.maximum(low - truth, 0) + np.maximum(truth - high, 0)))

@@ -2,14 +2,13 @@
 
 import numpy as np
 from additive import DRAWS, compared
-from common import Page, covers, each
+from common import Page, coverage_of, each
 from mgcv import run_script
 from sum_tasks import TASKS, uniform_inputs
 
 import kernwise as kw
 
-TABLES, TESTED, ROWS = 100, 300, 200
-SINGLE = 4  # times as many tables, where each gives one interval
+TESTED, ROWS = 300, 200
 KEYS = "p_value", "p_value_bend", "p_value_by"
 # The effect of a, for each level; and the tests of terms() that are run on it.
 EFFECTS = {
@@ -24,15 +23,7 @@ EFFECTS = {
 
 
 def coverage(name):
-    first, _ = TASKS[name](np.random.default_rng(0))
-    count = TABLES * (SINGLE if len(first) == 1 else 1)
-    found = [TASKS[name](np.random.default_rng(seed)) for seed in range(count)]
-    return [
-        count,
-        float(np.mean([covers(*pair) for pair in found])),
-        float(np.mean([answers.std_error for answers, _ in found])),
-        float(np.mean([(answers.estimate - truth) ** 2 for answers, truth in found]) ** 0.5),
-    ]
+    return coverage_of(TASKS[name])
 
 
 def tested(name, seed):

@@ -16,6 +16,7 @@ import kernwise as kw
 from kernwise._cli.main import app, main
 
 ROOT, SNAPSHOT = Path(__file__).parent.parent, Path(__file__).with_name("interface.json")
+ESTIMATORS = "KernelRegressor", "BagRegressor", "KernelClassifier", "BagClassifier"
 
 
 def signature(function):
@@ -35,7 +36,7 @@ def printed(*arguments):
 def interface():
     fit, found = kw.fit(sine(), "y", "x"), {"exported": kw.__all__}
     bag_fit = kw.fit_bags(long(*bags()), "y", ["a", "b"], "bag")
-    for name in ("fit", "fit_bags", "load", "KernelRegressor", "BagRegressor"):
+    for name in ("fit", "fit_bags", "load", "smooth", *ESTIMATORS):
         found[name] = signature(getattr(kw, name))
     for result in (fit, bag_fit, fit.value(0.5), fit.argmax()):
         members = {name: getattr(result, name) for name in dir(result) if name[0] != "_"}
@@ -77,7 +78,7 @@ def test_the_interface_is_the_snapshot():
 
 
 @pytest.mark.parametrize(
-    "name", ["fit", "fit_bags", "load", "Fit", "Estimates", "KernelRegressor", "BagRegressor"]
+    "name", ["fit", "fit_bags", "load", "Fit", "Estimates", "smooth", *ESTIMATORS]
 )
 def test_docstring_examples(name):
     examples = doctest.DocTestParser().get_doctest(getattr(kw, name).__doc__, {}, name, None, 0)

@@ -15,15 +15,17 @@ if _TYPE_CHECKING:
     from kernwise._results.fit_points import fit
     from kernwise._results.loading import load
     from kernwise._results.point_fit import Fit
-    from kernwise._sklearn.bags import BagRegressor
-    from kernwise._sklearn.points import KernelRegressor
+    from kernwise._sklearn.bags import BagClassifier, BagRegressor
+    from kernwise._sklearn.points import KernelClassifier, KernelRegressor
 
 __all__ = [
+    "BagClassifier",
     "BagFit",
     "BagRegressor",
     "Estimates",
     "Extremum",
     "Fit",
+    "KernelClassifier",
     "KernelRegressor",
     "KernwiseError",
     "KernwiseWarning",
@@ -35,6 +37,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "BagClassifier": "_sklearn.bags",
+    "KernelClassifier": "_sklearn.points",
     "BagFit": "_results.bag_fit",
     "BagRegressor": "_sklearn.bags",
     "Estimates": "_inference.estimates",

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from samples import SHARED
+from samples import against_peer, references
 
 import kernwise as kw
 from kernwise._cli.main import main
@@ -92,7 +92,7 @@ def test_a_cycle_joins_up_and_has_no_edge():
 
 def test_dates_follow_the_calendar_and_the_local_clock():
     t = pd.date_range("2019-01-01", "2021-06-01", freq="37h", tz="America/New_York")
-    y = np.cos(t.hour * np.pi / 12) + np.sin(t.dayofyear * np.pi / 182.5)
+    y = np.cos(t.hour * np.pi / 12) + np.sin(t.day_of_year * np.pi / 182.5)
     y = y + np.random.default_rng(0).normal(0, 0.1, len(t))
     terms = [kw.smooth("t", period="day"), kw.smooth("t", period="year")]
     fit = kw.fit({"t": t, "y": y}, "y", terms, tune="reml")
@@ -213,18 +213,6 @@ def test_the_command_line_and_the_estimator_agree_with_the_library(arms, tmp_pat
     assert regressor.fit(X, trial().y).predict(X) == pytest.approx(arms.value(X).estimate)
 
 
-def references(issue):
-    path = SHARED / "models" / "reference.json"
-    found = json.loads(path.read_text()) if path.exists() else {}
-    return [
-        pytest.param(name, own, id=name) for name, own in found.items() if own["issue"] == issue
-    ]
-
-
 @pytest.mark.parametrize(("name", "reference"), references(10))
 def test_real_tables_agree_with_their_peers(name, reference):
-    fit = eval(reference["fit"], {"kw": kw, "table": SHARED / "models" / f"{name}.csv"})
-    for question, peer in reference["answers"].items():
-        ours, errors = eval(question, {"fit": fit}), np.array(peer["std_error"])
-        assert (np.abs(ours.estimate - peer["estimate"]) < 2 * errors).all()
-        assert (ours.std_error > 0.6 * errors).all() and (ours.std_error < 2.2 * errors).all()
+    against_peer(name, reference)

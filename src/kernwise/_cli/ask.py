@@ -70,6 +70,7 @@ def ask(
     along: list[str] | None = None,
     between: list[str] | None = None,
     name: str | None = None,
+    scale: str | None = None,
     bag_file: str | None = None,
     level: float = 0.95,
     band: bool = False,
@@ -113,6 +114,8 @@ def ask(
         COL=A,B: a difference is the value at A less that at B.
     name
         Of a term.
+    scale
+        response or link, under a family.
     bag_file
         A long table of bags to ask about. For influence, one bag.
     level
@@ -126,7 +129,7 @@ def ask(
     """
     given = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
     given |= {"of": of, "method": method, "bag_file": bag_file}
-    given |= {"along": along, "between": between, "name": name}
+    given |= {"along": along, "between": between, "name": name, "scale": scale}
     flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
         raise KernwiseError("--json and --csv exclude each other. Choose one.")
@@ -162,7 +165,8 @@ def _check_flags(
         raise KernwiseError(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
-    for key in sorted(flags.keys() - allowed[question]) + (
+    scaled = set() if question in ("term", "terms", "coefficients") else {"scale"}
+    for key in sorted(flags.keys() - allowed[question] - scaled) + (
         ["band"] if band and question in ("argmax", "argmin", "terms") else []
     ):
         raise KernwiseError(
@@ -206,15 +210,13 @@ def _with_grid(fit: Any, at: Any, along: list[str] | None) -> Any:
 def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) -> Any:
     schema, inputs, labels = fit._schema, fit._schema.inputs, set(fit._schema.labelled)
     only = inputs[0] if len(inputs) == 1 else None
-    others = [
-        name for name in (*schema.every_column, schema.weights) if name and name not in inputs
-    ]
+    others = [name for name in (*schema.shown, schema.weights) if name and name not in inputs]
     at, along = _places(flags, inputs, others, labels), flags.get("along")
     box = {
         name: tuple(flags["reading"].typed(name, list(limits(text))))
         for name, text in assignments("--over", flags.get("over", ()), schema.names, only).items()
     }
-    named = {key: flags[key] for key in flags.keys() & {"wrt", "of", "method"}}
+    named = {key: flags[key] for key in flags.keys() & {"wrt", "of", "method", "scale"}}
     if question == "derivative":
         orders = assignments(
             "--order", _needed(flags.get("order"), question, "--order COLUMN=K"), schema.names, only
@@ -243,9 +245,11 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
 def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
     if question == "coefficients":
         return fit.coefficients()
+    scale = flags.get("scale", "response")
     if question != "influence":
         return getattr(fit, question)(
-            _needed(flags.get("bag_file") or flags.get("at_file"), question, "--bag-file FILE")
+            _needed(flags.get("bag_file") or flags.get("at_file"), question, "--bag-file FILE"),
+            scale=scale,
         )
     points = _places(
         flags, [feature.name for feature in fit._schema.reader.features], [], set(fit._labels)
@@ -253,6 +257,7 @@ def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
     return fit.influence(
         _needed(points, question, "--at or --at-file"),
         _needed(flags.get("bag_file"), question, "--bag-file FILE"),
+        scale=scale,
     )
 
 

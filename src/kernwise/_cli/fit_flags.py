@@ -17,6 +17,18 @@ _NUMERIC = ("noise", "loss_scale", "nu", "penalty", "rank", "outer_scale")
 class ModelFlags:
     linear: list[str] | None = None
     "A column that enters linearly. Text becomes level shifts. Repeat for several."
+    family: str | None = None
+    "auto, gaussian, binomial, poisson, negative-binomial, gamma or beta."
+    link: str | None = None
+    "logit, probit, cloglog, log or identity. By default, the family's usual one."
+    event: str | None = None
+    "The level of y that counts as 1. By default, the later in sorted order."
+    trials: str | None = None
+    "A column: y counts successes out of it."
+    exposure: str | None = None
+    "A column to which the mean of y is proportional."
+    offset: str | None = None
+    "A column that is added on the link scale."
     weights: str | None = None
     "A column of precisions."
     noise: str | None = None

@@ -1,7 +1,7 @@
 """From a long table, and perhaps a table of labels, to points and one labelled row a bag."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from kernwise._design.design import BagDesign
 from kernwise._design.linear import Covariate, covariates, relations
-from kernwise._design.preparation import independent_terms, require_numeric, require_rows
+from kernwise._design.outcome import Outcome
+from kernwise._design.preparation import independent_terms, level_of, require_numeric, require_rows
 from kernwise._errors import KernwiseError, listing
 from kernwise._io.bags import PointReader, by_bag, features_of
 from kernwise._io.records import Records, Roles, records
@@ -34,6 +35,7 @@ class BagSchema:
     mean_weight: float
     kept: tuple[int, ...]
     blind: Array  # (full, k): directions of the full row in which the bags never vary
+    outcome: Outcome = field(default_factory=Outcome)
 
     def full(self, found: Records) -> Array:
         return np.vstack(
@@ -64,7 +66,9 @@ def _survey(
 def _label_table(labels: Any, design: BagDesign, read: Any) -> Table:
     others = tuple(name for name in design.bag_roles.request().required if name != design.y)
     table = open_source(
-        labels, Request((design.bag, design.y), others, (design.bag,), design.linear), read
+        labels,
+        Request((design.bag, design.y), others, (design.bag,), design.bag_roles.request().either),
+        read,
     ).whole()
     return by_bag(table, design.bag, tuple(name for name in table.columns if name != design.bag))
 
@@ -103,9 +107,11 @@ def _labelled(design: BagDesign, bags: Table, survey: Survey) -> tuple[Records, 
         )
     )
     bags = bags.take(positions)
-    unlabelled = records(bags, Roles((design.y,)), None).kept
+    unlabelled = records(bags, Roles((design.y,), outcome=design.outcome_role), None).kept
     _require_labels([] if unlabelled is None else bags.columns[design.bag][~unlabelled].tolist())
     found = records(bags, design.bag_roles, design.remedy)
+    named = replace(bags, names=bags.columns[design.bag])
+    design.outcome.check(named, found, design.y, design.support)
     return found, positions if found.kept is None else positions[found.kept], Survey.of(found)
 
 
@@ -118,7 +124,7 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
     request = replace(
         request,
         required=tuple(dict.fromkeys(request.required + own)),
-        either=request.either + design.linear,
+        either=request.either + design.bag_roles.request().either,
     )
     source = open_source(data, request, read, client)
     table = source.whole_if_short()
@@ -139,10 +145,9 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
     reader = PointReader(
         features_of(design.x, survey), design.bag, design.point_weights, design.remedy, names
     )
-    level, mean_weight = (
-        among.centre(design.y, design.robust) * design.intercept,
-        among.mean(design.weights) if design.weights else 1.0,
-    )
+    outcome = design.outcome.resolved(among, design.y, design.support)
+    level = level_of(design, among, outcome)
+    mean_weight = among.mean(design.weights) if design.weights else 1.0
     schema = BagSchema(
         design.y,
         level,
@@ -152,6 +157,7 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
         mean_weight,
         (),
         np.empty((0, 0)),
+        outcome,
     )
     full = schema.full(found)
     gram = full @ full.T
@@ -159,7 +165,8 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
     schema = replace(schema, kept=kept, blind=relations(gram, kept, 1))
     require_rows(among.rows, len(kept) + 2, "bags", among)
     weight = found.numbers[design.weights] / mean_weight if design.weights else None
-    labelled = Block(None, full[list(kept)], found.numbers[design.y] - level, weight)
+    y = outcome.values(found, design.y) - level
+    labelled = Block(None, full[list(kept)], y, weight, **outcome.extras(found))
     points: Rows | None
     if table is None and design.solver != "exact":
         fitted = set(names)
@@ -177,5 +184,5 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
         )
         points = reader(source.whole() if table is None else table)
     assert points is not None
-    notes += [*survey.notes(), *among.notes("bag"), *dropped]
+    notes += [*survey.notes(), *among.notes("bag", design.y), *dropped]
     return PreparedBags(schema, points, labelled, positions, len(bags), notes)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from kernwise._design.outcome import Outcome, Support
 from kernwise._design.smooth import Smooth
 from kernwise._errors import KernwiseError
 from kernwise._io.records import Roles
@@ -34,6 +35,15 @@ class Design:
     rank: int | None = None
     remedy: str | None = None  # for missing values, unless their rows are dropped
     seed: int = 0
+    family: str = "auto"
+    link: str | None = None
+    support: Support | None = None  # unless y may be any number
+    outcome: Outcome = field(default_factory=Outcome)
+
+    @property
+    def outcome_role(self) -> str | None:
+        """y, if it may hold labels."""
+        return self.y if self.family != "gaussian" else None
 
     @property
     def tunes_penalty(self) -> bool:
@@ -72,6 +82,11 @@ class Design:
                 "loss_scale has no meaning for the squared loss. Choose a loss such as 'welsch', "
                 "or leave it out."
             )
+        if self.y in self.outcome.columns:
+            raise KernwiseError(
+                f"Column {self.y!r} is y, so it cannot be the trials, exposure or offset too. Name "
+                "another column there."
+            )
         if not self.x:
             raise KernwiseError("x names no column. Give one name or several.")
         if self.y in self.x + self.linear:
@@ -109,10 +124,10 @@ class PointDesign(Design):
 
     @property
     def roles(self) -> Roles:
-        numbers = (self.y, *self.x, *filter(None, [self.weights]))
+        numbers = (self.y, *self.x, *filter(None, [self.weights]), *self.outcome.columns)
         labels = dict.fromkeys([*filter(None, [self.cluster]), *self.random])
         either = dict.fromkeys(self.linear + self.modifiers)
-        return Roles(numbers, tuple(either), tuple(labels), self.weights)
+        return Roles(numbers, tuple(either), tuple(labels), self.weights, self.outcome_role)
 
     @property
     def in_memory(self) -> bool:
@@ -177,7 +192,8 @@ class BagDesign(Design):
 
     @property
     def bag_roles(self) -> Roles:
-        return Roles((self.y, *filter(None, [self.weights])), self.linear, (), self.weights)
+        numbers = (self.y, *filter(None, [self.weights]), *self.outcome.columns)
+        return Roles(numbers, self.linear, (), self.weights, self.outcome_role)
 
     @property
     def has_choices(self) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 
 from kernwise._design import term_columns
 from kernwise._design.axes import Axis
-from kernwise._design.design import PointDesign
+from kernwise._design.design import Design, PointDesign
 from kernwise._design.groups import serial_clock
 from kernwise._design.linear import Covariate, covariates, relations
+from kernwise._design.outcome import Outcome
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, listing
 from kernwise._io.records import Records, records
@@ -49,10 +50,16 @@ class Prepared:
     series: str | None = None  # the column whose groups each have their own serial noise
 
 
+def _checked(table: Table, design: PointDesign) -> Records:
+    found = records(table, design.roles, design.remedy)
+    design.outcome.check(table, found, design.y, design.support)
+    return found
+
+
 def _survey(design: PointDesign, _: int, tables: Iterator[Table]) -> tuple[Survey, int]:
     survey, length = Survey(), 0
     for table in tables:
-        survey.absorb(Survey.of(records(table, design.roles, design.remedy)))
+        survey.absorb(Survey.of(_checked(table, design)))
         length += len(table)
     return survey, length
 
@@ -66,19 +73,26 @@ def require_rows(count: float, needed: int, what: str, survey: Survey) -> None:
 
 
 def require_numeric(survey: Survey, name: str) -> None:
-    if survey.units[name].kind != "number":
+    if name in survey.units and survey.units[name].kind != "number":
         raise KernwiseError(
             f"Column {name!r} holds a {survey.units[name].kind}, and must hold plain numbers in "
             "this role. Convert it, to days for example."
         )
 
 
+def level_of(design: Design, survey: Survey, outcome: Outcome) -> float:
+    """What is taken off y, so that its sums keep their digits."""
+    plain = design.intercept and design.support is None and not outcome.levels
+    return survey.centre(design.y, design.robust) if plain else 0.0
+
+
 def _schema(design: PointDesign, survey: Survey) -> Schema:
     """With every column of the full row kept."""
     require_rows(survey.rows, 3, "rows", survey)
     warped = [name for name in design.warps if survey.units[name].kind != "duration"]
-    for name in filter(None, (design.y, design.weights, *warped)):
+    for name in filter(None, (design.y, design.weights, *design.outcome.columns, *warped)):
         require_numeric(survey, name)
+    outcome = design.outcome.resolved(survey, design.y, design.support)
     axes = tuple(
         Axis(n, survey.units[n], design.warps.get(n), survey.low[n], survey.high[n])
         for n in (*design.x, *(name for name in design.modifiers if name in survey.units))
@@ -93,7 +107,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         )
     linear = covariates(design.linear, survey, design.intercept)
     width = 1 + len(axes) + len(groups) + sum(len(covariate.means) for covariate in linear)
-    level = survey.centre(design.y, design.robust) if design.intercept else 0.0
+    level = level_of(design, survey, outcome)
     mean_weight = survey.mean(design.weights) if design.weights else 1.0
     return Schema(
         design.y,
@@ -108,6 +122,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         tuple(term_columns.with_numeric_breaks(term, survey) for term in design.terms),
         groups,
         design.summed,
+        outcome,
     )
 
 
@@ -177,7 +192,7 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
             )
             table = source.whole()
     if table is not None:
-        found = records(table, design.roles, design.remedy)
+        found = _checked(table, design)
         survey, length = Survey.of(found), len(table)
     schema = _schema(design, survey)
     clusters = tuple(sorted(survey.levels[design.cluster])) if design.cluster else ()
@@ -220,4 +235,4 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
         notes.append(
             f"There are only {len(clusters)} clusters, so the standard errors are themselves rough."
         )
-    return Prepared(schema, rows, positions, length, survey.notes() + notes, series)
+    return Prepared(schema, rows, positions, length, survey.notes(ignored=design.y) + notes, series)

@@ -1,12 +1,13 @@
 """The roles and scales of a point fit's columns: everything between a table and a ``Block``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from kernwise._design.axes import Axis
 from kernwise._design.groups import Grouping
 from kernwise._design.linear import Covariate
+from kernwise._design.outcome import Outcome
 from kernwise._design.periods import Period
 from kernwise._design.smooth import Smooth
 from kernwise._io.records import Records, Unit
@@ -35,6 +36,7 @@ class Schema:
     terms: tuple[Smooth, ...] = ()  # with their breaks as numbers in the user's units
     groups: tuple[Grouping, ...] = ()
     summed: bool = False  # whether the terms are fitted as a sum, or as one kernel
+    outcome: Outcome = field(default_factory=Outcome)
 
     @property
     def first(self) -> int:
@@ -84,6 +86,11 @@ class Schema:
         """Evenly over that span."""
         low, high = self.span(k)
         return np.linspace(low, high, count)
+
+    @property
+    def shown(self) -> list[str]:
+        """The columns of a question that its answers repeat."""
+        return list(dict.fromkeys([*self.every_column, *self.outcome.columns]))
 
     def place(self, name: str) -> int:
         """Of an input or a group, among a sum's points."""
@@ -184,12 +191,13 @@ class Schema:
         return Block(
             self.points(full),
             full if len(self.kept) == len(full) else full[list(self.kept)],
-            records.numbers[self.y] - self.level,
+            self.outcome.values(records, self.y) - self.level,
             None if self.weights is None else records.numbers[self.weights] / self.mean_weight,
             None
             if self.cluster is None
             else records.categories[self.cluster].within(clusters, self.cluster),
             len(clusters),
+            **self.outcome.extras(records),
         )
 
     def columns(self, points: Array) -> dict[str, Array]:

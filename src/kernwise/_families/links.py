@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
@@ -21,6 +22,18 @@ class Link:
     def mean(self, predictor: Array, order: int = 0) -> Array:
         """The inverse link, differentiated up to three times."""
         return self._derivatives(predictor, order)
+
+    def within(self, low: float, high: float) -> "Link":
+        """The same, but level where its mean would pass these limits."""
+        ends = self.mean(np.array([-np.inf, np.inf]))
+        if low <= ends[0] and ends[1] <= high:
+            return self
+        return Link(self.name, self.of, partial(_clipped, self, low, high))
+
+
+def _clipped(link: Link, low: float, high: float, predictor: Array, order: int) -> Array:
+    """Its derivatives are left as they were, so that an error is not lost at a limit."""
+    return link.mean(predictor, order) if order else np.clip(link.mean(predictor), low, high)
 
 
 def _same(mean: Array) -> Array:

@@ -115,12 +115,14 @@ def _is_accurate(mixture: Mixture, basis: GridBasis) -> bool:
     return grid.is_fine_enough(mixture.average(errors), _SLACK)
 
 
-def _misses_detail(search: _Search) -> bool:
+def _misses_detail(search: _Search, design: Design) -> bool:
     mixture, sample = search.mixture, search.mixture.rows.sample.distinct()
     residuals = sample.y - mixture.fitted()(sample)
     white = Whitening(sample, mixture.solver.dependence)(residuals[:, None])[:, 0]
     crowded = mixture.dimension - len(sample.terms) > search.basis.cells / 3
-    return crowded or hides_detail(search.basis.places(sample.x), white, search.basis.cells)
+    return crowded or hides_detail(
+        search.basis.places(sample.x), white, search.basis.cells, design.support is not None
+    )
 
 
 def _refined(rows: Rows, term: Curve, design: Design, round_: Round) -> tuple[_Search, bool, bool]:
@@ -132,7 +134,7 @@ def _refined(rows: Rows, term: Curve, design: Design, round_: Round) -> tuple[_S
         basis, focuses = before.basis, before.likely(_KEPT)
     while True:
         search = _weighed(rows, term, design, basis, focuses)
-        seen = not _misses_detail(search)
+        seen = not _misses_detail(search, design)
         accurate = seen and (round_.draft or _is_accurate(search.mixture, basis))
         if accurate or basis.cells >= _LAST:
             return search, seen, accurate

@@ -15,7 +15,7 @@ from scipy.linalg import orth
 from kernwise._fitting.likelihood import LOWEST, Restricted
 from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.smoother import Smoother
-from kernwise._io.rows import Block
+from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel
 from kernwise._solvers.contract import Solver
 from kernwise._types import Array
@@ -30,9 +30,11 @@ def log_amplitude_prior(log_amplitude: Array) -> Array:
     return -np.logaddexp(0, -log_amplitude) - np.logaddexp(0, log_amplitude - math.log(_LOUD))
 
 
-def log_amplitudes(n: float, fineness: float = 1.0) -> Array:
-    """From well below what n rows can show, to where the ridge reaches its bound."""
-    low, high = math.log(min(0.02, 0.3 / n**0.5)), _STEP - math.log(n * LOWEST) / 2
+def log_amplitudes(rows: Rows, fineness: float = 1.0) -> Array:
+    """From well below what the rows can show, to where the ridge reaches its bound."""
+    weight = rows.sample.weight  # whose mean is one, unless a row holds several trials
+    worth = rows.n * (1 if weight is None or weight.mean() < 1.5 else weight.mean())
+    low, high = math.log(min(0.02, 0.3 / worth**0.5)), _STEP - math.log(rows.n * LOWEST) / 2
     return np.arange(low, high, _STEP / fineness)
 
 
@@ -86,7 +88,7 @@ class Table:
 
 def amplitude_grid(solver: Solver, variances: Array, fineness: float = 1.0) -> tuple[Array, Array]:
     """For kernels with these bend variances: each amplitude's ridge, and its log prior."""
-    n, amplitudes = solver.rows.n, log_amplitudes(solver.rows.n, fineness)
+    n, amplitudes = solver.rows.n, log_amplitudes(solver.rows, fineness)
     noise = 1 + solver.dependence.ratio  # in units of the variance of a row's own part
     ridges = variances[:, None] / noise * np.exp(-2 * amplitudes)
     beyond = ridges < n * LOWEST * math.exp(-2 * _STEP)

@@ -42,7 +42,7 @@ def _heights(smoother: Smoother, criterion: Restricted, x: Array) -> Array:
     gram = smoother.ridge * rhs.T @ smoother.solve(rhs).smooth
     cross = smoother.ridge * rhs.T @ smoother.solved.smooth[:, 0]
     shown = FREQUENCIES * shortest_scale(x) < np.pi  # faster waves are aliases of these
-    amplitudes = log_amplitudes(rows.n)
+    amplitudes = log_amplitudes(rows)
     amplitudes = amplitudes[amplitudes < 0]  # the surface itself follows a louder bend
     variances, scores = np.exp(2 * amplitudes), []
     for root in np.sqrt(_spectra() * shown):

@@ -13,13 +13,35 @@ from kernwise._design.linear import LinearTerm
 from kernwise._design.preparation import Encoder
 from kernwise._errors import KernwiseError
 from kernwise._families.contract import Family, WorkingResponse
+from kernwise._families.response import Response, offset_of, size_of
 from kernwise._families.spread import FAR, robust_spread
 from kernwise._fitting.dominance import Dominance
+from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.pipeline import Fitted
 from kernwise._fitting.posterior import Posterior
 from kernwise._io.rows import Block, Rows
 from kernwise._io.streamed import Streamed
 from kernwise._types import Array, Points
+
+
+def _predictor(mixture: Mixture, block: Block) -> Array:
+    return mixture.fitted()(block) + offset_of(block)
+
+
+def _family_settings(fitted: Fitted, sample: Block, noise_sd: float) -> dict[str, Any]:
+    response = fitted.response
+    if response is None:
+        return {"family": "gaussian", "link": "identity", "dispersion": noise_sd**2}
+    family, mean = (
+        response.distribution,
+        response.mean(_predictor(fitted.posterior.mixture, sample)),
+    )
+    return {
+        "family": family.name,
+        "link": response.link.name,
+        "dispersion": family.dispersion * float(response.inflation(mean, size_of(sample)).mean()),
+        "noise_sd": family.dispersion**0.5 if family.name == "gaussian" else None,
+    }
 
 
 def shared_settings(
@@ -45,7 +67,8 @@ def shared_settings(
         "effective_dimension": mixture.dimension,
         "norm": smoother.norm,
     }
-    settings |= family.settings(lambda: sample.y - mixture.fitted()(sample))
+    settings |= family.settings(lambda: sample.y - _predictor(mixture, sample))
+    settings |= _family_settings(fitted, sample, settings["noise_sd"])
     if design.noise == "ar1":
         settings |= {
             "correlation": dependence.correlation,
@@ -70,6 +93,7 @@ class Model:
     remembered: dict[str, Array] = field(default_factory=dict)  # results of passes over every row
     about_coefficients: tuple[str, ...] = ()  # the notes that ``coefficients`` repeats
     roughest: float = math.inf  # the least nu among the settings, for points
+    response: Response | None = None  # unless the fit is by a loss
 
     @cached_property
     def dominance(self) -> Dominance:
@@ -97,14 +121,33 @@ class Model:
         rows.require_unchanged(count)
 
     def residuals(self, block: Block) -> Array:
-        return block.y - self.posterior.mixture.fitted()(block)
+        return block.y - self.expected(block)
+
+    def predictor(self, block: Block) -> Array:
+        return _predictor(self.posterior.mixture, block)
+
+    def expected(self, block: Block) -> Array:
+        """The mean of each row's y."""
+        predictor = self.predictor(block)
+        return size_of(block) * self.response.scale.mean(predictor) if self.response else predictor
 
     @cached_property
     def explained(self) -> float | None:
-        """The share of y's variation about its mean that the fit accounts for, with any groups."""
+        """The share of y's variation or deviance that the fit, with any groups, accounts for."""
         sample = self.observed.sample
         if "quantile" in self.settings or not np.ptp(sample.y):
             return None
+        if self.response:
+            usual = (
+                sample.weighted(sample.y).sum()
+                / sample.weighted(size_of(sample) + 0 * sample.y).sum()
+            )
+            null = self.response.link.of(np.full(len(sample), usual)) if usual > 0 else 0 * sample.y
+            left, whole = (
+                sample.weighted(self.response.deviance(sample, own)).sum()
+                for own in (self.predictor(sample), null)
+            )
+            return float(1 - left / max(whole, 1e-300))
         about_mean = sample.y - np.average(sample.y, weights=sample.weight)
         left, whole = (
             sample.weighted(gaps) @ gaps for gaps in (self.residuals(sample), about_mean)
@@ -112,7 +155,9 @@ class Model:
         return float(1 - left / whole)
 
     def standardised(self, block: Block, residuals: Array) -> Array:
-        """Over the noise model's standard deviation at each row."""
+        """Over the noise model's standard deviation at each row, or a family's normal scores."""
+        if self.response:
+            return self.response.normal_scores(block, self.predictor(block))
         variance = self.posterior.noise_variance(block.x, block.terms, block.precision)
         return np.divide(residuals, np.sqrt(variance), out=np.zeros(len(block)), where=variance > 0)
 
@@ -142,6 +187,7 @@ class Model:
         if "outliers" not in self.remembered:
             middle = float(np.median(self.sample_scores))
             limit, parts = max(FAR * robust_spread(self.sample_scores - middle), 1e-3), []
+            middle, limit = (0.0, FAR) if self.response else (middle, limit)
             for places, block in self.blocks():
                 residuals = self.residuals(block)
                 far = np.abs(self.standardised(block, residuals) - middle) > limit

@@ -100,6 +100,8 @@ def bound_notes(choice: Choice, rows: Rows, design: Design) -> list[str]:
             "the fit's linear terms. A pattern too faint to detect may lie outside the intervals, "
             "for which tune='auto' allows."
         ]
+    if design.support:  # a family is never free of noise
+        return []
     if choice.shortest or (free and log_ridge < low + 0.01):
         what = "shortest length scale" if choice.shortest else "smallest penalty"
         return [

@@ -97,7 +97,7 @@ class Tables:
         self.basis: Any = self.summand.piece.basis
         # More coefficients tell amplitudes apart more finely.
         fineness = max(math.sqrt(self.summand.piece.size / 20), 1.0)
-        self._grid = log_amplitudes(state.solver.rows.n, fineness)
+        self._grid = log_amplitudes(state.solver.rows, fineness)
         self._rows: dict[Any, tuple[Array, Array]] = {}
         self._best, self._centring = -math.inf, state.centring(k)
         if not state.basis.is_local(k):
@@ -188,7 +188,7 @@ def _surface(tables: Tables, thorough: bool) -> Weighed:
 
 def _random(state: State, k: int) -> Iterator[Weighed]:
     """One table for each parameter. Its prior is that parameter's place among them."""
-    priors, sizes = state.summands[k].priors, log_amplitudes(state.solver.rows.n, 80.0)
+    priors, sizes = state.summands[k].priors, log_amplitudes(state.solver.rows, 80.0)
     for j in range(len(state.held[k])):
 
         def changed(value: float, j: int = j) -> tuple[float, ...]:
@@ -225,7 +225,7 @@ def weigh_piece(state: State, k: int, thorough: bool) -> list[Weighed]:
 
 def drawn(state: State, k: int, tables: list[Weighed], count: int) -> list[Held]:
     """Settings that stand for the tables, each table's in an order of its own."""
-    rng = np.random.default_rng(k)
+    rng = np.random.default_rng(sum(bool(each.priors) for each in state.summands[:k]))
     draws = [table.drawn(count) for table in tables]
     draws = [[own[i] for i in rng.permutation(count)] for own in draws]
     if isinstance(state.summands[k].priors, RandomPriors):

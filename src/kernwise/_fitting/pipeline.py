@@ -8,6 +8,7 @@ import numpy as np
 
 from kernwise._design.design import Design
 from kernwise._families.contract import Family, WorkingResponse
+from kernwise._families.response import Response
 from kernwise._fitting import checks
 from kernwise._fitting.clusters import ClusterScores
 from kernwise._fitting.confounding import confounded, confounded_in_sum, with_confounders
@@ -15,11 +16,14 @@ from kernwise._fitting.loop import Loop
 from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.monotone import constrained
 from kernwise._fitting.posterior import Posterior
+from kernwise._fitting.scoring import Scoring
 from kernwise._fitting.smoother import Smoother
-from kernwise._io.rows import Rows
+from kernwise._io.rows import Block, Rows
 from kernwise._terms.contract import Term
 from kernwise._terms.sum import Sum
 from kernwise._types import Array
+
+_SERIES = 50  # rows from which a family's residuals can show serial correlation
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,7 @@ class Fitted:
     notes: list[str]
     confounded: list[int]  # places of the linear terms that follow the inputs
     search: Any = None  # where tuning ended
+    response: Response | None = None  # with its dispersion
 
 
 def _noise_variances(loop: Loop, mixture: Mixture) -> tuple[Array, float]:
@@ -54,7 +59,7 @@ def _noise_variances(loop: Loop, mixture: Mixture) -> tuple[Array, float]:
     return variances, max(dof / spent, 2.0)
 
 
-def _stationary(loop: Loop) -> Smoother:
+def _stationary(loop: Loop | Scoring) -> Smoother:
     """The most probable stationary setting, on the solver of the average."""
     choice, parts = loop.tuned.choice, loop.mixture.parts
     built = [part.system for part in parts if part.system.kernel is choice.kernel]
@@ -87,38 +92,66 @@ def _notes(loop: Loop, residuals: Array | None) -> list[str]:
     elif design.noise == "auto" and loop.share < 0.7:
         notes += checks.gross_rows(residuals)
     if design.noise == "auto" and not sample.clusters:
-        if isinstance(loop.term, Sum):
-            notes += checks.serial_residuals(mixture, loop.term, residuals)
-        else:
-            notes += checks.serial_correlation(mixture, loop.term, design, residuals)
+        notes += _serial_notes(loop, residuals)
     return notes
 
 
-def fit_rows(rows: Rows, term: Term | Sum, family: Family, design: Design) -> Fitted:
-    loop = Loop(rows, term, family, design)
-    notes, mixture, places = _notes(loop, loop.run()), loop.mixture, []
+def _less_offset(block: Block) -> Block:
+    return block if block.offset is None else replace(block, y=block.y - block.offset, offset=None)
+
+
+def _scoring_notes(loop: Scoring) -> list[str]:
+    mixture, sample = loop.mixture, loop.mixture.rows.sample
+    notes = loop.tuned.notes + loop.notes() + checks.long_memory(mixture)
+    if loop.design.noise == "ar1" or sample.clusters or len(sample) < _SERIES:
+        return notes
+    residuals = (sample.y - mixture.fitted()(sample)) * np.sqrt(sample.precision)
+    return notes + _serial_notes(loop, residuals)
+
+
+def _serial_notes(loop: Loop | Scoring, residuals: Array) -> list[str]:
+    if isinstance(loop.term, Sum):
+        return checks.serial_residuals(loop.mixture, loop.term, residuals)
+    design = replace(loop.design, noise_sd=None)
+    return checks.serial_correlation(loop.mixture, loop.term, design, residuals)
+
+
+def _posterior(loop: Loop | Scoring, mixture: Mixture) -> Posterior:
+    variances, dof = (
+        loop.variances(mixture) if isinstance(loop, Scoring) else _noise_variances(loop, mixture)
+    )
+    clusters = ClusterScores.of(mixture) if loop.sample.clusters else None
+    dof = clusters.dof if clusters else dof
+    posterior = Posterior(mixture, variances, dof, clusters=clusters, seed=loop.design.seed)
+    if loop.design.averaged or isinstance(loop.term, Sum):
+        posterior = replace(posterior, stationary=_stationary(loop))
+    if isinstance(loop, Scoring):
+        return posterior
+    if loop.working and loop.working.height_variance and len(terms := loop.sample.terms):
+        constant = np.ptp(terms, axis=1) == 0
+        posterior = replace(posterior, leak=loop.working.height_variance * constant)
+    return replace(posterior, noise=loop.noise, reweighted=loop.reweighs)
+
+
+def fit_rows(rows: Rows, term: Term | Sum, family: Family | Response, design: Design) -> Fitted:
+    loop: Loop | Scoring
+    if isinstance(family, Response):
+        loop = Scoring(rows, term, family, design)
+        loop.run()
+        notes, working, response = _scoring_notes(loop), None, loop.response
+    else:
+        loop = Loop(
+            rows if rows.sample.offset is None else rows.mapped(_less_offset), term, family, design
+        )
+        notes, working, response = _notes(loop, loop.run()), loop.working, None
+    mixture, places = loop.mixture, []
     if isinstance(term, Sum):
         places = confounded_in_sum(mixture, loop.tuned.search, term)
     elif design.penalty is None:
         places = confounded(mixture, term)
         mixture = with_confounders(mixture, places, term) if design.averaged else mixture
-    variances, dof = _noise_variances(loop, mixture)
-    clusters = ClusterScores.of(mixture) if rows.sample.clusters else None
-    posterior = Posterior(
-        mixture,
-        variances,
-        clusters.dof if clusters else dof,
-        loop.noise,
-        loop.reweighs,
-        clusters,
-        design.seed,
-    )
-    if loop.working and loop.working.height_variance and len(terms := rows.sample.terms):
-        constant = np.ptp(terms, axis=1) == 0
-        posterior = replace(posterior, leak=loop.working.height_variance * constant)
-    if design.averaged or isinstance(term, Sum):
-        posterior = replace(posterior, stationary=_stationary(loop))
+    posterior = _posterior(loop, mixture)
     if isinstance(term, Sum) and term.shapes:
         mixture, said = constrained(mixture, term.shapes, posterior.variance)
         posterior, notes = replace(posterior, mixture=mixture), notes + said
-    return Fitted(posterior, loop.working, notes, places, loop.tuned.search)
+    return Fitted(posterior, working, notes, places, loop.tuned.search, response)

@@ -7,6 +7,7 @@ the noise model. The mixture's is the mean of those, plus the variance of the se
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from kernwise._fitting.smoother import Smoother, Solved
 from kernwise._fitting.variance import VarianceFunction
 from kernwise._kernels.questions import Question, inner, prior
 from kernwise._runtime.threads import serial_blas, slices
-from kernwise._solvers.contract import Forms
+from kernwise._solvers.contract import Excess, Forms
 from kernwise._types import Array, Points
 
 # A stationary kernel drags a skewed peak toward its gentle side, so its optima are located on a fit
@@ -63,9 +64,14 @@ class Posterior:
         return replace(self, mixture=mixture, variances=np.array([self.variance]), stationary=None)
 
     @property
-    def excess(self) -> VarianceFunction | None:
-        """Noise that varies where the rows were not reweighted."""
-        return None if self.reweighted or self.clusters else self.noise
+    def excess(self) -> Excess | None:
+        """Noise that varies in a way that the rows' weights do not allow for."""
+        solver = self.mixture.solver
+        if self.clusters or solver.dependence.correlation:
+            return None
+        if solver.rows.sample.excess is not None:
+            return attrgetter("excess")
+        return None if self.reweighted else self.noise
 
     @cached_property
     def _scores(self) -> list[Solved]:

@@ -64,7 +64,10 @@ class HeldFit:
         places, codes = np.unique(basis.along(x[mine, basis.column]).round(12), return_inverse=True)
         each = np.bincount(codes, self.residuals[mine]) / np.sqrt(np.bincount(codes))
         places = basis.spacing(places) if basis.spacing else places
-        return 2 * basis.cells < len(places) and lack_of_fit.hides_detail(places, each, basis.cells)
+        rare = self.state.design.support is not None
+        return 2 * basis.cells < len(places) and lack_of_fit.hides_detail(
+            places, each, basis.cells, rare
+        )
 
 
 def _finer(summand: Summand, data: Array) -> Summand | None:

@@ -56,6 +56,7 @@ def shared_by_ties(rows: Rows, term: Term, design: Design) -> tuple[Block, str] 
     Otherwise a kernel explains shared noise by a length scale shorter than the gaps between rows.
     """
     free = design.penalty is None and design.noise in ("auto", "constant", "varying")
+    free &= rows.sample.offset is None
     takes_clusters = design.solver != "state-space" and design.tune != "loo"
     if not (free and takes_clusters and isinstance(rows, Block)) or rows.clusters:
         return None
@@ -94,7 +95,7 @@ def _clustered(rows: Block, codes: Array) -> tuple[Block, str]:
 def shared_in_sum(rows: Block, term: Sum, design: PointDesign) -> tuple[Block, str] | None:
     """The same for a sum: where a draft leaves tied rows alike, and finer curves do no better."""
     free = design.penalty is None and design.noise in ("auto", "constant", "varying")
-    if not free or rows.clusters or design.random or rows.n != len(rows):
+    if not free or rows.clusters or design.random or rows.offset is not None or rows.n != len(rows):
         return None
     if np.sum(np.diff(np.sort(rows.x[:, 0])) == 0) < _GROUPS:
         return None

@@ -143,12 +143,12 @@ class Answers:
         estimate, variance = self.estimate[rows] * factor, self.fit_variance[rows] * factor**2
         return Answers(self.posterior, question, beside, estimate, variance)
 
-    def _derived(self, question: Question, beside: Question, estimate: Array) -> "Answers":
+    def derived(self, question: Question, beside: Question, estimate: Array) -> "Answers":
         variance = self.posterior.answer(question, False)[1].clip(0)
         return Answers(self.posterior, question, beside, estimate, variance)
 
     def combine(self, matrix: Array) -> "Answers":
-        return self._derived(
+        return self.derived(
             self.question.combine(matrix), self.beside.combine(matrix), matrix @ self.estimate
         )
 
@@ -183,6 +183,6 @@ def apply(symbol: str, left: Answers | Array, right: Answers | Array) -> Answers
             "These answers come from different fits, whose covariance is unknown. "
             "Fit the data together, with a column for the group, and ask that one fit."
         )
-    return first._derived(
+    return first.derived(
         first.question + others[0].question, first.beside + others[0].beside, estimate
     )

@@ -1,19 +1,18 @@
 """The table of answers that every question returns."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from kernwise._errors import KernwiseError, flag, number, one_of, warn
 from kernwise._inference import critical
 from kernwise._inference.answers import Answers, apply
-from kernwise._present.tables import Table, estimates_table
+from kernwise._inference.shown import Caption, Rule, Shown
+from kernwise._inference.transform import Transform
 from kernwise._types import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class JointTest(NamedTuple):
@@ -23,24 +22,14 @@ class JointTest(NamedTuple):
     p_value: float
 
 
-@dataclass(frozen=True, eq=False)
-class Caption:
-    """What was asked, for display."""
-
-    title: str
-    inputs: dict[str, Array] = field(default_factory=dict)
-    signed: bool = False  # whether the side of zero matters, as for a slope
+_UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.true_divide}
+_SYMBOLS: dict[np.ufunc, str] = {ufunc: symbol for symbol, ufunc in _UFUNCS.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """How intervals are formed."""
-
-    level: float = 0.95
-    bias: str = "expected"
-    norm: float = 0.0
-    simultaneous: bool = False
-    rivals: Answers | None = None  # answers among which this one was picked as the best
+def _arithmetic(symbol: str, flipped: bool, values: Array, numbers: Array) -> Array:
+    if symbol == "*":  # an infinite bound times zero is zero
+        values = np.where(numbers == 0, 0.0, values)
+    return _UFUNCS[symbol](numbers, values) if flipped else _UFUNCS[symbol](values, numbers)
 
 
 def _numbers(values: Any, what: str) -> Array:
@@ -53,7 +42,7 @@ def _numbers(values: Any, what: str) -> Array:
     return array
 
 
-class Estimates:
+class Estimates(Shown):
     """Answers with their uncertainty, one row an answer. Questions to a fit return these.
 
     Answers from one fit combine by ``+ - * /``, with each other and with numbers, and their
@@ -70,10 +59,38 @@ class Estimates:
     True
     """
 
-    __array_ufunc__ = None  # so that array * estimates comes here
-
-    def __init__(self, answers: Answers, caption: Caption, rule: Rule | None = None) -> None:
+    def __init__(
+        self,
+        answers: Answers,
+        caption: Caption,
+        rule: Rule | None = None,
+        transform: Transform | None = None,
+    ) -> None:
+        """Intervals and tests are made on the answers, which are shown through the transform."""
         self._answers, self._caption, self._rule = answers, caption, rule or Rule()
+        self._transform = transform or Transform()
+
+    def _changed(self, **parts: Any) -> Self:
+        kept = {
+            name: getattr(self, f"_{name}") for name in ("answers", "caption", "rule", "transform")
+        }
+        return type(self)(**kept | parts)
+
+    @cached_property
+    def _rate(self) -> Array:
+        return self._transform.rate(self._answers.estimate, np.sqrt(self._answers.fit_variance))
+
+    def _shown(self, errors: Array) -> Array:
+        """By the delta method."""
+        finite = errors < np.inf
+        return np.multiply(errors, np.abs(self._rate), out=errors.copy(), where=finite)
+
+    @property
+    def _tangent(self) -> Answers:
+        """The answers as they are shown, linearised."""
+        if not self._transform:
+            return self._answers
+        return replace(self._answers.take(np.arange(len(self)), self._rate), estimate=self.estimate)
 
     def __len__(self) -> int:
         return len(self._answers)
@@ -84,16 +101,21 @@ class Estimates:
     @property
     def estimate(self) -> Array:
         """The estimates, shape (rows,), in the user's units."""
-        return self._answers.estimate.copy()
+        return np.array(self._transform(self._answers.estimate))
 
     @property
     def sampling_error(self) -> Array:
         """The standard deviation of the estimate over repeated noise, with its weights held."""
-        return self._root(self._answers.posterior.sampling(self._answers.question, False))
+        answers = self._answers
+        return self._shown(self._root(answers.posterior.sampling(answers.question, False)))
 
     @property
     def worst_bias(self) -> Array:
         """The largest bias over all f of unit kernel norm, for the kernel in ``settings``."""
+        return self._shown(self._unit_bias)
+
+    @property
+    def _unit_bias(self) -> Array:
         return self._root(self._answers.posterior.squared_bias(self._answers.question))
 
     @cached_property
@@ -107,12 +129,12 @@ class Estimates:
         # The bound is on one kernel's estimate, so an average's distance from that adds to it.
         posterior, question = self._answers.posterior, self._answers.question
         apart = np.abs(posterior.mean(question) - posterior.one_kernel.mean(question))
-        return apart + self._rule.norm * np.where(self._answers.unknown, 0, self.worst_bias)
+        return apart + self._rule.norm * np.where(self._answers.unknown, 0, self._unit_bias)
 
     @property
     def std_error(self) -> Array:
         """The root mean squared error, with as much bias as the interval allows for."""
-        return np.hypot(self._random_error, self._bounded_bias)
+        return self._shown(np.hypot(self._random_error, self._bounded_bias))
 
     @cached_property
     def _largest(self) -> tuple[Array, int]:
@@ -134,15 +156,20 @@ class Estimates:
             return critical.biased_half_width(error, self._bounded_bias, rule.level, dof)
         return critical.two_sided(rule.level, dof) * error
 
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        centre = self._answers.estimate
+        return self._transform.bounds(centre, centre - self._half_width, centre + self._half_width)
+
     @property
     def low(self) -> Array:
         """The lower ends of the intervals."""
-        return self._answers.estimate - self._half_width
+        return self._bounds[0].copy()
 
     @property
     def high(self) -> Array:
         """The upper ends of the intervals."""
-        return self._answers.estimate + self._half_width
+        return self._bounds[1].copy()
 
     def _t(self, null: Array | float, sign: float = -1.0) -> Array:
         gap = np.abs(self._answers.estimate - null) + sign * self._bounded_bias
@@ -154,7 +181,7 @@ class Estimates:
 
     @property
     def p_value(self) -> Array:
-        """For the hypothesis that the answer is zero. Adjusted for a band."""
+        """For the hypothesis that the answer is zero, before any transform. Adjusted for a band."""
         if self._rule.rivals or (self._rule.simultaneous and len(self) > 1):
             return self._joint_p(self._t(0.0))
         dof = self._answers.posterior.dof
@@ -189,15 +216,15 @@ class Estimates:
             )
         bound = number("norm", norm) if norm else 0.0
         level, joint = number("level", level, 0, 1), flag("simultaneous", simultaneous)
-        result = Estimates(
-            self._answers, self._caption, Rule(level, bias, bound, joint, self._rule.rivals)
-        )
+        result = self._changed(rule=Rule(level, bias, bound, joint, self._rule.rivals))
         _ = result._half_width  # a band that is too large is refused here, not at first use
         return result
 
     def cov(self) -> Array:
         """The joint covariance, shape (rows, rows). With ``bias="worst"``, of the noise alone."""
-        covariance = self._answers.covariance(True, self._rule.bias)
+        covariance = (
+            self._answers.covariance(True, self._rule.bias) * self._rate * self._rate[:, None]
+        )
         unknown = self._answers.unknown
         covariance[unknown] = covariance[:, unknown] = 0
         covariance[unknown, unknown] = np.inf
@@ -208,6 +235,7 @@ class Estimates:
 
         In an averaged fit the p-value is calibrated under the null, which also fixes the bias that
         the band allows for. So it may reject where the band still holds the null.
+        After a transform, a null of zero still means zero before it.
         """
         null = _numbers(null, "null")
         if null.size != 1 and null.shape != (len(self),):
@@ -215,6 +243,8 @@ class Estimates:
                 f"null has shape {null.shape}. Give one number, or one for each of the {len(self)} "
                 "rows."
             )
+        if self._transform and null.any():
+            null = self._transform.inverse(null.ravel(), self._answers.estimate, self._random_error)
         largest = self._t(null.ravel()).max(keepdims=True).clip(0)
         p_value, rule, answers = float(self._joint_p(largest)[0]), self._rule, self._answers
         if (
@@ -236,9 +266,37 @@ class Estimates:
                 "That index selects no list of rows. Give a position, a slice, a list or a mask."
             )
         inputs = {name: values[rows] for name, values in self._caption.inputs.items()}
-        return Estimates(
-            self._answers.take(rows), replace(self._caption, inputs=inputs), self._rule
+        return self._changed(
+            answers=self._answers.take(rows),
+            caption=replace(self._caption, inputs=inputs),
+            transform=self._transform.take(rows),
         )
+
+    def transform(self, function: Callable[[Array], Any]) -> "Estimates":
+        """A monotone function of each answer, with the bounds mapped through it.
+
+        ``np.exp``, ``np.log`` and ``np.sqrt`` of answers do the same. The standard error is by the
+        delta method, and ``p_value`` tests what it tested before.
+        """
+        if not callable(function):
+            raise KernwiseError(f"transform takes a function, and got {function!r:.40}. Give one.")
+        Transform().through(function, len(self)).check(self.estimate, self.low, self.high)
+        name = getattr(function, "__name__", "")
+        title = f"{name if name.isidentifier() else 'function'} of {self._caption.title}"
+        caption = replace(self._caption, title=title, signed=False)
+        return self._changed(
+            caption=caption, transform=self._transform.through(function, len(self))
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            return NotImplemented
+        if ufunc in _SYMBOLS:
+            flipped = operands[0] is not self
+            return self._apply(_SYMBOLS[ufunc], operands[not flipped], flipped)
+        if ufunc is np.negative:
+            return -self
+        return self.transform(ufunc) if ufunc.nin == ufunc.nout == 1 else NotImplemented
 
     def combine(self, matrix: Any) -> "Estimates":
         """Linear combinations: ``matrix`` has shape (new rows, rows), or (rows,) for one."""
@@ -249,14 +307,14 @@ class Estimates:
                 "answer."
             )
         return Estimates(
-            self._answers.combine(matrix), Caption("combination"), replace(self._rule, rivals=None)
+            self._tangent.combine(matrix), Caption("combination"), replace(self._rule, rivals=None)
         )
 
     def _apply(self, symbol: str, other: Any, flipped: bool = False) -> "Estimates":
         inputs, rule = self._caption.inputs, self._rule
         operand: Answers | Array
         if isinstance(other, Estimates):
-            operand, title, rule = other._answers, other._caption.title, replace(rule, rivals=None)
+            operand, title, rule = other._tangent, other._caption.title, replace(rule, rivals=None)
             theirs = other._caption.inputs
             if len(other) > len(self):
                 inputs = theirs
@@ -270,7 +328,7 @@ class Estimates:
                 )
             title = f"{operand[0]:g}" if len(operand) == 1 else "numbers"
         step = -1 if flipped else 1
-        sides, titles = [self._answers, operand][::step], [self._caption.title, title][::step]
+        sides, titles = [self._tangent, operand][::step], [self._caption.title, title][::step]
         answers, divisor = apply(symbol, *sides), sides[1]
         if (
             symbol == "/"
@@ -286,6 +344,11 @@ class Estimates:
             inputs if all(len(v) == len(answers) for v in inputs.values()) else {},
             self._caption.signed or symbol == "-",
         )
+        scaling = not isinstance(operand, Answers) and not (flipped and symbol == "/")
+        if scaling and self._transform and len(answers) == len(self):  # the bounds stay mapped
+            scale = partial(_arithmetic, symbol, flipped)
+            transform = self._transform.then(scale, np.broadcast_to(np.asarray(operand), len(self)))
+            return self._changed(caption=caption, transform=transform)
         return Estimates(answers, caption, rule)
 
     def __add__(self, other: Any) -> "Estimates":
@@ -314,61 +377,3 @@ class Estimates:
 
     def __neg__(self) -> "Estimates":
         return self._apply("*", -1)
-
-    def _table(self, whole: bool = False) -> Table:
-        rule = self._rule
-        kind = "band" if rule.simultaneous else "intervals" if len(self) > 1 else "interval"
-        bias = {
-            "expected": "",
-            "none": ", without bias",
-            "worst": f", for any norm up to {rule.norm:g}",
-        }
-        title = f"{self._caption.title} ({100 * rule.level:g}% {kind}{bias[rule.bias]})"
-        return estimates_table(
-            title,
-            self._caption.inputs,
-            self.estimate,
-            self.std_error,
-            self.low,
-            self.high,
-            whole=whole,
-        )
-
-    def _columns(self) -> dict[str, Array]:
-        results = {name: getattr(self, name) for name in ("estimate", "std_error", "low", "high")}
-        inputs = {
-            name + ("_" if name in results else ""): v.copy()
-            for name, v in self._caption.inputs.items()
-        }
-        return inputs | results
-
-    def to_dict(self) -> dict[str, list[Any]]:
-        """Lists by column: the inputs, then ``estimate``, ``std_error``, ``low`` and ``high``."""
-        return {name: values.tolist() for name, values in self._columns().items()}
-
-    def to_pandas(self) -> Any:
-        """The columns of ``to_dict`` as a pandas frame."""
-        import pandas
-
-        return pandas.DataFrame(self.to_dict())
-
-    def to_polars(self) -> Any:
-        """The columns of ``to_dict`` as a Polars frame."""
-        import polars
-
-        return polars.DataFrame(self.to_dict())
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw a curve with its intervals, contours over two inputs, or else one bar a row."""
-        from kernwise._present.plots import plot_estimates
-
-        caption = self._caption
-        label = f"{100 * self._rule.level:g}% {'band' if self._rule.simultaneous else 'interval'}"
-        bounds = self.estimate, self.low, self.high
-        return plot_estimates(ax, caption.inputs, bounds, caption.title, label, caption.signed)
-
-    def __repr__(self) -> str:
-        return self._table().text()
-
-    def _repr_html_(self) -> str:
-        return self._table().html()

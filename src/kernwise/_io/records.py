@@ -110,13 +110,16 @@ class Roles:
     either: tuple[str, ...] = ()  # numbers, or categories where they are text
     labels: tuple[str, ...] = ()
     weights: str | None = None  # one of ``numbers``. A zero deletes its row.
+    outcome: str | None = (
+        None  # one of ``numbers``, which may instead hold labels such as Yes and No
+    )
 
     def request(self) -> Request:
         return Request(
             tuple(dict.fromkeys(self.numbers + self.either + self.labels)),
             (),
             tuple(set(self.labels) - {*self.numbers, *self.either}),
-            self.either,
+            (*self.either, *filter(None, [self.outcome])),
         )
 
 
@@ -152,15 +155,23 @@ def _is_category(values: Array) -> bool:
     return not max(12, 0.8 * len(labels)) < numeric < len(labels)
 
 
+def _are_words(values: Array) -> bool:
+    """Whether a column holds text alone, and not numbers, dates or true and false."""
+    labels = set(values.tolist()) - {None} if values.dtype.kind == "O" else set()
+    words = {text for text in labels if not text.lstrip("+-.")[:1].isdigit()}
+    return bool(labels) and words == labels and not {w.lower() for w in words} <= {"true", "false"}
+
+
 def records(
     table: Table, roles: Roles, remedy: str | None, units: dict[str, Unit] | None = None
 ) -> Records:
     """Incomplete rows are dropped, unless there is a ``remedy`` to refuse them with."""
     text = [name for name in roles.either if _is_category(table.columns[name])]
+    text += [name for name in [roles.outcome] if name and _are_words(table.columns[name])]
     found = {
         n: measured(table, n, (units or {}).get(n))
         for n in roles.numbers + roles.either
-        if n in roles.numbers or n not in text
+        if n not in text or (n in roles.numbers and n != roles.outcome)
     }
     numbers = {name: values for name, (values, _) in found.items()}
     categories = {name: Coded.of(table.columns[name]) for name in (*text, *roles.labels)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _RUN = 16  # the sample takes neighbouring rows together, so serial correlation 
 SERIES_GAP = 2.0  # times that are further apart belong to separate series
 _GOLDEN = (5**0.5 - 1) / 2
 
+OPTIONAL = ("weight", "cluster", "clock", "size", "offset", "excess")
 Sums = tuple[Array, ...]
 
 
@@ -56,6 +57,9 @@ class Block:
     clusters: int = 0
     count: float | None = None  # n, where rows stand for repeats
     clock: Array | None = None  # along which serial noise runs, unless that is the first input
+    size: Array | None = None  # trials or exposure, to which the mean of y is proportional
+    offset: Array | None = None  # added to the predictor
+    excess: Array | None = None  # the noise's variance, over the one that the weight implies
 
     def __len__(self) -> int:
         return len(self.y)
@@ -67,6 +71,11 @@ class Block:
     @property
     def precision(self) -> Array:
         return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def optional(self) -> dict[str, Any]:
+        """Those that it has, of the columns that rows may lack."""
+        return {name: values for name in OPTIONAL if (values := getattr(self, name)) is not None}
 
     @property
     def gaps(self) -> Array:
@@ -104,10 +113,8 @@ class Block:
             else self.x[rows],
             terms=self.terms[:, rows] if isinstance(rows, slice) else self.terms.take(rows, axis=1),
             y=self.y[rows],
-            weight=None if self.weight is None else self.weight[rows],
-            cluster=None if self.cluster is None else self.cluster[rows],
             count=None,
-            clock=None if self.clock is None else self.clock[rows],
+            **{name: values[rows] for name, values in self.optional.items()},
         )
 
     def copies(self) -> Array | None:

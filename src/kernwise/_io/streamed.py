@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -57,10 +58,8 @@ def _stacked(blocks: list[Block]) -> Block:
         return np.concatenate([getattr(block, name) for block in blocks], axis)
 
     first = blocks[0]
-    weight, cluster = (
-        None if getattr(first, name) is None else join(name) for name in ("weight", "cluster")
-    )
-    return Block(join("x"), join("terms", 1), join("y"), weight, cluster, first.clusters)
+    optional: dict[str, Any] = {name: join(name) for name in first.optional}
+    return Block(join("x"), join("terms", 1), join("y"), clusters=first.clusters, **optional)
 
 
 @dataclass(frozen=True, eq=False)

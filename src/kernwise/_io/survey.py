@@ -66,7 +66,7 @@ class Survey:
         """A level to take off. Wild values would drag a mean so far that the rest lose digits."""
         return self.typical[name] if robust else self.mean(name)
 
-    def notes(self, unit: str = "row") -> list[str]:
+    def notes(self, unit: str = "row", ignored: str = "") -> list[str]:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
         dropped = f"Dropped {self.incomplete:,} {unit}{'s' if self.incomplete > 1 else ''}"
         most = (
@@ -78,7 +78,7 @@ class Survey:
         notes = [f"{dropped} with missing values ({where}).{most}"] if where else []
         for name, levels in self.levels.items():
             seen: dict[str, str] = {}
-            for level in levels:
+            for level in levels if name != ignored else ():
                 if (twin := seen.setdefault(level.casefold().rstrip("."), level)) != level:
                     notes.append(
                         f"Column {name!r} holds both {twin!r} and {level!r}, which were kept "

@@ -59,11 +59,14 @@ class Table:
     columns: dict[str, Array]
     zones: dict[str, str] = field(default_factory=dict)
     lines: Array | None = None  # of each row in its file, for messages
+    names: Array | None = None  # of the bag that each row stands for, for messages
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def place(self, row: int) -> str:
+        if self.names is not None:
+            return f"bag {str(self.names[row])!r}"
         return f"row {row} (counting from 0)" if self.lines is None else f"line {self.lines[row]}"
 
     def take(self, rows: Array | slice) -> "Table":

@@ -151,7 +151,17 @@ def _against(kernel: Covariance, part: Evaluation, points: Points, order: Order)
 
 def representers(kernel: Covariance, question: Question, points: Points) -> Array:
     """g(X): each answer's representer at the points, (q, points)."""
-    return reduce(np.add, (_against(kernel, part, points, ()) for part in question.evaluations))
+    alike = _by_order(question)
+    if alike is None:
+        parts = (_against(kernel, part, points, ()) for part in question.evaluations)
+        return reduce(np.add, parts)
+    total = np.zeros((len(question), len(points)))
+    for own in alike:  # in a few large tiles, which are compiled
+        places, weights = _side_by_side(own)
+        for rows in slices(len(question), _TILE // (len(own) * len(points))):
+            values = kernel.matrix(places[rows].reshape(-1, places.shape[2]), points, own[0].order)
+            total[rows] += (weights[rows, None] @ values.reshape(-1, len(own), len(points)))[:, 0]
+    return total
 
 
 def inner(left: Array, right: Array, joint: bool) -> Array:
@@ -159,8 +169,15 @@ def inner(left: Array, right: Array, joint: bool) -> Array:
     return left @ right.T if joint else np.vecdot(left, right)
 
 
-def _are_numbers(points: Points) -> bool:
-    return isinstance(points, np.ndarray) and points.ndim == 2
+def _by_order(question: Question) -> list[list[Evaluation]] | None:
+    """Its evaluations, if they are many and each is pointwise, at plain numbers."""
+    parts = question.evaluations
+    plain = all(
+        p.pointwise and isinstance(p.points, np.ndarray) and p.points.ndim == 2 for p in parts
+    )
+    if len(parts) <= _FEW or not plain:
+        return None
+    return [[p for p in parts if p.order == order] for order in {p.order: 0 for p in parts}]
 
 
 def _side_by_side(parts: list[Evaluation]) -> tuple[Array, Array]:
@@ -199,8 +216,7 @@ def _pair(kernel: Covariance, a: Evaluation, b: Evaluation, joint: bool) -> Arra
 def prior(kernel: Covariance, question: Question, joint: bool) -> Array:
     """The inner products of the representers, (q, q), or their squared norms."""
     total, parts = np.zeros((len(question),) * (1 + joint)), question.evaluations
-    if len(parts) > _FEW and all(p.pointwise and _are_numbers(p.points) for p in parts):
-        alike = [[p for p in parts if p.order == order] for order in {p.order: 0 for p in parts}]
+    if alike := _by_order(question):
         return sum((_between(kernel, a, b, joint) for a in alike for b in alike), total)
     for i, a in enumerate(parts):
         for b in parts[i:]:

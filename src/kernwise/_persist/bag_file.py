@@ -85,6 +85,7 @@ def rebuild(model: dict[str, Any], arrays: Arrays) -> tuple[BagSchema, Embedder,
         saved["mean_weight"],
         tuple(saved["kept"]),
         arrays["columns.blind"],
+        parts.outcome_from(saved.get("outcome")),
     )
     sizes = arrays["bags.sizes"]
     embedder = Embedder(

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._families.links import LINKS
+from kernwise._families.response import Overdispersion, Response
+from kernwise._families.table import DISTRIBUTIONS
 from kernwise._fitting.clusters import ClusterScores
 from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.model import Model
@@ -130,6 +133,24 @@ def _posterior(saved: dict[str, Any], arrays: Arrays, rows: Rows) -> Posterior:
     )
 
 
+def _describe_response(response: Response | None) -> dict[str, Any] | None:
+    if response is None:
+        return None
+    return {
+        "family": response.distribution.name,
+        "dispersion": response.distribution.dispersion,
+        "link": response.link.name,
+        "overdispersion": response.overdispersion,
+    }
+
+
+def _response(saved: dict[str, Any] | None) -> Response | None:
+    if not saved:
+        return None
+    distribution = DISTRIBUTIONS[saved["family"]](saved["dispersion"])
+    return Response(distribution, LINKS[saved["link"]], Overdispersion(*saved["overdispersion"]))
+
+
 def describe(model: Model) -> tuple[dict[str, Any], Arrays]:
     observed, working = _held(model.observed), _held(model.posterior.mixture.rows)
     model.outliers()  # which need the loss, and perhaps rows that stay behind
@@ -137,12 +158,14 @@ def describe(model: Model) -> tuple[dict[str, Any], Arrays]:
     arrays |= named(
         "working", y=None if working.y is observed.y else working.y, weight=working.weight
     )
+    arrays |= named("working", excess=working.excess)
     arrays |= named("remembered", **model.remembered)
     return {
         "settings": {
             key: [*map(finite, value)] if isinstance(value, list) else finite(value)
             for key, value in model.settings.items()
         },
+        "response": _describe_response(model.response),
         "notes": model.notes,
         "about_coefficients": model.about_coefficients,
         "roughest": finite(model.roughest),
@@ -166,4 +189,5 @@ def rebuild(saved: dict[str, Any], arrays: Arrays) -> Model:
         remembered=parts.remembered_from(arrays),
         about_coefficients=tuple(saved["about_coefficients"]),
         roughest=float(saved["roughest"]),
+        response=_response(saved.get("response")),
     )

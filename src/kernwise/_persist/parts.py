@@ -8,9 +8,10 @@ import numpy as np
 
 from kernwise._design.axes import Axis
 from kernwise._design.linear import Covariate
+from kernwise._design.outcome import Outcome
 from kernwise._fitting.variance import VarianceFunction
 from kernwise._io.records import Unit
-from kernwise._io.rows import Block, Rows
+from kernwise._io.rows import OPTIONAL, Block, Rows
 from kernwise._io.streamed import Streamed
 from kernwise._kernels.outer import Embedded
 from kernwise._types import Array, Points
@@ -29,6 +30,10 @@ def unit_from(saved: dict[str, Any] | None) -> Unit | None:
 
 def axis_from(saved: dict[str, Any]) -> Axis:
     return Axis(saved["name"], Unit(**saved["unit"]), saved["warp"], saved["low"], saved["high"])
+
+
+def outcome_from(saved: dict[str, Any] | None) -> Outcome:
+    return replace(Outcome(**saved), levels=tuple(saved["levels"])) if saved else Outcome()
 
 
 def covariates_from(saved: list[dict[str, Any]]) -> tuple[Covariate, ...]:
@@ -61,29 +66,14 @@ def points_from(prefix: str, arrays: Arrays) -> Points:
 
 
 def block_arrays(prefix: str, block: Block) -> Arrays:
-    return point_arrays(prefix, block.x) | named(
-        prefix,
-        terms=block.terms,
-        y=block.y,
-        weight=block.weight,
-        cluster=block.cluster,
-        clock=block.clock,
-    )
+    columns = named(prefix, terms=block.terms, y=block.y, **block.optional)
+    return point_arrays(prefix, block.x) | columns
 
 
 def block_from(prefix: str, arrays: Arrays, clusters: int) -> Block:
-    weight, cluster = arrays.get(f"{prefix}.weight"), arrays.get(f"{prefix}.cluster")
+    optional: dict[str, Any] = {name: arrays.get(f"{prefix}.{name}") for name in OPTIONAL}
     terms, y = arrays[f"{prefix}.terms"], arrays[f"{prefix}.y"]
-    return Block(
-        points_from(prefix, arrays),
-        terms,
-        y,
-        weight,
-        cluster,
-        clusters,
-        None,
-        arrays.get(f"{prefix}.clock"),
-    )
+    return Block(points_from(prefix, arrays), terms, y, clusters=clusters, **optional)
 
 
 def rows_from(saved: dict[str, Any], arrays: Arrays) -> tuple[Rows, Rows]:
@@ -92,6 +82,7 @@ def rows_from(saved: dict[str, Any], arrays: Arrays) -> tuple[Rows, Rows]:
     working = replace(
         block, y=arrays.get("working.y", block.y), weight=arrays.get("working.weight")
     )
+    working = replace(working, excess=arrays.get("working.excess"), size=None, offset=None)
     if saved["streamed"]:
         return Streamed(None, None, saved["n"], block), Streamed(None, None, saved["n"], working)
     return replace(block, count=saved["n"]), replace(working, count=saved["n"])

@@ -9,7 +9,7 @@ from kernwise._design.smooth import Smooth, terms_of
 from kernwise._fitting.model import Model
 from kernwise._persist import model_file
 from kernwise._persist.archive import Archive
-from kernwise._persist.parts import Arrays, axis_from, covariates_from, finite
+from kernwise._persist.parts import Arrays, axis_from, covariates_from, finite, outcome_from
 
 
 def describe(schema: Schema, model: Model) -> Archive:
@@ -42,4 +42,5 @@ def schema_from(saved: dict[str, Any], arrays: Arrays) -> Schema:
         terms or terms_of([axis.name for axis in axes], False),
         tuple(Grouping(**_with_tuples(group)) for group in saved.get("groups", ())),
         saved.get("summed", False),
+        outcome_from(saved.get("outcome")),
     )

@@ -9,7 +9,7 @@ from kernwise._present.tables import plain, printable
 from kernwise._types import Array
 
 CURVE, RISE, FALL, MARK, DATA = "#1f5fa8", "#1b9e77", "#d95f02", "#a01a58", "#707780"
-_DRAWN = 3000  # data points
+_DRAWN, _BINS = 3000, 40  # data points, and bins of them
 
 
 def literal(text: str) -> str:
@@ -141,6 +141,17 @@ def add_points(ax: Axes, x: Array, y: Array, colour: Any = DATA) -> Axes:
     return ax
 
 
+def binned(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+    """Weighted means of both, over runs of rows in order of x. Tied rows stay together."""
+    count = int(np.clip(len(x) ** 0.5, 5, _BINS))
+    distinct, codes = np.unique(x, return_inverse=True)
+    if len(distinct) > _BINS or (weights.max() == 1 and len(distinct) > count):
+        before = np.cumsum(np.bincount(codes)) - np.bincount(codes)
+        codes = np.unique(before * count // len(x), return_inverse=True)[1][codes]
+    totals = np.bincount(codes, weights)
+    return np.bincount(codes, weights * x) / totals, np.bincount(codes, weights * y) / totals
+
+
 def mark_optimum(
     ax: Axes,
     spot: list[Any],
@@ -188,8 +199,8 @@ class Curve(NamedTuple):
     rows: tuple[Array, Array]
 
 
-def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, str]) -> Axes:
-    """The legend stands above the panel, where it covers nothing."""
+def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, str, str]) -> Axes:
+    """``names`` are those of the two axes, and of the points."""
     from matplotlib import colormaps
 
     for k, (level, x, (estimate, low, high), rows) in enumerate(curves):
@@ -204,7 +215,7 @@ def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, st
     ax.fill_between(
         [], [], color=CURVE if len(curves) == 1 else DATA, alpha=0.2, lw=0, label="95% interval"
     )
-    ax.scatter([], [], s=14, color=DATA, linewidths=0, label="partial residuals")
+    ax.scatter([], [], s=14, color=DATA, linewidths=0, label=names[2])
     legend_above(ax)
     _label_axis(ax.xaxis, names[0], curves[0].x)
     ax.set_ylabel(literal(names[1]))
@@ -212,6 +223,7 @@ def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, st
 
 
 def legend_above(ax: Axes) -> None:
+    """Where it covers nothing."""
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),

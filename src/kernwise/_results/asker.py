@@ -13,7 +13,7 @@ import numpy as np
 
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, warn
-from kernwise._families.links import IDENTITY, Link
+from kernwise._families.links import Link
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
 from kernwise._io.rows import SAMPLE
@@ -60,7 +60,7 @@ def _chain_rule(
 class Asker:
     schema: Schema
     model: Model
-    link: Link = IDENTITY  # from the scale that is asked for to the predictor's
+    link: Link | None = None  # on the response's scale, under a family
     _omitted: dict[Any, Omitted] = field(default_factory=dict)
 
     @cached_property
@@ -86,19 +86,35 @@ class Asker:
 
     def ask(self, places: Places, order: Order = (), scaled: bool = False) -> Asked:
         """A derivative at each row: in the user's units, or along the scaled inputs."""
+        asked = self._for_one(places, order, scaled)
+        if not places.extras:
+            return asked
+        if self.link is not None:
+            return Asked(
+                *(part.take(slice(None), places.size) for part in (asked.question, asked.beside))
+            )
+        shift = 0.0 if any(order) else places.offset + self._log_exposure(places)
+        return replace(asked, question=replace(asked.question, constant=shift))
+
+    def _log_exposure(self, places: Places) -> Array | float:
+        logged = self.schema.outcome.exposure and self.model.settings["link"] == "log"
+        return np.log(places.size) if logged else 0.0
+
+    def _for_one(self, places: Places, order: Order, scaled: bool) -> Asked:
+        """Of one trial or unit of exposure. On the link scale, without the offset."""
         schema, order = self.schema, order if any(order) else ()
         missing = np.isnan(places.full[1 : 1 + len(schema.axes), 0])
         # A sum averages its own terms, unless a warp's rate varies over the rows.
         warped = any(n and missing[k] and schema.axes[k].warp for k, n in enumerate(order))
-        if self.link is IDENTITY and not (warped if schema.summed else missing.any()):
+        if self.link is None and not (warped if schema.summed else missing.any()):
             asked = ask(schema, places.full, order, scaled, places.given)
             return replace(asked, beside=self._with_new_groups(asked, places))
-        if self.link is not IDENTITY and sum(order) > 2:
+        if self.link is not None and sum(order) > 2:
             raise KernwiseError(
                 "On the response scale a derivative's order is at most 2. Use scale='link'."
             )
         omitted = self.omitted(places, order)
-        omitted = omitted.averaged() if self.link is IDENTITY else omitted
+        omitted = omitted.averaged() if self.link is None else omitted
         size = max(len(omitted.shares), 20 * len(omitted.nodes))
         runs = slices(len(places), _HELD // size)
         parts = [self._tangent(places.take(rows), omitted, order, scaled) for rows in runs]
@@ -141,7 +157,11 @@ class Asker:
         asked = ask(self.schema, full, order, scaled, places.given)
         asked = replace(asked, question=known_part(self.schema, asked.question))
         values = (omitted.blend @ mean(asked.question).reshape(-1, len(places))).T
-        return asked, values if order or not omitted.others else values + mean(omitted.others)
+        if order:
+            return asked, values
+        return asked, values + places.offset[:, None] + (
+            mean(omitted.others) if omitted.others else 0
+        )
 
     def predictors(self, places: Places) -> Iterator[tuple[Array, Array]]:
         """For runs of asked rows: the predictor at each row of the data, and those rows' shares."""
@@ -150,11 +170,11 @@ class Asker:
             yield self._at_nodes(places.take(rows), omitted, (), False)[1], omitted.shares
 
     def _tangent(self, places: Places, omitted: Omitted, order: Order, scaled: bool) -> Asked:
-        count, linear = len(places), self.link is IDENTITY
+        count, linear = len(places), self.link is None
         orders = [order] if linear else dict.fromkeys([(), *_single_orders(order), order])
         each = {own: self._at_nodes(places, omitted, own, scaled) for own in orders}
         values, rates = each[order][1], [(order, np.ones((count, 1)))]
-        if not linear:
+        if self.link is not None:
             values, rates = _chain_rule(self.link, order, {k: v for k, (_, v) in each.items()})
         parts, besides = [], []
         for own, rate in rates:
@@ -171,7 +191,9 @@ class Asker:
             solver: Any = self.model.posterior.mixture.solver
             question = solver.basis.condensed(question)
         if not linear:
-            constant = values @ omitted.shares - self.model.posterior.mean(question)
+            offsets: dict[Order, Array] = {(): places.offset[:, None]}
+            tangent = sum(rate * (each[own][1] - offsets.get(own, 0)) for own, rate in rates)
+            constant = (values - tangent) @ omitted.shares
             question = replace(question, constant=constant)
         return Asked(question, _merged(_total(besides)))
 

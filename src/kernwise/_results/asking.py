@@ -15,6 +15,7 @@ import numpy as np
 from kernwise._design import options
 from kernwise._design.groups import NEW
 from kernwise._design.linear import unidentified
+from kernwise._design.outcome import Outcome
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, listing, one_of, warn, whole_number
 from kernwise._io.frames import frame_table, is_table, names_in
@@ -46,6 +47,16 @@ class Asked:
         return Asked(self.question.combine(weights[None]), replace(beside, linear=reach))
 
 
+def extras_of(outcome: Outcome, found: Records) -> dict[str, Array]:
+    extras = {key: values for key, values in outcome.extras(found).items() if values is not None}
+    for rows, reason in outcome.size_faults(extras["size"]) if "size" in extras else ():
+        if rows.any():
+            raise KernwiseError(
+                f"The question gives {outcome.size} = {extras['size'][rows][0]:g}. {reason}"
+            )
+    return extras
+
+
 @dataclass(frozen=True, eq=False)
 class Places:
     """The rows at which a question is asked. A column that is not ``given`` is averaged over."""
@@ -53,6 +64,15 @@ class Places:
     full: Array
     given: frozenset[str]
     strangers: dict[str, Array] = field(default_factory=dict)  # labels of new groups, or zeros
+    extras: dict[str, Array] = field(default_factory=dict)  # "size" and "offset", where given
+
+    @property
+    def size(self) -> Array:
+        return self.extras.get("size", np.ones(len(self)))
+
+    @property
+    def offset(self) -> Array:
+        return self.extras.get("offset", np.zeros(len(self)))
 
     @staticmethod
     def of(schema: Schema, found: Records) -> "Places":
@@ -62,7 +82,8 @@ class Places:
                 coded = found.categories[group.name]
                 labels = [zlib.crc32(f"{group.name}={level}".encode()) for level in coded.levels]
                 strangers[group.name] = (1 + np.array(labels))[coded.codes] * new
-        return Places(full, frozenset([*found.numbers, *found.categories]), strangers)
+        given = frozenset([*found.numbers, *found.categories]) & {*schema.every_column}
+        return Places(full, given, strangers, extras_of(schema.outcome, found))
 
     @staticmethod
     def nowhere(schema: Schema) -> "Places":
@@ -75,7 +96,8 @@ class Places:
 
     def take(self, rows: Array | slice) -> "Places":
         strangers = {name: labels[rows] for name, labels in self.strangers.items()}
-        return replace(self, full=self.full[:, rows], strangers=strangers)
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        return Places(self.full[:, rows], self.given, strangers, extras)
 
     def moved(self, schema: Schema, inputs: dict[int, Array]) -> "Places":
         """With scaled values for some inputs, by number. A single row stands for all."""
@@ -127,12 +149,16 @@ def _check_names(at: Any, request: Request, table: Table, columns: list[str]) ->
 def places(schema: Schema, at: Any, also: Iterable[str | None] = ()) -> Records:
     """The rows of ``at``, in the model's columns and ``also`` in some columns of numbers."""
     labels = tuple(schema.labelled)
-    request = Request((), tuple(dict.fromkeys([*schema.every_column, *filter(None, also)])), labels)
+    request = Request(
+        (),
+        tuple(dict.fromkeys([*schema.every_column, *schema.outcome.columns, *filter(None, also)])),
+        labels,
+    )
     # Text may be a value, such as a date, rather than a path.
     if is_path(at) and (not isinstance(at, str) or os.path.exists(at) or "*" in at):
         at = open_source(at, request).whole()
     table = _table(schema, at, request)
-    _check_names(at, request, table, schema.every_column)
+    _check_names(at, request, table, [*schema.every_column, *schema.outcome.columns])
     if not len(table):
         raise KernwiseError("There are no rows to ask at. Give at least one.")
     given = [name for name in table.columns if name not in labels]
@@ -272,7 +298,8 @@ def box_of(schema: Schema, over: Any) -> tuple[dict[int, Array], Places]:
                 schema, "give the box as a dict", "{" + repr(schema.names[0]) + ": (0, 1)}"
             ): over
         }
-    others = {k: v for k, v in over.items() if k in schema.every_column and k not in schema.names}
+    known = {*schema.every_column, *schema.outcome.columns} - {*schema.names}
+    others = {key: value for key, value in over.items() if key in known}
     over = {key: limits for key, limits in over.items() if key not in others}
     box = {}
     for key, limits in over.items():
@@ -302,16 +329,16 @@ def held_at(schema: Schema, at: Any) -> Places:
     return held
 
 
-def quantity(schema: Schema, order: Order) -> str:
+def quantity(schema: Schema, subject: str, order: Order) -> str:
     """A name for a derivative of f, with its unit of time."""
     along = [(axis, count) for axis, count in zip(schema.axes, order, strict=False) if count]
     if not along:
-        return schema.y
+        return subject
     days = ", per day" if any(axis.unit.kind != "number" for axis, _ in along) else ""
     if sum(order) == 1:
-        return f"slope of {schema.y} along {along[0][0].name}{days}"
+        return f"slope of {subject} along {along[0][0].name}{days}"
     return (
-        f"derivative of {schema.y} of order "
+        f"derivative of {subject} of order "
         + " and ".join(f"{n} in {a.name}" for a, n in along)
         + days
     )

@@ -10,10 +10,12 @@ import numpy as np
 from kernwise._design.bag_preparation import BagSchema
 from kernwise._design.linear import unidentified
 from kernwise._errors import KernwiseError, listing, warn
+from kernwise._families.links import Link
 from kernwise._fitting import bag_errors
 from kernwise._fitting.model import Model
-from kernwise._inference.answers import Answers, fresh_labels
-from kernwise._inference.estimates import Caption, Estimates
+from kernwise._inference.answers import Answers, apply, fresh_labels
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
 from kernwise._io.bags import by_bag, codes_of, in_runs, singletons
 from kernwise._io.frames import frame_table, is_table
 from kernwise._io.records import Roles, records
@@ -25,7 +27,7 @@ from kernwise._kernels.outer import Embedded
 from kernwise._kernels.questions import Question
 from kernwise._persist import bag_file
 from kernwise._persist.archive import Archive
-from kernwise._results import asking, baselines
+from kernwise._results import asking, baselines, predictions, scales
 from kernwise._results.result import Result
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.embedder import Embedder
@@ -47,6 +49,8 @@ class _NewBags:
     unidentified: Array
     weight: Array
     given: tuple[str, ...]  # the columns
+    size: Array
+    offset: Array
 
 
 def _fingerprints(points: Block, names: Array) -> Array:
@@ -72,23 +76,46 @@ class BagFit(Result):
     def __init__(
         self, schema: BagSchema, embedder: Embedder, means: Embedded, model: Model
     ) -> None:
-        super().__init__(model, schema.covariates, schema.kept, 1, schema.level)
+        super().__init__(model, schema.covariates, schema.kept, 1, schema.level, schema.y)
         self._schema, self._embedder, self._means = schema, embedder, means
 
     @serial_blas
-    def value(self, bags: Any) -> Estimates:
+    def value(self, bags: Any, *, scale: str = "response") -> Estimates:
         """f of the distribution that each bag was drawn from.
 
         The interval counts the fit's error and the bag's own sampling error.
         """
-        new = self._read(bags)
+        new, link = self._read(bags), scales.link_for(self._model, scale)
+        caption = Caption(self._subject(link), {self._schema.reader.bag: new.names})
+        answers = self._values(new)[0]
+        if link is not None:
+            return self._means_of(answers, new, caption, link)
+        if self._schema.outcome.exposure and self._model.settings["link"] == "log":
+            answers = replace(answers, estimate=answers.estimate + np.log(new.size))
+        return self._checked(answers, caption)
+
+    def _left_out(self, given: tuple[str, ...]) -> Array:
+        """The linear columns that are not given, about their means: (terms, training bags)."""
+        terms = self._model.observed.sample.terms
+        return (terms - terms.mean(axis=1)[:, None]) * self._omitted_terms(given)[:, None]
+
+    def _means_of(self, answers: Answers, new: _NewBags, caption: Caption, link: Link) -> Estimates:
+        others = self._left_out(new.given)
+        if not others.any():
+            return self._checked(answers, caption, scales.to_mean(link, new.size))
+        predictors = answers.estimate[:, None] + self._model.posterior.mixture.slopes @ others
+        rates = link.mean(predictors, 1) / others.shape[1]
+        scaled = answers.take(np.arange(len(answers)), rates.sum(axis=1))
+        question = replace(scaled.question, linear=scaled.question.linear + rates @ others.T)
+        mean = scaled.derived(question, scaled.beside, link.mean(predictors).mean(axis=1))
         return self._checked(
-            self._values(new)[0], Caption(self._schema.y, {self._schema.reader.bag: new.names})
+            scales.on_link(mean, link, np.ones(len(mean))), caption, scales.to_mean(link, new.size)
         )
 
     @serial_blas
-    def prediction(self, bags: Any) -> Estimates:
+    def prediction(self, bags: Any, *, scale: str = "response") -> Estimates:
         """The same estimates, with an interval for each bag's label."""
+        predictions.require_response(self._model, scale)
         new = self._read(bags)
         if new.weight.min() <= 0:
             raise KernwiseError(
@@ -96,6 +123,16 @@ class BagFit(Result):
                 "leave it out."
             )
         answers, embedded, gradients = self._values(new)
+        if response := self._model.response:
+            caption = Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
+            others = self._model.posterior.mixture.slopes @ self._left_out(new.given)
+            others = others if others.any() else others[:1]
+            spread = answers.estimate[:, None] + others, np.full(len(others), 1 / len(others))
+            means, errors = (
+                self._means_of(answers, new, caption, response.scale),
+                np.sqrt(answers.covariance(False)),
+            )
+            return predictions.under_family(response, means, errors, [spread], new.size, new.weight)
         noise = self._model.new_noise(embedded, new.linear.T, new.weight)
         # The residuals of the training bags already hold their sampling error: count it once.
         sizes = self._embedder.sizes
@@ -112,7 +149,7 @@ class BagFit(Result):
         )
 
     @serial_blas
-    def influence(self, points: Any, bag: Any) -> Estimates:
+    def influence(self, points: Any, bag: Any, *, scale: str = "response") -> Estimates:
         """The rate at which the prediction for ``bag`` changes as mass moves to each point.
 
         Parameters
@@ -136,9 +173,13 @@ class BagFit(Result):
             self._table(points, Request(names, (), self._labels))
         )
         answers = self._influence(reader.matrix(found), self._embedder.embed(new.points))
+        if (link := scales.link_for(self._model, scale)) is not None:
+            own = self._values(new)[0]
+            rate, bend = (new.size * link.mean(own.estimate, order) for order in (1, 2))
+            answers = apply("*", answers, replace(own.take(np.arange(1), bend), estimate=rate))
         return Estimates(
             answers,
-            Caption(f"influence on {self._schema.y}", asking.shown(found, names), signed=True),
+            Caption(f"influence on {self._subject(link)}", asking.shown(found, names), signed=True),
         )
 
     def baselines(self) -> dict[str, Array]:
@@ -168,6 +209,11 @@ class BagFit(Result):
 
         y, observed = self._schema.y, self._model.observed.sample.y + self._schema.level
         predicted = observed - baselines.own_errors(self._model)
+        if response := self._model.response:
+            from kernwise._results.point_pictures import against_fitted
+
+            subject = f"{self._subject(response.scale)}, without the bag"
+            return against_fitted(ax, self._model.observed.sample, predicted, subject)
         return plot_against(
             ax,
             predicted,
@@ -195,7 +241,12 @@ class BagFit(Result):
     def _read(self, bags: Any, unnamed: bool = False) -> _NewBags:
         schema, reader = self._schema, self._schema.reader
         features = tuple(feature.name for feature in reader.features)
-        shared = tuple(filter(None, [*(c.name for c in schema.covariates), schema.weights]))
+        shared = tuple(
+            filter(
+                None,
+                [*(c.name for c in schema.covariates), schema.weights, *schema.outcome.columns],
+            )
+        )
         optional = (
             *shared,
             *filter(None, [reader.point_weights]),
@@ -236,7 +287,14 @@ class BagFit(Result):
         full, given = schema.full(found), tuple(rows.columns)
         reach = unidentified(full, schema.blind, schema.covariates, schema.kept, given)
         reach = np.pad(reach, ((0, 0), (0, 1)))  # as wide as ``_no_reach``
-        return _NewBags(names, points, full[list(schema.kept)].T, reach, weight, given)
+        extras = asking.extras_of(schema.outcome, found)
+        size, offset = (
+            extras.get("size", np.ones(len(names))),
+            extras.get("offset", np.zeros(len(names))),
+        )
+        return _NewBags(
+            names, points, full[list(schema.kept)].T, reach, weight, given, size, offset
+        )
 
     def _gradients(self, embedded: Embedded) -> Array:
         return bag_errors.gradients(self._model.posterior.mixture, embedded)
@@ -263,7 +321,9 @@ class BagFit(Result):
         embedded = self._embedder.embed(new.points)
         self._note_outside(normalised(new.points))
         question, gradients = Question.at(embedded, new.linear), self._gradients(embedded)
-        answers = Answers.of(self._model.posterior, question, new.unidentified, self._schema.level)
+        answers = Answers.of(
+            self._model.posterior, question, new.unidentified, self._schema.level + new.offset
+        )
         own = self._embedder.sampling_variance(gradients, embedded.sizes, new.points)
         if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
             warn(

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kernwise._inference.estimates import Caption, Estimates
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import Table, rounded
 from kernwise._results import findings
@@ -32,7 +33,7 @@ def _influences(fit: BagFit) -> list[Estimates]:
         found.append(
             Estimates(
                 fit._influence(points, bag),
-                Caption(f"influence on {fit._schema.y}", {feature.name: shown}, signed=True),
+                Caption(f"influence on {fit._subject(None)}", {feature.name: shown}, signed=True),
             )
         )
     return sorted(found, key=lambda influence: -np.ptp(influence.estimate))[: findings.SHOWN]

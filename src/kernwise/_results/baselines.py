@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from kernwise._design.design import Design
+from kernwise._families.response import offset_of, size_of
 from kernwise._fitting.likelihood import ridge_bounds
 from kernwise._fitting.model import Model
 from kernwise._fitting.one_kernel import one_kernel
@@ -25,7 +26,11 @@ def own_errors(model: Model) -> Array:
     """Each label less its prediction from the other bags. One step of a robust fit's iteration."""
     mixture = model.posterior.mixture
     working = mixture.rows.sample
-    return model.observed.sample.y - working.y + mixture.left_out_residuals(working)
+    observed = model.observed.sample
+    predicted = working.y - mixture.left_out_residuals(working) + offset_of(observed)
+    return observed.y - (
+        size_of(observed) * model.response.scale.mean(predicted) if model.response else predicted
+    )
 
 
 def _errors_on_means(rows: Block, outer: str) -> Array:
@@ -42,8 +47,10 @@ def compare(model: Model, means: Embedded) -> dict[str, Array]:
     observed = model.observed
     assert isinstance(observed, Block)
     rows, count = replace(observed, x=means).sample, len(observed.sample)
+    size = size_of(rows)  # all are scored for one trial or unit of exposure
+    rows = replace(rows, y=rows.y / size, size=None, offset=None)
     errors = {
-        "kernwise": own_errors(model),
+        "kernwise": own_errors(model) / size,
         "mean": (rows.y - rows.y.mean()) * count / (count - 1),
         "ridge on bag means": _errors_on_means(rows, "linear"),
         "kernel ridge on bag means": _errors_on_means(rows, "gaussian"),

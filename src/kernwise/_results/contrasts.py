@@ -9,9 +9,11 @@ import numpy as np
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._inference.answers import apply
-from kernwise._inference.estimates import Caption, Estimates
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
 from kernwise._present.tables import plain
 from kernwise._results import asking
+from kernwise._results.asker import Asker
 from kernwise._results.asking import Places
 from kernwise._types import Array
 
@@ -27,7 +29,7 @@ def rows_at(schema: Schema, at: Any) -> tuple[Places, dict[str, Array]]:
     if at is None:
         return Places.nowhere(schema), {}
     found = asking.places(schema, at)
-    return Places.of(schema, found), asking.shown(found, schema.every_column)
+    return Places.of(schema, found), asking.shown(found, schema.shown)
 
 
 def two_sides(schema: Schema, between: Any) -> tuple[Places, dict[str, Array]]:
@@ -39,10 +41,15 @@ def two_sides(schema: Schema, between: Any) -> tuple[Places, dict[str, Array]]:
             "{'arm': ('new', 'old')}."
         )
     found = asking.places(schema, {name: list(pair) for name, pair in pairs})
-    shown = asking.shown(found, schema.every_column)
+    shown = asking.shown(found, schema.shown)
     for name in between if len(shown) < len(between) else ():
         one_of("The column in between", str(name), schema.every_column)
-    return Places.of(schema, found), shown
+    sides = Places.of(schema, found)
+    if sides.extras:
+        raise KernwiseError(
+            "between takes columns of the model. Give trials, exposure or offset in at."
+        )
+    return sides, shown
 
 
 def on_side(schema: Schema, places: Places, sides: Places, side: int) -> Places:
@@ -54,17 +61,19 @@ def on_side(schema: Schema, places: Places, sides: Places, side: int) -> Places:
     return replace(places, full=full, given=places.given | sides.given, strangers=strangers)
 
 
-def difference(fit: "Fit", between: Any, at: Any) -> Estimates:
+def difference(fit: "Fit", asker: Asker, between: Any, at: Any) -> Estimates:
     schema = fit._schema
     (sides, changed), (places, shown) = two_sides(schema, between), rows_at(schema, at)
-    first, second = (fit._answers(on_side(schema, places, sides, side)) for side in (0, 1))
+    first, second = (fit._answers(asker, on_side(schema, places, sides, side)) for side in (0, 1))
     named = [f"{name} {' less '.join(map(plain, pair.tolist()))}" for name, pair in changed.items()]
     shown = {name: values for name, values in shown.items() if name not in changed}
-    caption = Caption(f"difference in {schema.y}, {', '.join(named)}", shown, signed=True)
+    caption = Caption(
+        f"difference in {fit._subject(asker.link)}, {', '.join(named)}", shown, signed=True
+    )
     return fit._checked(apply("-", first, second), caption)
 
 
-def jump(fit: "Fit", at: Any) -> Estimates:
+def jump(fit: "Fit", asker: Asker, at: Any) -> Estimates:
     schema = fit._schema
     breaks = [(k, place) for k in range(len(schema.axes)) for place in schema.breaks(k)]
     if not breaks:
@@ -72,8 +81,8 @@ def jump(fit: "Fit", at: Any) -> Estimates:
     (places, shown), sides = rows_at(schema, at), []
     for shift in (0.0, _BELOW):
         each = [places.moved(schema, {k: np.full(len(places), b - shift)}) for k, b in breaks]
-        asked = [fit._asker.ask(own) for own in each]
-        sides.append(fit._asker.answers(asking.Asked.joined(asked)))
+        asked = [asker.ask(own) for own in each]
+        sides.append(asker.answers(asking.Asked.joined(asked)))
     names = [schema.names[k] for k, _ in breaks]
     where = [schema.axes[k].unit.restore(schema.axes[k].unscaled(np.array([b]))) for k, b in breaks]
     columns = {names[0]: np.concatenate(where)} if len(set(names)) == 1 else {}
@@ -83,7 +92,9 @@ def jump(fit: "Fit", at: Any) -> Estimates:
     }
     inputs = {name: values.repeat(len(places)) for name, values in columns.items()}
     inputs |= {name: np.tile(v, len(breaks)) for name, v in shown.items() if name not in names}
-    return fit._checked(apply("-", *sides), Caption(f"jump in {schema.y}", inputs, signed=True))
+    return fit._checked(
+        apply("-", *sides), Caption(f"jump in {fit._subject(asker.link)}", inputs, signed=True)
+    )
 
 
 def term_grid(fit: "Fit", number: int, size: int = _GRID) -> dict[str, Array]:
@@ -113,7 +124,7 @@ def term(fit: "Fit", name: str, at: Any) -> Estimates:
     places = Places.of(schema, found)
     others = [k for other in set(places.given) - set(shown) for k in schema.rows_of(other)]
     places.full[others] = nowhere.full[others]
-    places = replace(places, given=frozenset(shown))
+    places = replace(places, given=frozenset(shown), extras={})
     if not any(chosen.period):
         fit._cautions.at(schema.points(places.full))
     answers = fit._asker.answers(fit._asker.term(places, number))

@@ -31,7 +31,7 @@ def _subject(fit: "Fit") -> str:
 
 
 def slope_band(fit: "Fit", k: int) -> Estimates:
-    return section(fit._asker, [k], fit._first_order(fit._schema.names[k]))
+    return section(fit, [k], fit._first_order(fit._schema.names[k]))
 
 
 def _directions(fit: "Fit", k: int) -> str:

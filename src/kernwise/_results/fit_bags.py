@@ -10,10 +10,11 @@ from kernwise._design import options
 from kernwise._design.bag_preparation import PreparedBags, prepare_bags
 from kernwise._design.design import BAG_SOLVERS, BagDesign
 from kernwise._design.linear import linear_terms
+from kernwise._design.outcome import suggested_family
 from kernwise._errors import flag, one_of, warn
 from kernwise._families.contract import Family
 from kernwise._families.spread import robust_spread
-from kernwise._families.table import family_of
+from kernwise._families.table import family_of, response_of, with_family
 from kernwise._fitting import bag_errors
 from kernwise._fitting.bag_choice import Candidate, Chooser
 from kernwise._fitting.confounding import confounding_notes
@@ -37,6 +38,12 @@ def fit_bags(
     *,
     labels: Any = None,
     linear: str | Sequence[str] = (),
+    family: str = "auto",
+    link: str | None = None,
+    event: Any = None,
+    trials: str | None = None,
+    exposure: str | None = None,
+    offset: str | None = None,
     weights: str | None = None,
     point_weights: str | None = None,
     inner: str = "auto",
@@ -67,7 +74,7 @@ def fit_bags(
     ----------
     data
         A long table: one row a point.
-    y, linear, weights
+    y, linear, weights, trials, exposure, offset
         Columns that are constant within a bag, or that are in ``labels``.
     x
         The points' features. Text columns are categories.
@@ -127,10 +134,11 @@ def fit_bags(
         outer_scale=options.number_or_auto("outer_scale", outer_scale),
         shrink=options.flag_or_auto("shrink", shrink),
     )
+    design = with_family(design, family, link, event, trials, exposure, offset)
     design.check()
-    family = family_of(design)
+    chosen = family_of(design)
     with showing_progress(options.progress(progress)):
-        result = _fit(prepare_bags(design, data, labels, read, client), design, family)
+        result = _fit(prepare_bags(design, data, labels, read, client), design, chosen)
     for note in result._model.notes:
         warn(note)
     return result
@@ -143,7 +151,9 @@ def _regress(
     covariates = sum(place > 0 for place in prepared.schema.kept)
     term = Embedding(candidate.outer, covariates, design.outer is None, design.outer_scale is None)
     rows = replace(prepared.labelled, x=candidate.embedder.training)
-    return fit_rows(rows, term, family, design.for_labels())
+    return fit_rows(
+        rows, term, response_of(design, prepared.schema.outcome) or family, design.for_labels()
+    )
 
 
 def _chosen(
@@ -156,10 +166,16 @@ def _chosen(
         reach = 3 * robust_spread(working.y - middle)
         working = replace(working, y=working.y.clip(middle - reach, middle + reach))
     uneven = np.ptp(chooser.sizes) > 0 and design.noise in ("auto", "varying")
-    if design.has_choices and (uneven or design.robust):
+    iterated = (
+        design.robust or response_of(design, prepared.schema.outcome) or working.offset is not None
+    )
+    if design.has_choices and (uneven or iterated):
         one_kernel = replace(design, tune=design.criterion)
         pilot = _regress(chooser.usual(working), prepared, one_kernel, family).posterior
-        working, piloted = pilot.mixture.rows.sample, pilot.noise is not None
+        working, piloted = (
+            pilot.mixture.rows.sample,
+            pilot.noise is not None or design.support is not None,
+        )
     return chooser.choose(working, piloted)
 
 
@@ -194,7 +210,9 @@ def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
     if design.solver == "exact":
         require_memory(6 * count**2, f"solver='exact' on {count:,} bags", "Use solver='nystrom'.")
     design, widths = design.for_rows(count), [feature.width for feature in schema.reader.features]
-    chooser = Chooser(prepared.points, design, widths)
+    by_loss = response_of(design, schema.outcome) is None
+    screening = design if by_loss else replace(design, noise="constant", noise_sd=None)
+    chooser = Chooser(prepared.points, screening, widths)
     best, notes = _chosen(chooser, prepared, design, family)
     fitted, rows = (
         _regress(best, prepared, design, family),
@@ -217,6 +235,9 @@ def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
         "nu": INNER.get(best.inner),
         "length_scale": settings["inner_scale"],
     }
+    settings |= schema.outcome.settings
+    if by_loss and design.family == "auto" and not design.robust:
+        notes = notes + suggested_family((rows.y + schema.level).round(9), schema.y)
     model = Model(
         fitted.posterior,
         rows,
@@ -226,5 +247,6 @@ def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
         prepared.length,
         fitted.working,
         about_coefficients=tuple(cautions),
+        response=fitted.response,
     )
     return BagFit(schema, best.embedder, chooser.means.training, model)

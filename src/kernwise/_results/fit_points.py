@@ -10,12 +10,13 @@ import numpy as np
 from kernwise._design import options, smooth
 from kernwise._design.design import POINT_SOLVERS, PointDesign
 from kernwise._design.linear import linear_terms
+from kernwise._design.outcome import suggested_family
 from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._errors import flag, one_of, warn
 from kernwise._families.contract import Family
-from kernwise._families.table import family_of
+from kernwise._families.table import family_of, response_of, with_family
 from kernwise._fitting import sum_settings
 from kernwise._fitting.confounding import confounding_notes
 from kernwise._fitting.model import Model, shared_settings
@@ -53,6 +54,12 @@ def fit(
     additive: bool = False,
     linear: str | Sequence[str] = (),
     random: str | Sequence[str] | Mapping[str, Any] | None = None,
+    family: str = "auto",
+    link: str | None = None,
+    event: Any = None,
+    trials: str | None = None,
+    exposure: str | None = None,
+    offset: str | None = None,
     weights: str | None = None,
     cluster: str | None = None,
     noise: str | float = "auto",
@@ -91,12 +98,23 @@ def fit(
     random
         Columns of groups, crossed or nested, each with an intercept of its own. A dict such as
         ``{"subject": ["days"]}`` adds slopes, correlated with the intercept.
+    family : {"auto", "gaussian", "binomial", "poisson", "negative-binomial", "gamma", "beta"}
+        The distribution of y. "auto" is binomial for two labels or with ``trials``, Poisson with
+        ``exposure``, and otherwise Gaussian.
+    link : {"logit", "probit", "cloglog", "log", "identity"}
+        By default logit for binomial and beta, identity for Gaussian, and log for the rest.
+    event
+        The level of y that counts as 1. By default the later in sorted order.
+    trials, exposure, offset
+        Columns. y counts successes out of ``trials``; its mean is proportional to ``exposure``;
+        ``offset`` is added on the link scale.
     weights
         A column of precisions, known up to a constant. A zero deletes its row.
     cluster
         A column that names groups of dependent rows.
     noise : {"auto", "constant", "varying", "ar1", "plug-in"} or float
         The noise model, or its known standard deviation. "auto" picks constant or varying.
+        For counts, "auto" allows for overdispersion, and 1 forbids it.
     loss : {"squared", "huber", "welsch", "cauchy", "fair"} or (V, dV)
         A robust loss sigma^2 V(residual^2 / sigma^2) discounts outliers.
     loss_scale
@@ -168,12 +186,13 @@ def fit(
         terms=terms,
         random=smooth.random_effects(random),
     )
+    design = with_family(design, family, link, event, trials, exposure, offset)
     design.check()
-    family = family_of(design)
+    chosen = family_of(design)
     data, count = (data.table, data.count) if isinstance(data, Repeats) else (data, None)
     with showing_progress(options.progress(progress)):
         source = open_source(data, design.roles.request(), read, client)
-        schema, model = _fit(source, design, family, count)
+        schema, model = _fit(source, design, chosen, count)
     for note in model.notes:
         warn(note)
     return Fit(schema, model)
@@ -223,9 +242,10 @@ def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign, family: Fam
     term, inputs = term_of(design, schema), len(schema.varied)
     # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
     design = design.for_rows(rows.n, 1 - inputs / (2 * term.kernel.nu + 2 * inputs))
-    if grouped := shared_by_ties(rows, term, design):
+    response = response_of(design, schema.outcome)
+    if not response and (grouped := shared_by_ties(rows, term, design)):
         rows, notes = grouped[0], [grouped[1]]
-    fitted = fit_rows(rows, term, family, design)
+    fitted = fit_rows(rows, term, response or family, design)
     settings = _kernel_settings(fitted, design, schema)
     settings |= shared_settings(fitted, family, design, rows, is_given(term, design))
     return _Solved(rows, fitted, settings, notes + few_values(rows, schema), min(term.smoothnesses))
@@ -235,9 +255,10 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign, family: Family
     assert isinstance(rows, Block)
     schema, design, notes = prepared.schema, design.for_rows(rows.n), []
     term = sum_of(schema, rows.x, design.averaged)
-    if grouped := shared_in_sum(rows, term, design):
+    response = response_of(design, schema.outcome)
+    if not response and (grouped := shared_in_sum(rows, term, design)):
         rows, notes = grouped[0], [grouped[1]]
-    fitted = fit_rows(rows, term, family, design)
+    fitted = fit_rows(rows, term, response or family, design)
     settings = sum_settings.of_kernels(schema, fitted.search)
     settings |= shared_settings(fitted, family, design, rows, False) | {"penalty": design.penalty}
     settings |= sum_settings.of_groups(schema, fitted, prepared.series)
@@ -253,15 +274,18 @@ def _fit(
     prepared = prepare(source, design)
     schema, rows, notes = prepared.schema, prepared.rows, prepared.notes
     n = count or rows.n
-    if isinstance(rows, Block):
+    by_loss = response_of(design, schema.outcome) is None
+    if isinstance(rows, Block) and (by_loss or not design.tunes_penalty):
         rows, notes = _counted(rows, count, design.tunes_penalty, notes)
+    if by_loss and design.family == "auto" and not design.robust:
+        notes = notes + suggested_family((rows.sample.y + schema.level).round(9), schema.y)
     found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design, family)
     terms = linear_terms(schema.covariates, schema.kept, schema.first)
     confounding = confounding_notes(terms, found.fitted.confounded)
     return schema, Model(
         found.fitted.posterior,
         found.rows,
-        {"n": int(n) if n == int(n) else n} | found.settings,
+        {"n": int(n) if n == int(n) else n} | found.settings | schema.outcome.settings,
         (*notes, *found.notes, *found.fitted.notes, *confounding),
         prepared.positions,
         prepared.length,
@@ -271,4 +295,5 @@ def _fit(
         else {},
         about_coefficients=tuple(confounding),
         roughest=found.roughest,
+        response=found.fitted.response,
     )

@@ -9,7 +9,6 @@ import numpy as np
 
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, warn
-from kernwise._families.links import IDENTITY
 from kernwise._fitting.model import Model
 from kernwise._inference import quadrature
 from kernwise._inference.answers import Answers
@@ -25,7 +24,7 @@ _CONVERGED = 0.02  # standard errors between one rule and the next
 def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
     schema = asker.schema
     full = schema.training_rows(block)
-    if asker.link is IDENTITY:  # the linear columns' means are known from every row
+    if asker.link is None:  # the linear columns' means are known from every row
         full[schema.first :] = Places.nowhere(schema).full[schema.first :]
     places = Places(
         full, frozenset(schema.every_column) - {g.name for g in schema.groups if g.random}
@@ -42,7 +41,7 @@ def over_data(asker: Asker, order: Order) -> Answers:
     if isinstance(rows, Block):
         return asker.answers(_mean_at(asker, rows, order))
     key = f"mean{order.index(1) if any(order) else ''}"
-    key += "" if asker.link is IDENTITY else " of the response"
+    key += "" if asker.link is None else " of the response"
     if key not in model.remembered:
         parts = (len(b) * asker.estimates(_mean_at(asker, b, order)) for _, b in model.blocks())
         model.remembered[key] = np.array(sum(parts) / rows.n)
@@ -76,10 +75,17 @@ class BoxIntegral:
 
     @property
     def _averaged(self) -> list[int]:
-        """Row by row. A sum averages its own terms, unless the weight needs each row."""
-        if self.schema.summed and self.weight is None:
+        """Row by row. For a sum or under a link the asker averages, unless a weight needs rows."""
+        if (self.schema.summed or self.asker.link) and self.weight is None:
             return []
         return [k for k in self.schema.varied if k not in self.box]
+
+    @property
+    def volume(self) -> float:
+        """In the user's units."""
+        return math.prod(
+            float(np.ptp(self.schema.axes[k].unscaled(self.box[k]))) for k in self._spanned
+        )
 
     def _place(self, cube: Array) -> Array:
         points = np.zeros((len(cube), len(self.schema.axes)))
@@ -127,7 +133,7 @@ class BoxIntegral:
             count = (_NODES // 9 if self._averaged else _NODES) * 4**step
             return quadrature.weighted_box_rule(len(spanned), count, self._density, seed)
         # A rough kernel has a kink at every row, and the variance of its integral converges slowly.
-        least = 6 if self._averaged else 64 if self.model.roughest > 1 else 256
+        least = 6 if self._averaged or self.asker.link else 64 if self.model.roughest > 1 else 256
         inputs = 1 if self.schema.summed else len(self.schema.varied)
         low, high = self.box[spanned[0]]
         wiggles = self.asker.dimension ** (1 / inputs) * (high - low)

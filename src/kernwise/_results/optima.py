@@ -1,25 +1,28 @@
 """``argmax`` and ``argmin``: the user's box as a unit cube, searched."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernwise._design.schema import Schema
-from kernwise._errors import KernwiseError
-from kernwise._families.links import IDENTITY
+from kernwise._errors import KernwiseError, listing, number, one_of
 from kernwise._inference import optimum, region
 from kernwise._inference.answers import Answers
-from kernwise._inference.estimates import Caption, Estimates, Rule
+from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum, Frame
+from kernwise._inference.shown import Caption, Rule
 from kernwise._kernels.questions import Question
+from kernwise._results import asking, scales
 from kernwise._results.asker import Asker
 from kernwise._results.asking import Places, places, require_smoothness
 from kernwise._results.omitted import linked_to
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
+
+if TYPE_CHECKING:
+    from kernwise._results.point_fit import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,6 @@ class Search:
     order: Order  # of the quantity to optimise
     sign: float
     title: str  # of that quantity
-    present: Callable[[Answers, Caption, Rule | None], Estimates]
 
     @property
     def schema(self) -> Schema:
@@ -77,7 +79,7 @@ class Search:
         """A link does not move the peak of a curve that is the same for every row of the data."""
         given = self._places(np.zeros((1, len(self._free)))).given
         same = not any(self.order) and linked_to(self.schema, given) <= given
-        return replace(self.asker, link=IDENTITY) if same else self.asker
+        return replace(self.asker, link=None) if same else self.asker
 
     def _answers(self, cube: Array) -> Answers:
         return self.asker.answers(self.asker.ask(self._places(cube), self.order))
@@ -87,7 +89,12 @@ class Search:
 
     def _estimates(self, cube: Array, rule: Rule | None = None) -> Estimates:
         caption = Caption(self.title, self._columns(cube), any(self.order))
-        return self.present(self._answers(cube), caption, rule)
+        answers, link, size = self._answers(cube), self.asker.link, self._places(cube).size
+        if link is None or any(self.order):
+            return Estimates(answers, caption, rule)
+        return Estimates(
+            scales.on_link(answers, link, size), caption, rule, scales.to_mean(link, size)
+        )
 
     def _cube(self, at: Any) -> Array:
         found = places(self.schema, at)
@@ -100,7 +107,8 @@ class Search:
 
     @serial_blas
     def run(self, method: str, level: float) -> Extremum:
-        model = self.asker.model
+        model, level = self.asker.model, number("level", level, 0, 1)
+        one_of("method", method, ("set", "wald"))
         posterior, nu = model.posterior, model.roughest
         if not len(self._free):
             raise KernwiseError("The box is a single point. Give a range for at least one input.")
@@ -146,3 +154,41 @@ class Search:
             self._estimates(location[None], Rule(level, rivals=rivals)),
             frame,
         )
+
+
+def searched(fit: "Fit", within: Any, along: Any, at: Any) -> tuple[dict[int, Array], Places]:
+    """The box of a search, and the row of columns that it holds."""
+    schema, held = fit._schema, asking.held_at(fit._schema, at)
+    chosen = asking.inputs_named(schema, along)
+    if along is not None and len(chosen) == 1 and isinstance(within, tuple | list):
+        within = {schema.names[chosen[0]]: within}
+    box, others = ({}, held) if within is None else fit._box(within)
+    if within is not None and others.given and at is not None:
+        raise KernwiseError(f"Hold {listing(others.given)} in at, with the other columns.")
+    ranged = [k for k, (low, high) in box.items() if low < high]
+    for k in ranged if along is None else {*ranged, *chosen}:
+        if schema.names[k] in held.given or k not in chosen:
+            raise KernwiseError(
+                f"{schema.names[k]!r} is searched, so it belongs in along and not in at. To "
+                "hold it, give it one value in at alone."
+            )
+    fit._cautions.at(schema.points(held.full))
+    spans = {k: schema.span(k) for k in chosen if schema.names[k] not in held.given}
+    return spans | box, others if at is None else held
+
+
+def search(
+    fit: "Fit",
+    asker: Asker,
+    sign: float,
+    where: tuple[dict[int, Array], Places],
+    of: str,
+    wrt: str | None,
+) -> Search:
+    schema, (box, held) = fit._schema, where
+    steepest = one_of("of", of, ("value", "slope")) == "slope"
+    if wrt is not None and not steepest:
+        raise KernwiseError("wrt goes with of='slope'. Add that, or leave wrt out.")
+    wrt = schema.names[next(iter(box))] if wrt is None and len(box) == 1 else wrt
+    order = fit._first_order(wrt) if steepest else (0,) * len(schema.axes)
+    return Search(asker, held, box, order, sign, fit._quantity(asker, order))

@@ -1,30 +1,31 @@
 """``Fit``: the questions that a fit to points can answer."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernwise._design.schema import Schema
-from kernwise._errors import KernwiseError, listing, number, one_of, whole_number
+from kernwise._errors import KernwiseError, whole_number
 from kernwise._fitting.model import Model
 from kernwise._fitting.term_tests import tested_terms
 from kernwise._inference.answers import Answers
-from kernwise._inference.estimates import Caption, Estimates
+from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum
-from kernwise._io.records import Records
+from kernwise._inference.shown import Caption
 from kernwise._io.rows import Block
 from kernwise._persist import point_file
 from kernwise._persist.archive import Archive
 from kernwise._present.tables import Table, plain
-from kernwise._results import asking, contrasts, predictions, summaries
+from kernwise._results import asking, contrasts, optima, predictions, scales, summaries
 from kernwise._results.asker import Asker
 from kernwise._results.asking import Places
 from kernwise._results.cautions import Cautions
 from kernwise._results.integrals import BoxIntegral, over_data
-from kernwise._results.optima import Search
 from kernwise._results.result import Result
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
@@ -40,6 +41,9 @@ class Fit(Result):
     input, bare values will do. Columns left out are averaged over the data, but a random one
     stands for a typical group. A box is ``{"x": (low, high), ...}``, or a bare pair with one input.
 
+    Under a family, ``scale`` is "response" or "link". Trials, exposure and offset are 1, 1 and 0
+    unless a question gives them.
+
     Examples
     --------
     >>> import numpy as np, kernwise as kw
@@ -53,51 +57,59 @@ class Fit(Result):
     """
 
     def __init__(self, schema: Schema, model: Model) -> None:
-        super().__init__(model, schema.covariates, schema.kept, schema.first, schema.level)
+        super().__init__(
+            model, schema.covariates, schema.kept, schema.first, schema.level, schema.y
+        )
         self._schema, self._cautions = schema, Cautions(schema, model)
-        self._asker = Asker(schema, model)
+        self._asker = Asker(schema, model)  # of the predictor
 
-    def value(self, at: Any) -> Estimates:
+    def _on(self, scale: str) -> Asker:
+        link = scales.link_for(self._model, scale)
+        return self._asker if link is None else replace(self._asker, link=link)
+
+    def value(self, at: Any, *, scale: str = "response") -> Estimates:
         """f at each row of ``at``, in units of y."""
-        return self._at(asking.places(self._schema, at), ())
+        return self._at(at, (), scale)
 
-    def prediction(self, at: Any) -> Estimates:
+    def prediction(self, at: Any, *, scale: str = "response") -> Estimates:
         """The same estimates, with intervals for a new observation.
 
         It is from a new cluster, and from a new group of any random column left out. Its weight is
         the one in ``at``, or else the mean weight. Other columns left out are unknown for it, and
-        their spread widens the interval.
+        their spread widens the interval. Under a family the bounds are quantiles of y.
         """
+        predictions.require_response(self._model, scale)
         return predictions.at_points(self, asking.places(self._schema, at, [self._schema.weights]))
 
-    def slope(self, at: Any, wrt: str | None = None) -> Estimates:
+    def slope(self, at: Any, wrt: str | None = None, *, scale: str = "response") -> Estimates:
         """The first derivative along ``wrt``: units of y for each unit of it, or for each day."""
-        return self._at(asking.places(self._schema, at), self._first_order(wrt))
+        return self._at(at, self._first_order(wrt), scale)
 
-    def derivative(self, at: Any, order: int | Mapping[str, int]) -> Estimates:
+    def derivative(
+        self, at: Any, order: int | Mapping[str, int], *, scale: str = "response"
+    ) -> Estimates:
         """Any derivative: an integer, or ``{"a": 1, "b": 1}``.
 
         Its total order must be below nu, and at most 2 in a sum of terms.
         """
-        return self._at(
-            asking.places(self._schema, at),
-            asking.order_of(self._schema, order, self._model.roughest),
-        )
+        return self._at(at, asking.order_of(self._schema, order, self._model.roughest), scale)
 
-    def difference(self, between: Mapping[str, Any], at: Any = None) -> Estimates:
+    def difference(
+        self, between: Mapping[str, Any], at: Any = None, *, scale: str = "response"
+    ) -> Estimates:
         """f at the first of two values of a column, less f at the second, at each row of ``at``.
 
         ``between={"arm": ("new", "old")}`` may name any column of the model, or several to change
         together. Without ``at``, there is one row, averaged over the data.
         """
-        return contrasts.difference(self, between, at)
+        return contrasts.difference(self, self._on(scale), between, at)
 
-    def jump(self, at: Any = None) -> Estimates:
+    def jump(self, at: Any = None, *, scale: str = "response") -> Estimates:
         """One row a break: f just above it, less f just below. With ``at``, at each of its rows."""
-        return contrasts.jump(self, at)
+        return contrasts.jump(self, self._on(scale), at)
 
     def term(self, name: str, at: Any = None) -> Estimates:
-        """One term's contribution, centred over the data. By default on a grid, for each level."""
+        """One term's part of the predictor, centred over the data. By default on a grid."""
         return contrasts.term(self, name, at)
 
     def terms(self) -> dict[str, Array]:
@@ -125,7 +137,9 @@ class Fit(Result):
             else stored
         )
 
-    def integral(self, over: Any, weight: Callable[..., Any] | None = None) -> Estimates:
+    def integral(
+        self, over: Any, weight: Callable[..., Any] | None = None, *, scale: str = "response"
+    ) -> Estimates:
         """The integral of f times ``weight`` over a box. Dates count days.
 
         ``weight`` is called with one array for each input. Inputs that the box leaves out are
@@ -142,21 +156,23 @@ class Fit(Result):
                 "The box has no width, so its integral is zero. Give (low, high), with low below "
                 "high."
             )
-        answers = BoxIntegral(self._asker, box, held, (), weight).answers()
+        asker = self._on(scale)
+        integral = BoxIntegral(asker, box, held, (), weight)
         kind = "weighted integral" if weight else "integral"
         days = ", in days" if any(self._schema.axes[k].unit.kind != "number" for k in box) else ""
-        return self._checked(
-            answers,
-            Caption(f"{kind} of {self._schema.y} {self._over(box)}{days}"),
-        )
+        caption = Caption(f"{kind} of {self._subject(asker.link)} {self._over(box)}{days}")
+        link = None if weight else asker.link
+        return self._as_mean(integral.answers(), caption, link, integral.volume * held.size)
 
-    def average(self, over: Any = None) -> Estimates:
+    def average(self, over: Any = None, *, scale: str = "response") -> Estimates:
         """The mean of f over a box (limits are tuples), over a table's rows, or over the data."""
-        return self._average((), over)
+        return self._average((), over, self._on(scale))
 
-    def average_slope(self, wrt: str | None = None, over: Any = None) -> Estimates:
+    def average_slope(
+        self, wrt: str | None = None, over: Any = None, *, scale: str = "response"
+    ) -> Estimates:
         """The mean slope along ``wrt``, over a box, a table's rows, or the data."""
-        return self._average(self._first_order(wrt), over)
+        return self._average(self._first_order(wrt), over, self._on(scale))
 
     def argmax(
         self,
@@ -167,6 +183,7 @@ class Fit(Result):
         of: str = "value",
         wrt: str | None = None,
         method: str = "set",
+        scale: str = "response",
         level: float = 0.95,
     ) -> Extremum:
         """Where f is highest, with a confidence set.
@@ -186,7 +203,10 @@ class Fit(Result):
             approximation through the Hessian, which does not.
         level : float
         """
-        return self._optimum(1.0, self._searched(within, along, at), of, wrt, method, level)
+        search = optima.search(
+            self, self._on(scale), 1.0, optima.searched(self, within, along, at), of, wrt
+        )
+        return search.run(method, level)
 
     def argmin(
         self,
@@ -197,10 +217,14 @@ class Fit(Result):
         of: str = "value",
         wrt: str | None = None,
         method: str = "set",
+        scale: str = "response",
         level: float = 0.95,
     ) -> Extremum:
         """Where f is lowest. See ``argmax``."""
-        return self._optimum(-1.0, self._searched(within, along, at), of, wrt, method, level)
+        search = optima.search(
+            self, self._on(scale), -1.0, optima.searched(self, within, along, at), of, wrt
+        )
+        return search.run(method, level)
 
     def grid(self, size: int = 200, along: str | Sequence[str] | None = None) -> dict[str, Array]:
         """Evenly spread points over the data's range, to pass as ``at``.
@@ -221,85 +245,62 @@ class Fit(Result):
         """
         from kernwise._results import point_pictures, term_pictures
 
-        if self._schema.summed:
+        if self._schema.summed or (self._model.response and len(self._schema.varied) == 1):
             return term_pictures.panels(self, ax)
-        return point_pictures.overview(self._asker, ax)
+        return point_pictures.overview(self, ax)
 
-    def _mean(self, at: Any) -> Array:
+    def _mean(self, at: Any, scale: str = "response") -> Array:
         """Values without their errors, which cost far more."""
-        places = Places.of(self._schema, asking.places(self._schema, at))
-        return self._asker.estimates(self._asker.ask(places))
+        asker, places = self._on(scale), Places.of(self._schema, asking.places(self._schema, at))
+        return asker.estimates(asker.ask(places))
 
     def _first_order(self, wrt: str | None) -> Order:
         name = self._schema.names[asking.axis_of(self._schema, wrt)]
         return asking.order_of(self._schema, {name: 1}, self._model.roughest)
 
-    def _answers(self, places: Places, order: Order = ()) -> Answers:
+    def _answers(self, asker: Asker, places: Places, order: Order = ()) -> Answers:
         self._cautions.at(self._schema.points(places.full))
         self._cautions.along(order)
-        return self._asker.answers(self._asker.ask(places, order))
+        return asker.answers(asker.ask(places, order))
 
-    def _at(self, found: Records, order: Order) -> Estimates:
-        schema, shown = self._schema, asking.shown(found, self._schema.every_column)
-        caption = Caption(asking.quantity(schema, order), shown, any(order))
-        return self._checked(self._answers(Places.of(schema, found), order), caption)
+    def _quantity(self, asker: Asker, order: Order) -> str:
+        return asking.quantity(self._schema, self._subject(asker.link), order)
 
-    def _average(self, order: Order, over: Any) -> Estimates:
-        schema, asker = self._schema, self._asker
+    def _values(self, asker: Asker, places: Places, caption: Caption) -> Estimates:
+        typical = {group.name for group in self._schema.groups if group.random}
+        if asker.link is None or {*self._schema.every_column} - typical - places.given:
+            return self._as_mean(self._answers(asker, places), caption, asker.link, places.size)
+        # Nothing is averaged, so the predictor keeps its digits where the mean is near a limit.
+        answers = self._answers(self._asker, replace(places, extras={"offset": places.offset}))
+        return self._checked(answers, caption, scales.to_mean(asker.link, places.size))
+
+    def _at(self, at: Any, order: Order, scale: str) -> Estimates:
+        schema, asker, found = self._schema, self._on(scale), asking.places(self._schema, at)
+        caption = Caption(
+            self._quantity(asker, order), asking.shown(found, schema.shown), any(order)
+        )
+        if not any(order):
+            return self._values(asker, Places.of(schema, found), caption)
+        return self._checked(self._answers(asker, Places.of(schema, found), order), caption)
+
+    def _average(self, order: Order, over: Any, asker: Asker) -> Estimates:
+        schema, places = self._schema, Places.nowhere(self._schema)
         self._cautions.along(order)
         if over is None:
             answers, where = over_data(asker, order), "over the data"
         elif asking.is_box(over):
-            box, held = self._box(over)
-            answers = BoxIntegral(asker, box, held, order, normalised=True).answers()
+            box, places = self._box(over)
+            answers = BoxIntegral(asker, box, places, order, normalised=True).answers()
             where = self._over(box)
         else:
             places = Places.of(schema, asking.places(schema, over))
             self._cautions.at(schema.points(places.full))
             asked = asker.ask(places, order).summed(np.full(len(places), 1 / len(places)))
             answers, where = asker.answers(asked), f"over {len(places):,} rows"
-        return self._checked(
-            answers, Caption(f"average {asking.quantity(schema, order)} {where}", signed=any(order))
+        caption = Caption(f"average {self._quantity(asker, order)} {where}", signed=any(order))
+        return self._as_mean(
+            answers, caption, None if any(order) else asker.link, places.size.mean()
         )
-
-    def _searched(self, within: Any, along: Any, at: Any) -> tuple[dict[int, Array], Places]:
-        """The box of a search, and the row of columns that it holds."""
-        schema, held = self._schema, asking.held_at(self._schema, at)
-        chosen = asking.inputs_named(schema, along)
-        if along is not None and len(chosen) == 1 and isinstance(within, tuple | list):
-            within = {schema.names[chosen[0]]: within}
-        box, others = ({}, held) if within is None else self._box(within)
-        if within is not None and others.given and at is not None:
-            raise KernwiseError(f"Hold {listing(others.given)} in at, with the other columns.")
-        ranged = [k for k, (low, high) in box.items() if low < high]
-        for k in ranged if along is None else {*ranged, *chosen}:
-            if schema.names[k] in held.given or k not in chosen:
-                raise KernwiseError(
-                    f"{schema.names[k]!r} is searched, so it belongs in along and not in at. To "
-                    "hold it, give it one value in at alone."
-                )
-        self._cautions.at(schema.points(held.full))
-        spans = {k: schema.span(k) for k in chosen if schema.names[k] not in held.given}
-        return spans | box, others if at is None else held
-
-    def _optimum(
-        self,
-        sign: float,
-        searched: tuple[dict[int, Array], Places],
-        of: str,
-        wrt: str | None,
-        method: str,
-        level: float,
-    ) -> Extremum:
-        schema, (box, held) = self._schema, searched
-        steepest = one_of("of", of, ("value", "slope")) == "slope"
-        if wrt is not None and not steepest:
-            raise KernwiseError("wrt goes with of='slope'. Add that, or leave wrt out.")
-        wrt = schema.names[next(iter(box))] if wrt is None and len(box) == 1 else wrt
-        order = self._first_order(wrt) if steepest else (0,) * len(schema.axes)
-        title = asking.quantity(schema, order)
-        search = Search(self._asker, held, box, order, sign, title, Estimates)
-        return search.run(one_of("method", method, ("set", "wald")), number("level", level, 0, 1))
 
     def _box(self, over: Any) -> tuple[dict[int, Array], Places]:
         box, held = asking.box_of(self._schema, over)
@@ -354,8 +355,8 @@ class Fit(Result):
         if not isinstance(
             model.observed, Block
         ):  # the rows stay behind, so their averages go along
-            over_data(self._asker, ())
-            for order in np.eye(len(schema.axes), dtype=int).tolist() if model.roughest > 1 else ():
+            slopes = np.eye(len(schema.axes), dtype=int).tolist() if model.roughest > 1 else []
+            for scale, order in itertools.product(scales.SCALES, [[], *slopes]):
                 with suppress(KernwiseError):  # a warp may have no slope at some row
-                    over_data(self._asker, tuple(order))
+                    over_data(self._on(scale), tuple(order))
         return point_file.describe(schema, model)

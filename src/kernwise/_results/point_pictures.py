@@ -1,23 +1,31 @@
 """Pictures of a fit to points."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from kernwise._design.schema import Schema
-from kernwise._inference.estimates import Caption, Estimates
-from kernwise._present.plots import add_points, plot_against
-from kernwise._results.asker import Asker
-from kernwise._results.asking import Places, quantity
+from kernwise._errors import collected_warnings
+from kernwise._families.response import size_of
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
+from kernwise._io.rows import Block
+from kernwise._present.plots import add_points, binned, plot_against
+from kernwise._results.asking import Places
 from kernwise._types import Array, Order
+
+if TYPE_CHECKING:
+    from kernwise._results.point_fit import Fit
 
 
 def _at(schema: Schema, points: Array) -> Places:
     return Places.nowhere(schema).moved(schema, dict(enumerate(points.T)))
 
 
-def section(asker: Asker, along: list[int], order: Order = ()) -> Estimates:
+def section(fit: "Fit", along: list[int], order: Order = ()) -> Estimates:
     """f or a slope along one or two inputs, with the others at their medians."""
-    schema, model = asker.schema, asker.model
+    schema, model, asker = fit._schema, fit._model, fit._on("response")
     count = 200 if len(along) == 1 else 40
     if len(schema.varied) == 1:  # enough to draw every turn
         count = min(max(count, int(4 * model.posterior.mixture.dimension)), 1500)
@@ -28,23 +36,43 @@ def section(asker: Asker, along: list[int], order: Order = ()) -> Estimates:
     points = np.tile(middle, (len(side) ** len(along), 1))
     for k, values in zip(along, np.meshgrid(*[side] * len(along), indexing="ij"), strict=True):
         points[:, k] = values.ravel()
-    answers = asker.answers(asker.ask(_at(schema, points), order))
+    places = _at(schema, points)
     inputs = {schema.names[k]: schema.columns(points)[schema.names[k]] for k in along}
-    return Estimates(answers, Caption(quantity(schema, order), inputs, any(order))).interval(
-        simultaneous=len(along) == 1
-    )
+    caption = Caption(fit._quantity(asker, order), inputs, any(order))
+    with collected_warnings():  # about the corners of the box
+        found = (
+            Estimates(asker.answers(asker.ask(places, order)), caption)
+            if any(order)
+            else fit._values(asker, places, caption)
+        )
+    return found.interval(simultaneous=len(along) == 1)
 
 
-def overview(asker: Asker, ax: Axes | None) -> Axes:
-    schema, model = asker.schema, asker.model
+def against_fitted(ax: Axes | None, rows: Block, expected: Array, subject: str) -> Axes:
+    """Under a family, whose single rows show little."""
+    size = size_of(rows) + np.zeros(len(rows))
+    fitted, observed = binned(expected / size, rows.y / size, size)
+    names = f"fitted {subject}", "observed, in bins of rows"
+    return plot_against(ax, fitted, observed, names, diagonal=True)
+
+
+def overview(fit: "Fit", ax: Axes | None) -> Axes:
+    schema, model, asker = fit._schema, fit._model, fit._asker
     sample = model.observed.sample
     sample = sample.take(np.sort(sample.shuffled[:3000]))
     residuals, observed = model.residuals(sample), sample.y + schema.level
+    if len(schema.varied) > 2 and model.response:
+        return against_fitted(
+            ax,
+            model.observed.sample,
+            model.expected(model.observed.sample),
+            fit._subject(model.response.scale),
+        )
     if len(schema.varied) > 2:
         return plot_against(
             ax, observed - residuals, observed, (f"fitted {schema.y}", schema.y), diagonal=True
         )
-    ax = section(asker, schema.varied).plot(ax)
+    ax = section(fit, schema.varied).plot(ax)
     points = schema.widened(sample.x)
     inputs = [schema.columns(points)[schema.names[k]] for k in schema.varied]
     if len(inputs) == 2:

@@ -40,7 +40,7 @@ def build(fit: Fit) -> Report:
             along.append(
                 Picture(
                     f"The curve along {schema.names[k]}, with its band.",
-                    section(fit._asker, [k]).plot,
+                    section(fit, [k]).plot,
                 )
             )
         if settings["nu"] > 1:

@@ -1,6 +1,8 @@
 """Intervals for a new observation."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,15 +10,21 @@ import numpy as np
 from kernwise._design.groups import NEW
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError
+from kernwise._families.response import Response
+from kernwise._fitting.model import Model
 from kernwise._inference.answers import fresh_labels
-from kernwise._inference.estimates import Caption, Estimates
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.predictive import Predictions, Predictive
+from kernwise._inference.shown import Caption
 from kernwise._io.records import Records
-from kernwise._results import asking
+from kernwise._results import asking, scales
 from kernwise._results.asking import Places
 from kernwise._types import Array
 
 if TYPE_CHECKING:
     from kernwise._results.point_fit import Fit
+
+_STANDING = 20  # values of the predictor that stand for the omitted columns
 
 
 def _weights(schema: Schema, found: Records) -> Array:
@@ -48,20 +56,69 @@ def _spread_left_out(fit: "Fit", places: Places) -> Array:
     return np.concatenate(parts)
 
 
+def require_response(model: Model, scale: str) -> None:
+    if scales.link_for(model, scale) is None and model.response is not None:
+        raise KernwiseError(
+            "A new observation is on the scale of y. Leave scale out, or ask for value()."
+        )
+
+
+def _quantiles(values: Array, shares: Array) -> Array:
+    """Of each row, a few equally likely values that stand for it: (those, rows)."""
+    if len(shares) == 1:
+        return values.T
+    order = np.argsort(values, axis=1)
+    levels = (np.arange(_STANDING) + 0.5) / _STANDING
+    pairs = zip(np.take_along_axis(values, order, 1), shares[order].cumsum(axis=1), strict=True)
+    return np.array([own[np.searchsorted(below, levels)] for own, below in pairs]).T
+
+
+def _below(
+    response: Response, size: Array, weight: Array, y: Array, at: Array, rows: Array
+) -> Array:
+    return response.with_weight(weight[rows]).below(y, at, size[rows])
+
+
+def under_family(
+    response: Response,
+    means: Estimates,
+    errors: Array,
+    predictors: Iterable[tuple[Array, Array]],
+    size: Array,
+    weight: Array,
+) -> Predictions:
+    """``errors`` are the predictor's. ``predictors`` are its values over the omitted columns."""
+    values = np.hstack([_quantiles(*part) for part in predictors])
+    family, weight = response.distribution, np.broadcast_to(weight, len(size))
+    limits = family.limits[0] * size, family.limits[1] * size
+    below = partial(_below, response, size, weight)
+    predictive = Predictive(below, np.arange(len(size)), values, errors, limits, family.whole)
+    each = response.mean(values)
+    own = response.with_weight(weight).distribution.variance(each, size) * response.inflation(
+        each, size
+    )
+    answers = means._tangent.with_noise(
+        fresh_labels(len(size)), own.mean(axis=0) + (size * each).var(axis=0)
+    )
+    return Predictions(answers, means._caption, predictive=predictive)
+
+
 def at_points(fit: "Fit", found: Records) -> Estimates:
-    schema, model = fit._schema, fit._model
+    schema, model, weight = fit._schema, fit._model, _weights(fit._schema, found)
     places = _in_new_groups(schema, Places.of(schema, found))
+    caption = Caption(f"new {schema.y}", asking.shown(found, schema.shown))
+    if model.response is not None:
+        means = fit._values(fit._on("response"), places, caption)
+        errors = np.sqrt(fit._asker.answers(fit._asker.ask(places)).covariance(False))
+        predictors = fit._asker.predictors(places)
+        return under_family(model.response, means, errors, predictors, places.size, weight)
     points = schema.points(places.full)
     unseen = np.arange(points.shape[1]) >= len(schema.axes)
     points = np.where(unseen & (points == NEW), np.nan, points)
-    terms = np.nan_to_num(places.full[list(schema.kept)])
-    noise = model.new_noise(points, terms, _weights(schema, found))
-    if set(schema.every_column) - {c.name for c in schema.covariates} <= places.given and (
-        not schema.twice_used
-    ):
+    noise = model.new_noise(points, np.nan_to_num(places.full[list(schema.kept)]), weight)
+    if {*schema.names, *(group.name for group in schema.groups)} <= places.given:
         noise = noise + fit._spread_left_out(places.given)
     else:
         noise = noise + _spread_left_out(fit, places)
-    answers = fit._answers(places).with_noise(fresh_labels(len(noise)), noise)
-    caption = Caption(f"new {schema.y}", asking.shown(found, schema.every_column))
+    answers = fit._answers(fit._asker, places).with_noise(fresh_labels(len(noise)), noise)
     return fit._checked(answers, caption)

@@ -13,6 +13,12 @@ from kernwise._results.result import Result
 from kernwise._version import __version__
 
 _LISTED = 15  # outliers
+_DISPERSIONS = {
+    "negative-binomial": "theta",
+    "gamma": "shape",
+    "beta": "precision",
+    "gaussian": "variance",
+}
 _NOISES = {
     "constant": "The noise variance was taken as constant.",
     "plug-in": "The noise variance was taken as constant: the mean squared residual.",
@@ -82,6 +88,17 @@ def _outliers(fit: Result, heading: str) -> Section:
     )
 
 
+def _noise_sentence(settings: dict[str, Any], drivers: str) -> str:
+    noise = _NOISES[settings["noise"]].format(drivers=drivers, **settings)
+    if settings["family"] == "gaussian" and settings["link"] == "identity":
+        return noise
+    sentence = f"The response was taken as {settings['family']}, with the {settings['link']} link"
+    if settings["dispersion"] != 1:
+        word = _DISPERSIONS.get(settings["family"], "overdispersion")
+        sentence += f" and an estimated {word} of {settings['dispersion']:.3g}"
+    return f"{sentence}." + (f" {noise}" if settings["noise"] == "ar1" else "")
+
+
 def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
     criterion = {
         "auto": "averaged over, in proportion to their posterior probability",
@@ -95,7 +112,7 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
         f"The {penalty} was {settings['penalty']:.3g}." if settings["penalty"] else "",
         f"The fit had {settings['effective_dimension']:.1f} effective degrees of freedom.",
         f"Settings not given were {criterion[settings['tune']]}." if settings["tune"] else "",
-        _NOISES[settings["noise"]].format(drivers=drivers, **settings),
+        _noise_sentence(settings, drivers),
     ]
     if settings.get("independent_share"):
         parts.append(f"Of its variance, {settings['independent_share']:.0%} was independent.")

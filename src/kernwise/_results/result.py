@@ -11,12 +11,16 @@ import numpy as np
 
 from kernwise._design.linear import Covariate, LinearTerm, linear_terms
 from kernwise._errors import KernwiseError, collected_warnings, warn
+from kernwise._families.links import Link
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
-from kernwise._inference.estimates import Caption, Estimates
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
+from kernwise._inference.transform import Transform
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._persist.archive import Archive, write_archive
 from kernwise._present.tables import Table, short
+from kernwise._results import scales
 from kernwise._runtime.files import write_bytes
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
@@ -43,9 +47,10 @@ class Result(ABC):
         kept: tuple[int, ...],
         first: int,
         level: float,
+        y: str,
     ) -> None:
         """The covariates start at ``first`` in the full linear row. ``level`` was taken off y."""
-        self._level = level
+        self._level, self._y = level, y
         self._model, self._covariates, self._kept, self._first = model, covariates, kept, first
 
     @abstractmethod
@@ -102,17 +107,22 @@ class Result(ABC):
             allowance := model.coefficient_allowance(terms, answers.fit_variance * scales**2)
         ).any():
             answers = answers.with_noise(places, allowance / scales**2)
+        scale = f", on the {model.settings['link']} scale" if model.response else ""
         for note in model.about_coefficients:
             warn(note)
         return Estimates(
-            answers, Caption("coefficients", {"term": labels.astype(object)}, signed=True)
+            answers, Caption(f"coefficients{scale}", {"term": labels.astype(object)}, signed=True)
         )
+
+    def _omitted_terms(self, given: Collection[str]) -> Array:
+        """Which of the fitted linear terms belong to columns that a question does not give."""
+        owners = [covariate.name for covariate in self._covariates for _ in covariate.labels]
+        names = dict(enumerate(owners, self._first))
+        return np.array([k in names and names[k] not in given for k in self._kept], dtype=bool)
 
     def _spread_left_out(self, given: Collection[str]) -> float:
         """The variance over the data of the linear columns that a question does not give."""
-        owners = [covariate.name for covariate in self._covariates for _ in covariate.labels]
-        names = dict(enumerate(owners, self._first))
-        unknown = np.array([k in names and names[k] not in given for k in self._kept], dtype=bool)
+        unknown = self._omitted_terms(given)
         slopes, terms = self._model.posterior.mixture.slopes, self._model.observed.sample.terms
         return float(np.var(slopes[unknown] @ terms[unknown]))
 
@@ -120,7 +130,9 @@ class Result(ABC):
     def _no_reach(self, count: int) -> Array:
         """The ``unidentified`` of answers that the data do identify."""
 
-    def _checked(self, answers: Answers, caption: Caption) -> Estimates:
+    def _checked(
+        self, answers: Answers, caption: Caption, transform: Transform | None = None
+    ) -> Estimates:
         """Warn where answers are not identified, or rest on too few rows to be normal."""
         if answers.unknown.any():
             warn(
@@ -133,13 +145,35 @@ class Result(ABC):
             if len(answers) <= _CHECKED
             else answers.question.take(np.argsort(-answers.fit_variance)[:_CHECKED])
         )
-        if self._model.dominance.largest_share(some).max() > 0.7:
+        # A family knows the distribution of its rows, so normal noise is not assumed.
+        if not self._model.response and self._model.dominance.largest_share(some).max() > 0.7:
             warn(
                 "A few rows carry some of these estimates, so normality is doubtful: their "
                 "intervals "
                 "hold only if the noise itself is close to normal."
             )
-        return Estimates(answers, caption)
+        return Estimates(answers, caption, None, transform)
+
+    def _as_mean(
+        self, answers: Answers, caption: Caption, link: Link | None, size: Array | float = 1.0
+    ) -> Estimates:
+        """For values and averages, whose intervals keep within the family's range."""
+        if link is None:
+            return self._checked(answers, caption)
+        sizes = np.broadcast_to(size, len(answers))
+        return self._checked(
+            scales.on_link(answers, link, sizes), caption, scales.to_mean(link, sizes)
+        )
+
+    def _subject(self, link: Link | None) -> str:
+        """What a value is of, on one scale or the other."""
+        settings, y = self._model.settings, self._y
+        if self._model.response is None:
+            return y
+        mean = f"chance of {y} = {settings['event']}" if "event" in settings else y
+        if link is not None or settings["link"] == "identity":
+            return mean
+        return f"{settings['link']} of {mean}"
 
     def _settings_table(self) -> Table:
         settings = self._model.settings.items()

@@ -57,5 +57,6 @@ def random_table(fit: "Fit") -> list[Table]:
 
 def around(fit: "Fit", coefficients: list[Table]) -> list[Table]:
     share = fit._model.explained
-    explained = [] if share is None else [Table(f"variation explained: {share:.1%}", [], [])]
+    what = "deviance" if fit._model.response else "variation"
+    explained = [] if share is None else [Table(f"{what} explained: {share:.1%}", [], [])]
     return [*terms_table(fit), *coefficients, *random_table(fit), *explained]

@@ -8,28 +8,35 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kernwise._errors import KernwiseError
+from kernwise._families.response import size_of
+from kernwise._fitting.model import Model
+from kernwise._io.rows import Block
 from kernwise._present import plots
 from kernwise._results import contrasts
 from kernwise._results.asking import Places
+from kernwise._results.omitted import linked_to
 from kernwise._types import Array
 
 if TYPE_CHECKING:
     from kernwise._results.point_fit import Fit
 
-_ROWS = 2000  # that are drawn
+_ROWS, _LATTICE = 2000, 1600  # points that are drawn
+_FEW = 40  # points of a mean that must be worked out at every row of the data
 
 
 def _partial_residuals(fit: "Fit", number: int) -> tuple[Array, Array, Array]:
     """Some training points, the term at each, and that plus what the whole fit leaves."""
-    schema, sample = fit._schema, fit._model.observed.sample
-    few = sample.take(np.sort(sample.shuffled[:_ROWS]))
-    full = schema.full_at(few.x)
-    if (by := schema.terms[number].by) and by not in fit._schema.labelled:
+    schema, sample, mixture = fit._schema, fit._model.observed.sample, fit._model.posterior.mixture
+    few = mixture.rows.sample.take(np.sort(sample.shuffled[:_ROWS]))
+    full = schema.full_at(schema.widened(few.x))
+    if (by := schema.terms[number].by) and by not in schema.labelled:
         full[schema.rows_of(by)] = np.nan
     own = fit._asker.estimates(
         fit._asker.term(Places(full, frozenset(schema.every_column)), number)
     )
-    return few.x, own, own + fit._model.residuals(few)
+    if fit._model.response:
+        return few.x, own, own + few.y - mixture.fitted()(few)
+    return few.x, own, own + fit._model.residuals(sample.take(np.sort(sample.shuffled[:_ROWS])))
 
 
 def _in_first_cycle(fit: "Fit", number: int, x: Array) -> Array:
@@ -41,35 +48,93 @@ def _in_first_cycle(fit: "Fit", number: int, x: Array) -> Array:
     return x
 
 
-def panel(fit: "Fit", number: int, ax: Axes) -> Axes:
+def _surface(fit: "Fit", number: int, ax: Axes, title: str) -> Axes:
     schema, term = fit._schema, fit._schema.terms[number]
     x, own, partial = _partial_residuals(fit, number)
-    inputs = schema.columns(_in_first_cycle(fit, number, x))
-    title = f"{term.name}: effect on {schema.y}"
     if len(term.columns) > 2:
         return plots.plot_against(ax, own, partial, (title, "partial residual"), diagonal=True)
-    size = int(np.clip(6 * fit._tested[number, 0], 200, 1500)) if len(term.columns) == 1 else 1600
-    grid = contrasts.term_grid(fit, number, size)
-    if len(term.columns) == 2:
-        lattice = {name: grid[name][:size] for name in term.columns}
-        values = fit.term(term.name, lattice).estimate
-        plots.plot_estimates(ax, lattice, (values,) * 3, title, "", False)
-        return plots.add_points(ax, inputs[term.columns[0]], inputs[term.columns[1]], "white")
-    name, found = term.columns[0], fit.term(term.name, grid)
+    grid, inputs = (
+        contrasts.term_grid(fit, number, _LATTICE),
+        schema.columns(_in_first_cycle(fit, number, x)),
+    )
+    lattice = {name: grid[name][:_LATTICE] for name in term.columns}
+    plots.plot_estimates(
+        ax, lattice, (fit.term(term.name, lattice).estimate,) * 3, title, "", False
+    )
+    return plots.add_points(ax, inputs[term.columns[0]], inputs[term.columns[1]], "white")
+
+
+def _observed_means(
+    model: Model, rows: Block, x: Array, curve: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """Proportions or rates in bins, moved by what the other columns add to the fit there."""
+    size = size_of(rows) + np.zeros(len(rows))
+    moved = np.interp(x, *curve) + model.residuals(rows) / size
+    places, means = plots.binned(x, moved, size)
+    limits: Any = model.response and model.response.distribution.limits
+    return places, means.clip(*limits)
+
+
+def _curves(fit: "Fit", number: int) -> list[plots.Curve]:
+    """Under a family they are means, since its single residuals show little."""
+    schema, term, model = fit._schema, fit._schema.terms[number], fit._model
+    name = next(column for column in term.columns if schema.place(column) in schema.varied)
+    k, size = schema.place(name), int(np.clip(6 * fit._asker.dimension, 200, 1500))
+    given = frozenset(filter(None, [name, term.by]))
+    if model.response and (linked_to(schema, given) - given) & {*schema.names}:
+        size = _FEW
+    grid, axis, curves = contrasts.term_grid(fit, number, size), schema.axes[k], []
+    found = fit.value(grid) if model.response else fit.term(term.name, grid)
     levels = grid.get(term.by or "", np.full(len(found), None))
+    x, _, partial = (
+        (model.observed.sample.x,) * 3 if model.response else _partial_residuals(fit, number)
+    )
     codes = x[:, schema.place(term.by)] if term.by in grid else np.zeros(len(x))
-    cuts = schema.axes[schema.place(name)].unscaled(schema.breaks(schema.place(name)))
-    curves = [
-        plots.Curve(
-            level,
-            grid[name][levels == level],
-            tuple(bound[levels == level] for bound in (found.estimate, found.low, found.high)),
-            (inputs[name][codes == code], partial[codes == code]),
+    shown = _in_first_cycle(fit, number, x) if schema.summed else x
+    for code, level in enumerate(dict.fromkeys(levels)):
+        bounds = tuple(bound[levels == level] for bound in (found.estimate, found.low, found.high))
+        places, points = schema.widened(shown)[codes == code, k], partial[codes == code]
+        if model.response:
+            rows = model.observed.sample.take(np.flatnonzero(codes == code))
+            line = replace(schema, terms=(term,)).spread(k, size), bounds[0]
+            places, points = _observed_means(model, rows, places, line)
+        places = axis.unit.restore(axis.unscaled(places))
+        curves.append(plots.Curve(level, grid[name][levels == level], bounds, (places, points)))
+    return curves
+
+
+def _points_name(fit: "Fit") -> str:
+    response, schema = fit._model.response, fit._schema
+    if response is None:
+        return "partial residuals"
+    kind = (
+        "proportions"
+        if response.distribution.limits[1] == 1
+        else "rates"
+        if schema.outcome.exposure
+        else "means"
+    )
+    own = {*schema.terms[0].columns, schema.terms[0].by}
+    adjusted = len(schema.terms) > 1 or schema.outcome.offset or {*schema.every_column} - own
+    return f"binned {kind}" + (", adjusted" if adjusted else "")
+
+
+def panel(fit: "Fit", number: int, ax: Axes) -> Axes:
+    schema, term, response = fit._schema, fit._schema.terms[number], fit._model.response
+    title = f"{term.name}: effect on {fit._subject(None)}"
+    columns = [name for name in term.columns if schema.place(name) in schema.varied]
+    if len(columns) > 1:
+        return _surface(fit, number, ax, title)
+    if response:
+        title = fit._subject(response.scale) + (
+            f", per {schema.outcome.size}"
+            if schema.outcome.exposure
+            else ", per trial"
+            if schema.outcome.trials
+            else ""
         )
-        for code, level in enumerate(dict.fromkeys(levels))
-    ]
-    cuts = schema.units[name].restore(cuts) if term.breaks else cuts[:0]
-    return plots.plot_term(ax, curves, cuts, (name, title))
+    breaks = schema.units[columns[0]].restore(np.array(term.breaks))
+    return plots.plot_term(ax, _curves(fit, number), breaks, (columns[0], title, _points_name(fit)))
 
 
 def panels(fit: "Fit", ax: Any) -> Any:

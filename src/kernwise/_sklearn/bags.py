@@ -1,42 +1,28 @@
-"""``BagRegressor``."""
+"""``BagRegressor`` and ``BagClassifier``."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from kernwise._errors import KernwiseError
 from kernwise._io.table import Table, joined
 from kernwise._results.fit_bags import fit_bags
 from kernwise._sklearn import shared
+from kernwise._types import Array
 
 
-class BagRegressor(RegressorMixin, BaseEstimator):
-    """``kernwise.fit_bags`` as a scikit-learn regressor, with the same options.
-
-    X is a list of bags, each an array or a frame of shape (points, features). Columns are named as
-    for ``KernelRegressor``. Missing values are an error, and ``sample_weight`` counts repeats.
-
-    Attributes
-    ----------
-    result_ : BagFit
-        Its bags are numbered from 0, in a column called ``bag``.
-
-    Examples
-    --------
-    >>> import numpy as np, kernwise as kw
-    >>> rng = np.random.default_rng(0)
-    >>> spread = rng.uniform(1, 3, 60)
-    >>> bags = [rng.normal(0, s, (50, 1)) for s in spread]
-    >>> kw.BagRegressor().fit(bags, spread).predict([rng.normal(0, 2, (1000, 1))]).round()
-    array([2.])
-    """
-
+class _BagEstimator(shared.Estimator):
     def __init__(
         self,
         *,
         linear: Any = (),
+        family: str = "auto",
+        link: str | None = None,
+        event: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
         weights: Any = None,
         point_weights: Any = None,
         inner: str = "auto",
@@ -58,6 +44,12 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         progress: bool | None = None,
     ) -> None:
         self.linear = linear
+        self.family = family
+        self.link = link
+        self.event = event
+        self.trials = trials
+        self.exposure = exposure
+        self.offset = offset
         self.weights = weights
         self.point_weights = point_weights
         self.inner = inner
@@ -95,17 +87,17 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         )
         return table
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BagRegressor":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a list of bags to y of shape (bags,)."""
         bags = list(X)
-        y, counts = shared.targets(np.empty(len(bags)), y, sample_weight, self)
+        y, counts = self._targets(np.empty(len(bags)), y, sample_weight)
         # Copies of a bag would tell tuning that labels have no noise, so there they are precisions.
         rows = None if self.penalty == "auto" else shared.repeats(counts)
         weighted = rows is None and sample_weight is not None
         rows = np.arange(len(bags)) if rows is None else rows
         table = self._long([bags[k] for k in rows], first=True)
         self.n_features_in_ = len(self._columns)
-        options, inputs = shared.by_name(self.get_params(deep=False), self._columns)
+        options, inputs = shared.by_name(self._options(), self._columns)
         bag, response = (shared.unused(stem, self._columns) for stem in ("bag", "y"))
         table.columns[response] = y[rows][table.columns[bag]]
         if weighted:
@@ -113,8 +105,46 @@ class BagRegressor(RegressorMixin, BaseEstimator):
         self.result_ = fit_bags(table, response, inputs, bag, missing="error", **options)
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """f of each bag's distribution, and with ``return_std`` its standard error too."""
+    def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        answers = self.result_.value(self._long(list(X)))
-        return (answers.estimate, answers.std_error) if return_std else answers.estimate
+        return self._long(list(X))
+
+    def _mean(self, X: Any, scale: str = "response") -> Array:
+        table = self._table(X)
+        return self.result_.value(table, scale=scale).estimate
+
+
+class BagRegressor(shared.Regressor, _BagEstimator):
+    """``kernwise.fit_bags`` as a scikit-learn regressor, with the same options.
+
+    X is a list of bags, each an array or a frame of shape (points, features). Columns are named as
+    for ``KernelRegressor``. Missing values are an error, and ``sample_weight`` counts repeats.
+
+    Attributes
+    ----------
+    result_ : BagFit
+        Its bags are numbered from 0, in a column called ``bag``.
+
+    Examples
+    --------
+    >>> import numpy as np, kernwise as kw
+    >>> rng = np.random.default_rng(0)
+    >>> spread = rng.uniform(1, 3, 60)
+    >>> bags = [rng.normal(0, s, (50, 1)) for s in spread]
+    >>> kw.BagRegressor().fit(bags, spread).predict([rng.normal(0, 2, (1000, 1))]).round()
+    array([2.])
+    """
+
+
+class BagClassifier(shared.Classifier, _BagEstimator):
+    """A binary classifier with the options of ``BagRegressor``, by the binomial family.
+
+    Examples
+    --------
+    >>> import numpy as np, kernwise as kw
+    >>> rng = np.random.default_rng(0)
+    >>> spread = rng.uniform(1, 3, 60)
+    >>> bags = [rng.normal(0, s, (50, 1)) for s in spread]
+    >>> kw.BagClassifier().fit(bags, spread > 2).predict([rng.normal(0, 2.8, (200, 1))])
+    array([ True])
+    """

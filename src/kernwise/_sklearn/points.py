@@ -1,36 +1,16 @@
-"""``KernelRegressor``."""
+"""``KernelRegressor`` and ``KernelClassifier``."""
 
-from typing import Any
+from typing import Any, Self
 
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from kernwise._io.table import Table
 from kernwise._results.fit_points import Repeats, fit
 from kernwise._sklearn import shared
+from kernwise._types import Array
 
 
-class KernelRegressor(RegressorMixin, BaseEstimator):
-    """``kernwise.fit`` as a scikit-learn regressor, with the same options.
-
-    ``linear``, ``random``, ``weights`` and ``cluster`` name columns of X, or give their numbers.
-    The other columns are the inputs, unless ``x`` lists inputs and ``smooth`` terms. An array's
-    columns are called x0, x1 and so on. Missing values are an error, and ``sample_weight`` counts
-    repeats.
-
-    Attributes
-    ----------
-    result_ : Fit
-        For every question beyond ``predict``.
-
-    Examples
-    --------
-    >>> import numpy as np, kernwise as kw
-    >>> X = np.linspace(0, 6, 100)[:, None]
-    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 100)
-    >>> kw.KernelRegressor().fit(X, y).predict([[1.5]]).round(1)
-    array([1.])
-    """
-
+class _KernelEstimator(shared.Estimator):
     def __init__(
         self,
         *,
@@ -38,6 +18,12 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         additive: bool = False,
         linear: Any = (),
         random: Any = None,
+        family: str = "auto",
+        link: str | None = None,
+        event: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
         weights: Any = None,
         cluster: Any = None,
         noise: Any = "auto",
@@ -61,6 +47,12 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         self.additive = additive
         self.linear = linear
         self.random = random
+        self.family = family
+        self.link = link
+        self.event = event
+        self.trials = trials
+        self.exposure = exposure
+        self.offset = offset
         self.weights = weights
         self.cluster = cluster
         self.noise = noise
@@ -85,12 +77,12 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
             X = check_array(X, estimator=self, input_name="X")
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "KernelRegressor":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X of shape (samples, features) to y of shape (samples,)."""
         X = self._checked(X, reset=True)
-        y, counts = shared.targets(X, y, sample_weight, self)
+        y, counts = self._targets(X, y, sample_weight)
         self._columns = shared.frame_names(X) or [f"x{k}" for k in range(self.n_features_in_)]
-        options, inputs = shared.by_name(self.get_params(deep=False), self._columns)
+        options, inputs = shared.by_name(self._options(), self._columns)
         table, response = (
             shared.table_of(X, self._columns, inputs, self),
             shared.unused("y", self._columns),
@@ -102,13 +94,47 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         self.result_ = fit(data, response, options.pop("x") or inputs, missing="error", **options)
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """f at each row, and with ``return_std`` its standard error too."""
+    def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        table = shared.table_of(
-            self._checked(X, reset=False), self._columns, self.result_._schema.names, self
-        )
-        if not return_std:
-            return self.result_._mean(table)
-        answers = self.result_.value(table)
-        return answers.estimate, answers.std_error
+        X, inputs = self._checked(X, reset=False), self.result_._schema.names
+        return shared.table_of(X, self._columns, inputs, self)
+
+    def _mean(self, X: Any, scale: str = "response") -> Array:
+        table = self._table(X)
+        return self.result_._mean(table, scale)
+
+
+class KernelRegressor(shared.Regressor, _KernelEstimator):
+    """``kernwise.fit`` as a scikit-learn regressor, with the same options.
+
+    ``linear``, ``random``, ``weights`` and ``cluster`` name columns of X, or give their numbers.
+    The other columns are the inputs, unless ``x`` lists inputs and ``smooth`` terms. An array's
+    columns are called x0, x1 and so on. Missing values are an error, and ``sample_weight`` counts
+    repeats.
+
+    Attributes
+    ----------
+    result_ : Fit
+        For every question beyond ``predict``.
+
+    Examples
+    --------
+    >>> import numpy as np, kernwise as kw
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 100)
+    >>> kw.KernelRegressor().fit(X, y).predict([[1.5]]).round(1)
+    array([1.])
+    """
+
+
+class KernelClassifier(shared.Classifier, _KernelEstimator):
+    """A binary classifier with the options of ``KernelRegressor``, by the binomial family.
+
+    Examples
+    --------
+    >>> import numpy as np, kernwise as kw
+    >>> X = np.linspace(-3, 3, 200)[:, None]
+    >>> y = np.abs(X[:, 0]) + np.random.default_rng(0).normal(0, 0.5, 200) > 1.5
+    >>> kw.KernelClassifier().fit(X, y).predict([[0.0], [2.5]])
+    array([False,  True])
+    """

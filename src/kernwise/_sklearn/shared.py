@@ -1,19 +1,21 @@
-"""What the two estimators share."""
+"""What the estimators share."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from kernwise._design.options import names
 from kernwise._design.smooth import Smooth, columns_of, random_effects, terms_of
-from kernwise._errors import KernwiseError
-from kernwise._io.frames import frame_table
+from kernwise._errors import KernwiseError, one_of
+from kernwise._io.frames import frame_table, label
 from kernwise._io.table import Request, Table
 from kernwise._types import Array
 
-COLUMN_OPTIONS = ("linear", "weights", "cluster", "point_weights")
+COLUMN_OPTIONS = ("linear", "weights", "cluster", "point_weights", "trials", "exposure", "offset")
 
 
 def frame_names(X: Any) -> list[str] | None:
@@ -112,3 +114,76 @@ def weigh(table: Table, options: dict[str, Any], counts: Array) -> str:
         table.columns[options["weights"][0]] if options["weights"] else 1
     )
     return name
+
+
+class Estimator(BaseEstimator):
+    result_: Any
+
+    def _options(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
+    def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
+        return targets(X, y, sample_weight, self)
+
+
+class Regressor(RegressorMixin):
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean of y at each sample, and with ``return_std`` its standard error too."""
+        if not return_std:
+            return self._mean(X)
+        table = self._table(X)
+        answers = self.result_.value(table)
+        return answers.estimate, answers.std_error
+
+
+class Classifier(ClassifierMixin):
+    """``classes_[1]`` is the class whose chance is fitted, unless ``event`` names the other."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _options(self) -> dict[str, Any]:
+        options = self.get_params(deep=False)
+        if options["family"] not in ("auto", "binomial") or options["trials"] is not None:
+            raise KernwiseError(
+                "A classifier fits one yes or no a sample, by the binomial family. Leave family "
+                "and trials out, or use a regressor."
+            )
+        return options | {"family": "binomial", "event": int(self._sign > 0)}
+
+    def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
+        if y is not None:
+            y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+            check_classification_targets(y)
+            if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+                raise KernwiseError(
+                    f"Only binary classification is supported. The type of the target is {kind}. "
+                    "Wrap the classifier in OneVsRestClassifier."
+                )
+            self.classes_, y = np.unique(y, return_inverse=True)
+        y, counts = targets(X, y, sample_weight, self)
+        if np.ptp(y[counts > 0]) == 0:
+            raise KernwiseError(
+                "y has only one class with any weight. Give samples of two classes."
+            )
+        names = [label(level) for level in self.classes_.tolist()]
+        event = names[1] if self.event is None else one_of("event", label(self.event), names)
+        self._sign = 1 if event == names[1] else -1
+        return y, counts
+
+    def decision_function(self, X: Any) -> Array:
+        """The predictor, on the link's scale. It is positive where ``classes_[1]`` is likelier."""
+        predictor, link = self._mean(X, "link"), self.result_._model.response.link
+        return self._sign * (predictor - link.of(np.array(0.5)))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The chance of each class, in the order of ``classes_``: shape (samples, 2)."""
+        chance = self._mean(X)
+        return np.column_stack([1 - chance, chance][:: self._sign])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class."""
+        likelier = self.decision_function(X) > 0
+        return self.classes_[likelier.astype(int)]

@@ -1,0 +1,181 @@
+"""The column y under a family: its two levels or its range, its trials or exposure, its offset."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from kernwise._errors import KernwiseError, listing
+from kernwise._io.frames import label
+from kernwise._io.records import Records
+from kernwise._io.survey import Survey
+from kernwise._io.table import Table, folded
+from kernwise._types import Array
+
+
+class Support(Protocol):
+    """What a family allows y to be."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Of the mean, for one trial or a unit of exposure."""
+
+    def faults(self, y: Array) -> list[tuple[Array, str]]:
+        """Which rows it cannot have, with the reason and the remedy."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trials: str | None = None
+    exposure: str | None = None
+    offset: str | None = None
+    event: str | None = None  # the level that counts as one
+    levels: tuple[Any, ...] = ()  # of a binary y: the other one, and then the event
+
+    @property
+    def size(self) -> str | None:
+        return self.trials or self.exposure
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.size, self.offset]))
+
+    @property
+    def settings(self) -> dict[str, str]:
+        named = {key: getattr(self, key) for key in ("event", "trials", "exposure", "offset")}
+        return {key: value for key, value in named.items() if value}
+
+    def extras(self, found: Records) -> dict[str, Any]:
+        """The columns of a block, beside y."""
+        return {
+            "size": found.numbers.get(self.size or ""),
+            "offset": found.numbers.get(self.offset or ""),
+        }
+
+    def values(self, found: Records, y: str) -> Array:
+        if y in found.categories:
+            coded = found.categories[y]
+            return (
+                1.0
+                * np.array([folded(v) == folded(self.levels[1]) for v in coded.levels])[coded.codes]
+            )
+        if not self.levels:
+            return found.numbers[y]
+        if not np.isin(found.numbers[y], self.levels).all():
+            raise KernwiseError(f"Column {y!r} {_MANY_LEVELS}")
+        return 1.0 * (found.numbers[y] == self.levels[1])
+
+    def size_faults(self, size: Array) -> list[tuple[Array, str]]:
+        if self.trials:
+            whole = "Trials must be a whole number above zero. Correct it, or leave the row out."
+            return [((size < 1) | (size % 1 != 0), whole)]
+        return [(size <= 0, "An exposure must be above zero. Correct it, or leave the row out.")]
+
+    def check(self, table: Table, found: Records, y: str, support: Support | None) -> None:
+        """Refuse the first row that the family cannot have."""
+        faults, values = [], found.numbers.get(y)
+        if self.size:
+            faults += [(self.size, *fault) for fault in self.size_faults(found.numbers[self.size])]
+        if values is not None and support is not None:
+            faults += [(y, *fault) for fault in support.faults(values)]
+            if self.trials:
+                more = f"That is more successes than its {self.trials!r}. Correct one of the two."
+                faults.append((y, values > found.numbers[self.trials], more))
+            elif support.name == "binomial":
+                commonest = np.unique(values, return_counts=True)
+                two = commonest[0][np.argsort(-commonest[1], kind="stable")[:2]]
+                faults.append((y, ~np.isin(values, two), f"It {_MANY_LEVELS}"))
+        for name, rows, reason in faults:
+            if rows.any():
+                row = int(rows.argmax())
+                place = table.place(
+                    row if found.kept is None else int(np.flatnonzero(found.kept)[row])
+                )
+                raise KernwiseError(
+                    f"Column {name!r} holds {found.numbers[name][row]:g} at {place}. {reason}"
+                )
+
+    def resolved(self, survey: Survey, y: str, support: Support | None) -> "Outcome":
+        """With the two levels of a binary y. The later is the event, unless one is named."""
+        binary = support is not None and support.name == "binomial" and not self.trials
+        if y in survey.units and not binary:
+            if self.event is not None:
+                raise KernwiseError(
+                    "event names one of two levels of y. Give family='binomial' without trials, or "
+                    "leave event out."
+                )
+            _require_varied(survey, y, support, self.trials)
+            return self
+        levels = _two_levels(survey, y, support is None or binary or support.name == "gaussian")
+        names = [folded(label(level)) for level in levels]
+        event = names[1] if self.event is None else folded(self.event)
+        event = {"false": "0", "true": "1"}.get(event, event) if y in survey.units else event
+        if event not in names:
+            raise KernwiseError(
+                f"event={self.event!r} is no level of {y!r}. Use one of "
+                f"{listing(map(label, levels))}."
+            )
+        levels = levels if event == names[1] else levels[::-1]
+        return replace(self, event=label(levels[1]), levels=tuple(levels))
+
+
+_MANY_LEVELS = (
+    "has more than two levels, and a binomial y has two. Merge levels or, if y counts successes, "
+    "name the column of trials in trials."
+)
+
+
+def _two_levels(survey: Survey, y: str, allowed: bool) -> list[Any]:
+    """Sorted. Letter case does not make a level."""
+    levels: list[Any] = sorted({survey.low[y], survey.high[y]}) if y in survey.units else []
+    spellings = sorted(survey.levels.get(y, ()), key=survey.levels.get(y, {"": 0}).__getitem__)
+    levels += [level for _, level in sorted({folded(text): text for text in spellings}.items())]
+    if not allowed:
+        raise KernwiseError(
+            f"Column {y!r} holds text, such as {levels[0]!r}, and this family needs numbers. For "
+            "two labels, use family='binomial' without trials."
+        )
+    if len(levels) > 2:
+        raise KernwiseError(
+            f"Column {y!r} holds text with {len(levels)} levels: {listing(levels, 6)}. y must hold "
+            "numbers, or two labels such as Yes and No. Merge or correct the levels."
+        )
+    if len(levels) < 2:
+        kind = "all zeros" if levels[0] == 0 else f"{label(levels[0])!r} in every row"
+        raise KernwiseError(
+            f"Column {y!r} is {kind}, so the data show nothing of how its chance changes. Add rows "
+            "with the other outcome."
+        )
+    return levels
+
+
+def _require_varied(survey: Survey, y: str, support: Support | None, trials: str | None) -> None:
+    if support is not None and support.limits[0] == 0 == survey.high[y]:
+        raise KernwiseError(
+            f"Column {y!r} is all zeros, so the data show nothing of how its rate changes. Add "
+            "rows with some events."
+        )
+    if trials and survey.sums[y] == survey.sums[trials]:
+        raise KernwiseError(
+            f"Every trial of {y!r} is a success, so the data show nothing of how its chance "
+            "changes. Add rows with some failures."
+        )
+
+
+def suggested_family(y: Array, name: str) -> list[str]:
+    """A note, where least squares is fitted to what is plainly binary or a count."""
+    if (y % 1 != 0).any() or y.min() < 0 or y.min() == y.max():
+        return []
+    if y.max() == 1:
+        what, family = "is 0 or 1, or true or false", "binomial"
+    elif y.min() <= y.mean() / 4 and np.mean((y - y.mean()) ** 3) > 0.2 * y.std() ** 3:
+        what, family = "looks like a count", "poisson' or 'negative-binomial"
+    else:
+        return []
+    return [
+        f"Column {name!r} {what}, and was fitted by least squares, whose answers may leave its "
+        f"range. Use family='{family}', or family='gaussian' to keep this fit."
+    ]

@@ -1,0 +1,83 @@
+"""What a response's distribution must say of itself. A new one overrides a few of these.
+
+``mean`` is for one trial or one unit of exposure, and y has ``size`` of those.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from kernwise._types import Array
+
+Size = Array | float
+
+
+@dataclass(frozen=True)
+class Distribution(ABC):
+    dispersion: float = 1.0
+
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]] = ("log", "identity")  # the usual one first
+    limits: ClassVar[tuple[float, float]] = (0.0, math.inf)  # of the mean
+    whole: ClassVar[bool] = False  # whether y is a count, whose mean sets its variance
+    fixed: ClassVar[bool] = False  # whether it has no dispersion to estimate
+
+    @abstractmethod
+    def variance(self, mean: Array, size: Size) -> Array:
+        """Of y."""
+
+    @abstractmethod
+    def log_density(self, y: Array, mean: Array, size: Size) -> Array: ...
+
+    @abstractmethod
+    def below(self, y: Array, mean: Array, size: Size) -> Array:
+        """The chance of y or less."""
+
+    def faults(self, y: Array) -> list[tuple[Array, str]]:
+        """Which rows it cannot have, with the reason and the remedy."""
+        return []
+
+    @property
+    def scale(self) -> float:
+        """The factor by which its dispersion multiplies every variance, if it does only that."""
+        return 1.0
+
+    def score(self, y: Array, mean: Array, size: Size) -> tuple[Array, Array]:
+        """The log density's slope in the mean, and its expected curvature."""
+        rate = size / self.variance(mean, size)
+        return (y - size * mean) * rate, size * rate
+
+    def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
+        """With the dispersion of highest likelihood, adjusted as by Cox and Reid.
+
+        The fit has used this ``share`` of the rows' degrees of freedom.
+        """
+        from scipy.optimize import minimize_scalar
+
+        def loss(log_dispersion: float) -> float:
+            trial = replace(self, dispersion=math.exp(log_dispersion))
+            spent = share / 2 * np.log(trial.score(y, mean, size)[1])
+            return float((spent - weight * trial.log_density(y, mean, size)).sum())
+
+        if self.fixed:
+            return self
+        best = minimize_scalar(loss, bounds=(-8, 16), method="bounded", options={"xatol": 1e-4})
+        return replace(self, dispersion=math.exp(best.x))
+
+    def pearson(self, y: Array, mean: Array, size: Size) -> Array:
+        """Squared residuals, over their variances."""
+        return (y - size * mean) ** 2 / self.variance(mean, size)
+
+
+def count_faults(y: Array) -> list[tuple[Array, str]]:
+    return [
+        (y < 0, "A count cannot be negative. Correct it, or leave it empty if it is missing."),
+        (
+            y % 1 != 0,
+            "A count must be a whole number. For a rate or a share, give the count with its "
+            "exposure or trials; or else use family='gamma' or 'beta'.",
+        ),
+    ]

@@ -1,0 +1,38 @@
+"""Positive amounts whose spread is in proportion to their mean. The dispersion is the shape."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import gammainc, gammaln
+
+from kernwise._families.distribution import Distribution, Size
+from kernwise._types import Array
+
+
+@dataclass(frozen=True)
+class Gamma(Distribution):
+    name = "gamma"
+
+    @property
+    def scale(self) -> float:
+        return 1 / self.dispersion
+
+    def variance(self, mean: Array, size: Size) -> Array:
+        return (size * mean) ** 2 / self.dispersion
+
+    def log_density(self, y: Array, mean: Array, size: Size) -> Array:
+        shape, ratio = self.dispersion, y / (size * mean)
+        return shape * (np.log(shape * ratio) - ratio) - np.log(y) - gammaln(shape)
+
+    def below(self, y: Array, mean: Array, size: Size) -> Array:
+        return gammainc(self.dispersion, self.dispersion * np.maximum(y, 0) / (size * mean))
+
+    def faults(self, y: Array) -> list[tuple[Array, str]]:
+        remedy = "Fit whether it is zero with family='binomial', and the other rows apart."
+        return [(y <= 0, f"The gamma family needs amounts above zero. {remedy}")]
+
+    def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
+        """By moments, so that intervals hold where the amounts are not quite gamma."""
+        inflation = np.mean(weight * self.pearson(y, mean, size)) / (1 - share)
+        return replace(self, dispersion=min(self.dispersion / max(inflation, 1e-100), 1e12))

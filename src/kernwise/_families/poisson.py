@@ -1,0 +1,27 @@
+"""Counts of independent events."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaincc, gammaln, xlogy
+
+from kernwise._families.distribution import Distribution, Size, count_faults
+from kernwise._types import Array
+
+
+@dataclass(frozen=True)
+class Poisson(Distribution):
+    name = "poisson"
+    whole = fixed = True
+
+    def variance(self, mean: Array, size: Size) -> Array:
+        return size * mean
+
+    def log_density(self, y: Array, mean: Array, size: Size) -> Array:
+        return xlogy(y, size * mean) - size * mean - gammaln(y + 1)
+
+    def below(self, y: Array, mean: Array, size: Size) -> Array:
+        return gammaincc(np.maximum(y + 1, 1), size * mean) * (y >= 0)
+
+    def faults(self, y: Array) -> list[tuple[Array, str]]:
+        return count_faults(y)

@@ -1,0 +1,163 @@
+"""A distribution with its link: the working response of a fit, and the spread of a new row."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from kernwise._families.distribution import Distribution, Size
+from kernwise._families.links import Link
+from kernwise._families.negative_binomial import NegativeBinomial
+from kernwise._io.rows import Block
+from kernwise._types import Array
+
+_EDGE = 1e-13  # by which a mean stays within its limits
+_NEAR = 1e-3  # the same while fitting, under a link that could take it beyond them
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
+_MASSES = _MASSES / _MASSES.sum()
+
+
+class Overdispersion(NamedTuple):
+    """A count's variance is 1 + even + growing * s times its family's.
+
+    s is the count's mean or, out of trials, their number less one.
+    """
+
+    even: float = 0.0
+    growing: float = 0.0
+
+
+def size_of(block: Block) -> Size:
+    return 1.0 if block.size is None else block.size
+
+
+def offset_of(block: Block) -> Array | float:
+    return 0.0 if block.offset is None else block.offset
+
+
+@dataclass(frozen=True)
+class Response:
+    distribution: Distribution
+    link: Link
+    overdispersion: Overdispersion = field(default_factory=Overdispersion)
+
+    @cached_property
+    def scale(self) -> Link:
+        """The link, with its mean held within the family's limits."""
+        return self.link.within(*self.distribution.limits)
+
+    @cached_property
+    def _predictors(self) -> tuple[float, float]:
+        """The least and the greatest that are used in fitting."""
+        (low, high), name = self.distribution.limits, self.link.name
+        low = max(low, 0.0) if name == "log" else low
+        low += _NEAR if name == "identity" and high == 1 else _EDGE if high == 1 else 1e-100
+        high -= _NEAR if name in ("identity", "log") else _EDGE
+        return float(self.link.of(np.array(low))), min(float(self.link.of(np.array(high))), 1e100)
+
+    def mean(self, predictor: Array) -> Array:
+        """Strictly within the limits."""
+        return self.link.mean(np.clip(predictor, *self._predictors))
+
+    def growth(self, mean: Array, size: Size) -> Array:
+        """The s of ``Overdispersion``."""
+        return size - 1 + 0 * mean if self.distribution.limits[1] == 1 else size * mean
+
+    def inflation(self, mean: Array, size: Size) -> Array:
+        return 1 + self.overdispersion.even + self.overdispersion.growing * self.growth(mean, size)
+
+    @property
+    def variance(self) -> float:
+        """The part of every row's variance that its working weight leaves out."""
+        return self.distribution.scale * (1 + self.overdispersion.even)
+
+    def _over(self, predictor: Array, spread: Array | None) -> tuple[Array, Array]:
+        """Values about each predictor, and their masses."""
+        if spread is None:
+            return predictor[None], np.ones(1)
+        return predictor + _NODES[:, None] * np.sqrt(spread), _MASSES
+
+    def weight_of(self, block: Block, predictor: Array) -> Array:
+        """By which a row's log density is multiplied, at unit dispersion."""
+        inflation = self.inflation(self.mean(predictor), size_of(block))
+        return block.weighted(self.variance / inflation)
+
+    def _held(self, block: Block, values: Array) -> tuple[Array, Array, Array]:
+        """Predictors within their limits, with the log density's slope and curvature there.
+
+        Beyond a limit it goes on as that quadratic.
+        """
+        held = np.clip(values, *self._predictors)
+        if self.link.name == "identity" and self.distribution.limits == (0, math.inf):
+            held = np.maximum(held, _NEAR * np.mean(block.y / size_of(block)))
+        slope, curvature = self.distribution.score(block.y, self.link.mean(held), size_of(block))
+        rate = self.link.mean(held, 1)
+        return held, slope * rate, curvature * rate**2
+
+    def log_density(self, block: Block, predictor: Array, spread: Array | None = None) -> Array:
+        """Averaged over a predictor that has the variance ``spread``, as is the next."""
+        values, masses = self._over(predictor, spread)
+        held, slope, curvature = self._held(block, values)
+        own = self.distribution.log_density(block.y, self.link.mean(held), size_of(block))
+        return masses @ (own + (values - held) * (slope - curvature * (values - held) / 2))
+
+    def working(
+        self, block: Block, predictor: Array, spread: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Each row's working residual, and its weight at unit dispersion."""
+        values, masses = self._over(predictor, spread)
+        held, slope, curvature = self._held(block, values)
+        slope, curvature = masses @ (slope - curvature * (values - held)), masses @ curvature
+        return slope / curvature, curvature * self.weight_of(block, predictor)
+
+    def deviance(self, block: Block, predictor: Array) -> Array:
+        """Of each row: twice the log density that a mean of its own would add."""
+        family, size = self.distribution, size_of(block)
+        own = block.y / size
+        if family.name != "gaussian":
+            with np.errstate(divide="ignore"):
+                own = self.mean(self.link.of(own))
+        return 2 * (family.log_density(block.y, own, size) - self.log_density(block, predictor))
+
+    def _widened(self, predictor: Array, size: Size) -> tuple[Any, Array, Array]:
+        """An overdispersed count: its distribution, means with an axis more, and their masses."""
+        mean, family = self.mean(predictor), self.distribution
+        if not any(self.overdispersion):
+            return family, mean[None], np.ones(1)
+        extra = np.maximum(self.inflation(mean, size) - 1, 1e-9)
+        if family.limits[1] != 1:
+            theta: Any = size * mean / extra
+            return NegativeBinomial(theta), mean[None], np.ones(1)
+        spread = (
+            extra * mean * (1 - mean) / np.maximum(size - 1, 1) / self.link.mean(predictor, 1) ** 2
+        )
+        nodes = _NODES.reshape(-1, *[1] * mean.ndim)
+        return family, self.mean(predictor + nodes * np.sqrt(np.minimum(spread, 25))), _MASSES
+
+    def with_weight(self, weight: Array | float) -> "Response":
+        """For rows of these precisions. A count's variance follows from its mean alone."""
+        family = self.distribution
+        if family.whole:
+            return self
+        dispersion: Any = family.dispersion * weight ** (-1 if family.name == "gaussian" else 1)
+        return replace(self, distribution=replace(family, dispersion=dispersion))
+
+    def below(self, y: Array, predictor: Array, size: Size) -> Array:
+        """The chance of y or less, overdispersion included, as in the next."""
+        family, means, masses = self._widened(predictor, size)
+        return np.tensordot(masses, family.below(y, means, size), 1)
+
+    def density(self, y: Array, predictor: Array, size: Size) -> Array:
+        family, means, masses = self._widened(predictor, size)
+        return np.tensordot(masses, np.exp(family.log_density(y, means, size)), 1)
+
+    def normal_scores(self, block: Block, predictor: Array, place: Array | float = 0.5) -> Array:
+        """Quantile residuals. A count has a step of chance, and takes this ``place`` within it."""
+        own, size = self.with_weight(block.precision), size_of(block)
+        chance = own.below(block.y, predictor, size)
+        if self.distribution.whole:
+            chance = place * chance + (1 - place) * own.below(block.y - 1, predictor, size)
+        return ndtri(chance.clip(1e-15, 1 - 1e-15))

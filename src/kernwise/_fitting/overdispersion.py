@@ -1,0 +1,42 @@
+"""Counts that vary more than their family allows."""
+
+import math
+
+import numpy as np
+
+from kernwise._families.response import Overdispersion, Response, size_of
+from kernwise._io.rows import Block
+from kernwise._types import Array
+
+_SURE = 1.645  # standard errors, in a one-sided test at 5%
+_BETTER = 3.0  # in twice the log likelihood, by which a growing variance must fit better
+
+
+def overdispersion(
+    response: Response, block: Block, predictor: Array, share: float, may_grow: bool
+) -> Overdispersion:
+    """From Pearson's residuals, of a fit that has used this share of their degrees of freedom."""
+    from scipy.optimize import brentq
+
+    mean, size, family = response.mean(predictor), size_of(block), response.distribution
+    squares, growth = family.pearson(block.y, mean, size) / (1 - share), response.growth(mean, size)
+    # A row that is almost sure has a wild residual now and then, and little say in any answer.
+    variance = family.variance(mean, size)
+    trust = variance / (1 + 2 * variance) * (growth > 0)
+    if not trust.any():
+        return Overdispersion()
+    even = float(trust @ squares / trust.sum()) - 1
+    if even <= _SURE / math.sqrt(trust.sum() * (1 - share)):
+        return Overdispersion()
+
+    def surplus(growing: float) -> float:
+        return float(trust @ (squares / (1 + growing * growth) - 1))
+
+    def misfit(inflation: Array | float) -> float:
+        return 2 * float(trust @ (squares / inflation + np.log(inflation)))
+
+    if may_grow and surplus(most := 1e6 * even / growth.max()) < 0:
+        growing = brentq(surplus, 0, most, rtol=1e-6)
+        if misfit(1 + growing * growth) < misfit(1 + even) - _BETTER:
+            return Overdispersion(0.0, growing)
+    return Overdispersion(even)

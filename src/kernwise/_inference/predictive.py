@@ -1,0 +1,98 @@
+"""New observations under a family: quantiles of its distribution, mixed over the fit's error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from kernwise._inference.estimates import Estimates
+from kernwise._runtime.threads import slices
+from kernwise._types import Array
+
+_STEPS = np.linspace(-4.5, 4.5, 37)  # standard errors
+_HELD = 200_000  # chances at once
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """Each row's predictor is one of some values, plus a normal error."""
+
+    below: Callable[[Array, Array, Array], Array]  # of y, predictors (..., rows), and those rows
+    rows: Array
+    predictors: Array  # (values, rows), equally likely
+    errors: Array
+    limits: tuple[Array, Array]  # of y
+    whole: bool
+
+    def take(self, rows: Array) -> "Predictive":
+        low, high = self.limits
+        return Predictive(
+            self.below,
+            self.rows[rows],
+            self.predictors[:, rows],
+            self.errors[rows],
+            (low[rows], high[rows]),
+            self.whole,
+        )
+
+    def chance(self, y: Array) -> Array:
+        """Of y or less."""
+        masses = np.exp(-(_STEPS**2) / 2)
+        predictors = self.predictors + _STEPS[:, None, None] * np.minimum(self.errors, 1e3)
+        return masses @ self.below(y, predictors, self.rows).mean(axis=1) / masses.sum()
+
+    def _quantile(self, level: float, guess: Array) -> Array:
+        """The least y whose chance reaches the level."""
+        least, most = self.limits
+        reach = np.abs(guess) + (1.0 if self.whole else 1e-300)
+        low = np.where(np.isfinite(least), least - self.whole, guess - reach)
+        high = np.minimum(np.ceil(guess + reach) if self.whole else guess + reach, most)
+        for _ in range(80):
+            short = (self.chance(high) < level) & (high < most)
+            long = self.chance(low) >= level if np.isinf(least).any() else np.zeros_like(short)
+            if not (short | long).any():
+                break
+            width = np.minimum(16 * (high - low), 1e250)
+            low, high = low - long * width, np.minimum(high + short * width, most)
+        for _ in range(120):
+            middle = np.floor((low + high) / 2) if self.whole else (low + high) / 2
+            if (high - low <= np.maximum(self.whole, 1e-7 * np.abs(high))).all():
+                break
+            enough = self.chance(middle) >= level
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return high
+
+    def quantile(self, level: float, guess: Array) -> Array:
+        runs = slices(len(guess), _HELD // (len(_STEPS) * len(self.predictors)))
+        places = np.arange(len(guess))
+        return np.concatenate([self.take(places[run])._quantile(level, guess[run]) for run in runs])
+
+
+class Predictions(Estimates):
+    """Their bounds are quantiles. In arithmetic they count as normal, with their variance."""
+
+    def __init__(self, *parts: Any, predictive: Predictive, **named: Any) -> None:
+        super().__init__(*parts, **named)
+        self._predictive = predictive
+
+    def _changed(self, **parts: Any) -> Self:
+        return super()._changed(**{"predictive": self._predictive} | parts)
+
+    def __getitem__(self, index: Any) -> Estimates:
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        found: Any = super().__getitem__(index)
+        return found._changed(predictive=self._predictive.take(rows))
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        rule, centre, predictive = self._rule, self._answers.estimate, self._predictive
+        tail = (1 - (rule.level ** (1 / len(self)) if rule.simultaneous else rule.level)) / 2
+        low, high = predictive.quantile(tail, centre), predictive.quantile(1 - tail, centre)
+        unknown = self._answers.unknown
+        low, high = (
+            np.where(unknown, predictive.limits[0], low),
+            np.where(unknown, predictive.limits[1], high),
+        )
+        return self._transform.bounds(centre, low, high)

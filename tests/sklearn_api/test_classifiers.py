@@ -1,0 +1,37 @@
+"""The two classifiers, within scikit-learn."""
+
+import numpy as np
+from sklearn.calibration import calibration_curve
+from sklearn.model_selection import cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import kernwise as kw
+
+
+@parametrize_with_checks([kw.KernelClassifier()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_chances_are_calibrated_in_a_pipeline():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-3, 3, (1500, 1))
+    y = np.where(rng.random(1500) < 0.5 + 0.45 * np.sin(2 * X[:, 0]), "sick", "healthy")
+    model = make_pipeline(StandardScaler(), kw.KernelClassifier())
+    chances = cross_val_predict(model, X, y, cv=2, method="predict_proba")[:, 1]
+    observed, predicted = calibration_curve(y, chances, pos_label="sick")
+    assert np.abs(observed - predicted).max() < 0.08
+    assert cross_val_score(model, X, y, cv=2, scoring="roc_auc").min() > 0.8
+    flipped = kw.KernelClassifier(event="healthy").fit(X, y).predict_proba(X)
+    assert np.abs(flipped - model.fit(X, y).predict_proba(X)).max() < 1e-3
+
+
+def test_bags_are_ranked():
+    rng = np.random.default_rng(0)
+    spread = rng.uniform(1, 3, 60)
+    bags = [rng.normal(0, s, (40, 1)) for s in spread]
+    assert (
+        cross_val_score(kw.BagClassifier(), bags, spread > 2, cv=2, scoring="roc_auc").min() > 0.9
+    )
