@@ -8,9 +8,11 @@ from kernwise._version import __version__
 
 if _TYPE_CHECKING:
     from kernwise._design.smooth import smooth
+    from kernwise._inference.crossing import Crossing
     from kernwise._inference.estimates import Estimates
     from kernwise._inference.extremum import Extremum
     from kernwise._results.bag_fit import BagFit
+    from kernwise._results.comparison import compare
     from kernwise._results.fit_bags import fit_bags
     from kernwise._results.fit_points import fit
     from kernwise._results.loading import load
@@ -22,6 +24,7 @@ __all__ = [
     "BagClassifier",
     "BagFit",
     "BagRegressor",
+    "Crossing",
     "Estimates",
     "Extremum",
     "Fit",
@@ -30,6 +33,7 @@ __all__ = [
     "KernwiseError",
     "KernwiseWarning",
     "__version__",
+    "compare",
     "fit",
     "fit_bags",
     "load",
@@ -41,6 +45,8 @@ _HOMES = {
     "KernelClassifier": "_sklearn.points",
     "BagFit": "_results.bag_fit",
     "BagRegressor": "_sklearn.bags",
+    "Crossing": "_inference.crossing",
+    "compare": "_results.comparison",
     "Estimates": "_inference.estimates",
     "Extremum": "_inference.extremum",
     "Fit": "_results.point_fit",

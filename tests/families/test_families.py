@@ -10,6 +10,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 import kernwise as kw
 from kernwise._cli.main import main
+from kernwise._families.binomial import BetaBinomial
 from kernwise._families.links import LINKS
 
 
@@ -284,3 +285,10 @@ def test_bags_with_a_family(tmp_path):
 @pytest.mark.parametrize(("name", "reference"), references(11))
 def test_real_tables_agree_with_their_peers(name, reference):
     against_peer(name, reference)
+
+
+@pytest.mark.parametrize(("trials", "gap"), [(12, 1e-9), (300, 0.005)])
+def test_overdispersed_trials_are_beta_binomial(trials, gap):
+    y = np.arange(-1.0, trials + 1)
+    found = BetaBinomial(20.0).below(y, np.full(len(y), 0.3), float(trials))
+    assert found == pytest.approx(stats.betabinom.cdf(y, trials, 6, 14), abs=gap)

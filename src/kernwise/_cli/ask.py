@@ -1,13 +1,14 @@
 """``kernwise ask``."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 import kernwise
+from kernwise._cli.answers import show
 from kernwise._cli.arguments import Reading, assignments, limits, number_or_word
-from kernwise._cli.output import print_csv, print_json, rows_of
 from kernwise._errors import KernwiseError, collected_warnings, listing, one_of, warn
 from kernwise._io.sources import ReadAs
-from kernwise._present.tables import Table, short
 
 Kind = Literal[
     "value",
@@ -25,8 +26,11 @@ Kind = Literal[
     "terms",
     "difference",
     "jump",
+    "crossing",
+    "check",
 ]
 
+_SEARCHES = ("argmax", "argmin", "crossing")
 _GRID = 25  # points
 _PLACES = {"at", "at_file"}
 _GRIDDED = _PLACES | {"along"}
@@ -40,6 +44,8 @@ _POINT_FLAGS = {
     "jump": _PLACES,
     "term": _PLACES | {"name"},
     "terms": set(),
+    "check": set(),
+    "crossing": {"height", "over", "of", "along", "at", "between"},
     "integral": {"over"},
     "average": _PLACES | {"over"},
     "average-slope": _PLACES | {"over", "wrt"},
@@ -51,6 +57,7 @@ _BAG_FLAGS = {
     "value": {"bag_file", "at_file"},
     "prediction": {"bag_file", "at_file"},
     "influence": _PLACES | {"bag_file"},
+    "check": set(),
     "coefficients": set(),
 }
 
@@ -71,6 +78,7 @@ def ask(
     between: list[str] | None = None,
     name: str | None = None,
     scale: str | None = None,
+    height: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
     bag_file: str | None = None,
     level: float = 0.95,
     band: bool = False,
@@ -105,7 +113,7 @@ def ask(
     order
         COL=K: a derivative's order along one input.
     of
-        value or slope: what argmax and argmin optimise.
+        value or slope: what argmax and argmin optimise, or what crosses.
     method
         set or wald, for argmax and argmin.
     along
@@ -116,6 +124,8 @@ def ask(
         Of a term.
     scale
         response or link, under a family.
+    height
+        Of a crossing.
     bag_file
         A long table of bags to ask about. For influence, one bag.
     level
@@ -127,9 +137,9 @@ def ask(
     csv
         Print CSV.
     """
-    given = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
+    given: dict[str, Any] = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
     given |= {"of": of, "method": method, "bag_file": bag_file}
-    given |= {"along": along, "between": between, "name": name, "scale": scale}
+    given |= {"along": along, "between": between, "name": name, "scale": scale, "height": height}
     flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
         raise KernwiseError("--json and --csv exclude each other. Choose one.")
@@ -150,12 +160,7 @@ def ask(
         warn(note)
     if isinstance(answer, kernwise.Estimates):
         answer = answer.interval(level, simultaneous=band)
-    if json:
-        print_json(_members(answer) | {"warnings": [*fit._model.notes, *fresh]})
-    elif csv:
-        print_csv(_rows(answer))
-    else:
-        print(_text(answer))
+    show(answer, [*fit._model.notes, *fresh], json, csv)
 
 
 def _check_flags(
@@ -165,14 +170,14 @@ def _check_flags(
         raise KernwiseError(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
-    scaled = set() if question in ("term", "terms", "coefficients") else {"scale"}
+    scaled = set() if question in ("term", "terms", "coefficients", "check") else {"scale"}
     for key in sorted(flags.keys() - allowed[question] - scaled) + (
-        ["band"] if band and question in ("argmax", "argmin", "terms") else []
+        ["band"] if band and question in (*_SEARCHES, "terms", "check") else []
     ):
         raise KernwiseError(
             f"--{key.replace('_', '-')} does not apply to {question}. Leave it out."
         )
-    if len(flags.keys() & ({"over"} | _PLACES)) > 1 and not question.startswith("arg"):
+    if len(flags.keys() & ({"over"} | _PLACES)) > 1 and question not in _SEARCHES:
         raise KernwiseError("--at, --at-file and --over each say where to ask. Give one of them.")
 
 
@@ -224,12 +229,15 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         named["order"] = {name: number_or_word(text) for name, text in orders.items()}
     if question == "slope" and along and len(along) == 1:
         named.setdefault("wrt", along[0])
-    if question == "difference":
+    if question == "crossing":
+        _needed("height" in flags, question, "--height NUMBER")
+        named["height"] = flags["height"]
+    if question == "difference" or "between" in flags:
         between = _places(flags, inputs, others, labels, "between")
         named["between"] = _needed(between, question, "--between COLUMN=A,B")
     if question == "term":
         named["name"] = _needed(flags.get("name"), question, "--name TERM")
-    if question in ("argmax", "argmin"):
+    if question in _SEARCHES:
         named |= {"within": box or None, "level": level, "along": along, "at": at or None}
     elif question == "integral":
         named["over"] = _needed(box, question, "--over COLUMN=LOW:HIGH")
@@ -237,14 +245,14 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         named["over"] = box or at or None
     elif question in ("difference", "jump", "term"):
         named["at"] = _with_grid(fit, at, along) or None
-    elif question not in ("coefficients", "terms"):
+    elif question not in ("coefficients", "terms", "check"):
         named["at"] = _with_grid(fit, at, along) or fit.grid(_GRID)
     return getattr(fit, question.replace("-", "_"))(**named)
 
 
 def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
-    if question == "coefficients":
-        return fit.coefficients()
+    if question in ("coefficients", "check"):
+        return getattr(fit, question)()
     scale = flags.get("scale", "response")
     if question != "influence":
         return getattr(fit, question)(
@@ -259,43 +267,3 @@ def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
         _needed(flags.get("bag_file"), question, "--bag-file FILE"),
         scale=scale,
     )
-
-
-def _text(answer: Any) -> Any:
-    if isinstance(answer, dict):
-        rows = [[short(cell) for cell in row.values()] for row in _rows(answer)]
-        return Table("", list(answer), rows).text().lstrip("\n")
-    return answer._table(whole=True) if isinstance(answer, kernwise.Estimates) else answer
-
-
-def _members(answer: Any) -> dict[str, Any]:
-    if isinstance(answer, kernwise.Estimates | dict):
-        return {"rows": _rows(answer)}
-    members = {
-        name: getattr(answer, name) for name in ("location", "low", "high", "pieces", "status")
-    }
-    return members | {"value": _rows(answer.value)[0]}
-
-
-def _rows(answer: Any) -> list[dict[str, Any]]:
-    if isinstance(answer, kernwise.Estimates):
-        return rows_of(answer.to_dict())
-    if isinstance(answer, dict):
-        return rows_of({name: values.tolist() for name, values in answer.items()})
-    value = answer.value
-    lines: list[tuple[Any, ...]] = [
-        (name, at, answer.low[name], answer.high[name]) for name, at in answer.location.items()
-    ]
-    lines.append(
-        (value._caption.title, *(float(v[0]) for v in (value.estimate, value.low, value.high)))
-    )
-    return [
-        dict(
-            zip(
-                ("quantity", "estimate", "low", "high", "status"),
-                (*line, answer.status),
-                strict=True,
-            )
-        )
-        for line in lines
-    ]

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import kernwise
 from kernwise._cli.ask import ask
+from kernwise._cli.compare import compare
 from kernwise._cli.demo import demo
 from kernwise._cli.fit import fit
 from kernwise._errors import KernwiseError, KernwiseWarning
@@ -17,7 +18,7 @@ from kernwise._present.tables import printable
 
 _ADVICE = re.compile(
     r"\b(?:[Uu]se|[Tt]ry|with|consider|or) "
-    r"(skip_rows|decimal|loss|noise|warp|solver|nu|quantile|tune)"
+    r"(skip_rows|decimal|loss|noise|warp|solver|nu|quantile|tune|family)"
     r"='?([\w-]+(?:\.\d+)?|\.)"
 )
 
@@ -35,7 +36,7 @@ Examples:
     kernwise ask crash.kw slope --at times=17,30
 """,
 )
-for command in (demo, fit, ask):
+for command in (demo, fit, ask, compare):
     app.command(command)
 
 

@@ -40,7 +40,7 @@ def _cell(value: Any) -> Any:
 def print_csv(rows: list[dict[str, Any]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows(
-        [_cell(value) for value in line] for line in [rows[0], *(row.values() for row in rows)]
+        [_cell(value) for value in line] for line in [*rows[:1], *(row.values() for row in rows)]
     )
 
 

@@ -20,17 +20,18 @@ class Axis:
     warp: str | None
     low: float  # of the data, in the user's units
     high: float
+    shift: float = 0.0  # added before a logarithm, where the data hold zeros
 
     def _warped(self, values: Array) -> Array:
         if self.warp is None:
             return values
-        least = values.min()
-        if least < 0 or (least == 0 and self.warp == "log"):
+        least, strict = values.min(), self.warp == "log" and not self.shift
+        if least < 0 or (least == 0 and strict):
             raise KernwiseError(
                 f"warp={self.warp!r} cannot take {self.name} = {least:g}. Keep to values "
-                + ("above zero, or use warp='sqrt'." if self.warp == "log" else "of zero or more.")
+                + ("above zero, or use warp='sqrt'." if strict else "of zero or more.")
             )
-        return np.log(values) if self.warp == "log" else np.sqrt(values)
+        return np.log(values + self.shift) if self.warp == "log" else np.sqrt(values)
 
     @property
     def constant(self) -> bool:
@@ -52,7 +53,7 @@ class Axis:
         warped = scaled * width + middle
         if self.warp is not None:
             warped = (
-                np.exp(warped)
+                np.exp(warped) - self.shift
                 if self.warp == "log"
                 else np.where(warped > 1e-14 * width, warped, 0) ** 2
             )
@@ -68,14 +69,14 @@ class Axis:
         if self.warp is None:
             return np.full(len(scaled), self.frame[1])
         factor, power = _POWERS[self.warp]
-        return self.frame[1] * self.unscaled(scaled) ** (1 - power) / factor
+        return self.frame[1] * (self.unscaled(scaled) + self.shift) ** (1 - power) / factor
 
     def chain(self, scaled: Array, order: int) -> dict[int, Array | float]:
         """d^order / dx^order, as multiples of the derivatives in u."""
         width = self.frame[1]
         if self.warp is None or not order:
             return {order: width**-order}
-        values, (factor, power) = self.unscaled(scaled), _POWERS[self.warp]
+        values, (factor, power) = self.unscaled(scaled) + self.shift, _POWERS[self.warp]
         if not values.all():
             raise KernwiseError(
                 f"With warp='sqrt' the curve has no slope at {self.name} = 0. Ask at a value above "

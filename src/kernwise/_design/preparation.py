@@ -80,6 +80,13 @@ def require_numeric(survey: Survey, name: str) -> None:
         )
 
 
+def _axis(name: str, warp: str | None, survey: Survey) -> Axis:
+    """On a log scale, zero lies about one dilution below the least dose."""
+    low, high = survey.low[name], survey.high[name]
+    shift = survey.least_positive[name] / 2 if warp == "log" and low == 0 < high else 0.0
+    return Axis(name, survey.units[name], warp, low, high, shift)
+
+
 def level_of(design: Design, survey: Survey, outcome: Outcome) -> float:
     """What is taken off y, so that its sums keep their digits."""
     plain = design.intercept and design.support is None and not outcome.levels
@@ -94,7 +101,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         require_numeric(survey, name)
     outcome = design.outcome.resolved(survey, design.y, design.support)
     axes = tuple(
-        Axis(n, survey.units[n], design.warps.get(n), survey.low[n], survey.high[n])
+        _axis(n, design.warps.get(n), survey)
         for n in (*design.x, *(name for name in design.modifiers if name in survey.units))
     )
     groups = term_columns.groupings(design, survey)
@@ -231,6 +238,12 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
             order = np.argsort(time, kind="stable") if serial else block.shuffled
             rows, positions = block.take(order), order if positions is None else positions[order]
     require_rows(rows.n, len(schema.kept) + 2, "rows", survey)
+    notes += [
+        f"{axis.name!r} holds zeros, so it was smoothed on the scale of log({axis.name} + "
+        f"{axis.shift:.3g}). Between zero and the next value, the curve rests on that choice."
+        for axis in schema.axes
+        if axis.shift
+    ]
     if design.cluster and len(clusters) < 10:
         notes.append(
             f"There are only {len(clusters)} clusters, so the standard errors are themselves rough."

@@ -8,6 +8,8 @@ from scipy.special import betainc, betaln, xlog1py, xlogy
 from kernwise._families.distribution import Distribution, Size, count_faults
 from kernwise._types import Array
 
+_SUMMED = 40  # trials up to which chances are added one by one
+
 
 @dataclass(frozen=True)
 class Binomial(Distribution):
@@ -27,3 +29,30 @@ class Binomial(Distribution):
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:
         return count_faults(y)
+
+
+@dataclass(frozen=True)
+class BetaBinomial(Binomial):
+    """The trials of a row share a chance, which is beta with the dispersion as its precision."""
+
+    def log_density(self, y: Array, mean: Array, size: Size) -> Array:
+        a, b, failures = self.dispersion * mean, self.dispersion * (1 - mean), size - y
+        ways = -betaln(y + 1, failures + 1) - np.log(size + 1)
+        return ways + betaln(y + a, failures + b) - betaln(a, b)
+
+    def below(self, y: Array, mean: Array, size: Size) -> Array:
+        """For many trials, by the beta distribution with the same mean and variance."""
+        inflation = 1 + (size - 1) / (1 + self.dispersion)
+        centre = (size * mean + 0.5) / (size + 1)
+        spread = (self.variance(mean, size) * inflation + 1 / 12) / (size + 1) ** 2
+        precision = np.maximum(centre * (1 - centre) / spread - 1, 1e-3)
+        share = np.clip((y + 1) / (size + 1), 0, 1)
+        found = betainc(precision * centre, precision * (1 - centre), share)
+        if np.min(size) > _SUMMED:
+            return found
+        counts = (np.minimum(count, size) for count in range(int(min(np.max(size), _SUMMED)) + 1))
+        each = (
+            np.exp(self.log_density(own, mean, size)) * (k <= np.minimum(y, size))
+            for k, own in enumerate(counts)
+        )
+        return np.where(size <= _SUMMED, sum(each), found)

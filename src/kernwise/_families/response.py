@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import ndtri
 
+from kernwise._families.binomial import BetaBinomial
 from kernwise._families.distribution import Distribution, Size
 from kernwise._families.links import Link
 from kernwise._families.negative_binomial import NegativeBinomial
@@ -122,20 +123,14 @@ class Response:
                 own = self.mean(self.link.of(own))
         return 2 * (family.log_density(block.y, own, size) - self.log_density(block, predictor))
 
-    def _widened(self, predictor: Array, size: Size) -> tuple[Any, Array, Array]:
-        """An overdispersed count: its distribution, means with an axis more, and their masses."""
-        mean, family = self.mean(predictor), self.distribution
+    def _widened(self, mean: Array, size: Size) -> Distribution:
+        """A distribution that has the variance of an overdispersed count."""
         if not any(self.overdispersion):
-            return family, mean[None], np.ones(1)
+            return self.distribution
         extra = np.maximum(self.inflation(mean, size) - 1, 1e-9)
-        if family.limits[1] != 1:
-            theta: Any = size * mean / extra
-            return NegativeBinomial(theta), mean[None], np.ones(1)
-        spread = (
-            extra * mean * (1 - mean) / np.maximum(size - 1, 1) / self.link.mean(predictor, 1) ** 2
-        )
-        nodes = _NODES.reshape(-1, *[1] * mean.ndim)
-        return family, self.mean(predictor + nodes * np.sqrt(np.minimum(spread, 25))), _MASSES
+        if self.distribution.limits[1] != 1:
+            return NegativeBinomial(cast(float, size * mean / extra))
+        return BetaBinomial(cast(float, np.clip((size - 1) / extra - 1, 0.1, 1e7)))
 
     def with_weight(self, weight: Array | float) -> "Response":
         """For rows of these precisions. A count's variance follows from its mean alone."""
@@ -147,12 +142,12 @@ class Response:
 
     def below(self, y: Array, predictor: Array, size: Size) -> Array:
         """The chance of y or less, overdispersion included, as in the next."""
-        family, means, masses = self._widened(predictor, size)
-        return np.tensordot(masses, family.below(y, means, size), 1)
+        mean = self.mean(predictor)
+        return self._widened(mean, size).below(y, mean, size)
 
     def density(self, y: Array, predictor: Array, size: Size) -> Array:
-        family, means, masses = self._widened(predictor, size)
-        return np.tensordot(masses, np.exp(family.log_density(y, means, size)), 1)
+        mean = self.mean(predictor)
+        return np.exp(self._widened(mean, size).log_density(y, mean, size))
 
     def normal_scores(self, block: Block, predictor: Array, place: Array | float = 0.5) -> Array:
         """Quantile residuals. A count has a step of chance, and takes this ``place`` within it."""

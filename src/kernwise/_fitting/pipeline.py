@@ -9,7 +9,7 @@ import numpy as np
 from kernwise._design.design import Design
 from kernwise._families.contract import Family, WorkingResponse
 from kernwise._families.response import Response
-from kernwise._fitting import checks
+from kernwise._fitting import checks, skewed_noise
 from kernwise._fitting.clusters import ClusterScores
 from kernwise._fitting.confounding import confounded, confounded_in_sum, with_confounders
 from kernwise._fitting.loop import Loop
@@ -89,7 +89,7 @@ def _notes(loop: Loop, residuals: Array | None) -> list[str]:
     if loop.working is not None:
         notes += loop.family.stages[-1].notes(residuals, design.loss_scale, loop.rows.n)
         residuals = loop.working.psi(residuals)
-    elif design.noise == "auto" and loop.share < 0.7:
+    elif design.noise == "auto" and loop.share < 0.7 and not skewed_noise.is_piled(sample.y):
         notes += checks.gross_rows(residuals)
     if design.noise == "auto" and not sample.clusters:
         notes += _serial_notes(loop, residuals)

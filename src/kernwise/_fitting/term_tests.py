@@ -6,28 +6,23 @@ p-values are joined by the Cauchy rule, which allows for their dependence.
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from kernwise._design.design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._fitting.clusters import ClusterScores
-from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.posterior import Posterior
 from kernwise._fitting.smoother import Smoother
-from kernwise._fitting.sum_average import sweep, untuned_state
 from kernwise._fitting.sum_state import State
-from kernwise._io.rows import Block
+from kernwise._fitting.twin import pooled_state
 from kernwise._solvers.sum_solver import SumSolver
 from kernwise._terms.bends import Bends
 from kernwise._terms.curve import Prior
 from kernwise._terms.piece_priors import Scales
 from kernwise._terms.splines import Splines
-from kernwise._terms.sum import sum_of
 from kernwise._terms.sum_basis import SumKernel
 from kernwise._types import Array
 
@@ -141,29 +136,6 @@ class _Tester:
         ]
 
 
-def _without_plane(kept: Array, block: Block) -> Block:
-    return replace(block, terms=block.terms[kept])
-
-
-def _pooled_state(schema: Schema, mixture: Mixture) -> State:
-    """The same model as a sum in which the levels of each by share a curve."""
-    axes = tuple(schema.axes[k] for k in schema.varied)
-    names = tuple(axis.name for axis in axes)
-    terms = [replace(term, pool=True) for term in schema.terms]
-    if not schema.summed:
-        none = (None,) * len(names)
-        terms = [
-            replace(terms[0], columns=names, period=none, warp=none, nu=None, length_scale=None)
-        ]
-    term = sum_of(replace(schema, axes=axes, terms=tuple(terms)), mixture.rows.sample.x, True)
-    design = PointDesign(y=schema.y, x=names)
-    kept = np.array([not 0 < place < schema.first for place in schema.kept], bool)
-    rows = mixture.rows.mapped(partial(_without_plane, kept))
-    state = untuned_state(rows, term, design, mixture.solver.dependence)
-    sweep(state, False, 2)
-    return state
-
-
 def tested_terms(schema: Schema, posterior: Posterior, state: State | None = None) -> Array:
     """A row for each term: its degrees of freedom, and then the three p-values."""
     mixture, clusters = posterior.mixture, posterior.clusters
@@ -176,7 +148,7 @@ def tested_terms(schema: Schema, posterior: Posterior, state: State | None = Non
         owners = np.array([s.piece.term if s.priors else None for s in state.summands])
         dimensions = [each[owners == number].sum() for number in range(len(schema.terms))]
     if state is None or not all(term.pool for term in schema.terms):
-        state = _pooled_state(schema, mixture)
+        state = pooled_state(schema, mixture)
     else:
         state = State(state.summands, state.held, cast(SumSolver, mixture.solver), state.design)
     if clusters and state.solver is not mixture.solver:

@@ -268,7 +268,7 @@ class Estimates(Shown):
         inputs = {name: values[rows] for name, values in self._caption.inputs.items()}
         return self._changed(
             answers=self._answers.take(rows),
-            caption=replace(self._caption, inputs=inputs),
+            caption=replace(self._caption, inputs=inputs, among_data=None),
             transform=self._transform.take(rows),
         )
 

@@ -94,7 +94,7 @@ class Extremum:
             points[:, k] = values.ravel()
         ax = self._frame.answers(points).plot(ax)
         label = f"{100 * self._level:g}% set"
-        spot = [self.location[name] for name in shown] + [self.value.estimate[0]]
+        spot = [[self.location[name]] for name in shown] + [[self.value.estimate[0]]]
         if self.pieces is not None:
             return mark_optimum(ax, spot[:2], label, pieces=self.pieces)
         cloud = self._frame.columns(

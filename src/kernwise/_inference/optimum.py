@@ -18,6 +18,7 @@ from kernwise._types import Array
 _STARTS = 6  # local searches with several inputs
 _HEIGHT_SHARE = 0.25  # of the allowed error, for the test of height
 _EDGE = 1e-9
+_RIM = 0.03  # of the cube: so near to where there are no data, a point is at an edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +29,24 @@ class Surface:
     inputs: int
     differentiable: bool
     detail: int  # grid points that resolve it along one input
+    allowed: Callable[[Array], Array] | None = None  # which points count, unless all do
+    rows: Array | None = None  # some that do
 
     def design(self, seed: int) -> Array:
-        """Points that cover the cube."""
+        """Points that cover what is allowed of the cube."""
+        points = self._whole(seed)
+        if self.allowed is None or self.rows is None:
+            return points
+        points = np.vstack([points, self.rows])
+        return points[self.allowed(points)]
+
+    def at_edge(self, points: Array, axis: int, side: int) -> Array:
+        edge = side * (points[:, axis] - 0.5) >= 0.5 - _EDGE
+        if self.allowed is None:
+            return edge
+        return edge | ~self.allowed(points + side * _RIM * np.eye(self.inputs)[axis])
+
+    def _whole(self, seed: int) -> Array:
         if self.inputs > 3:
             from scipy.stats import qmc
 
@@ -56,14 +72,32 @@ def _peaks_on_line(
     return peaks
 
 
+def _peaks_within(
+    posterior: Posterior, surface: Surface, allowed: Callable[[Array], Array], peaks: Array
+) -> Array:
+    """A search by ever smaller steps, which can stop at an edge of any shape."""
+    rng = np.random.default_rng(0)
+    for reach in np.geomspace(0.05, 2e-4, 14):
+        steps = reach * rng.normal(size=(len(peaks), 12 * surface.inputs, surface.inputs))
+        steps[:, 0] = 0
+        trials = (peaks[:, None] + steps).clip(0, 1)
+        flat = trials.reshape(-1, surface.inputs)
+        heights = np.where(allowed(flat), posterior.mean(surface.ask(flat, ())), -np.inf)
+        peaks = trials[np.arange(len(peaks)), heights.reshape(len(peaks), -1).argmax(axis=1)]
+    return peaks
+
+
 def _peaks_in_box(
     posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
 ) -> Array:
     from scipy.optimize import minimize
     from scipy.spatial import KDTree
 
-    neighbours = KDTree(design).query(design, min(3**surface.inputs, 27))[1]
+    neighbours = KDTree(design).query(design, min(3**surface.inputs, 27, len(design)))[1]
     tops = np.flatnonzero(heights >= heights[neighbours].max(axis=1))
+    if surface.allowed is not None:
+        starts = design[tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]]
+        return _peaks_within(posterior, surface, surface.allowed, starts)
     top, span = heights.max(), np.ptp(heights) or 1.0
 
     def along(point: Array, axes: tuple[int, ...]) -> float:
@@ -137,12 +171,13 @@ class Tests:
         reach, own = self._flat * np.sqrt(variance.clip(0)), self._own.mean(question)
         could_fall = np.minimum(slope - reach, own - reach / 20) <= 0
         could_rise = np.maximum(slope + reach, own + reach / 20) >= 0
-        return (could_fall | (points[:, axis] >= 1 - _EDGE)) & (
-            could_rise | (points[:, axis] <= _EDGE)
-        )
+        top, bottom = (self.surface.at_edge(points, axis, side) for side in (1, -1))
+        return (could_fall | top) & (could_rise | bottom)
 
     def accepts(self, points: Array) -> Array:
         kept = np.flatnonzero((np.abs(points - 0.5) <= 0.5 + _EDGE).all(axis=1))
+        if self.surface.allowed is not None and len(kept):
+            kept = kept[self.surface.allowed(points[kept])]
         for axis in range(self.surface.inputs * self.surface.differentiable):
             kept = kept[self._level(points[kept], axis)] if len(kept) else kept
         accepted = np.abs(points - self.location).max(axis=1) <= _EDGE

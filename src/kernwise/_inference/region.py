@@ -21,6 +21,7 @@ class Region:
     filled: float  # its share of the cube
     split: bool
     pieces: Array | None = None  # (pieces, 2), along one input
+    on_rim: bool = False  # whether it reaches the edge of the data, within the cube
     cyclic: Array | bool = False  # axes whose two ends are one place
 
     @property
@@ -30,7 +31,7 @@ class Region:
         if self.split:
             return "multiple"
         at_edge = ((self.low <= 0) | (self.high >= 1)) & np.logical_not(self.cyclic)
-        return "boundary" if at_edge.any() else "interior"
+        return "boundary" if at_edge.any() or self.on_rim else "interior"
 
 
 def joined(found: Region, cyclic: Array) -> Region:
@@ -41,10 +42,10 @@ def joined(found: Region, cyclic: Array) -> Region:
     return replace(found, split=split, cyclic=cyclic)
 
 
-def on_line(tests: Tests, design: Array) -> Region:
-    """Find the runs of accepted points, and close in on their ends."""
-    places = np.unique(np.concatenate([design[:, 0], tests.peaks[:, 0], tests.location]))
-    inside = tests.accepts(places[:, None])
+def on_line(accepts: Callable[[Array], Array], *trials: Array) -> Region:
+    """Find the runs of accepted points among some trials, and close in on their ends."""
+    places = np.unique(np.concatenate(trials, axis=None))
+    inside = accepts(places[:, None])
     for _ in range(2):
         ends = np.flatnonzero(inside[1:] != inside[:-1])
         if not len(ends):
@@ -53,14 +54,14 @@ def on_line(tests: Tests, design: Array) -> Region:
             1:-1
         ].ravel()
         places, order = np.unique(np.append(places, fresh), return_index=True)
-        inside = np.append(inside, tests.accepts(fresh[:, None]))[order]
+        inside = np.append(inside, accepts(fresh[:, None]))[order]
     changes = np.flatnonzero(np.diff(np.pad(inside, 1))).reshape(-1, 2)
     pieces = places[changes - np.array([0, 1])]
     filled = float(np.diff(pieces).sum())
     return Region(
-        tests.accepts,
-        pieces[0, :1],
-        pieces[-1, 1:],
+        accepts,
+        pieces[:1, 0],
+        pieces[-1:, 1],
         places[inside, None],
         filled,
         len(pieces) > 1,
@@ -91,7 +92,12 @@ def in_box(tests: Tests, design: Array, seed: int) -> Region:
     margin = 0.02 * np.ptp(members, axis=0)  # the cloud approaches the boundary from within
     low, high = members.min(axis=0), members.max(axis=0)
     low, high = np.maximum(low - margin, low / 2), np.minimum(high + margin, (high + 1) / 2)
-    return Region(tests.accepts, low, high, members, float(inside.mean()), split)
+    rim = tests.surface.allowed is not None and any(
+        tests.surface.at_edge(members, axis, side).any()
+        for axis in range(inputs)
+        for side in (1, -1)
+    )
+    return Region(tests.accepts, low, high, members, float(inside.mean()), split, on_rim=rim)
 
 
 def wald(

@@ -1,6 +1,7 @@
 """Answers as tables, frames and plots."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ class Caption:
     title: str
     inputs: dict[str, Array] = field(default_factory=dict)
     signed: bool = False  # whether the side of zero matters, as for a slope
+    among_data: Callable[[], Array] | None = None  # the rows that a map shows, unless all
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +107,9 @@ class Shown(ABC):
         caption = self._caption
         label = f"{100 * self._rule.level:g}% {'band' if self._rule.simultaneous else 'interval'}"
         bounds = self.estimate, self.low, self.high
-        return plot_estimates(ax, caption.inputs, bounds, caption.title, label, caption.signed)
+        return plot_estimates(
+            ax, caption.inputs, bounds, caption.title, label, caption.signed, caption.among_data
+        )
 
     def __repr__(self) -> str:
         return self._table().text()

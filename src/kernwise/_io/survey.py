@@ -17,6 +17,7 @@ class Survey:
     units: dict[str, Unit] = field(default_factory=dict)
     low: dict[str, float] = field(default_factory=dict)
     high: dict[str, float] = field(default_factory=dict)
+    least_positive: dict[str, float] = field(default_factory=dict)  # where the lowest is zero
     sums: dict[str, float] = field(default_factory=dict)
     typical: dict[str, float] = field(default_factory=dict)  # a median of a few rows
     levels: dict[str, Counter[str]] = field(default_factory=dict)
@@ -29,6 +30,9 @@ class Survey:
         survey.units = dict(records.units)
         for name, values in records.numbers.items():
             survey.low[name], survey.high[name] = float(values.min()), float(values.max())
+            zero = survey.low[name] == 0
+            least = values.min(where=values > 0, initial=np.inf) if zero else survey.low[name]
+            survey.least_positive[name] = float(least)
             survey.sums[name] = float(values.sum())
             few = np.sort(values[:: len(values) // 100 + 1])
             survey.typical[name] = float(few[len(few) // 2])
@@ -54,6 +58,8 @@ class Survey:
         for name in other.low:
             self.low[name] = min(self.low.get(name, np.inf), other.low[name])
             self.high[name] = max(self.high.get(name, -np.inf), other.high[name])
+            least = self.least_positive.get(name, np.inf)
+            self.least_positive[name] = min(least, other.least_positive[name])
             self.sums[name] = self.sums.get(name, 0.0) + other.sums[name]
         for name, counts in other.levels.items():
             self.levels.setdefault(name, Counter()).update(counts)

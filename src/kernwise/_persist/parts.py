@@ -29,7 +29,7 @@ def unit_from(saved: dict[str, Any] | None) -> Unit | None:
 
 
 def axis_from(saved: dict[str, Any]) -> Axis:
-    return Axis(saved["name"], Unit(**saved["unit"]), saved["warp"], saved["low"], saved["high"])
+    return Axis(**{**saved, "unit": Unit(**saved["unit"])})
 
 
 def outcome_from(saved: dict[str, Any] | None) -> Outcome:

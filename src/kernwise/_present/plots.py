@@ -1,10 +1,12 @@
 """Plots on Matplotlib axes. None of them changes Matplotlib's settings."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from kernwise._errors import KernwiseError
 from kernwise._present.tables import plain, printable
 from kernwise._types import Array
 
@@ -25,6 +27,20 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
+def panel_axes(ax: Any, count: int) -> Array:
+    """So many Axes: new ones, or the first of those given."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        across = 2 if count == 4 else min(count, 3)
+        down = -(-count // across)
+        figure = pyplot.figure(figsize=(4.8 * across, 3.8 * down), layout="constrained")
+        ax = [figure.add_subplot(down, across, k + 1) for k in range(count)]
+    if np.size(ax) < count:
+        raise KernwiseError(f"This plot has {count} panels. Give that many Axes, or none.")
+    return np.ravel(ax)[:count]
+
+
 def drawable(values: Any) -> Array:
     """Durations in days, which Matplotlib cannot place itself."""
     values = np.asarray(values)
@@ -37,7 +53,7 @@ def _ordered(values: Array) -> bool:
     return not isinstance(values[0], str)
 
 
-def _label_axis(axis: Any, name: str, values: Array) -> None:
+def label_axis(axis: Any, name: str, values: Array) -> None:
     from matplotlib import dates
 
     axis.set_label_text(literal(name) + (" (days)" if values.dtype.kind == "m" else ""))
@@ -65,7 +81,7 @@ def _curve(ax: Axes, x: Array, bounds: tuple[Array, ...], label: str, signed: bo
                     linewidth=3,
                     label=f"surely {word} zero",
                 )
-    ax.legend(frameon=False)
+    legend_above(ax)
 
 
 def _surface(ax: Axes, first: Array, second: Array, estimate: Array, title: str) -> None:
@@ -106,6 +122,7 @@ def plot_estimates(
     title: str,
     label: str,
     signed: bool,
+    among_data: Callable[[], Array] | None = None,
 ) -> Axes:
     """``bounds`` are the estimates and the two ends of their intervals."""
     ax = axes_or_new(ax)
@@ -115,17 +132,18 @@ def plot_estimates(
         _curve(ax, columns[0], bounds, label, signed)
         ax.set_ylabel(literal(title))
     elif len(varied) == 2 and all(map(_ordered, columns)) and len(columns[0]) > 15:
-        _surface(ax, columns[0], columns[1], bounds[0], title)
-        _label_axis(ax.yaxis, names[1], columns[1])
+        shown = bounds[0] if among_data is None else np.where(among_data(), bounds[0], np.nan)
+        _surface(ax, columns[0], columns[1], bounds[0] if np.isnan(shown).all() else shown, title)
+        label_axis(ax.yaxis, names[1], columns[1])
     else:
         _bars(ax, varied or inputs, bounds, signed)
         ax.set_xlabel(f"{literal(title)} ({label})")
         return ax
-    _label_axis(ax.xaxis, names[0], columns[0])
+    label_axis(ax.xaxis, names[0], columns[0])
     return ax
 
 
-def add_points(ax: Axes, x: Array, y: Array, colour: Any = DATA) -> Axes:
+def add_points(ax: Axes, x: Array, y: Array, colour: Any = DATA, label: str = "") -> Axes:
     """Scatter rows, thinned evenly where they are many."""
     step = len(x) // _DRAWN + 1
     size, opacity = (14, 0.7) if len(x) < 500 else (5, 0.35)
@@ -135,9 +153,13 @@ def add_points(ax: Axes, x: Array, y: Array, colour: Any = DATA) -> Axes:
         s=size,
         color=colour,
         alpha=opacity,
-        linewidths=0,
+        linewidths=0.4 if colour == "white" else 0,
+        edgecolors=DATA,
         zorder=1,
+        label=label or None,
     )
+    if label:
+        legend_above(ax)
     return ax
 
 
@@ -158,8 +180,9 @@ def mark_optimum(
     label: str,
     pieces: list[tuple[Any, Any]] | None = None,
     cloud: list[Array] | None = None,
+    name: str = "optimum",
 ) -> Axes:
-    """Mark a location, with its set as spans of one input or points over two."""
+    """Mark some locations, with their set as spans of one input or points over two."""
     for k, piece in enumerate(pieces or ()):
         ax.axvspan(*drawable(piece), color=MARK, alpha=0.18, label=None if k else label)
     if cloud is not None:
@@ -172,8 +195,9 @@ def mark_optimum(
             linewidths=0.4,
             label=label,
         )
-    ax.plot(*(drawable([value]) for value in spot), "D", color=MARK, label="optimum", clip_on=False)
-    ax.legend(framealpha=0.8)
+    if len(spot[0]):
+        ax.plot(*map(drawable, spot), "D", color=MARK, label=name, clip_on=False)
+    legend_above(ax)
     return ax
 
 
@@ -217,7 +241,7 @@ def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, st
     )
     ax.scatter([], [], s=14, color=DATA, linewidths=0, label=names[2])
     legend_above(ax)
-    _label_axis(ax.xaxis, names[0], curves[0].x)
+    label_axis(ax.xaxis, names[0], curves[0].x)
     ax.set_ylabel(literal(names[1]))
     return ax
 

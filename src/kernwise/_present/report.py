@@ -39,6 +39,7 @@ class Section:
 @dataclass(frozen=True)
 class Report:
     title: str
+    question: str
     findings: list[str]
     sections: list[Section]
     warnings: list[str]

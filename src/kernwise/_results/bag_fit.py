@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kernwise._checks.residuals import Diagnosed
 from kernwise._design.bag_preparation import BagSchema
 from kernwise._design.linear import unidentified
-from kernwise._errors import KernwiseError, listing, warn
+from kernwise._errors import KernwiseError, listing, one_of, warn
 from kernwise._families.links import Link
 from kernwise._fitting import bag_errors
 from kernwise._fitting.model import Model
@@ -28,14 +29,13 @@ from kernwise._kernels.questions import Question
 from kernwise._persist import bag_file
 from kernwise._persist.archive import Archive
 from kernwise._results import asking, baselines, predictions, scales
+from kernwise._results.diagnosis import linear_column
 from kernwise._results.result import Result
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.embedder import Embedder
 from kernwise._types import Array
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from kernwise._present.report import Report
 
 _REMEDY = "Fill it in, or remove the row."
@@ -73,6 +73,8 @@ class BagFit(Result):
     bag, in order of first appearance. Linear columns left out are averaged over the training bags.
     """
 
+    _schema: BagSchema
+
     def __init__(
         self, schema: BagSchema, embedder: Embedder, means: Embedded, model: Model
     ) -> None:
@@ -86,7 +88,10 @@ class BagFit(Result):
         The interval counts the fit's error and the bag's own sampling error.
         """
         new, link = self._read(bags), scales.link_for(self._model, scale)
-        caption = Caption(self._subject(link), {self._schema.reader.bag: new.names})
+        caption = Caption(
+            self._subject(link, self._schema.outcome.size in new.given),
+            {self._schema.reader.bag: new.names},
+        )
         answers = self._values(new)[0]
         if link is not None:
             return self._means_of(answers, new, caption, link)
@@ -203,10 +208,22 @@ class BagFit(Result):
             "bag": np.array([names[row] for row in found["row"].tolist()], dtype=object)
         }
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Observed labels against their leave-one-out predictions."""
+    def _diagnosed(self) -> Diagnosed:
+        terms = dict(zip(self._kept, self._model.observed.sample.terms, strict=True))
+        ends = 1 + np.cumsum([0, *(len(covariate.means) for covariate in self._covariates)])
+        columns = [
+            linear_column(covariate, np.array([terms[k] for k in range(start, end)]))
+            for covariate, start, end in zip(self._covariates, ends, ends[1:], strict=False)
+            if start < end and set(range(start, end)) <= set(terms)
+        ]
+        return Diagnosed(self._model, self._schema.y, self._level, tuple(columns))
+
+    def plot(self, ax: Any = None, *, kind: str = "fit") -> Any:
+        """Observed labels against their leave-one-out predictions, or else the checks."""
         from kernwise._present.plots import plot_against
 
+        if one_of("kind", kind, ("fit", "checks")) == "checks":
+            return self._plot_checks(ax)
         y, observed = self._schema.y, self._model.observed.sample.y + self._schema.level
         predicted = observed - baselines.own_errors(self._model)
         if response := self._model.response:

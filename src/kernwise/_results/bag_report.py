@@ -10,6 +10,8 @@ from kernwise._results import findings
 from kernwise._results.bag_fit import BagFit
 from kernwise._results.report_parts import assemble
 
+_SHOWN = 6  # features
+
 
 def _influences(fit: BagFit) -> list[Estimates]:
     """On the most central training bag, along each feature, the widest swings first."""
@@ -36,7 +38,7 @@ def _influences(fit: BagFit) -> list[Estimates]:
                 Caption(f"influence on {fit._subject(None)}", {feature.name: shown}, signed=True),
             )
         )
-    return sorted(found, key=lambda influence: -np.ptp(influence.estimate))[: findings.SHOWN]
+    return sorted(found, key=lambda influence: -np.ptp(influence.estimate))[:_SHOWN]
 
 
 def build(fit: BagFit) -> Report:

@@ -52,6 +52,11 @@ def two_sides(schema: Schema, between: Any) -> tuple[Places, dict[str, Array]]:
     return sides, shown
 
 
+def sides_named(changed: dict[str, Array]) -> str:
+    pairs = {name: map(plain, pair.tolist()) for name, pair in changed.items()}
+    return ", ".join(f"{name} {' less '.join(pair)}" for name, pair in pairs.items())
+
+
 def on_side(schema: Schema, places: Places, sides: Places, side: int) -> Places:
     """The rows, with the columns that change set to one of their two values."""
     full, changed = places.full.copy(), [k for name in sides.given for k in schema.rows_of(name)]
@@ -65,10 +70,11 @@ def difference(fit: "Fit", asker: Asker, between: Any, at: Any) -> Estimates:
     schema = fit._schema
     (sides, changed), (places, shown) = two_sides(schema, between), rows_at(schema, at)
     first, second = (fit._answers(asker, on_side(schema, places, sides, side)) for side in (0, 1))
-    named = [f"{name} {' less '.join(map(plain, pair.tolist()))}" for name, pair in changed.items()]
     shown = {name: values for name, values in shown.items() if name not in changed}
     caption = Caption(
-        f"difference in {fit._subject(asker.link)}, {', '.join(named)}", shown, signed=True
+        f"difference in {fit._quantity(asker, (), places)}, {sides_named(changed)}",
+        shown,
+        signed=True,
     )
     return fit._checked(apply("-", first, second), caption)
 
@@ -93,7 +99,8 @@ def jump(fit: "Fit", asker: Asker, at: Any) -> Estimates:
     inputs = {name: values.repeat(len(places)) for name, values in columns.items()}
     inputs |= {name: np.tile(v, len(breaks)) for name, v in shown.items() if name not in names}
     return fit._checked(
-        apply("-", *sides), Caption(f"jump in {fit._subject(asker.link)}", inputs, signed=True)
+        apply("-", *sides),
+        Caption(f"jump in {fit._quantity(asker, (), places)}", inputs, signed=True),
     )
 
 

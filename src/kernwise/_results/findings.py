@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from kernwise._results.bag_fit import BagFit
     from kernwise._results.point_fit import Fit
 
-SHOWN = 6  # inputs described one by one
+DRAWN, _SLOPED = 12, 50  # inputs that have pictures of their own; and average slopes
+_SPANS = 4  # stretches that are listed
 
 
 def with_interval(answer: Estimates) -> str:
@@ -25,88 +26,89 @@ def with_interval(answer: Estimates) -> str:
     return f"{estimate} (95% interval {low} to {high})"
 
 
-def _subject(fit: "Fit") -> str:
-    level = fit.settings.get("quantile")
-    return fit._schema.y if level is None else f"the {level:g} quantile of {fit._schema.y}"
+def subject_of(fit: "Fit") -> str:
+    level, mean = fit.settings.get("quantile"), fit._subject(fit._on("response").link)
+    return mean if level is None else f"{level:g} quantile of {mean}"
 
 
 def slope_band(fit: "Fit", k: int) -> Estimates:
     return section(fit, [k], fit._first_order(fit._schema.names[k]))
 
 
-def _directions(fit: "Fit", k: int) -> str:
-    band, name = slope_band(fit, k), fit._schema.names[k]
+def _spans(spans: list[tuple[str, str]]) -> str:
+    listed = ", and ".join(f"from {low} to {high}" for low, high in spans[:_SPANS])
+    return listed + (
+        f", and in {len(spans) - _SPANS} more stretches" if len(spans) > _SPANS else ""
+    )
+
+
+def directions(subject: str, name: str, band: Estimates, held: str) -> str:
     places, parts = band._caption.inputs[name].tolist(), []
     for word, sure in (("rises", band.low > 0), ("falls", band.high < 0)):
         runs = np.flatnonzero(np.diff(np.pad(sure, 1))).reshape(-1, 2) - [0, 1]
-        spans = [
-            "from {} to {}".format(
-                *(place_beside(places[i], places[0], places[40])[0] for i in run)
-            )
-            for run in runs[:4]
+        texts = [
+            [place_beside(places[i], places[0], places[len(places) // 5])[0] for i in run]
+            for run in runs
         ]
-        if len(runs) > 8:
-            parts.append(f"surely {word} in {len(runs)} stretches")
-        elif spans:
-            parts.append(
-                f"surely {word} {', and '.join(spans)}"
-                + (f", and in {len(runs) - len(spans)} more" if len(runs) > len(spans) else "")
-            )
-    held = ", with the other inputs at their medians" if len(fit._schema.varied) > 1 else ""
+        if len(runs) > 2 * _SPANS:
+            parts.append(f"surely {word} in {len(runs)} stretches of {name}")
+        elif len(runs):
+            parts.append(f"surely {word} as {name} goes {_spans([(a, b) for a, b in texts])}")
     if not parts:
-        return (
-            f"Along {name}{held}, there is no stretch where {_subject(fit)} surely rises or falls."
-        )
-    return f"Along {name}{held}, {_subject(fit)} {'; it '.join(parts)}."
+        return f"{held}There is no stretch of {name} where {subject} surely rises or falls."
+    return f"{held}The fitted {subject} {'; it '.join(parts)}."
 
 
-def _optimum(fit: "Fit", best: Extremum, word: str) -> str:
-    places = {
-        name: place_beside(best.location[name], best.low[name], best.high[name])
-        for name in best._frame.searched
-    }
-    where = " and ".join(
-        f"{name} = {at} (95% range {low} to {high})" for name, (at, low, high) in places.items()
-    )
+def optimum(subject: str, best: Extremum, word: str, held: str = "") -> str:
     if best.status == "flat":
-        return f"The data do not pin down where {_subject(fit)} is {word}."
+        return f"{held}The data do not pin down where {subject} is {word}."
+    where = []
+    for name in best._frame.searched:
+        pieces = best.pieces or [(best.low[name], best.high[name])]
+        own = next((p for p in pieces if p[0] <= best.location[name] <= p[1]), pieces[0])
+        spans = [(texts[1], texts[2]) for texts in (place_beside(p[0], *p) for p in pieces)]
+        where.append(
+            f"{name} = {place_beside(best.location[name], *own)[0]} (95% set: {_spans(spans)})"
+        )
     caveats = {
         "multiple": " Other places rival it.",
-        "boundary": " That range reaches the edge of the data, so the true extreme may lie beyond.",
+        "boundary": " That set reaches the edge of the data, so the true extreme may lie beyond.",
     }
-    height = f"{_subject(fit)} is {with_interval(best.value)}"
-    return f"The {word} point is at {where}, where {height}.{caveats.get(best.status, '')}"
+    height = f"{subject} is {with_interval(best.value)}"
+    caveat = caveats.get(best.status, "")
+    return f"{held}The {word} point is at {' and '.join(where)}, where {height}.{caveat}"
 
 
-def about_terms(fit: "Fit") -> list[str]:
-    found = fit.terms()
-    sentences = [
-        f"The term {name} has {'a clear' if p_value < 0.05 else 'no clear'} effect."
-        for name, p_value in zip(found["term"], found["p_value"], strict=True)
-    ]
-    return [*sentences, f"Over the data, {_subject(fit)} averages {with_interval(fit.average())}."]
+def average_slope(fit: "Fit", name: str) -> list[str]:
+    step = "unit" if fit._schema.units[name].kind == "number" else "day"
+    change = with_interval(fit.average_slope(name))
+    return [f"On average, {subject_of(fit)} changes by {change} for each {step} of {name}."]
+
+
+def overall(fit: "Fit") -> str:
+    return f"Over the data, {subject_of(fit)} averages {with_interval(fit.average())}."
 
 
 def about_points(fit: "Fit") -> list[str]:
-    schema, sentences = fit._schema, []
-    if schema.summed:
-        return about_terms(fit)
-    sloped = schema.varied[:SHOWN] if fit.settings["nu"] > 1 else []
-    sentences += [_directions(fit, k) for k in sloped]
+    schema, subject = fit._schema, subject_of(fit)
+    sloped = schema.varied if fit._model.roughest > 1 else []
+    held = "(Other inputs at their medians.) " if len(schema.varied) > 1 else ""
+    sentences = [
+        directions(subject, schema.names[k], slope_band(fit, k), held) for k in sloped[:DRAWN]
+    ]
     if len(schema.varied) <= 3:
         with suppress(KernwiseError):  # inputs that follow from each other have no joint optimum
             sentences += [
-                _optimum(fit, fit.argmax(), "highest"),
-                _optimum(fit, fit.argmin(), "lowest"),
+                optimum(subject, fit.argmax(), "highest"),
+                optimum(subject, fit.argmin(), "lowest"),
             ]
-    for axis in (schema.axes[k] for k in sloped):
-        with suppress(KernwiseError):  # a square-root warp has no slope at zero
-            step = "unit" if axis.unit.kind == "number" else "day"
-            sentences.append(
-                f"On average, {_subject(fit)} changes by "
-                f"{with_interval(fit.average_slope(axis.name))} for each {step} of {axis.name}."
-            )
-    return [*sentences, f"Over the data, {_subject(fit)} averages {with_interval(fit.average())}."]
+    for k in sloped[:_SLOPED]:
+        sentences += average_slope(fit, schema.names[k])
+    if len(sloped) > _SLOPED:
+        sentences.append(
+            f"The other {len(sloped) - _SLOPED} inputs are not listed. Ask average_slope()."
+        )
+    return [*sentences, overall(fit)]
 
 
 def about_bags(fit: "BagFit", errors: dict[str, np.ndarray]) -> list[str]:

@@ -21,6 +21,32 @@ _NODES = 2304  # of the rule for the variance, which needs far less accuracy tha
 _CONVERGED = 0.02  # standard errors between one rule and the next
 
 
+def _from_zero(asker: Asker, places: Places, k: int) -> Asked:
+    """A square root has no slope at zero, so those rows take the mean one up to the next value."""
+    schema, axis, x = asker.schema, asker.schema.axes[k], places.full[1 + k]
+    seen = schema.widened(asker.model.observed.sample.x)[:, k]
+    step, zeros = seen[seen > -0.5].min(), places.take(x <= -0.5)
+    warn(
+        f"With warp='sqrt' there is no slope at {axis.name} = 0, so those rows count with the mean "
+        "slope from there to the next value."
+    )
+    weights = np.full(len(zeros), 1 / (len(places) * axis.unscaled(np.array([step]))[0]))
+    above = asker.ask(zeros.moved(schema, {k: np.full(len(zeros), step)}))
+    parts = [above.summed(weights), asker.ask(zeros).summed(-weights)]
+    if len(rest := places.take(x > -0.5)):
+        order = tuple(int(j == k) for j in range(len(schema.axes)))
+        parts.append(asker.ask(rest, order).summed(np.full(len(rest), 1 / len(places))))
+    return Asked.joined(parts).summed(np.ones(len(parts)))
+
+
+def mean_over(asker: Asker, places: Places, order: Order) -> Asked:
+    for k in (k for k, count in enumerate(order) if count):
+        axis = asker.schema.axes[k]
+        if axis.warp == "sqrt" and not axis.low and (places.full[1 + k] <= -0.5).any():
+            return _from_zero(asker, places, k)
+    return asker.ask(places, order).summed(np.full(len(places), 1 / len(places)))
+
+
 def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
     schema = asker.schema
     full = schema.training_rows(block)
@@ -29,7 +55,7 @@ def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
     places = Places(
         full, frozenset(schema.every_column) - {g.name for g in schema.groups if g.random}
     )
-    asked = asker.ask(places, order).summed(np.full(len(block), 1 / len(block)))
+    asked = mean_over(asker, places, order)
     if any(order):
         return asked
     return replace(asked, beside=replace(asked.beside, linear=0 * asked.beside.linear))

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from kernwise._design.schema import Schema
+from kernwise._design.smooth import Smooth
 from kernwise._fitting.model import Model
 from kernwise._kernels.questions import Question
 from kernwise._kernels.stationary import Stationary
@@ -32,6 +33,12 @@ def linked_to(schema: Schema, given: frozenset[str]) -> set[str]:
     for term in terms * len(terms):
         linked |= term if term & linked else set()
     return linked
+
+
+def stands_alone(schema: Schema, term: Smooth) -> bool:
+    """Whether no other term, and no number in ``by``, changes the fit along a term's columns."""
+    shared = any(other is not term and {*other.columns} & {*term.columns} for other in schema.terms)
+    return not shared and term.by not in schema.names
 
 
 def known_part(schema: Schema, question: Question) -> Question:

@@ -1,7 +1,7 @@
 """``argmax`` and ``argmin``: the user's box as a unit cube, searched."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,16 +13,20 @@ from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum, Frame
 from kernwise._inference.shown import Caption, Rule
+from kernwise._io.frames import is_table
 from kernwise._kernels.questions import Question
 from kernwise._results import asking, scales
 from kernwise._results.asker import Asker
-from kernwise._results.asking import Places, places, require_smoothness
+from kernwise._results.asking import Places, require_smoothness
 from kernwise._results.omitted import linked_to
+from kernwise._results.support import Support
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
 if TYPE_CHECKING:
     from kernwise._results.point_fit import Fit
+
+_ROWS = 300  # from which a search that keeps to the data may start
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,7 @@ class Search:
     order: Order  # of the quantity to optimise
     sign: float
     title: str  # of that quantity
+    support: Support | None = None  # to which the search keeps
 
     @property
     def schema(self) -> Schema:
@@ -45,82 +50,105 @@ class Search:
         return np.array([self.box.get(k, [value, value]) for k, value in enumerate(held)], float)
 
     @property
-    def _free(self) -> Array:
+    def free(self) -> Array:
         return np.flatnonzero(self.limits[:, 0] < self.limits[:, 1])
 
     @cached_property
-    def _cycles(self) -> Array:
+    def cycles(self) -> Array:
         """Which axes of the cube are one whole cycle."""
-        spans = np.ptp(self.limits[self._free], axis=1)
-        return np.isclose(spans, [self.schema.cycle(k) or np.inf for k in self._free])
+        spans = np.ptp(self.limits[self.free], axis=1)
+        return np.isclose(spans, [self.schema.cycle(k) or np.inf for k in self.free])
+
+    @property
+    def detail(self) -> int:
+        """Grid points that resolve the fit along one input."""
+        wiggles = self.asker.dimension * max(np.ptp(self.limits[self.free], axis=1).max(), 0.25)
+        return int(min(201 + 6 * wiggles, 6000))
 
     def _place(self, cube: Array) -> Array:
         points = np.tile(self.limits[:, 0], (len(cube), 1))
-        points[:, self._free] += cube * np.ptp(self.limits[self._free], axis=1)
+        points[:, self.free] += cube * np.ptp(self.limits[self.free], axis=1)
         return points
 
-    def _places(self, cube: Array) -> Places:
+    def places(self, cube: Array) -> Places:
         points = self._place(cube)
         return self.held.moved(self.schema, {k: points[:, k] for k in self.box})
 
     def _ask(self, cube: Array, along: tuple[int, ...]) -> Question:
         points, order = self._place(cube), list(self.order)
         factor: Array | float = self.sign
-        for k in self._free[list(along)]:
+        for k in self.free[list(along)]:
             order[k] += 1
             factor = factor * np.ptp(self.limits[k])
             if any(self.order):  # a slope is in the user's units, and so are its derivatives
                 factor = factor * self.schema.axes[k].stretch(points[:, k])
-        asked = self._searcher.ask(self._places(cube), tuple(order), not any(self.order))
+        asked = self._searcher.ask(self.places(cube), tuple(order), not any(self.order))
         return asked.question.take(slice(None), factor)
 
     @cached_property
     def _searcher(self) -> Asker:
         """A link does not move the peak of a curve that is the same for every row of the data."""
-        given = self._places(np.zeros((1, len(self._free)))).given
+        given = self.places(np.zeros((1, len(self.free)))).given
         same = not any(self.order) and linked_to(self.schema, given) <= given
         return replace(self.asker, link=None) if same else self.asker
 
     def _answers(self, cube: Array) -> Answers:
-        return self.asker.answers(self.asker.ask(self._places(cube), self.order))
+        return self.asker.answers(self.asker.ask(self.places(cube), self.order))
 
-    def _columns(self, cube: Array) -> dict[str, Array]:
+    def columns(self, cube: Array) -> dict[str, Array]:
         return self.schema.columns(self._place(cube))
 
     def _estimates(self, cube: Array, rule: Rule | None = None) -> Estimates:
-        caption = Caption(self.title, self._columns(cube), any(self.order))
-        answers, link, size = self._answers(cube), self.asker.link, self._places(cube).size
+        among = partial(self.support, self._place(cube)) if self.support else None
+        caption = Caption(self.title, self.columns(cube), any(self.order), among)
+        answers, link, size = self._answers(cube), self.asker.link, self.places(cube).size
         if link is None or any(self.order):
             return Estimates(answers, caption, rule)
         return Estimates(
             scales.on_link(answers, link, size), caption, rule, scales.to_mean(link, size)
         )
 
-    def _cube(self, at: Any) -> Array:
-        found = places(self.schema, at)
-        for name in {self.schema.names[k] for k in self._free} - set(found.numbers):
+    def cube(self, at: Any) -> Array:
+        if len(self.free) == 1 and not is_table(at):
+            at = {self.schema.names[self.free[0]]: at}
+        found = asking.places(self.schema, at)
+        for name in {self.schema.names[k] for k in self.free} - set(found.numbers):
             raise KernwiseError(f"The point has no value for {name!r}. Give one.")
         points = self.schema.full(found)[1 : 1 + len(self.limits)].T - self.limits[:, 0]
-        cube = points[:, self._free] / np.ptp(self.limits[self._free], axis=1)
-        apart = np.abs(np.nan_to_num(np.delete(points, self._free, axis=1))).max(axis=1, initial=0)
-        return np.where(apart[:, None] < 1e-9, np.where(self._cycles, cube % 1, cube), 1e6)
+        cube = points[:, self.free] / np.ptp(self.limits[self.free], axis=1)
+        apart = np.abs(np.nan_to_num(np.delete(points, self.free, axis=1))).max(axis=1, initial=0)
+        return np.where(apart[:, None] < 1e-9, np.where(self.cycles, cube % 1, cube), 1e6)
+
+    def _kept_to_data(self, surface: optimum.Surface) -> optimum.Surface:
+        if (support := self.support) is None or surface.inputs == 1:
+            return surface
+
+        def allowed(cube: Array) -> Array:
+            return support(self._place(cube))
+
+        sample = support.sample
+        rows = self.schema.widened(sample.x[sample.shuffled[:_ROWS]])[:, self.free]
+        rows = ((rows - self.limits[self.free, 0]) / np.ptp(self.limits[self.free], axis=1)).clip(
+            0, 1
+        )
+        if allowed(surface.design(0)).all() or not allowed(rows).any():
+            return surface
+        return replace(surface, allowed=allowed, rows=rows)
 
     @serial_blas
     def run(self, method: str, level: float) -> Extremum:
         model, level = self.asker.model, number("level", level, 0, 1)
         one_of("method", method, ("set", "wald"))
         posterior, nu = model.posterior, model.roughest
-        if not len(self._free):
+        if not len(self.free):
             raise KernwiseError("The box is a single point. Give a range for at least one input.")
         if method == "wald":
             posterior, nu = posterior.one_kernel, model.settings["nu"]
             require_smoothness(sum(self.order) + 2, nu, "method='wald' takes a derivative, and one")
-        wiggles = self.asker.dimension * max(np.ptp(self.limits[self._free], axis=1).max(), 0.25)
-        jumps = [self.schema.breaks(k)[:, None] - self.limits[k] for k in self._free]
+        jumps = [self.schema.breaks(k)[:, None] - self.limits[k] for k in self.free]
         smooth = nu > sum(self.order) + 1 and not any((j.prod(axis=1) <= 0).any() for j in jumps)
-        surface = optimum.Surface(
-            self._ask, len(self._free), smooth, int(min(201 + 6 * wiggles, 6000))
-        )
+        surface = optimum.Surface(self._ask, len(self.free), smooth, self.detail)
+        surface = self._kept_to_data(surface)
         design = surface.design(posterior.seed)
         location = optimum.peaks(posterior, surface, design, 6)[0]
         if self._answers(np.vstack([location, design[:3]])).unknown.any():
@@ -134,16 +162,16 @@ class Search:
         else:
             tests = optimum.Tests(posterior, surface, design, location, level)
             found = (
-                region.on_line(tests, design)
+                region.on_line(tests.accepts, design, tests.peaks, location)
                 if surface.inputs == 1
                 else region.in_box(tests, design, posterior.seed)
             )
-            found = region.joined(found, self._cycles)
+            found = region.joined(found, self.cycles)
             rivals = self._answers(
                 np.vstack([location, found.members[:: len(found.members) // 60 + 1]])
             )
         frame = Frame(
-            self._columns, self._cube, self._estimates, [self.schema.names[k] for k in self._free]
+            self.columns, self.cube, self._estimates, [self.schema.names[k] for k in self.free]
         )
         title = f"{'Highest' if self.sign > 0 else 'Lowest'} {self.title}"
         return Extremum(
@@ -181,14 +209,17 @@ def search(
     fit: "Fit",
     asker: Asker,
     sign: float,
-    where: tuple[dict[int, Array], Places],
+    within: Any,
+    along: Any,
+    at: Any,
     of: str,
     wrt: str | None,
 ) -> Search:
-    schema, (box, held) = fit._schema, where
+    schema, (box, held) = fit._schema, searched(fit, within, along, at)
     steepest = one_of("of", of, ("value", "slope")) == "slope"
     if wrt is not None and not steepest:
         raise KernwiseError("wrt goes with of='slope'. Add that, or leave wrt out.")
     wrt = schema.names[next(iter(box))] if wrt is None and len(box) == 1 else wrt
     order = fit._first_order(wrt) if steepest else (0,) * len(schema.axes)
-    return Search(asker, held, box, order, sign, fit._quantity(asker, order))
+    support = fit._support if within is None and fit._archive is None else None
+    return Search(asker, held, box, order, sign, fit._quantity(asker, order, held), support)

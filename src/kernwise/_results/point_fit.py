@@ -4,16 +4,18 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kernwise._checks.residuals import Diagnosed
 from kernwise._design.schema import Schema
-from kernwise._errors import KernwiseError, whole_number
+from kernwise._errors import KernwiseError, number, one_of, whole_number
 from kernwise._fitting.model import Model
 from kernwise._fitting.term_tests import tested_terms
 from kernwise._inference.answers import Answers
+from kernwise._inference.crossing import Crossing
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._inference.shown import Caption
@@ -21,12 +23,22 @@ from kernwise._io.rows import Block
 from kernwise._persist import point_file
 from kernwise._persist.archive import Archive
 from kernwise._present.tables import Table, plain
-from kernwise._results import asking, contrasts, optima, predictions, scales, summaries
+from kernwise._results import (
+    asking,
+    contrasts,
+    crossings,
+    diagnosis,
+    optima,
+    predictions,
+    scales,
+    summaries,
+)
 from kernwise._results.asker import Asker
 from kernwise._results.asking import Places
 from kernwise._results.cautions import Cautions
-from kernwise._results.integrals import BoxIntegral, over_data
+from kernwise._results.integrals import BoxIntegral, mean_over, over_data
 from kernwise._results.result import Result
+from kernwise._results.support import Support
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
@@ -56,12 +68,15 @@ class Fit(Result):
     True
     """
 
+    _schema: Schema
+
     def __init__(self, schema: Schema, model: Model) -> None:
         super().__init__(
             model, schema.covariates, schema.kept, schema.first, schema.level, schema.y
         )
         self._schema, self._cautions = schema, Cautions(schema, model)
         self._asker = Asker(schema, model)  # of the predictor
+        self._support = Support(schema, model.observed.sample)
 
     def _on(self, scale: str) -> Asker:
         link = scales.link_for(self._model, scale)
@@ -160,7 +175,7 @@ class Fit(Result):
         integral = BoxIntegral(asker, box, held, (), weight)
         kind = "weighted integral" if weight else "integral"
         days = ", in days" if any(self._schema.axes[k].unit.kind != "number" for k in box) else ""
-        caption = Caption(f"{kind} of {self._subject(asker.link)} {self._over(box)}{days}")
+        caption = Caption(f"{kind} of {self._quantity(asker, (), held)} {self._over(box)}{days}")
         link = None if weight else asker.link
         return self._as_mean(integral.answers(), caption, link, integral.volume * held.size)
 
@@ -192,6 +207,7 @@ class Fit(Result):
         ----------
         within
             A box. Inputs that it leaves out are searched over the data's range, or over one cycle.
+            Without it, inputs that a term takes together are searched only where there are data.
         along
             The inputs to search. The others are averaged over the data.
         at
@@ -203,9 +219,7 @@ class Fit(Result):
             approximation through the Hessian, which does not.
         level : float
         """
-        search = optima.search(
-            self, self._on(scale), 1.0, optima.searched(self, within, along, at), of, wrt
-        )
+        search = optima.search(self, self._on(scale), 1.0, within, along, at, of, wrt)
         return search.run(method, level)
 
     def argmin(
@@ -221,10 +235,35 @@ class Fit(Result):
         level: float = 0.95,
     ) -> Extremum:
         """Where f is lowest. See ``argmax``."""
-        search = optima.search(
-            self, self._on(scale), -1.0, optima.searched(self, within, along, at), of, wrt
-        )
+        search = optima.search(self, self._on(scale), -1.0, within, along, at, of, wrt)
         return search.run(method, level)
+
+    def crossing(
+        self,
+        height: Any,
+        within: Any = None,
+        *,
+        of: str = "value",
+        along: str | None = None,
+        at: Any = None,
+        between: Mapping[str, Any] | None = None,
+        scale: str = "response",
+        level: float = 0.95,
+    ) -> Crossing:
+        """Where, along one input, f equals ``height``, with a confidence set.
+
+        Parameters
+        ----------
+        height
+            A number, or a one-row answer of this fit, whose uncertainty then counts.
+        within, along, at
+            As for ``argmax``.
+        of : {"value", "slope"}
+        between
+            As for ``difference``: where that difference, of values or slopes, equals ``height``.
+        """
+        line = crossings.line(self, self._on(scale), within, along, at, of)
+        return crossings.find(self, line, height, between, number("level", level, 0, 1))
 
     def grid(self, size: int = 200, along: str | Sequence[str] | None = None) -> dict[str, Array]:
         """Evenly spread points over the data's range, to pass as ``at``.
@@ -237,14 +276,16 @@ class Fit(Result):
             schema, self._model.observed.sample, size, asking.inputs_named(schema, along)
         )
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None, *, kind: str = "fit") -> Any:
         """The curve with its band, contours for two inputs, or else observed against fitted.
 
         A sum has one panel a term, with partial residuals. Several come back as an array of Axes,
-        and ``ax`` may be such an array.
+        and ``ax`` may be such an array. ``kind="checks"`` draws the residuals behind ``check``.
         """
         from kernwise._results import point_pictures, term_pictures
 
+        if one_of("kind", kind, ("fit", "checks")) == "checks":
+            return self._plot_checks(ax)
         if self._schema.summed or (self._model.response and len(self._schema.varied) == 1):
             return term_pictures.panels(self, ax)
         return point_pictures.overview(self, ax)
@@ -263,8 +304,9 @@ class Fit(Result):
         self._cautions.along(order)
         return asker.answers(asker.ask(places, order))
 
-    def _quantity(self, asker: Asker, order: Order) -> str:
-        return asking.quantity(self._schema, self._subject(asker.link), order)
+    def _quantity(self, asker: Asker, order: Order, places: Places | None = None) -> str:
+        sized = places is not None and "size" in places.extras
+        return asking.quantity(self._schema, self._subject(asker.link, sized), order)
 
     def _values(self, asker: Asker, places: Places, caption: Caption) -> Estimates:
         typical = {group.name for group in self._schema.groups if group.random}
@@ -276,12 +318,12 @@ class Fit(Result):
 
     def _at(self, at: Any, order: Order, scale: str) -> Estimates:
         schema, asker, found = self._schema, self._on(scale), asking.places(self._schema, at)
-        caption = Caption(
-            self._quantity(asker, order), asking.shown(found, schema.shown), any(order)
-        )
+        places, shown = Places.of(schema, found), asking.shown(found, schema.shown)
+        among = partial(self._support, places.full[1:].T)
+        caption = Caption(self._quantity(asker, order, places), shown, any(order), among)
         if not any(order):
-            return self._values(asker, Places.of(schema, found), caption)
-        return self._checked(self._answers(asker, Places.of(schema, found), order), caption)
+            return self._values(asker, places, caption)
+        return self._checked(self._answers(asker, places, order), caption)
 
     def _average(self, order: Order, over: Any, asker: Asker) -> Estimates:
         schema, places = self._schema, Places.nowhere(self._schema)
@@ -295,9 +337,11 @@ class Fit(Result):
         else:
             places = Places.of(schema, asking.places(schema, over))
             self._cautions.at(schema.points(places.full))
-            asked = asker.ask(places, order).summed(np.full(len(places), 1 / len(places)))
+            asked = mean_over(asker, places, order)
             answers, where = asker.answers(asked), f"over {len(places):,} rows"
-        caption = Caption(f"average {self._quantity(asker, order)} {where}", signed=any(order))
+        caption = Caption(
+            f"average {self._quantity(asker, order, places)} {where}", signed=any(order)
+        )
         return self._as_mean(
             answers, caption, None if any(order) else asker.link, places.size.mean()
         )
@@ -322,28 +366,22 @@ class Fit(Result):
         return np.zeros((count, self._schema.blind.shape[1]))
 
     def _title(self) -> str:
-        schema = self._schema
-        terms = [
-            term.name + (f" by {term.by}" if term.by and term.by not in term.name.split() else "")
-            for term in schema.terms
-        ]
-        inputs = " + ".join(terms) if schema.summed else ", ".join(schema.names)
-        roles = {
-            "linear": [covariate.name for covariate in self._covariates],
-            "random": [group.name for group in schema.groups if group.random],
-        }
-        others = " and ".join(
-            f"{', '.join(names)} {role}" for role, names in roles.items() if names
-        )
-        return f"{schema.y} against {inputs}" + (f", with {others}" if others else "")
+        return summaries.title(self._schema)
+
+    def _diagnosed(self) -> Diagnosed:
+        return diagnosis.of_points(self._schema, self._model)
+
+    def _row_columns(self, rows: Array) -> dict[str, Array]:
+        return diagnosis.columns_at(self._schema, self._model, rows)
 
     def _tables(self) -> list[Table]:
         return summaries.around(self, super()._tables())
 
     def _findings(self) -> list[str]:
         from kernwise._results.findings import about_points
+        from kernwise._results.term_findings import about_terms
 
-        return about_points(self)
+        return about_terms(self) if self._schema.summed else about_points(self)
 
     def _report(self) -> "Report":
         from kernwise._results.point_report import build

@@ -1,5 +1,6 @@
 """Pictures of a fit to points."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,13 +33,15 @@ def section(fit: "Fit", along: list[int], order: Order = ()) -> Estimates:
     side = np.linspace(-0.5, 0.5, count)
     if any(order) and schema.axes[along[0]].warp == "sqrt" and schema.axes[along[0]].low == 0:
         side = np.linspace(-0.47, 0.5, count)  # which has no slope at zero
-    middle = np.median(schema.widened(model.observed.sample.x), axis=0)
+    middle = np.median(schema.widened(model.observed.sample.x), axis=0)[: len(schema.axes)]
     points = np.tile(middle, (len(side) ** len(along), 1))
     for k, values in zip(along, np.meshgrid(*[side] * len(along), indexing="ij"), strict=True):
         points[:, k] = values.ravel()
     places = _at(schema, points)
     inputs = {schema.names[k]: schema.columns(points)[schema.names[k]] for k in along}
-    caption = Caption(fit._quantity(asker, order), inputs, any(order))
+    caption = Caption(
+        fit._quantity(asker, order), inputs, any(order), partial(fit._support, points)
+    )
     with collected_warnings():  # about the corners of the box
         found = (
             Estimates(asker.answers(asker.ask(places, order)), caption)
@@ -77,6 +80,7 @@ def overview(fit: "Fit", ax: Axes | None) -> Axes:
     inputs = [schema.columns(points)[schema.names[k]] for k in schema.varied]
     if len(inputs) == 2:
         return add_points(ax, inputs[0], inputs[1], "white")
-    if schema.covariates:  # show the rows as they would be at the linear columns' means
-        observed = residuals + asker.estimates(asker.ask(_at(schema, points)))
-    return add_points(ax, inputs[0], observed)
+    if not (schema.covariates or schema.outcome.offset):
+        return add_points(ax, inputs[0], observed)
+    observed = residuals + asker.estimates(asker.ask(_at(schema, points)))
+    return add_points(ax, inputs[0], observed, label="rows, adjusted for the other columns")

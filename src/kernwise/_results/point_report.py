@@ -1,25 +1,71 @@
 """The report on a fit to points."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from kernwise._design.smooth import Smooth
 from kernwise._present.report import Picture, Report, Section
+from kernwise._present.tables import plain
 from kernwise._results import findings
 from kernwise._results.point_fit import Fit
 from kernwise._results.point_pictures import section
 from kernwise._results.report_parts import assemble
 from kernwise._results.summaries import random_table, terms_table
+from kernwise._results.term_findings import compared_levels, quick_scale
 from kernwise._results.term_pictures import panel
 
 
+def _difference(fit: Fit, term: Smooth, between: dict[str, Any]) -> Picture:
+    ((name, (level, first)),), scale = between.items(), quick_scale(fit, term)
+    band = fit.difference(between, fit.grid(100, term.columns[0]), scale=scale)
+    band = band._changed(caption=replace(band._caption, title=f"{level} less {first}"))
+    subject = fit._subject(fit._on(scale).link)
+    caption = (
+        f"The difference in {subject} between two levels of {name}, with a band for all of it."
+    )
+    return Picture(caption, band.interval(simultaneous=True).plot)
+
+
+def _sum_described(fit: Fit) -> str:
+    """For the methods."""
+    parts = []
+    for term in fit._schema.terms:
+        traits = [f"a period of {p if isinstance(p, str) else plain(p)}" for p in term.period if p]
+        traits += [f"{len(term.breaks)} break(s)"] if term.breaks else []
+        traits += [f"a constraint to be {term.shape}"] if term.shape else []
+        if term.by:
+            own = "a departure" if term.pool else "a curve"
+            levelled = term.by in fit._schema.labelled
+            traits.append(
+                f"{own} for each {term.by}" if levelled else f"a part that {term.by} multiplies"
+            )
+        parts.append(term.name + (f", with {' and '.join(traits)}" if traits else ""))
+    return f"as a sum of smooth terms with kernel priors ({'; '.join(parts)})"
+
+
 def _of_sum(fit: Fit) -> Report:
+    means = "The fitted mean by the term {}, with the others averaged."
     pictures = [
-        Picture(f"The term {term.name}.", partial(panel, fit, number))
+        Picture(
+            (
+                means
+                if fit._model.response and len(term.columns) == 1
+                else "The term {}, centred over the data."
+            ).format(term.name),
+            partial(panel, fit, number),
+        )
         for number, term in enumerate(fit._schema.terms)
     ]
-    tables = [*terms_table(fit), *random_table(fit)]
-    sections = [Section("The terms", pictures=pictures, tables=tables)]
-    opening = f"We fitted {fit._title()} on {fit.settings['n']:,} rows as a sum of kernel terms"
-    return assemble(fit, findings.about_points(fit), sections, opening, "the inputs", "Outliers")
+    sections = [
+        Section("The terms", pictures=pictures, tables=[*terms_table(fit), *random_table(fit)])
+    ]
+    if pairs := [pair for pair in compared_levels(fit) if len(pair[0].columns) == 1]:
+        sections.append(
+            Section("Differences between groups", pictures=[_difference(fit, *p) for p in pairs])
+        )
+    opening = f"We fitted {fit._title()} on {fit.settings['n']:,} rows {_sum_described(fit)}"
+    return assemble(fit, fit._findings(), sections, opening, "the inputs", "Outliers")
 
 
 def build(fit: Fit) -> Report:
@@ -29,13 +75,15 @@ def build(fit: Fit) -> Report:
     count, pictures = len(schema.varied), []
     adjusted = " The rows are adjusted to the linear columns' means." if schema.covariates else ""
     caption = (
-        f"The fitted curve. The band covers all of it at once.{adjusted}",
-        "The fitted surface, with the rows in white.",
+        "The fitted mean."
+        if fit._model.response
+        else f"The fitted curve. The band covers all of it at once.{adjusted}",
+        "The fitted surface, where there are data. The rows are white.",
         "Observed against fitted values.",
     )
     pictures.append(Picture(caption[min(count, 3) - 1], fit.plot))
     along = pictures if count == 1 else []
-    for k in schema.varied[: findings.SHOWN]:
+    for k in schema.varied[: findings.DRAWN]:
         if count > 1:
             along.append(
                 Picture(
@@ -53,7 +101,7 @@ def build(fit: Fit) -> Report:
             )
     sections = [Section("The fit", pictures=pictures)]
     if count > 1:
-        rest = f" Only the first {findings.SHOWN} are shown." if count > findings.SHOWN else ""
+        rest = f" Only the first {findings.DRAWN} are shown." if count > findings.DRAWN else ""
         sections.append(
             Section(
                 "One input at a time", f"The other inputs are held at their medians.{rest}", along

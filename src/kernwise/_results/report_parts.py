@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
-from kernwise._families.spread import robust_spread
-from kernwise._present.plots import plot_against
+from kernwise._checks.pictures import drawings
+from kernwise._checks.table import checked
 from kernwise._present.report import Picture, Report, Section
-from kernwise._present.tables import Table, estimates_table
+from kernwise._present.tables import Table, estimates_table, plain
 from kernwise._results.result import Result
 from kernwise._version import __version__
 
-_LISTED = 15  # outliers
+_LISTED, _DRAWN = 15, 7  # outliers, and pictures of residuals
 _DISPERSIONS = {
     "negative-binomial": "theta",
     "gamma": "shape",
@@ -34,7 +33,10 @@ def _linear_terms(fit: Result) -> list[Section]:
     terms = fit.coefficients()
     results = terms.estimate, terms.std_error, terms.low, terms.high
     table = estimates_table(
-        "Coefficients with 95% intervals", terms._caption.inputs, *results, whole=True
+        f"{terms._caption.title.capitalize()}, with 95% intervals",
+        terms._caption.inputs,
+        *results,
+        whole=True,
     )
     return [
         Section(
@@ -45,28 +47,20 @@ def _linear_terms(fit: Result) -> list[Section]:
     ]
 
 
-def _residual_checks(fit: Result) -> Section:
-    model = fit._model
-    sample, scores = model.observed.sample, model.sample_scores
-    scores = scores / (robust_spread(scores - np.median(scores)) or 1.0)  # as outliers are judged
-    fitted = sample.y - model.residuals(sample) + fit._level
-    shares = np.linspace(0.5, len(scores) - 0.5, min(len(scores), 1000)) / len(scores)
-    ordered, name = np.sort(scores)[(shares * len(scores)).astype(int)], "standardised residual"
+def _checks(fit: Result) -> tuple[Section, list[str]]:
+    """Also the findings of those that failed."""
+    diagnosed = fit._diagnosed()
+    found = checked(diagnosed)
+    rows = [
+        [name, "yes" if passed else "NO", text]
+        for name, passed, text in zip(*found.values(), strict=True)
+    ]
+    each = drawings(diagnosed)
+    pictures = [Picture(*pair) for pair in (*each[:-1][:_DRAWN], each[-1])]
+    failed = [f"The {name} check failed. {text}" for name, passed, text in rows if passed == "NO"]
     return Section(
-        "Residual checks",
-        pictures=[
-            Picture(
-                "These should form an even, level cloud.",
-                lambda ax: plot_against(ax, fitted, scores, ("fitted value", name), False),
-            ),
-            Picture(
-                "Normal noise follows the line. Tails that bend away call for a robust loss.",
-                lambda ax: plot_against(
-                    ax, ndtri(shares), ordered, ("normal quantile", name), True
-                ),
-            ),
-        ],
-    )
+        "Checks", pictures=pictures, tables=[Table("", [], [list(found), *rows])]
+    ), failed
 
 
 def _outliers(fit: Result, heading: str) -> Section:
@@ -75,16 +69,22 @@ def _outliers(fit: Result, heading: str) -> Section:
         return Section(heading, "None lies over 3.5 robust standard deviations from the fit.")
     key = "bag" if "bag" in found else "row"
     worst = np.argsort(-np.abs(found["residual"]))[:_LISTED]
+    columns = {name: v.tolist() for name, v in fit._row_columns(found["row"][worst]).items()}
     rows = [
-        [str(found[key][k]), f"{found['residual'][k]:.4g}", f"{found['weight'][k]:.2f}"]
-        for k in worst
+        [
+            str(found[key][k]),
+            *(plain(values[j]) for values in columns.values()),
+            f"{found['residual'][k]:.4g}",
+            f"{found['weight'][k]:.2f}",
+        ]
+        for j, k in enumerate(worst)
     ]
     text = f"Over 3.5 robust standard deviations from the fit: {len(found['row']):,}. "
     text += "A weight of 1 is full."
     return Section(
         heading,
         text + (" Rows count from 0." if key == "row" else ""),
-        tables=[Table("The farthest", [key, "residual", "weight"], rows)],
+        tables=[Table("The farthest", [key, *columns, "residual", "weight"], rows)],
     )
 
 
@@ -130,8 +130,12 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
             f"Standard errors allow any dependence within each of {settings['clusters']:,} "
             "clusters."
         )
+    for name in settings.get("random", ()):
+        parts.append(
+            f"The effects of {name} were taken as normal, and answers are for a typical one."
+        )
     if settings["rank"]:
-        parts.append(f"The kernel was approximated by a basis of size {settings['rank']:,}.")
+        parts.append(f"The fit was computed on a basis of size {settings['rank']:,}.")
     parts.append(
         "Intervals are at 95% and allow for the expected smoothing bias as well as the noise."
     )
@@ -146,10 +150,13 @@ def assemble(
     drivers: str,
     suspects: str,
 ) -> Report:
-    sections = [*sections, *_linear_terms(fit), _residual_checks(fit), _outliers(fit, suspects)]
+    checks, failed = _checks(fit)
+    causes = ", ".join(getattr(fit._schema, "every_column", ["the points of a bag"]))
+    sections = [*sections, *_linear_terms(fit), checks, _outliers(fit, suspects)]
     return Report(
         fit._title(),
-        findings,
+        f"How does {fit._y} change with {causes}, and how sure is that?",
+        [*findings, *failed],
         sections,
         [],
         _methods(fit.settings, opening, drivers),

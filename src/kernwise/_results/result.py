@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kernwise._checks.residuals import Diagnosed
+from kernwise._checks.table import checked
 from kernwise._design.linear import Covariate, LinearTerm, linear_terms
 from kernwise._errors import KernwiseError, collected_warnings, warn
 from kernwise._families.links import Link
@@ -38,6 +40,7 @@ def _setting(value: Any) -> str:
 
 
 class Result(ABC):
+    _schema: Any
     _archive: Archive | None = None  # of an older format, which is saved again as it came
 
     def __init__(
@@ -86,6 +89,35 @@ class Result(ABC):
         """
         row, residual, weight = self._model.outliers().copy()
         return {"row": row.astype(np.int64), "residual": residual, "weight": weight}
+
+    def check(self) -> dict[str, Array]:
+        """Test the model against its own residuals. ``plot(kind="checks")`` draws them.
+
+        Returns
+        -------
+        dict of columns
+            ``check``, whether it ``passed``, and its ``finding``, with the remedy. The checks are
+            shape, interaction, distribution, dispersion, serial, overlap and influence, where they
+            apply.
+        """
+        return checked(self._diagnosed())
+
+    def _plot_checks(self, ax: Any) -> Array:
+        from kernwise._checks.pictures import drawings
+        from kernwise._present.plots import panel_axes
+
+        each = drawings(self._diagnosed())
+        axes = panel_axes(ax, len(each))
+        for own, (_, draw) in zip(axes, each, strict=True):
+            draw(own)
+        return axes
+
+    @abstractmethod
+    def _diagnosed(self) -> Diagnosed: ...
+
+    def _row_columns(self, rows: Array) -> dict[str, Array]:
+        """The user's columns at some rows of their table, where they are at hand."""
+        return {}
 
     def _linear_terms(self) -> list[LinearTerm]:
         return linear_terms(self._covariates, self._kept, self._first)
@@ -165,12 +197,16 @@ class Result(ABC):
             scales.on_link(answers, link, sizes), caption, scales.to_mean(link, sizes)
         )
 
-    def _subject(self, link: Link | None) -> str:
-        """What a value is of, on one scale or the other."""
+    def _subject(self, link: Link | None, sized: bool = False) -> str:
+        """What a value is of, on either scale. It is ``sized`` by given trials or exposure."""
         settings, y = self._model.settings, self._y
         if self._model.response is None:
             return y
         mean = f"chance of {y} = {settings['event']}" if "event" in settings else y
+        if exposure := settings.get("exposure"):
+            mean = f"{y} per unit of {exposure}" if link is not None and not sized else y
+        if "trials" in settings and not sized:
+            mean = f"share of {y} in {settings['trials']}"
         if link is not None or settings["link"] == "identity":
             return mean
         return f"{settings['link']} of {mean}"

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kernwise._design.schema import Schema
 from kernwise._io.rows import Block
 from kernwise._present.tables import Table
 
@@ -11,6 +12,20 @@ if TYPE_CHECKING:
     from kernwise._results.point_fit import Fit
 
 _TESTED = 12  # inputs of one kernel up to which a summary waits for its tests
+
+
+def title(schema: Schema) -> str:
+    terms = [
+        term.name + (f" by {term.by}" if term.by and term.by not in term.name.split() else "")
+        for term in schema.terms
+    ]
+    inputs = " + ".join(terms) if schema.summed else ", ".join(schema.names)
+    roles = {
+        "linear": [covariate.name for covariate in schema.covariates],
+        "random": [group.name for group in schema.groups if group.random],
+    }
+    others = " and ".join(f"{', '.join(names)} {role}" for role, names in roles.items() if names)
+    return f"{schema.y} against {inputs}" + (f", with {others}" if others else "")
 
 
 def p_text(p_value: float) -> str:

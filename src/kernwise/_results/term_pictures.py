@@ -1,27 +1,26 @@
 """One panel a term."""
 
-import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import DateFormatter
 
-from kernwise._errors import KernwiseError
 from kernwise._families.response import size_of
 from kernwise._fitting.model import Model
 from kernwise._io.rows import Block
 from kernwise._present import plots
-from kernwise._results import contrasts
+from kernwise._results import asking, contrasts
 from kernwise._results.asking import Places
-from kernwise._results.omitted import linked_to
+from kernwise._results.omitted import stands_alone
 from kernwise._types import Array
 
 if TYPE_CHECKING:
     from kernwise._results.point_fit import Fit
 
+_TICKS = {"day": "%H:%M", "week": "%a", "year": "%b"}
 _ROWS, _LATTICE = 2000, 1600  # points that are drawn
-_FEW = 40  # points of a mean that must be worked out at every row of the data
 
 
 def _partial_residuals(fit: "Fit", number: int) -> tuple[Array, Array, Array]:
@@ -44,7 +43,7 @@ def _in_first_cycle(fit: "Fit", number: int, x: Array) -> Array:
     own, x = replace(fit._schema, terms=(fit._schema.terms[number],)), x.copy()
     for k in map(own.place, own.inputs):
         if cycle := own.cycle(k):
-            x[:, k] = (x[:, k] + 0.5) % cycle - 0.5
+            x[:, k] = ((x[:, k] + 0.5 + 1e-12) % cycle).round(10) - 0.5
     return x
 
 
@@ -58,9 +57,11 @@ def _surface(fit: "Fit", number: int, ax: Axes, title: str) -> Axes:
         schema.columns(_in_first_cycle(fit, number, x)),
     )
     lattice = {name: grid[name][:_LATTICE] for name in term.columns}
-    plots.plot_estimates(
-        ax, lattice, (fit.term(term.name, lattice).estimate,) * 3, title, "", False
+    values, points = (
+        fit.term(term.name, lattice).estimate,
+        schema.full(asking.places(schema, lattice))[1:].T,
     )
+    plots.plot_estimates(ax, lattice, (values,) * 3, title, "", False, lambda: fit._support(points))
     return plots.add_points(ax, inputs[term.columns[0]], inputs[term.columns[1]], "white")
 
 
@@ -80,11 +81,13 @@ def _curves(fit: "Fit", number: int) -> list[plots.Curve]:
     schema, term, model = fit._schema, fit._schema.terms[number], fit._model
     name = next(column for column in term.columns if schema.place(column) in schema.varied)
     k, size = schema.place(name), int(np.clip(6 * fit._asker.dimension, 200, 1500))
-    given = frozenset(filter(None, [name, term.by]))
-    if model.response and (linked_to(schema, given) - given) & {*schema.names}:
-        size = _FEW
     grid, axis, curves = contrasts.term_grid(fit, number, size), schema.axes[k], []
-    found = fit.value(grid) if model.response else fit.term(term.name, grid)
+    if model.response and stands_alone(schema, term):
+        found = fit.value(grid)
+    else:
+        found = fit.term(term.name, grid)
+        if model.response:  # with the rest of the predictor at its average
+            found = (found + fit.average(scale="link")).transform(model.response.scale.mean)
     levels = grid.get(term.by or "", np.full(len(found), None))
     x, _, partial = (
         (model.observed.sample.x,) * 3 if model.response else _partial_residuals(fit, number)
@@ -126,31 +129,18 @@ def panel(fit: "Fit", number: int, ax: Axes) -> Axes:
     if len(columns) > 1:
         return _surface(fit, number, ax, title)
     if response:
-        title = fit._subject(response.scale) + (
-            f", per {schema.outcome.size}"
-            if schema.outcome.exposure
-            else ", per trial"
-            if schema.outcome.trials
-            else ""
-        )
+        title = fit._subject(response.scale)
     breaks = schema.units[columns[0]].restore(np.array(term.breaks))
-    return plots.plot_term(ax, _curves(fit, number), breaks, (columns[0], title, _points_name(fit)))
+    plots.plot_term(ax, _curves(fit, number), breaks, (columns[0], title, _points_name(fit)))
+    if schema.units[columns[0]].kind == "date" and term.period[0] in _TICKS:
+        ax.xaxis.set_major_formatter(
+            DateFormatter(_TICKS[str(term.period[0])], schema.units[columns[0]].zone)
+        )
+    return ax
 
 
 def panels(fit: "Fit", ax: Any) -> Any:
-    count = len(fit._schema.terms)
-    if ax is None:
-        from matplotlib import pyplot
-
-        across = 2 if count == 4 else min(count, 3)
-        down = math.ceil(count / across)
-        figure = pyplot.figure(figsize=(4.8 * across, 3.8 * down), layout="constrained")
-        ax = [figure.add_subplot(down, across, k + 1) for k in range(count)]
-    axes = np.ravel(ax)
-    if len(axes) < count:
-        raise KernwiseError(
-            f"This fit has {count} terms, and each needs a panel. Give that many Axes, or none."
-        )
-    for number, own in enumerate(axes[:count]):
+    axes = plots.panel_axes(ax, len(fit._schema.terms))
+    for number, own in enumerate(axes):
         panel(fit, number, own)
-    return axes[0] if count == 1 else axes[:count]
+    return axes[0] if len(axes) == 1 else axes

@@ -1,0 +1,100 @@
+"""Each row's log density under the fit to the others, from one fit.
+
+With C the posterior covariance of f at some rows and Omega that of their noise,
+P = Omega^-1 - Omega^-1 C Omega^-1 is the precision of their y given all other rows. Leaving out a
+set of them leaves the residuals P_ss^-1 (Omega^-1 r)_s, with the covariance P_ss^-1.
+"""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from kernwise._families.response import offset_of, size_of
+from kernwise._fitting.model import Model
+from kernwise._fitting.smoother import Smoother
+from kernwise._io.rows import Block
+from kernwise._kernels.questions import Question
+from kernwise._runtime.limits import JOINT_ANSWERS, at_most
+from kernwise._solvers.dependence import Whitening
+from kernwise._types import Array
+
+_BATCH = 300  # rows taken jointly
+_STEPS = np.linspace(-6, 6, 49)  # standard errors
+
+
+def _batches(codes: Array) -> list[Array]:
+    """Rows, in runs of whole groups."""
+    order = np.argsort(codes, kind="stable")
+    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    return np.split(order, starts[np.unique(starts // _BATCH, return_index=True)[1]][1:])
+
+
+def _together(part: Smoother, block: Block, residuals: Array, units: Array) -> tuple[Array, Array]:
+    at_most(
+        len(block), JOINT_ANSWERS, "rows in one cluster or series", "Compare on a part of them."
+    )
+    white = Whitening(block, part.solver.dependence)(np.eye(len(block)))
+    inverse = white.T @ white
+    form = part.answer(Question.at(block.x, block.terms.T), True)[1] / part.ridge
+    precision = (inverse - inverse @ form @ inverse) * (units[:, None] == units)
+    covariance = np.linalg.inv(precision + 1e-9 * np.diag(inverse.diagonal()))
+    return covariance @ (inverse @ residuals), covariance.diagonal()
+
+
+def _left_out(part: Smoother, units: Array | None) -> tuple[Array, Array]:
+    """Working residuals, and their variances at unit noise variance."""
+    rows, dependence = part.rows, part.solver.dependence
+    assert isinstance(rows, Block)
+    residuals, joined = rows.y - part.fitted()(rows), rows.cluster if units is None else units
+    if dependence.correlation:
+        joined = np.append(0, np.cumsum(rows.gaps == np.inf))
+    if joined is None:
+        left = np.maximum(1 - part.leverages(rows), 1e-9)
+        return residuals / left, 1 / (rows.precision * left)
+    found, units = np.empty((2, len(rows))), np.arange(len(rows)) if units is None else units
+    for some in _batches(joined):
+        found[:, some] = _together(part, rows.take(some), residuals[some], units[some])
+    return found[0], found[1]
+
+
+def _heavy_tailed(errors: Array, variances: Array) -> Array:
+    """A robust loss names no distribution, so its errors are scored by the best Student's t."""
+    from scipy.stats import t
+
+    scaled = errors / np.sqrt(variances)
+    few = scaled[:: len(scaled) // 5000 + 1]
+    size = np.median(np.abs(few)) or 1.0
+    dof, _, scale = t.fit(few / size, 5, floc=0, scale=1.4)
+    return t.logpdf(scaled, dof, 0, scale * size) - np.log(variances) / 2
+
+
+def _log_densities(model: Model, part: Smoother, variance: float, units: Array | None) -> Array:
+    observed, working, response = model.observed.sample, part.rows.sample, model.response
+    residuals, spread = _left_out(part, units)
+    predictor, unsure = (
+        working.y - residuals + offset_of(observed),
+        variance * (spread - 1 / working.precision).clip(0),
+    )
+    if response is not None:
+        values = predictor + _STEPS[:, None] * np.sqrt(np.minimum(unsure, 1e4))
+        each = response.with_weight(observed.precision).density(
+            observed.y, values, size_of(observed)
+        )
+        masses = np.exp(-(_STEPS**2) / 2)
+        return np.log((masses @ each / masses.sum()).clip(1e-300))
+    posterior = model.posterior
+    own = 1.0 if posterior.noise is None else posterior.noise(observed)
+    variances, errors = unsure + variance * own / observed.precision, observed.y - predictor
+    if model.settings["loss"] != "squared":
+        return _heavy_tailed(errors, variances)
+    return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
+
+
+def log_scores(model: Model, units: Array | None) -> Array:
+    """For each observed row. ``units`` name the sets that are left out together, unless rows are.
+
+    A setting counts for less where it owes its weight to the very row that is left out.
+    """
+    posterior = model.posterior
+    pairs = zip(posterior.mixture.parts, posterior.variances.tolist(), strict=True)
+    each = np.array([_log_densities(model, *pair, units) for pair in pairs])
+    return -logsumexp(-each, axis=0, b=posterior.mixture.shares[:, None])

@@ -1,0 +1,87 @@
+"""The residuals behind the checks, as pictures."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from kernwise._checks.noise import orders
+from kernwise._checks.residuals import Column, Diagnosed, envelope
+from kernwise._families.spread import robust_spread
+from kernwise._present import plots
+from kernwise._types import Array
+
+_NAME, _LAGS, _LEVELS = "quantile residual", 20, 30
+
+
+def _scores(fit: Diagnosed) -> Array:
+    return fit.scores / (robust_spread(fit.scores) or 1.0) if fit.by_loss else fit.scores
+
+
+def _quantiles(fit: Diagnosed, ax: Axes) -> None:
+    ranks, usual, low, high = envelope(len(fit.scores))
+    ax.fill_between(usual, low, high, color=plots.CURVE, alpha=0.2, lw=0, label="99% envelope")
+    plots.add_points(ax, usual, np.sort(_scores(fit))[ranks], plots.CURVE)
+    ax.set(xlabel="normal quantile", ylabel=_NAME)
+    plots.legend_above(ax)
+
+
+def _against(fit: Diagnosed, column: Column, ax: Axes) -> None:
+    scores, x = _scores(fit), plots.drawable(column.shown)
+    if column.levels:
+        x = column.values + np.random.default_rng(0).uniform(-0.25, 0.25, len(scores))
+        codes, first = np.unique(column.values, return_index=True)
+        names = [plots.literal(name)[:12] for name in column.shown[first]]
+        count = len(names) if len(names) <= _LEVELS else 0
+        ax.set_xticks(codes[:count], names[:count], rotation=90 if count > 6 else 0)
+    plots.add_points(ax, x, scores)
+    ax.axhline(0, color=plots.DATA, linewidth=0.8)
+    places, means = plots.binned(column.values, scores, np.ones(len(scores)))
+    order = np.argsort(column.values)
+    nearest = order[column.values[order].searchsorted(places - 1e-12).clip(max=len(order) - 1)]
+    style = "o" if column.levels else "-"
+    ax.plot(
+        places if column.levels else x[nearest],
+        means,
+        style,
+        color=plots.MARK,
+        label="binned means",
+    )
+    ax.set(xlabel=plots.literal(column.name), ylabel=_NAME)
+    if not column.levels:
+        plots.label_axis(ax.xaxis, column.name, column.shown)
+    plots.legend_above(ax)
+
+
+def _autocorrelation(fit: Diagnosed, ax: Axes) -> None:
+    name, (order, follows) = list(orders(fit).items())[: 2 if fit.columns else 1][-1]
+    ordered, series = fit.white[order], np.append(0, np.cumsum(~follows))
+    lags = np.arange(1, min(_LAGS, len(order) // 2) + 1)
+    found = [
+        (ordered[k:] * ordered[:-k])[series[k:] == series[:-k]].sum() / len(order) for k in lags
+    ]
+    reach = 1.96 / np.sqrt(len(order))
+    ax.axhspan(-reach, reach, color=plots.CURVE, alpha=0.2, lw=0, label="95% by chance")
+    ax.vlines(lags, 0, found, color=plots.CURVE)
+    ax.locator_params("x", integer=True)
+    ax.set(xlabel=plots.literal(f"lag along {name}"), ylabel="autocorrelation")
+    plots.legend_above(ax)
+
+
+def drawings(fit: Diagnosed) -> list[tuple[str, Callable[[Axes], None]]]:
+    """Each with its caption."""
+    return [
+        (
+            "Residuals keep within the envelope if the distribution is right.",
+            partial(_quantiles, fit),
+        ),
+        *(
+            (
+                f"Against {column.name}: an even, level cloud is right.",
+                partial(_against, fit, column),
+            )
+            for column in (fit.fitted, *fit.columns)
+        ),
+        ("Bars beyond the shading show serial correlation.", partial(_autocorrelation, fit)),
+    ]

@@ -1,0 +1,188 @@
+"""What the checks look at: a fit's residuals, beside the user's columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from kernwise._families.spread import robust_spread
+from kernwise._fitting.model import Model
+from kernwise._io.rows import Block
+from kernwise._solvers.dependence import Whitening
+from kernwise._types import Array
+
+RISK = 0.015  # that one check fails a right model
+_CLIPPED = 4.0  # root mean squares, so that one wild row makes no pattern
+
+
+class Finding(NamedTuple):
+    passed: bool
+    sentence: str
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One of the user's, at the rows of the sample."""
+
+    name: str
+    role: str  # "input", "linear", "by" or "random"
+    values: Array  # scaled numbers, or codes
+    shown: Array
+    levels: int = 0  # none, for numbers
+    phases: tuple[Array, ...] = ()  # in each cycle that a term has along it, as shares of a turn
+
+    @cached_property
+    def ranks(self) -> Array:
+        """From 0 to 1, with ties at their middle."""
+        ordered = np.sort(self.values)
+        sides = ordered.searchsorted(self.values) + ordered.searchsorted(self.values, "right")
+        return sides / (2 * len(ordered))
+
+    @cached_property
+    def distinct(self) -> int:
+        return len(np.unique(self.values))
+
+    def features(self, count: int) -> Array:
+        """Slow waves along its ranks and its cycles, or its commonest levels: (rows, few)."""
+        if self.levels:
+            common = np.argsort(-np.bincount(self.values.astype(int)))[
+                : min(self.distinct - 1, 3 * count)
+            ]
+            return 1.0 * (self.values[:, None] == common)
+        waves = [np.cos(np.pi * self.ranks[:, None] * np.arange(1, min(count + 1, self.distinct)))]
+        for phase in self.phases:
+            turns = np.exp(2j * np.pi * phase[:, None] * np.arange(1, count // 2 + 1))
+            waves += [turns.real, turns.imag]
+        return np.hstack(waves)
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosed:
+    model: Model
+    y: str
+    level: float  # that was taken off it
+    columns: tuple[Column, ...]
+    together: tuple[frozenset[str], ...] = ()  # sets of columns that the model lets interact
+    effects: Callable[[], dict[str, tuple[frozenset[str], Array]]] = (
+        dict  # by term: its columns and its part
+    )
+    serial_gain: Callable[[Column], float] = lambda _: (
+        0.0
+    )  # in log evidence, from serial noise along one
+
+    @property
+    def observed(self) -> Block:
+        return self.model.observed.sample
+
+    @property
+    def working(self) -> Block:
+        return self.model.posterior.mixture.rows.sample
+
+    @cached_property
+    def fitted(self) -> Column:
+        predictor = self.model.predictor(self.observed)
+        response = self.model.response
+        shown = response.scale.mean(predictor) if response else predictor + self.level
+        return Column("the fitted values", "fitted", predictor, shown)
+
+    @property
+    def family(self) -> str:
+        return self.model.settings["family"]
+
+    @property
+    def binary(self) -> bool:
+        return self.family == "binomial" and self.observed.size is None
+
+    @property
+    def by_loss(self) -> bool:
+        """Whether the fit assumes no distribution."""
+        return self.model.settings["loss"] != "squared"
+
+    @cached_property
+    def leverages(self) -> Array:
+        return self.model.posterior.mixture.typical.leverages(self.working).clip(max=0.999)
+
+    def whitened(self, values: Array) -> Array:
+        """Columns, on the scale on which the model takes the noise to be even and independent."""
+        posterior = self.model.posterior
+        white = Whitening(self.working, posterior.mixture.solver.dependence)(values)
+        return (
+            white
+            if posterior.excess is None
+            else white / np.sqrt(posterior.excess(self.working))[:, None]
+        )
+
+    @cached_property
+    def white(self) -> Array:
+        """Working residuals, with a mean square of one."""
+        gaps = self.working.y - self.model.posterior.mixture.fitted()(self.working)
+        white = self.whitened(gaps[:, None])[:, 0]
+        white = white.clip(*(_CLIPPED * np.sqrt(np.mean(white**2)) * np.array([-1, 1])))
+        return white / (np.sqrt(np.mean(white**2)) or 1.0)
+
+    @cached_property
+    def scores(self) -> Array:
+        """Quantile residuals, which are standard normal if the model is right."""
+        model, rows = self.model, self.observed
+        if model.response is None:
+            return model.sample_scores / np.sqrt(1 - self.leverages)
+        place = np.random.default_rng(model.posterior.seed).random(len(rows))
+        scores = model.response.normal_scores(rows, self.fitted.values, place)
+        # A small count's score is mostly its random place, which the fit has not drawn in.
+        return scores if self.binary else scores / np.sqrt(1 - self.leverages)
+
+    @property
+    def noiseless(self) -> bool:
+        return robust_spread(self.model.residuals(self.observed)) <= 1e-5 * self.observed.y.std()
+
+    def pattern(self, tested: Array, beside: Array | None = None) -> float:
+        """A p-value for the residuals following some columns, beyond some others."""
+        ones = np.ones((len(tested), 1))
+        beside = ones if beside is None else np.hstack([ones, beside])
+        return regression_p(self.white, self.whitened(tested), self.whitened(beside))
+
+
+def _span(columns: Array) -> Array:
+    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, sizes > 1e-7 * sizes.max(initial=0)]
+
+
+def explained(values: Array, columns: Array) -> tuple[float, int]:
+    """The sum of squares that some columns explain, and their rank."""
+    span = _span(columns)
+    return float(np.square(values @ span).sum()), span.shape[1]
+
+
+def regression_p(values: Array, tested: Array, beside: Array) -> float:
+    """By the F test."""
+    from scipy.special import fdtrc
+
+    (less, few), (more, many) = (
+        explained(values, beside),
+        explained(values, np.hstack([beside, tested])),
+    )
+    left, rest = len(values) - many, float(values @ values) - more
+    if many <= few or left < 3 or rest <= 0:
+        return 1.0
+    return float(fdtrc(many - few, left, max(more - less, 0) / (many - few) / (rest / left)))
+
+
+def worst(p_values: dict[str, float]) -> str | None:
+    """The name of the least, if it is significant among so many."""
+    least = min(p_values, key=p_values.__getitem__, default=None)
+    return least if least is not None and p_values[least] * len(p_values) < RISK else None
+
+
+def envelope(count: int, shown: int = 500) -> tuple[Array, Array, Array, Array]:
+    """Some ranks among normal scores: with their usual values, and 99% bounds."""
+    from scipy.special import betaincinv
+
+    tails = np.geomspace(1, count / 2, shown // 2).astype(int) - 1
+    ranks = np.unique(np.concatenate([tails, count - 1 - tails]))
+    low, middle, high = (
+        ndtri(betaincinv(ranks + 1, count - ranks, p)) for p in (0.005, 0.5, 0.995)
+    )
+    return ranks, middle, low, high

@@ -1,0 +1,120 @@
+"""Checks of the model's terms: their shapes, their interactions, and whether they overlap."""
+
+import itertools
+
+import numpy as np
+from scipy.special import chdtrc
+
+from kernwise._checks.residuals import Column, Diagnosed, Finding, explained, worst
+from kernwise._types import Array
+
+_PAIRED = 12  # columns whose pairs are tried
+_MIMICKED = 0.9  # of a column's or a term's variance
+
+
+def _bend_remedy(fit: Diagnosed, column: Column) -> str:
+    if column.role == "linear":
+        return f"Move it from linear to x, as kw.smooth({column.name!r})."
+    if column.role == "fitted":
+        return "Try another link, or let the columns interact."
+    if fit.model.settings["tune"] != "auto":
+        return "Leave penalty, length_scale and tune on 'auto'."
+    return f"Drop any shape, check any period, or add kw.smooth({column.name!r}, breaks=...)."
+
+
+def shape(fit: Diagnosed) -> Finding:
+    for note in fit.model.notes:
+        if "contradict shape" in note or "finest basis" in note:
+            return Finding(False, note)
+    columns = [c for c in fit.columns if not c.levels and c.distinct > 2]
+    columns += [fit.fitted] if fit.model.response and len(fit.columns) > 1 else []
+    p_values = {}
+    for column in columns:
+        line = (column.values - column.values.mean())[:, None]
+        trials = (line**2, column.features(4), column.features(12))
+        p_values[column.name] = 3 * min(fit.pattern(own, line) for own in trials)
+    if (name := worst(p_values)) is None:
+        return Finding(True, "The residuals show no bend along any column.")
+    column = next(column for column in columns if column.name == name)
+    return Finding(False, f"The residuals bend along {name}. {_bend_remedy(fit, column)}")
+
+
+def _slopes_vary(fit: Diagnosed, groups: Column, column: Column) -> float:
+    codes, weight = groups.values.astype(int), fit.working.precision
+    means = np.bincount(codes, weight * column.values) / np.bincount(codes, weight).clip(1e-300)
+    within = (column.values - means[codes]) * np.sqrt(weight)
+    squares, sums = np.bincount(codes, within**2), np.bincount(codes, within * fit.white)
+    shown = squares > 1e-9 * weight.sum()
+    # The groups' own levels have taken a degree of freedom from each.
+    spent = 1 - min(fit.model.posterior.mixture.dimension / len(codes), 0.9)
+    statistic = spent * (sums[shown] ** 2 / squares[shown]).sum()
+    return float(chdtrc(shown.sum(), statistic)) if shown.any() else 1.0
+
+
+def _products(a: Array, b: Array) -> Array:
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+    return (a[:, :, None] * b[:, None]).reshape(len(a), -1)
+
+
+def _interaction_remedy(a: Column, b: Column) -> str:
+    if b.role == "random":
+        return f"Use random={{{b.name!r}: [{a.name!r}]}}."
+    if a.levels:
+        return "Put a column that joins their labels in linear."
+    if b.levels or b.distinct == 2:
+        return f"Use kw.smooth({a.name!r}, by={b.name!r})."
+    return f"Add kw.smooth({a.name!r}, {b.name!r}) to x."
+
+
+def interaction(fit: Diagnosed) -> Finding | None:
+    ordered = sorted(
+        fit.columns[:_PAIRED], key=lambda c: (c.role == "random", c.levels > 0, c.distinct == 2)
+    )
+    pairs, p_values = {}, {}
+    for a, b in itertools.combinations(ordered, 2):
+        if any({a.name, b.name} <= own for own in fit.together) or (
+            a.levels and b.role == "random"
+        ):
+            continue
+        pairs[name := f"{a.name} depends on {b.name}"] = a, b
+        if b.role == "random":
+            p_values[name] = _slopes_vary(fit, b, a)
+            continue
+        main = np.hstack([a.features(4), b.features(4)])
+        each = [fit.pattern(_products(a.features(k), b.features(k)), main) for k in (1, 3)]
+        p_values[name] = 2 * min(each)
+    if not pairs:
+        return None
+    if (found := worst(p_values)) is None:
+        return Finding(True, "No column's effect seems to depend on another.")
+    return Finding(False, f"The effect of {found}. {_interaction_remedy(*pairs[found])}")
+
+
+def _mimicked(values: Array, others: list[Column]) -> float:
+    """The adjusted share of their variance that some columns explain."""
+    lines = [column.values[:, None] for column in others if not column.levels]
+    features = np.hstack([np.ones((len(values), 1)), *lines, *(c.features(8) for c in others)])
+    values = values - values.mean()
+    squares, rank = explained(values, features)
+    if rank > len(values) / 2 or not values.any():
+        return 0.0
+    return 1 - (1 - squares / (values @ values)) * (len(values) - 1) / (len(values) - rank)
+
+
+def overlap(fit: Diagnosed) -> Finding | None:
+    fixed = [column for column in fit.columns if column.role != "random"]
+    targets = {c.name: (frozenset([c.name]), c.values) for c in fixed if c.levels in (0, 2)}
+    shares: dict[str, float] = {}
+    for name, (own, values) in [*targets.items(), *fit.effects().items()] if len(fixed) > 1 else ():
+        share = _mimicked(values, [column for column in fixed if column.name not in own])
+        shares[name] = max(share, shares.get(name, 0.0))
+    if not shares:
+        return None
+    name = max(shares, key=shares.__getitem__)
+    if shares[name] < _MIMICKED:
+        return Finding(True, "No term can be mimicked by the others.")
+    return Finding(
+        False,
+        f"The other columns can mimic {shares[name]:.0%} of {name}, so its own effect is poorly "
+        "told from theirs. Drop one of them, or ask only for values at rows like the data's.",
+    )

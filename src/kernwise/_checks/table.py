@@ -1,0 +1,31 @@
+"""Every check that applies to a fit."""
+
+import numpy as np
+
+from kernwise._checks import noise, structure
+from kernwise._checks.residuals import Diagnosed
+from kernwise._runtime.threads import serial_blas
+from kernwise._types import Array
+
+_CHECKS = (
+    structure.shape,
+    structure.interaction,
+    noise.distribution,
+    noise.dispersion,
+    noise.serial,
+    structure.overlap,
+    noise.influence,
+)
+
+
+@serial_blas
+def checked(fit: Diagnosed) -> dict[str, Array]:
+    """Without noise, the residuals are rounding, and only the overlap can be checked."""
+    exact = fit.model.response is None and fit.noiseless
+    each = {check.__name__: check(fit) for check in ((structure.overlap,) if exact else _CHECKS)}
+    found = {name: finding for name, finding in each.items() if finding is not None}
+    return {
+        "check": np.array(list(found), dtype=object),
+        "passed": np.array([finding.passed for finding in found.values()], dtype=bool),
+        "finding": np.array([finding.sentence for finding in found.values()], dtype=object),
+    }
