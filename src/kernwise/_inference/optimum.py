@@ -132,8 +132,16 @@ class Tests:
     """The two tests, widened to admit the fit's own optimum."""
 
     def __init__(
-        self, posterior: Posterior, surface: Surface, design: Array, location: Array, level: float
+        self,
+        posterior: Posterior,
+        surface: Surface,
+        design: Array,
+        location: Array,
+        level: float,
+        strict: bool,
     ):
+        """If ``strict``, no point stays whose own interval lies wholly below the best one's."""
+        self._reach, self._strict = critical.two_sided(level, posterior.dof), strict
         self.surface, self._own, self._rough = surface, posterior, posterior.for_optima()
         self.location, self.peaks = location, peaks(self._rough, surface, design)
         self._best = surface.ask(self.peaks[:1], ())
@@ -185,4 +193,9 @@ class Tests:
             drop, error = self._drop(points[kept])
             own_drop = self._top - self._own.mean(self.surface.ask(points[kept], ()))
             accepted[kept] |= (drop <= self._lower) | (own_drop <= error / 4)
+        if self._strict and accepted.any():
+            asked = self.surface.ask(np.vstack([self.location, points[accepted]]), ())
+            heights, variances = self._own.answer(asked, False)
+            reach = self._reach * np.sqrt(variances.clip(0)) + 1e-9 * np.abs(heights)
+            accepted[accepted] = heights[1:] + reach[1:] >= heights[0] - reach[0]
         return accepted

@@ -97,6 +97,12 @@ def noise_from(saved: dict[str, Any] | None, arrays: Arrays) -> VarianceFunction
 
 
 def settings_from(saved: dict[str, Any]) -> dict[str, Any]:
+    if "family" not in saved:
+        saved = saved | {
+            "family": "gaussian",
+            "link": "identity",
+            "dispersion": saved["noise_sd"] ** 2,
+        }
     return {
         key: [*map(float, value)]
         if isinstance(value, list)

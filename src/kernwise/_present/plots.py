@@ -248,10 +248,11 @@ def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, st
 
 def legend_above(ax: Axes) -> None:
     """Where it covers nothing."""
+    labels = ax.get_legend_handles_labels()[1]
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=3,
+        ncols=3 if max(map(len, labels)) < 16 else 2,
         frameon=False,
         fontsize="small",
         columnspacing=1,

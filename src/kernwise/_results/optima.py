@@ -38,6 +38,7 @@ class Search:
     sign: float
     title: str  # of that quantity
     support: Support | None = None  # to which the search keeps
+    strict: bool = True  # unless the fit must answer as its old model file did
 
     @property
     def schema(self) -> Schema:
@@ -160,7 +161,7 @@ class Search:
         if method == "wald":
             found, rivals = region.wald(posterior, surface, design, location, level), None
         else:
-            tests = optimum.Tests(posterior, surface, design, location, level)
+            tests = optimum.Tests(posterior, surface, design, location, level, self.strict)
             found = (
                 region.on_line(tests.accepts, design, tests.peaks, location)
                 if surface.inputs == 1
@@ -222,4 +223,13 @@ def search(
     wrt = schema.names[next(iter(box))] if wrt is None and len(box) == 1 else wrt
     order = fit._first_order(wrt) if steepest else (0,) * len(schema.axes)
     support = fit._support if within is None and fit._archive is None else None
-    return Search(asker, held, box, order, sign, fit._quantity(asker, order, held), support)
+    return Search(
+        asker,
+        held,
+        box,
+        order,
+        sign,
+        fit._quantity(asker, order, held),
+        support,
+        fit._archive is None,
+    )

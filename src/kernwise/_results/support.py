@@ -22,7 +22,7 @@ class _Cloud:
         rows = np.unique(rows, axis=0)
         self._tree = KDTree(rows[:: len(rows) // _ROWS + 1])
         gaps = self._tree.query(self._tree.data, 2)[0][:, 1]
-        self._near, self._far = np.median(gaps) / 2, 2 * np.quantile(gaps, 0.95)
+        self._near, self._far = np.median(gaps) / 2, np.quantile(gaps, 0.95)
         self._faces = np.zeros((1, rows.shape[1] + 1))
         if rows.shape[1] <= _HULL and len(rows) > 2 * rows.shape[1]:
             self._faces = ConvexHull(self._tree.data, qhull_options="QJ").equations

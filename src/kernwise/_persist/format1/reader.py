@@ -94,8 +94,7 @@ def rebuild(manifest: dict[str, Any], arrays: Arrays, embedder: Embedder | None 
     return WidenedModel(
         posterior,
         observed,
-        parts.settings_from(saved["settings"])
-        | {"averaged": 1, "family": "gaussian", "link": "identity", "dispersion": None},
+        parts.settings_from(saved["settings"]) | {"averaged": 1},
         tuple(saved["notes"]),
         arrays.get("rows.positions"),
         saved["length"],
