@@ -91,14 +91,14 @@ def peak_line(label, cases, ours, theirs):
     ]
 
 
-def weak_signal(slope, part, draws=250):
+def weak_signal(slope, part, draws=250, points=200):
     """Coverage of slopes, and how often the joint test of zero slope rejects."""
     rows = []
     for i in range(part * draws, (part + 1) * draws):
         rng = generator("weak", slope, i)
         x = rng.uniform(size=200)
         fit = fit_curve({"x": x, "y": slope * x + rng.normal(size=200)})
-        slopes = fit.slope(fit.grid())
+        slopes = fit.slope(fit.grid(points))
         rows.append([covers(slopes, slope).mean(), slopes.test().p_value < 0.05])
     return np.mean(rows, axis=0)
 

@@ -33,6 +33,20 @@ KINDS = {
         hill(60) | {"id": TABLE["id"]}, "y", ["a", "b"], kernel="gaussian", rank=20, cluster="id"
     ),
     "quantile": lambda: kw.fit(TABLE, "y", "x", quantile=0.7, noise="varying"),
+    "sum": lambda: kw.fit(
+        DATED | {"z": np.cos(np.arange(60.0))},
+        "y",
+        [
+            kw.smooth("x", breaks="2020-03-01"),
+            kw.smooth("x", period="week"),
+            kw.smooth("z", shape="increasing"),
+        ],
+        random={"id": ["w"]},
+        tune="reml",
+    ),
+    "counts": lambda: kw.fit(
+        TABLE | {"y": (4 * TABLE["y"] ** 2).round()}, "y", "x", exposure="w", linear="g"
+    ),
     "bags-exact": lambda: of_bags(solver="exact", inner="laplace", outer="cauchy", shrink=False),
     "bags-landmarks": lambda: of_bags(inner="gaussian", rank=10, shrink=True, loss="huber"),
     "bags-means": lambda: of_bags(inner="linear", noise="varying"),
@@ -49,7 +63,7 @@ def answers(fit):
             fit.value(grid),
             fit.slope(grid, wrt),
             fit.average(),
-            fit.argmax().value[0].interval(bias="none"),
+            fit.argmax(along=fit._schema.inputs[:2]).value[0].interval(bias="none"),
         ]
         found += [] if "quantile" in fit.settings else [fit.prediction(grid)]
     return np.concatenate(
@@ -80,7 +94,7 @@ def test_files_of_every_release_still_open(path):
 
 
 def test_each_kind_has_a_saved_file():
-    assert {path.stem for path in SAVED.glob("v1/*.kw")} == set(KINDS)
+    assert {path.stem for path in SAVED.glob("v2/*.kw")} == set(KINDS)
 
 
 def rezipped(change, compression=zipfile.ZIP_STORED):
@@ -163,7 +177,9 @@ def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):
 if __name__ == "__main__":
     from kernwise._persist.archive import VERSION
 
-    (folder := SAVED / f"v{VERSION}").mkdir(parents=True)
+    (folder := SAVED / f"v{VERSION}").mkdir(exist_ok=True)
     for kind, make in KINDS.items():
+        if (folder / f"{kind}.kw").exists():  # a saved file is never made again
+            continue
         make().save(folder / f"{kind}.kw")
         (folder / f"{kind}.json").write_text(json.dumps(answers(make()).round(9).tolist()))

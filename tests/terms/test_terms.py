@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from samples import against_peer, references
+from samples import SHARED, against_peer, needs_shared, references
 
 import kernwise as kw
 from kernwise._cli.main import main
@@ -152,6 +152,7 @@ def test_a_lone_row_and_mimics_give_wide_intervals():
         (lambda: kw.smooth("x", period=1, shape="increasing"), "comes back"),
         (lambda: kw.smooth("x", "z", breaks=[0.5]), "along one column"),
         (lambda: kw.smooth("x", breaks=[2]), "no data on one side"),
+        (lambda: kw.smooth("who", breaks=[19]), "no data on one side"),
         (lambda: kw.smooth("x", by="one"), "has one level"),
         (lambda: kw.smooth("x", by="z", pool=False), "holds numbers"),
         (lambda: [kw.smooth("x"), "x"], "is repeated"),
@@ -216,3 +217,14 @@ def test_the_command_line_and_the_estimator_agree_with_the_library(arms, tmp_pat
 @pytest.mark.parametrize(("name", "reference"), references(10))
 def test_real_tables_agree_with_their_peers(name, reference):
     against_peer(name, reference)
+
+
+@needs_shared
+def test_a_trend_and_a_season_follow_the_published_growth_of_carbon_dioxide():
+    terms = [kw.smooth("date"), kw.smooth("date", period="year")]
+    fit = kw.fit(SHARED / "points" / "co2_mlo.csv", "co2", terms)
+    published = pd.read_csv(SHARED / "points" / "co2_mlo_noaa_growth.csv")[:-1]
+    ends, starts = ([f"{year + k}-01-01" for year in published.year] for k in (1, 0))
+    growth = fit.term("date", ends) - fit.term("date", starts)
+    assert np.corrcoef(growth.estimate, published.increase)[0, 1] > 0.95
+    assert np.sqrt(np.mean((growth.estimate - published.increase) ** 2)) < 0.2

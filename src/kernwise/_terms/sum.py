@@ -100,7 +100,8 @@ class _Builder:
             others = np.unique((period.phase(places[1:])[0] - 1e-12).round(12))
             basis = Splines(k, cells, None, period, tuple(others[others > -0.5].tolist()))
         stretches = np.searchsorted(basis.breaks, basis.along(x), "right")
-        if not np.bincount(stretches, minlength=len(basis.breaks) + 1).all():
+        beyond = any(abs(place) >= 0.5 - 1e-9 for place in basis.breaks)
+        if beyond or not np.bincount(stretches, minlength=len(basis.breaks) + 1).all():
             low, high = axis.unit.restore(np.array([axis.low, axis.high])).tolist()
             raise KernwiseError(
                 f"A break of {term.name!r} has no data on one side, before the next break or the "
