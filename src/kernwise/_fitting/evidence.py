@@ -50,12 +50,9 @@ def bend_variance(kernel: Kernel, sample: Block, covariates: int) -> float:
     return float(max(whole - np.vdot(trend, matrix @ trend), 1e-6 * whole, 1e-200) / len(few))
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A row for each kernel and a column for each amplitude."""
+class Scored:
+    """Settings in a table."""
 
-    kernels: Sequence[Kernel]
-    ridges: Array
     scores: Array  # log prior plus log evidence
 
     @cached_property
@@ -68,16 +65,27 @@ class Table:
         """Of the whole table, as a logarithm."""
         return float(self.scores.max() - np.log(self.weights.max()))
 
+    def picks(self, count: int) -> Array:
+        """Systematic resampling: the flat places at evenly spaced quantiles of the weights."""
+        return np.searchsorted(self.weights.ravel().cumsum(), (np.arange(count) + 0.5) / count)
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Scored):
+    """A row for each kernel and a column for each amplitude."""
+
+    kernels: Sequence[Kernel]
+    ridges: Array
+    scores: Array
+
     def most_probable(self, eligible: Sequence[bool]) -> tuple[Kernel, float]:
         scores = np.where(np.array(eligible)[:, None], self.scores, -np.inf)
         row, column = divmod(int(scores.argmax()), scores.shape[1])
         return self.kernels[row], float(self.ridges[row, column])
 
     def drawn(self, solver: Solver) -> Mixture:
-        """Systematic resampling: the settings at evenly spaced quantiles of the weights."""
         count = min(DRAWS, solver.most_kernels)
-        picks = np.searchsorted(self.weights.ravel().cumsum(), (np.arange(count) + 0.5) / count)
-        places, times = np.unique(picks, return_counts=True)
+        places, times = np.unique(self.picks(count), return_counts=True)
         rows, columns = np.unravel_index(places, self.scores.shape)
         kernels = [self.kernels[row] for row in rows]
         settings = zip(kernels, self.ridges[rows, columns].tolist(), strict=True)

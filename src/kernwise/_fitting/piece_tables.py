@@ -4,12 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from kernwise._fitting.evidence import log_amplitude_prior, log_amplitudes
+from kernwise._fitting.evidence import Scored, log_amplitude_prior, log_amplitudes
 from kernwise._fitting.sum_state import Held, State
 from kernwise._kernels.respacing import Respacing
 from kernwise._terms.bends import BendPriors
@@ -26,21 +25,12 @@ _STEPS = (-1.4, -0.7, -0.35, 0.35, 0.7, 1.4)  # in a surface's log length scales
 
 
 @dataclass(frozen=True, eq=False)
-class Weighed:
+class Weighed(Scored):
     """A row for each prior, and a column for each value of a number."""
 
     priors: list[Any]
     values: Array
     scores: Array  # log posterior
-
-    @cached_property
-    def weights(self) -> Array:
-        weights = np.exp(np.maximum(self.scores - self.scores.max(), -500))
-        return weights / weights.sum()
-
-    @property
-    def evidence(self) -> float:
-        return float(self.scores.max() - np.log(self.weights.max()))
 
     def _at(self, place: int) -> tuple[Any, float]:
         row, column = divmod(place, self.scores.shape[1])
@@ -51,9 +41,7 @@ class Weighed:
         return self._at(int(self.scores.argmax()))
 
     def drawn(self, count: int) -> list[tuple[Any, float]]:
-        """By systematic resampling."""
-        places = np.searchsorted(self.weights.ravel().cumsum(), (np.arange(count) + 0.5) / count)
-        return [self._at(place) for place in places.tolist()]
+        return [self._at(place) for place in self.picks(count).tolist()]
 
 
 def scan(score: Callable[[float], float], start: float, grid: Array, floor: float) -> Array:

@@ -191,7 +191,7 @@ class Scoring:
             self.converged = length <= tolerance
             if self.converged and (largest < _RUNAWAY or bounded or self.separated):
                 break
-            runaway += length < _CLOSE / 3 and largest >= _RUNAWAY
+            runaway += length < _CLOSE / 3 and largest >= _RUNAWAY and not bounded
             if runaway > 3 and not self.separated:
                 self.separated, self.predictor = True, self._start()
                 self._penalise(self.share)

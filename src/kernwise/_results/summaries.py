@@ -11,7 +11,7 @@ from kernwise._present.tables import Table
 if TYPE_CHECKING:
     from kernwise._results.point_fit import Fit
 
-_TESTED = 12  # inputs of one kernel up to which a summary waits for its tests
+_ROWS, _INPUTS = 50_000, 12  # of one kernel, up to which a summary waits for its tests
 
 
 def title(schema: Schema) -> str:
@@ -33,8 +33,9 @@ def p_text(p_value: float) -> str:
 
 
 def terms_table(fit: "Fit") -> list[Table]:
-    """Left out where it would take a pass over files, or the model file is too old for it."""
-    quick = isinstance(fit._model.observed, Block) and len(fit._schema.axes) <= _TESTED
+    """Left out where it would take long, or the model file is too old for it."""
+    held = fit._model.observed
+    quick = isinstance(held, Block) and len(held) <= _ROWS and len(fit._schema.axes) <= _INPUTS
     if fit._archive is not None or not (quick or fit._schema.summed):
         return []
     found, header = fit.terms(), ["term", "dimension", "p: no effect", "p: straight"]

@@ -1,15 +1,16 @@
 """The sums of a sum's rows: [B R]' Omega^-1 [B R], with the local levels' zeros left out."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from kernwise._io.rows import Block, Rows, Sums
+from kernwise._io.streamed import added
 from kernwise._runtime.threads import slices
-from kernwise._solvers.dependence import Dependence, Whitening
+from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._terms.sum_basis import SumBasis
 from kernwise._types import Array
 
@@ -50,6 +51,9 @@ def _product(left: Any, right: Any) -> Array:
 
 
 def _block_sums(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
+    runs = basis.runs(len(block))
+    if len(runs) > 1 and dependence == INDEPENDENT:
+        return reduce(added, (_block_sums(basis, dependence, block.take(rows)) for rows in runs))
     design = hstack([basis.at_rows(block.x), csr_array(block.columns.T)], "csr")
     folded = _folded(design, basis)
     if dependence.correlation:

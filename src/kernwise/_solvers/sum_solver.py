@@ -27,12 +27,21 @@ class SumCurve:
     coefficients: Array
 
     def __call__(self, x: Points) -> Array:
-        return self.basis.at_rows(x) @ self.coefficients
+        runs = self.basis.runs(len(x))
+        if len(runs) == 1:
+            return self.basis.at_rows(x) @ self.coefficients
+        return np.concatenate([self.basis.design(x[rows]) @ self.coefficients for rows in runs])
 
 
 def _projected(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
     values = weighted(block, dependence, block.y)
-    return (np.append(values @ basis.at_rows(block.x), block.terms @ values),)
+    runs = basis.runs(len(block))
+    parts = (
+        [values @ basis.at_rows(block.x)]
+        if len(runs) == 1
+        else (values[rows] @ basis.design(block.x[rows]) for rows in runs)
+    )
+    return (np.append(sum(parts), block.terms @ values),)
 
 
 def _by_cluster(basis: SumBasis, block: Block, values: Array) -> Array:

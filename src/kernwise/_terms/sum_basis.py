@@ -16,7 +16,8 @@ from kernwise._runtime.threads import slices
 from kernwise._terms.piece import Piece
 from kernwise._types import Array, Order
 
-_ROWS = 20_000  # whose design is held at once
+_ROWS = 20_000  # whose design is worked out at once
+_ENTRIES = 8_000_000  # of a design that is held
 _BROAD = 100.0  # a free coefficient's standard deviation, where it must be finite, over the others'
 
 
@@ -98,6 +99,11 @@ class SumBasis:
         parts = [self._alike(points[codes == k], order) for k in range(codes.max() + 1)]
         return vstack(parts, "csr")[np.argsort(np.argsort(codes, kind="stable"))]
 
+    def runs(self, count: int) -> list[slice]:
+        """Of so many rows, those whose design is held at once."""
+        dense = [piece.basis.size for piece in self.pieces if len(piece.basis.columns) > 1]
+        return slices(count, _ENTRIES // (4 * len(self.pieces) + sum(dense)))
+
     def at_rows(self, x: Array) -> csr_array:
         """The same, kept for the next pass over these rows."""
         return self._trained(self.design, x)
@@ -109,7 +115,9 @@ class SumBasis:
             if part.pointwise:
                 alike.setdefault((part.order, part.points.shape[1:]), []).append(part)
             else:
-                total += csr_array(part.weights @ self.design(part.points, part.order))
+                for rows in self.runs(len(part.points)):
+                    design = self.design(part.points[rows], part.order)
+                    total += csr_array(part.weights[:, rows] @ design)
         for (order, _), parts in alike.items():
             for some in (parts[run] for run in slices(len(parts), 10 * _ROWS // count)):
                 weights = np.concatenate([part.weights for part in some])
