@@ -292,3 +292,21 @@ def test_overdispersed_trials_are_beta_binomial(trials, gap):
     y = np.arange(-1.0, trials + 1)
     found = BetaBinomial(20.0).below(y, np.full(len(y), 0.3), float(trials))
     assert found == pytest.approx(stats.betabinom.cdf(y, trials, 6, 14), abs=gap)
+
+
+@pytest.mark.parametrize("seed", [4, 5, 7])
+def test_serial_noise_is_not_found_in_independent_counts_at_uneven_times(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 150)
+    table = {"x": x, "y": rng.poisson(3 * np.exp(np.sin(x / 2)))}
+    serial, plain = (
+        kw.fit(table, "y", "x", family="poisson", noise=n).value(3) for n in ("ar1", 1)
+    )
+    assert abs(serial.estimate - plain.estimate) < plain.std_error
+    assert serial.std_error < 1.6 * plain.std_error
+
+
+def test_separated_rows_get_no_advice_about_their_noise():
+    x = np.random.default_rng(0).uniform(0, 10, 240)
+    fit = kw.fit({"x": x, "y": np.where(x > 5, "yes", "no")}, "y", "x")
+    assert not any("ar1" in text for text in (*fit._model.notes, *fit.check()["finding"]))

@@ -164,6 +164,7 @@ def test_an_optimum_and_a_map_keep_to_the_data():
 def test_a_dose_series_with_zero(warp):
     fit = kw.fit({"dose": DOSES, "root": ROOTS}, "root", "dose", warp=warp)
     area = fit.integral((0, 30))
+    assert fit.argmin(of="slope").contains(2.2)
     assert 20 < area.low < np.trapezoid(ROOTS[1::3], DOSES[1::3]) < area.high < 70
     assert (
         fit.average_slope().std_error < 2

@@ -153,6 +153,7 @@ def test_a_lone_row_and_mimics_give_wide_intervals():
         (lambda: kw.smooth("x", "z", breaks=[0.5]), "along one column"),
         (lambda: kw.smooth("x", breaks=[2]), "no data on one side"),
         (lambda: kw.smooth("who", breaks=[19]), "no data on one side"),
+        (lambda: kw.smooth("x", breaks=["0.3;0.6"]), "are not places along"),
         (lambda: kw.smooth("x", by="one"), "has one level"),
         (lambda: kw.smooth("x", by="z", pool=False), "holds numbers"),
         (lambda: [kw.smooth("x"), "x"], "is repeated"),

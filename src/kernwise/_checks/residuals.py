@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from kernwise._families.response import is_exact
 from kernwise._families.spread import robust_spread
 from kernwise._fitting.model import Model
 from kernwise._io.rows import Block
@@ -15,6 +16,7 @@ from kernwise._solvers.dependence import Whitening
 from kernwise._types import Array
 
 RISK = 0.015  # that one check fails a right model
+_SEPARATED = 0.9  # of the deviance, where separation runs through all the rows
 _CLIPPED = 4.0  # root mean squares, so that one wild row makes no pattern
 
 
@@ -136,6 +138,10 @@ class Diagnosed:
 
     @property
     def noiseless(self) -> bool:
+        if response := self.model.response:
+            separated = any("show separation" in note for note in self.model.notes)
+            exact = is_exact(response, self.observed, self.fitted.values)
+            return exact or (separated and (self.model.explained or 0) > _SEPARATED)
         return robust_spread(self.model.residuals(self.observed)) <= 1e-5 * self.observed.y.std()
 
     def pattern(self, tested: Array, beside: Array | None = None) -> float:

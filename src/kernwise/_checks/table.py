@@ -21,7 +21,7 @@ _CHECKS = (
 @serial_blas
 def checked(fit: Diagnosed) -> dict[str, Array]:
     """Without noise, the residuals are rounding, and only the overlap can be checked."""
-    exact = fit.model.response is None and fit.noiseless
+    exact = fit.noiseless
     each = {check.__name__: check(fit) for check in ((structure.overlap,) if exact else _CHECKS)}
     found = {name: finding for name, finding in each.items() if finding is not None}
     return {

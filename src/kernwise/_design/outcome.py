@@ -79,6 +79,10 @@ class Outcome:
         faults, values = [], found.numbers.get(y)
         if self.size:
             faults += [(self.size, *fault) for fault in self.size_faults(found.numbers[self.size])]
+        if self.event and values is not None and len(np.unique(values)) > 2:
+            raise KernwiseError(
+                f"event names one of two levels, and {y!r} has more. Merge them, or leave it out."
+            )
         if values is not None and support is not None:
             faults += [(y, *fault) for fault in support.faults(values)]
             if self.trials:

@@ -57,8 +57,14 @@ def with_numeric_breaks(term: Smooth, survey: Survey) -> Smooth:
     if not term.breaks:
         return term
     name = term.columns[0]
-    table = frame_table({name: list(term.breaks)}, Request((name,)))
-    places = records(table, Roles((name,)), "Give a place for each break.", survey.units)
+    try:
+        table = frame_table({name: list(term.breaks)}, Request((name,)))
+        places = records(table, Roles((name,)), "Give a place for each break.", survey.units)
+    except KernwiseError as error:
+        raise KernwiseError(
+            f"breaks={list(term.breaks)!r:.80} are not places along {name!r}. Give each as a "
+            f"{survey.units[name].kind}, like that column's values, with commas between them."
+        ) from error
     return replace(term, breaks=tuple(np.unique(places.numbers[name]).tolist()))
 
 

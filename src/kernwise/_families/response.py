@@ -16,6 +16,7 @@ from kernwise._io.rows import Block
 from kernwise._types import Array
 
 _EDGE = 1e-13  # by which a mean stays within its limits
+_EXACT = 0.02  # a mean deviance, where noise would leave about one
 _NEAR = 1e-3  # the same while fitting, under a link that could take it beyond them
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 _MASSES = _MASSES / _MASSES.sum()
@@ -156,3 +157,9 @@ class Response:
         if self.distribution.whole:
             chance = place * chance + (1 - place) * own.below(block.y - 1, predictor, size)
         return ndtri(chance.clip(1e-15, 1 - 1e-15))
+
+
+def is_exact(response: Response, block: Block, predictor: Array) -> bool:
+    """Whether a fit leaves so little deviance that its residuals are no noise."""
+    spread = np.ptp(block.y / size_of(block))
+    return bool(not spread or response.deviance(block, predictor).mean() < _EXACT)

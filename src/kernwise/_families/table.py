@@ -98,7 +98,8 @@ def response_of(design: Design, outcome: Outcome) -> Response | None:
     if design.noise not in ("auto", "ar1", "constant") and not known:
         also = ", or 1 to forbid overdispersion" if family.fixed else ""
         raise KernwiseError(
-            f"noise={design.noise_sd or design.noise!r} describes Gaussian noise, and the "
-            f"{family.name} family sets its own. Use 'auto' or 'ar1'{also}."
+            f"noise={design.noise_sd or design.noise!r} is for plain least squares. The "
+            f"{family.name} family with the {design.link or family.links[0]} link has one "
+            f"dispersion for all rows. Use 'auto' or 'ar1'{also}, or give weights."
         )
     return Response(family, LINKS[design.link or family.links[0]])

@@ -17,6 +17,7 @@ Score = Callable[[Dependence], float]
 DECISIVE = math.log(100)  # a gain in log evidence
 _CORRELATIONS = (-2.0, 4.0)  # bounds of atanh
 _LEAST_INDEPENDENT = 1e-3  # where rows share a time, and so would otherwise have to share a y
+_OWN_DRAW = 0.1  # the same under a family, whose rows are each a draw however near they lie
 
 
 def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dependence:
@@ -27,7 +28,7 @@ def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dep
 
     first = math.atanh(max(plain.correlation, 0.1))
     lattice = [(first, 0.05), (first + 0.3, 0.2), (first + 0.7, 0.3), (first + 1.2, 0.6)]
-    starts = [(min(t, _CORRELATIONS[1]), share) for t, share in lattice]
+    starts = [(min(t, _CORRELATIONS[1]), max(share, least)) for t, share in lattice]
     start = np.array(max(starts, key=lambda point: score(at(point))))
     if not least and score(at(start)) < score(plain) - 0.5:
         return plain
@@ -40,7 +41,7 @@ def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dep
     return at(found.x)
 
 
-def _serial(score: Score, sample: Block, margin: float) -> Dependence:
+def _serial(score: Score, sample: Block, margin: float, family: bool) -> Dependence:
     """AR(1) in x, unless an independent part or a clock that counts rows gains the margin."""
     gaps = sample.gaps[sample.gaps < np.inf]
     tied, spacing = bool(gaps.min() <= 0), float(np.median(gaps[gaps > 0]))
@@ -51,13 +52,15 @@ def _serial(score: Score, sample: Block, margin: float) -> Dependence:
 
         return at(climb(lambda t: score(at(t)), (0.0, 0.4, 0.8, 1.2, 1.7), _CORRELATIONS, 0.03))
 
-    usual = Dependence(0.5, spacing) if tied else plain(False)
-    rivals = [_with_independent_part(score, usual, _LEAST_INDEPENDENT if tied else 0.0)]
-    if np.ptp(gaps) > 0.01 * spacing:
+    uneven = bool(np.ptp(gaps) > 0.01 * spacing)
+    least = _OWN_DRAW if family and uneven else _LEAST_INDEPENDENT if tied else 0.0
+    usual = Dependence(0.5, spacing) if least else plain(False)
+    rivals = [_with_independent_part(score, usual, least)]
+    if uneven:
         by_row = plain(True)
         rivals += [by_row, _with_independent_part(score, by_row, 0.0)]
     best = max(rivals, key=score)
-    return best if tied or score(best) > score(usual) + margin else usual
+    return best if least or score(best) > score(usual) + margin else usual
 
 
 def best_ratio(score: Score) -> Dependence:
@@ -70,4 +73,6 @@ def best_dependence(score: Score, sample: Block, design: Design) -> Dependence:
     if design.noise != "ar1":
         return best_ratio(score) if sample.clusters else INDEPENDENT
     # One kernel has no prior to keep a needless part small, so there it must be decisive.
-    return _serial(cache(score), sample, 0.0 if design.averaged else DECISIVE)
+    return _serial(
+        cache(score), sample, 0.0 if design.averaged else DECISIVE, design.support is not None
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernwise._design.design import Design
 from kernwise._families.contract import Family, WorkingResponse
-from kernwise._families.response import Response
+from kernwise._families.response import Response, is_exact, offset_of
 from kernwise._fitting import checks, skewed_noise
 from kernwise._fitting.clusters import ClusterScores
 from kernwise._fitting.confounding import confounded, confounded_in_sum, with_confounders
@@ -106,6 +106,10 @@ def _scoring_notes(loop: Scoring) -> list[str]:
     if loop.design.noise == "ar1" or sample.clusters or len(sample) < _SERIES:
         return notes
     residuals = (sample.y - mixture.fitted()(sample)) * np.sqrt(sample.precision)
+    if loop.separated or is_exact(
+        loop.response, loop.sample, loop.predictor(loop.sample) + offset_of(loop.sample)
+    ):
+        return notes
     return notes + _serial_notes(loop, residuals)
 
 

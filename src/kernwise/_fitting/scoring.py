@@ -135,8 +135,8 @@ class Scoring:
 
     @property
     def estimates_noise(self) -> bool:
-        """Clusters share some of a variance that the family sets for the whole."""
-        return bool(self.sample.clusters)
+        """How dependent noise is shared out cannot be found with its size held at the family's."""
+        return bool(self.sample.clusters) or self.design.noise == "ar1"
 
     def _design(self, unknown: bool = False) -> Design:
         given, free = self.design.penalty, unknown or self.estimates_noise
@@ -248,13 +248,12 @@ class Scoring:
     def variances(self, mixture: Mixture) -> tuple[Array, float]:
         """sigma^2 under each setting, and its degrees of freedom."""
         left = max(self.rows.n - mixture.dimension, 2.0)
-        if self.estimates_noise:
-            return np.array([part.residual_squares / left for part in mixture.parts]), left
-        known = self.response.distribution.fixed and not any(self.response.overdispersion)
+        if not self.estimates_noise:
+            known = self.response.distribution.fixed and not any(self.response.overdispersion)
+            return np.full(len(mixture.parts), self.noise), math.inf if known else left
         dependence = mixture.solver.dependence
-        left /= 1 + 2 * dependence.inflation * bool(dependence.correlation)
-        known &= not dependence.correlation
-        return np.full(len(mixture.parts), self.noise), math.inf if known else max(left, 2.0)
+        spent = 1 + 2 * dependence.inflation if dependence.correlation else 1
+        return np.array([p.residual_squares / left for p in mixture.parts]), max(left / spent, 2.0)
 
     @property
     def inflation(self) -> float:

@@ -10,6 +10,7 @@ from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._present.tables import place_beside, rounded
 from kernwise._results.point_pictures import section
+from kernwise._results.scales import link_for
 
 if TYPE_CHECKING:
     from kernwise._results.bag_fit import BagFit
@@ -113,7 +114,11 @@ def about_points(fit: "Fit") -> list[str]:
 
 def about_bags(fit: "BagFit", errors: dict[str, np.ndarray]) -> list[str]:
     (own, mean, *simple), spread = errors["rmse"], errors["std_error"][0]
-    suspects, y, bag = len(fit.outliers()["row"]), fit._schema.y, fit._schema.reader.bag
+    suspects, y, bag = (
+        len(fit.outliers()["row"]),
+        fit._subject(link_for(fit._model, "response")),
+        fit._schema.reader.bag,
+    )
     verdict = (
         "The features predict it better than the mean does."
         if own < mean - spread

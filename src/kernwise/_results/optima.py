@@ -26,6 +26,7 @@ from kernwise._types import Array, Order
 if TYPE_CHECKING:
     from kernwise._results.point_fit import Fit
 
+ABOVE_ZERO = -0.47  # scaled: where a slope starts, under a square root of zero
 _ROWS = 300  # from which a search that keeps to the data may start
 
 
@@ -222,6 +223,9 @@ def search(
         raise KernwiseError("wrt goes with of='slope'. Add that, or leave wrt out.")
     wrt = schema.names[next(iter(box))] if wrt is None and len(box) == 1 else wrt
     order = fit._first_order(wrt) if steepest else (0,) * len(schema.axes)
+    for k in (k for k in box if order[k] and schema.axes[k].warp == "sqrt"):
+        if not schema.axes[k].low and box[k][0] <= -0.5 < box[k][1]:  # zero has no slope
+            box[k] = np.array([min(ABOVE_ZERO, box[k].mean()), box[k][1]])
     support = fit._support if within is None and fit._archive is None else None
     return Search(
         asker,

@@ -14,6 +14,7 @@ from kernwise._inference.shown import Caption
 from kernwise._io.rows import Block
 from kernwise._present.plots import add_points, binned, plot_against
 from kernwise._results.asking import Places
+from kernwise._results.optima import ABOVE_ZERO
 from kernwise._types import Array, Order
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def section(fit: "Fit", along: list[int], order: Order = ()) -> Estimates:
         count = min(max(count, int(4 * model.posterior.mixture.dimension)), 1500)
     side = np.linspace(-0.5, 0.5, count)
     if any(order) and schema.axes[along[0]].warp == "sqrt" and schema.axes[along[0]].low == 0:
-        side = np.linspace(-0.47, 0.5, count)  # which has no slope at zero
+        side = np.linspace(ABOVE_ZERO, 0.5, count)
     middle = np.median(schema.widened(model.observed.sample.x), axis=0)[: len(schema.axes)]
     points = np.tile(middle, (len(side) ** len(along), 1))
     for k, values in zip(along, np.meshgrid(*[side] * len(along), indexing="ij"), strict=True):
