@@ -9,6 +9,7 @@ from sum_tasks import TASKS, uniform_inputs
 import kernwise as kw
 
 TESTED, ROWS = 300, 200
+MORE = {"A steep line": 1000}  # tables, where 300 could not tell the size from 8%
 KEYS = "p_value", "p_value_bend", "p_value_by"
 # The effect of a, for each level; and the tests of terms() that are run on it.
 EFFECTS = {
@@ -34,9 +35,10 @@ def tested(name, seed):
 
 
 def rejections(name):
-    tables, run = [tested(name, seed) for seed in range(TESTED)], EFFECTS[name][1]
+    count = MORE.get(name, TESTED)
+    tables, run = [tested(name, seed) for seed in range(count)], EFFECTS[name][1]
     numbers = [column for table in tables for column in table.values()]
-    peers = run_script("mgcv_sums.R", numbers, ROWS, TESTED, "tests").reshape(TESTED, 3)
+    peers = run_script("mgcv_sums.R", numbers, ROWS, count, "tests").reshape(count, 3)
     terms = [kw.smooth("a", by="new" if run == [2] else None), "b"]
     ours = [kw.fit(table | {"new": table["d"] > 0.5}, "y", terms).terms() for table in tables]
     return [
@@ -77,6 +79,7 @@ if __name__ == "__main__":
         sorted(rows, key=lambda row: len(row[0])),
         f"""At 5%, in {TESTED} tables of {ROWS} rows, beside a second curve. The null hypothesis
         holds for no effect, the steep line and one wave. mgcv tests a bend by
-        `a + s(a, m=c(2, 0))`, and levels by a smooth of an ordered factor.""",
+        `a + s(a, m=c(2, 0))`, and levels by a smooth of an ordered factor. The steep line has
+        {MORE["A steep line"]:,} tables.""",
     )
     page.write()

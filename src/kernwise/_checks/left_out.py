@@ -76,9 +76,8 @@ def _log_densities(model: Model, part: Smoother, variance: float, units: Array |
     )
     if response is not None:
         values = predictor + _STEPS[:, None] * np.sqrt(np.minimum(unsure, 1e4))
-        each = response.with_weight(observed.precision).density(
-            observed.y, values, size_of(observed)
-        )
+        family = response.with_weight(observed.precision).distribution
+        each = np.exp(family.log_density(observed.y, response.mean(values), size_of(observed)))
         masses = np.exp(-(_STEPS**2) / 2)
         return np.log((masses @ each / masses.sum()).clip(1e-300))
     posterior = model.posterior
@@ -89,6 +88,14 @@ def _log_densities(model: Model, part: Smoother, variance: float, units: Array |
     return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
 
 
+def _noise_parameters(model: Model) -> float:
+    """Those were fitted to every row, which flatters the score by about one each (Akaike)."""
+    if model.response is not None:
+        return 1.0 - model.response.distribution.fixed
+    noise = model.posterior.noise
+    return 0.0 if model.settings["noise"] == "known" else noise.dimension if noise else 1.0
+
+
 def log_scores(model: Model, units: Array | None) -> Array:
     """For each observed row. ``units`` name the sets that are left out together, unless rows are.
 
@@ -97,4 +104,5 @@ def log_scores(model: Model, units: Array | None) -> Array:
     posterior = model.posterior
     pairs = zip(posterior.mixture.parts, posterior.variances.tolist(), strict=True)
     each = np.array([_log_densities(model, *pair, units) for pair in pairs])
-    return -logsumexp(-each, axis=0, b=posterior.mixture.shares[:, None])
+    scores = -logsumexp(-each, axis=0, b=posterior.mixture.shares[:, None])
+    return scores - _noise_parameters(model) / len(scores)

@@ -142,13 +142,9 @@ class Response:
         return replace(self, distribution=replace(family, dispersion=dispersion))
 
     def below(self, y: Array, predictor: Array, size: Size) -> Array:
-        """The chance of y or less, overdispersion included, as in the next."""
+        """The chance of y or less, overdispersion included."""
         mean = self.mean(predictor)
         return self._widened(mean, size).below(y, mean, size)
-
-    def density(self, y: Array, predictor: Array, size: Size) -> Array:
-        mean = self.mean(predictor)
-        return np.exp(self._widened(mean, size).log_density(y, mean, size))
 
     def normal_scores(self, block: Block, predictor: Array, place: Array | float = 0.5) -> Array:
         """Quantile residuals. A count has a step of chance, and takes this ``place`` within it."""
