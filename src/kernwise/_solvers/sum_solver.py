@@ -17,7 +17,7 @@ from kernwise._solvers.sum_gram import Gram, cluster_members, weighted
 from kernwise._terms.sum_basis import SumBasis, SumKernel
 from kernwise._types import Array, Points
 
-_HELD = 3e7  # numbers in the factors of an average, together
+_HELD = 1.5e7  # numbers in the factors of an average, together
 _ASKED = 2_000_000  # numbers in the rows of a batch of answers
 
 
