@@ -39,7 +39,7 @@ class Search:
     sign: float
     title: str  # of that quantity
     support: Support | None = None  # to which the search keeps
-    strict: bool = True  # unless the fit must answer as its old model file did
+    strict: bool = True  # unless given settings, or an old model file, fix the fit's answers
 
     @property
     def schema(self) -> Schema:
@@ -226,6 +226,7 @@ def search(
     for k in (k for k in box if order[k] and schema.axes[k].warp == "sqrt"):
         if not schema.axes[k].low and box[k][0] <= -0.5 < box[k][1]:  # zero has no slope
             box[k] = np.array([min(ABOVE_ZERO, box[k].mean()), box[k][1]])
+    strict = fit._archive is None and fit._model.settings["tune"] is not None
     support = fit._support if within is None and fit._archive is None else None
     return Search(
         asker,
@@ -235,5 +236,5 @@ def search(
         sign,
         fit._quantity(asker, order, held),
         support,
-        fit._archive is None,
+        strict,
     )
