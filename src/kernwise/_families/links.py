@@ -84,4 +84,3 @@ LINKS = {
         Link("cloglog", _cloglog, _extreme_value),
     )
 }
-IDENTITY = LINKS["identity"]

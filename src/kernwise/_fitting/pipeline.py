@@ -97,7 +97,7 @@ def _notes(loop: Loop, residuals: Array | None) -> list[str]:
 
 
 def _less_offset(block: Block) -> Block:
-    return block if block.offset is None else replace(block, y=block.y - block.offset, offset=None)
+    return replace(block, y=block.y - offset_of(block), offset=None)
 
 
 def _scoring_notes(loop: Scoring) -> list[str]:

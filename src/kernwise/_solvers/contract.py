@@ -5,6 +5,7 @@ holds the representers of a question at the rows. Results have q or q x q number
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -157,6 +158,10 @@ class Solver(Protocol):
         """Of weights times a right-hand side, when the noise's is Omega times the excess."""
 
     def average(self, curves: Sequence[Function], shares: Array) -> Function: ...
+
+
+def with_excess(excess: Excess, block: Block) -> Block:
+    return replace(block, weight=block.weighted(excess(block)))
 
 
 def _weighted_sum(curves: Sequence[Function], shares: Array, x: Points) -> Array:

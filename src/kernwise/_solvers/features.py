@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 from scipy.linalg import block_diag
 
-from kernwise._io.rows import Block, Rows, floored_inverse
+from kernwise._io.rows import Rows, floored_inverse
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import (
     Evaluation,
@@ -24,7 +24,7 @@ from kernwise._kernels.questions import (
     representers,
 )
 from kernwise._runtime.threads import threaded_blas
-from kernwise._solvers.contract import BATCH, Excess, Function
+from kernwise._solvers.contract import BATCH, Excess, Function, with_excess
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._solvers.moments import Basis, Moments
 from kernwise._types import Array, Points
@@ -106,7 +106,7 @@ class FeatureSolver:
         if excess is None:
             return self.whitened[0]
         if self.inflated is None:
-            (self.inflated,) = self.rows.mapped(partial(_inflated, excess)).total(self.basis.gram)
+            (self.inflated,) = self.rows.mapped(partial(with_excess, excess)).total(self.basis.gram)
         return self.inflated
 
     def covariance(self, weights: Array, joint: bool, excess: Excess | None) -> Array:
@@ -267,10 +267,6 @@ class FeatureFactor:
 
     def sandwich(self, excess: Excess | None) -> "FeatureSandwich":
         return FeatureSandwich(self, self.system.meat(excess))
-
-
-def _inflated(excess: Excess, block: Block) -> Block:
-    return replace(block, weight=block.weighted(excess(block)))
 
 
 @dataclass(eq=False)

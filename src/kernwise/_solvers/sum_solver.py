@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, hstack
 
 from kernwise._io.rows import Block, Rows, Sums
 from kernwise._kernels.questions import Evaluation, Question, inner
-from kernwise._solvers.contract import BATCH, Excess, Function
+from kernwise._solvers.contract import BATCH, Excess, Function, with_excess
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._solvers.sum_equations import Elimination, Equations
 from kernwise._solvers.sum_gram import Gram, cluster_members, weighted
@@ -56,10 +56,6 @@ def _projected_clusters(basis: SumBasis, dependence: Dependence, block: Block) -
 
 def _cluster_sums(basis: SumBasis, block: Block) -> Sums:
     return _by_cluster(basis, block, block.precision), cluster_members(block).sum(axis=1)
-
-
-def _inflated(excess: Excess, block: Block) -> Block:
-    return replace(block, weight=block.weighted(excess(block)))
 
 
 @dataclass(eq=False)
@@ -140,7 +136,7 @@ class SumSolver:
         if excess is None:
             return self.gram
         if self.inflated is None:
-            rows = self.rows.mapped(partial(_inflated, excess))
+            rows = self.rows.mapped(partial(with_excess, excess))
             self.inflated = Gram.of(self.basis, rows, INDEPENDENT)
         return self.inflated
 
