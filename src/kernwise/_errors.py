@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 
 class KernwiseError(ValueError):
     """Bad input. The message names the cause and the remedy."""
@@ -42,7 +44,7 @@ def collected_warnings() -> Iterator[list[str]]:
 
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Quote some names for a message."""
-    quoted = [repr(name) for name in names]
+    quoted = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 

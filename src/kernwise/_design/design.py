@@ -202,6 +202,12 @@ class BagDesign(Design):
         outer = self.outer == "linear" or (self.outer and self.outer_scale is not None)
         return not (inner and outer and self.shrink is not None)
 
+    @property
+    def summed(self) -> bool:
+        """Whether the model is a sum of terms, and not the joint embedding alone."""
+        by_evidence = self.tunes_penalty and self.intercept and self.criterion == "reml"
+        return by_evidence and self.inner is None and self.outer in (None, "linear")
+
     def for_labels(self) -> Self:
         """For the regression on the embeddings. ``rank`` and ``solver`` concern the points."""
         return replace(self, solver="dense" if self.solver == "exact" else "auto", rank=None)

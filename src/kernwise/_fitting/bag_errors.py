@@ -7,6 +7,7 @@ from kernwise._errors import listing
 from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.smoother import Smoother
 from kernwise._kernels.outer import Embedded, Outer
+from kernwise._kernels.outer_sum import OuterSum
 from kernwise._kernels.questions import Question, inner
 from kernwise._runtime.threads import slices
 from kernwise._terms.embedder import Embedder
@@ -18,7 +19,7 @@ def gradients(mixture: Mixture, bags: Embedded) -> Array:
 
     def of(part: Smoother) -> Array:
         kernel = part.system.kernel
-        assert isinstance(kernel, Outer)
+        assert isinstance(kernel, Outer | OuterSum)
         pieces = slices(len(bags), 1000)
         return np.vstack([kernel.gradients(bags[rows], *part.expansion) for rows in pieces])
 

@@ -18,9 +18,16 @@ from kernwise._fitting.robust import iterate, lattice_step, tamed
 from kernwise._fitting.smoother import FittedValues
 from kernwise._fitting.tuned import Round
 from kernwise._fitting.tuning import tune
-from kernwise._fitting.variance import DETECTED, VarianceFunction, fit_variance, unevenness
+from kernwise._fitting.variance import (
+    DETECTED,
+    VarianceFunction,
+    fit_variance,
+    size_variance,
+    unevenness,
+)
 from kernwise._io.rows import Block, Rows
 from kernwise._terms.contract import Term
+from kernwise._terms.embedding_sum import EmbeddingSum
 from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
@@ -41,6 +48,9 @@ class Loop:
         self.step = 0.0  # between the values of y, where that is more than its noise
         self.models_noise = design.noise in ("auto", "varying")
         self.reweighs = design.noise == "varying" or design.penalty is None
+        # Small bags are expected to be noisier, so that needs no test.
+        self.by_size = isinstance(term, EmbeddingSum) and design.noise == "auto"
+        self.by_size = self.by_size and bool(np.ptp(self.sample.x.sizes))
         start, self.floor = tamed(rows) if family.stages else (rows, 0.0)
         self.drafting = bool(family.stages) or (self.models_noise and self.reweighs)
         self.tuned = tune(start, term, design, Round(draft=self.drafting, focus=not family.stages))
@@ -93,13 +103,17 @@ class Loop:
         sample, residuals, first = self.sample, self._own_parts(residuals), self.noise is None
         p_values = unevenness(sample, self.term.covariates, residuals)
         unseen = p_values.min() > DETECTED or self.share > 0.7
-        if first and self.design.noise == "auto" and unseen:
+        self.by_size = self.by_size and unseen
+        if first and self.design.noise == "auto" and unseen and not self.by_size:
             return
         if len(sample) <= _EACH_LEVERAGE and not sample.clusters:
             leverages = self.mixture.typical.leverages(self.mixture.rows.sample)
             residuals = residuals / np.sqrt(1 - np.minimum(leverages, 0.9))
-        self.noise = None if self.skewed else fit_variance(sample, residuals, p_values, cap)
-        if first and self.noise and not self.family.stages:
+        if self.by_size:
+            self.noise = size_variance(sample.x.sizes, residuals, cap)
+        else:
+            self.noise = None if self.skewed else fit_variance(sample, residuals, p_values, cap)
+        if first and self.noise and not self.family.stages and not self.by_size:
             self._notice_skew(residuals, residuals / np.sqrt(self.noise(sample)))
         if self.skewed:
             self.noise = skewed_noise.moment_variance(sample, residuals, p_values)

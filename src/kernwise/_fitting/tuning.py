@@ -11,11 +11,13 @@ from kernwise._fitting.likelihood import Restricted
 from kernwise._fitting.one_kernel import one_kernel, over_amplitude
 from kernwise._fitting.sum_average import average_sum
 from kernwise._fitting.surface_average import average_surface
+from kernwise._fitting.term_weights import weigh_terms
 from kernwise._fitting.tuned import Round, Tuned
 from kernwise._io.rows import Rows
 from kernwise._terms.contract import Term
 from kernwise._terms.curve import Curve
 from kernwise._terms.embedding import Embedding
+from kernwise._terms.embedding_sum import EmbeddingSum
 from kernwise._terms.sum import Sum
 from kernwise._terms.surface import Surface
 
@@ -45,5 +47,7 @@ _AVERAGES: dict[type, Callable[[Rows, Any, Design, Round], Tuned]] = {
 def tune(rows: Rows, term: Term | Sum, design: Design, round_: Round) -> Tuned:
     if isinstance(term, Sum):
         return average_sum(rows, term, design, round_)
+    if isinstance(term, EmbeddingSum):
+        return weigh_terms(rows, term, design, round_)
     method = _AVERAGES[type(term)] if design.averaged else one_kernel
     return method(rows, term, design, round_)

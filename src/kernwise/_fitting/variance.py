@@ -13,6 +13,7 @@ from kernwise._types import Array, Points
 DETECTED = 0.02  # the p-value below which "auto" takes the noise to vary
 _GROUPS, _INPUTS, _KNOTS = 16, 8, 24
 _LEVEL = 10  # rows that a level needs for a noise of its own
+_SIZE_ODDS = -1.0, 2.0  # the mean and standard deviation of a prior, in ``size_variance``
 _RANGE = 14.0  # of the log variance, so that rows without noise keep a finite weight
 
 
@@ -164,3 +165,20 @@ def fit_variance(
     return VarianceFunction(
         tuple(knots), tuple(knots.values()), tuple(parts), float(shrink.sum()) - len(knots) + 1
     )
+
+
+def size_variance(sizes: Array, residuals: Array, cap: float) -> VarianceFunction | None:
+    """a + b / m for a bag of m points, or None where that hardly differs between the bags.
+
+    The log odds of the second part, in the mean variance, is averaged over a normal prior.
+    """
+    if not (spread := robust_spread(residuals)):
+        return None
+    squares, usual = np.minimum(residuals**2, cap * spread**2), np.mean(1 / sizes)
+    odds = _SIZE_ODDS[0] + _SIZE_ODDS[1] * (steps := np.linspace(-3, 3, 25))
+    levels = 1 + np.exp(odds)[:, None] / (sizes * usual)
+    scores = -(np.log(levels).sum(axis=1) + len(sizes) * np.log(levels**-1 @ squares) + steps**2)
+    weights = np.exp((scores - scores.max()) / 2)
+    knots = np.linspace(np.log(sizes.min()), np.log(sizes.max()), _KNOTS)
+    heights = np.log1p(np.exp(np.average(odds, weights=weights) - knots) / usual)
+    return VarianceFunction((0,), (knots,), (heights,), 1.0) if np.ptp(heights) > 0.1 else None

@@ -88,6 +88,11 @@ class PointReader:
     remedy: str | None
     bags: tuple[str, ...] = ()  # points of other bags are left out
 
+    @property
+    def owners(self) -> Array:
+        """The feature that each column of the points belongs to."""
+        return np.arange(len(self.features)).repeat([feature.width for feature in self.features])
+
     def records(self, table: Table) -> Records:
         weights = tuple(name for name in [self.point_weights] if name and name in table.columns)
         numbers = tuple(feature.name for feature in self.features if feature.unit)

@@ -1,8 +1,10 @@
 """Bags as coordinates of their kernel mean embeddings: plain means, landmark features, or exact."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from kernwise._io.bags import at_most_each, codes_of, in_runs, singletons
 from kernwise._io.rows import Block, Rows, Sums, group_sums
 from kernwise._kernels.gram import bag_gram, landmark_sums
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
+from kernwise._kernels.marginals import RampMap
 from kernwise._kernels.stationary import Stationary
 from kernwise._runtime.threads import threaded_blas
 from kernwise._types import Array
@@ -30,8 +33,22 @@ def normalised(block: Block) -> Block:
     return replace(block, weight=block.precision / weight_sums(block)[0][codes_of(block)])
 
 
+class _Linear(ABC):
+    """A map whose coordinates are the mean embedding itself."""
+
+    @abstractmethod
+    def points(self, x: Array) -> Array: ...
+
+    def coordinates(self, raw: Array) -> Array:
+        return raw
+
+    def influence(self, x: Array, raw: Array, codes: Array) -> Array:
+        """The rate at which bags' coordinates change as mass moves to a point of each."""
+        return self.points(x) - raw[codes]
+
+
 @dataclass(frozen=True, eq=False)
-class MeanMap:
+class MeanMap(_Linear):
     """The linear kernel: an embedding is the bag's mean, with features kept within two bounds."""
 
     scale: Array
@@ -53,7 +70,7 @@ class MeanMap:
 
 
 @dataclass(frozen=True, eq=False)
-class LandmarkMap:
+class LandmarkMap(_Linear):
     """Kernel values at landmarks are averaged within each bag first, and whitened afterwards."""
 
     kernel: Stationary
@@ -77,7 +94,7 @@ class LandmarkMap:
 
 
 @dataclass(frozen=True, eq=False)
-class ExactMap:
+class ExactMap(_Linear):
     """Coordinates in the span of the training bags' embeddings."""
 
     kernel: Stationary
@@ -105,12 +122,17 @@ class ExactMap:
         return means @ self.turn
 
 
-FeatureMap = MeanMap | LandmarkMap | ExactMap
+FeatureMap = MeanMap | LandmarkMap | ExactMap | RampMap
 
 
-def embed(features: FeatureMap, rows: Rows, totals: Array) -> Array:
-    """The coordinates of each bag, whose weights add up to ``totals``."""
-    return features.finish(rows.total(features.sums)[0] / totals[:, None])
+def _sums(maps: Sequence[FeatureMap], block: Block) -> Sums:
+    return tuple(features.sums(block)[0] for features in maps)
+
+
+def embed(maps: Sequence[FeatureMap], rows: Rows, totals: Array) -> list[Array]:
+    """Under each map, in one pass: the mean embeddings of bags whose weights sum to ``totals``."""
+    pairs = zip(maps, rows.total(partial(_sums, maps)), strict=True)
+    return [features.finish(sums / totals[:, None]) for features, sums in pairs]
 
 
 class Remainders:
@@ -157,7 +179,7 @@ class DistanceCheck:
 
     def error(self, features: LandmarkMap) -> float:
         """The root mean square error in distances, relative to their own."""
-        coordinates = embed(features, self._bags, np.ones(self._bags.clusters))
+        coordinates = embed([features], self._bags, np.ones(self._bags.clusters))[0]
         gaps = _distances(coordinates @ coordinates.T) - self._exact
         return float(np.linalg.norm(gaps) / (np.linalg.norm(self._exact) + 1e-5))
 

@@ -1,7 +1,7 @@
 """Kernels on embeddings, with derivatives in the direction of another embedding."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from kernwise._kernels.embeddings import Remainders
 from kernwise._types import Array, Order
 
 OUTER = ("linear", "gaussian", "laplace", "cauchy")
+# Laplace's kernel with its corner rounded over this distance: as rough from afar, but with slopes.
+ROUNDED, _ROUNDING = "rounded laplace", 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +20,7 @@ class Embedded:
 
     coordinates: Array
     sizes: Array
-    remainders: Remainders | None = None
+    remainders: dict[int, Remainders] = field(default_factory=dict)  # by their view's first column
     index: Array | None = None  # among the remainders
     toward: "Embedded | None" = None
 
@@ -45,22 +47,17 @@ def typical_distance(bags: Embedded) -> float:
 
 def _dots(a: Embedded, b: Embedded) -> Array:
     dots = a.coordinates @ b.coordinates.T
-    if a.remainders and b.remainders:
-        dots += a.remainders.against(b.remainders)[a.index][:, b.index]
+    for k in a.remainders.keys() & b.remainders.keys():
+        dots += a.remainders[k].against(b.remainders[k])[a.index][:, b.index]
     return dots
 
 
 def _paired_dots(a: Embedded, b: Embedded) -> Array:
     dots = np.einsum("ij,ij->i", a.coordinates, b.coordinates)
-    if a.remainders and b.remainders:
-        same = a.remainders is b.remainders and np.array_equal(
-            np.asarray(a.index), np.asarray(b.index)
-        )
-        dots += (
-            a.remainders.squares[a.index]
-            if same
-            else a.remainders.against(b.remainders)[a.index, b.index]
-        )
+    for k in a.remainders.keys() & b.remainders.keys():
+        left, right = a.remainders[k], b.remainders[k]
+        same = left is right and np.array_equal(np.asarray(a.index), np.asarray(b.index))
+        dots += left.squares[a.index] if same else left.against(right)[a.index, b.index]
     return dots
 
 
@@ -86,6 +83,12 @@ class Outer:
             return (-1.0) ** times * np.exp(-0.5 * np.minimum(square, 1000))
         if self.name == "cauchy":
             return (1, -2, 8)[times] / (1 + square) ** (times + 1)
+        if self.name == ROUNDED:
+            distance = np.sqrt(square + _ROUNDING**2)
+            value = np.exp(_ROUNDING - np.minimum(distance, 500))
+            if times == 0:
+                return value
+            return -value / distance if times == 1 else value * (1 + distance) / distance**3
         distance = np.sqrt(square)
         value = np.exp(-np.minimum(distance, 500))
         if (

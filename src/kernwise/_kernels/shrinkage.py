@@ -4,6 +4,7 @@ With W the covariance of features within bags and B that of the true embeddings,
 maps to mean + S (embedding - mean), where S = B (B + W / m)^-1. Its error is then (I - S) B.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,28 +12,38 @@ from scipy.linalg import eigh
 
 from kernwise._io.bags import codes_of
 from kernwise._io.rows import Block
-from kernwise._kernels.embeddings import FeatureMap
 from kernwise._runtime.threads import slices
 from kernwise._types import Array
 
 
-def within_covariance(
-    features: FeatureMap, points: Block, coordinates: Array, sizes: Array
-) -> Array:
-    """W, from a sample of points. It is zero if no bag has two."""
-    size, rank = sizes[codes_of(points)], coordinates.shape[1]
-    used = np.flatnonzero(size > 1.01)
-    if not len(used):
-        return np.zeros((rank, rank))
-    points, size = points.take(used), size[used]
+def scatter(influence: Callable[[Block], Array], points: Block, sizes: Array, rank: int) -> Array:
+    """W, from the influence of a sample of points on their bags. It is zero if no bag has two."""
+    within, points = np.zeros((rank, rank)), points.take(_in_company(points, sizes))
+    size = sizes[codes_of(points)]
     roots = np.sqrt(points.precision / points.precision.sum() * size / (size - 1))[:, None]
-    within, dof = np.zeros((rank, rank)), ((size - 1) / size).sum()
     for rows in slices(len(points), 4000):
-        gaps = (features.points(points.x[rows]) - coordinates[codes_of(points)[rows]]) * roots[rows]
+        gaps = influence(points.take(rows)) * roots[rows]
         within += gaps.T @ gaps
-    # Few points leave directions in which they happen not to vary.
-    floor = np.trace(within) * (0.5 / dof if dof < 5 * rank else 0)
-    return within + floor * np.eye(rank)
+    return within
+
+
+def _in_company(points: Block, sizes: Array) -> Array:
+    return np.flatnonzero(sizes[codes_of(points)] > 1.01)
+
+
+def within_covariance(
+    influence: Callable[[Block], Array], points: Block, sizes: Array, rank: int
+) -> Array:
+    """The same with a floor, since few points leave directions in which they happen not to vary."""
+    within = scatter(influence, points, sizes, rank)
+    dof = (1 - 1 / sizes[codes_of(points)[_in_company(points, sizes)]]).sum()
+    return within + np.trace(within) * (0.5 / dof if 0 < dof < 5 * rank else 0) * np.eye(rank)
+
+
+def reliabilities(sizes: Array) -> Array:
+    """Each bag's share in an estimate of B, of which small bags say little."""
+    shares = 1 / (1 + 1 / sizes / np.quantile(1 / sizes, 0.3, method="lower")) ** 2
+    return shares / shares.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +63,7 @@ class Shrinkage:
             1e-12 * (np.trace(within) + coordinates.var(axis=0).sum()) or 1.0,
         )
         within = within + np.diag(floor + 1e-3 * np.trace(within) / len(within))
-        noise = 1 / sizes
-        # Small bags say little about B, so they count for less.
-        trust = 1 / (1 + noise / np.quantile(noise, 0.3, method="lower")) ** 2
-        trust /= trust.sum()
+        noise, trust = 1 / sizes, reliabilities(sizes)
         mean = trust @ coordinates
         gaps = (coordinates - mean) * np.sqrt(trust / (1 - min(float(trust @ trust), 0.5)))[:, None]
         values, forward = eigh(gaps.T @ gaps, within)
@@ -74,6 +82,10 @@ class Shrinkage:
             self.mean
             + ((coordinates - self.mean) @ self.forward * self._kept(sizes)) @ self.backward
         )
+
+    def spread(self, gradients: Array) -> Array:
+        """g' B g."""
+        return (gradients @ self.backward.T) ** 2 @ self.between
 
     def error(self, gradients: Array, sizes: Array) -> tuple[Array, Array]:
         """g' (I - S) B g; and S' g, the gradient with respect to the unshrunk embedding."""

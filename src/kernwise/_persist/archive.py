@@ -17,7 +17,7 @@ from kernwise._types import Array
 from kernwise._version import __version__
 
 FORMAT, VERSION = "kernwise model", 2
-_MANIFEST, _MANIFEST_BYTES, _ENTRIES = "manifest.json", 2**27, 200
+_MANIFEST, _MANIFEST_BYTES, _ENTRIES = "manifest.json", 2**27, 4000
 
 
 class Archive(NamedTuple):

@@ -4,63 +4,87 @@ from dataclasses import asdict
 from typing import Any
 
 from kernwise._design.bag_preparation import BagSchema
+from kernwise._fitting.folds import Folds
 from kernwise._fitting.model import Model
 from kernwise._io.bags import Feature, PointReader
 from kernwise._kernels.embeddings import ExactMap, FeatureMap, LandmarkMap, MeanMap
 from kernwise._kernels.landmarks import Landmarks
+from kernwise._kernels.marginals import OrderMap, RampMap
 from kernwise._kernels.outer import Embedded
 from kernwise._kernels.shrinkage import Shrinkage
 from kernwise._kernels.stationary import Stationary
-from kernwise._persist import model_file, parts
+from kernwise._persist import fold_file, model_file, parts
 from kernwise._persist.archive import Archive
 from kernwise._persist.parts import Arrays, named
-from kernwise._terms.embedder import Embedder
+from kernwise._terms.embedder import Embedder, View
+from kernwise._types import Array
 
 _SHRINKAGE = ("mean", "forward", "backward", "between")
 
 
-def _describe_features(features: FeatureMap) -> tuple[dict[str, Any], Arrays]:
+def _describe_features(features: FeatureMap, prefix: str) -> tuple[dict[str, Any], Arrays]:
     if isinstance(features, MeanMap):
-        return {"kind": "means"}, named(
-            "inner", scale=features.scale, low=features.low, high=features.high
-        )
-    nu, arrays = (
-        parts.finite(features.kernel.nu),
-        named("inner", scale=features.kernel.length_scale),
-    )
+        bounds = named(prefix, low=features.low, high=features.high)
+        return {"kind": "means"}, named(prefix, scale=features.scale) | bounds
+    if isinstance(features, RampMap):
+        kind = "orders" if isinstance(features, OrderMap) else "ramps"
+        return {"kind": kind, "column": features.column}, named(prefix, knots=features.knots)
+    nu, arrays = parts.finite(features.kernel.nu), named(prefix, scale=features.kernel.length_scale)
     if isinstance(features, LandmarkMap):
-        return {"kind": "landmarks", "nu": nu}, arrays | named(
-            "inner", x=features.landmarks.points, lower=features.landmarks.lower
-        )
-    return {"kind": "exact", "nu": nu}, arrays | parts.block_arrays("inner", features.bags) | named(
-        "inner", turn=features.turn
-    )
+        arrays |= named(prefix, x=features.landmarks.points, lower=features.landmarks.lower)
+        return {"kind": "landmarks", "nu": nu}, arrays
+    arrays |= parts.block_arrays(prefix, features.bags) | named(prefix, turn=features.turn)
+    return {"kind": "exact", "nu": nu}, arrays
 
 
-def _features_from(saved: dict[str, Any], arrays: Arrays, bags: int) -> FeatureMap:
+def _features_from(saved: dict[str, Any], arrays: Arrays, prefix: str, bags: int) -> FeatureMap:
+    def own(name: str) -> Array:
+        return arrays[f"{prefix}.{name}"]
+
     if saved["kind"] == "means":
-        return MeanMap(arrays["inner.scale"], arrays["inner.low"], arrays["inner.high"])
-    kernel = Stationary(float(saved["nu"]), arrays["inner.scale"])
+        return MeanMap(own("scale"), own("low"), own("high"))
+    if saved["kind"] in ("orders", "ramps"):
+        return (OrderMap if saved["kind"] == "orders" else RampMap)(saved["column"], own("knots"))
+    kernel = Stationary(float(saved["nu"]), own("scale"))
     if saved["kind"] == "landmarks":
-        return LandmarkMap(kernel, Landmarks(kernel, arrays["inner.x"], arrays["inner.lower"]))
-    return ExactMap(kernel, parts.block_from("inner", arrays, bags), arrays["inner.turn"])
+        return LandmarkMap(kernel, Landmarks(kernel, own("x"), own("lower")))
+    return ExactMap(kernel, parts.block_from(prefix, arrays, bags), own("turn"))
 
 
-def describe(schema: BagSchema, embedder: Embedder, means: Embedded, model: Model) -> Archive:
+def _prefix(view: int) -> str:
+    """The first view has the names that the only one has in format 1."""
+    return f"view{view}." if view else ""
+
+
+def _describe_view(view: View, prefix: str, arrays: Arrays) -> dict[str, Any]:
+    saved, own = _describe_features(view.features, f"{prefix}inner")
+    arrays |= own | named(f"{prefix}bags", raw=view.raw)
+    if view.shrinkage:
+        own = {name: getattr(view.shrinkage, name) for name in _SHRINKAGE}
+        arrays |= named(f"{prefix}shrinkage", **own)
+    return saved
+
+
+def _view_from(saved: dict[str, Any], arrays: Arrays, prefix: str) -> View:
+    raw, shrinkage = arrays[f"{prefix}bags.raw"], None
+    if f"{prefix}shrinkage.mean" in arrays:
+        shrinkage = Shrinkage(*(arrays[f"{prefix}shrinkage.{name}"] for name in _SHRINKAGE))
+    return View(_features_from(saved, arrays, f"{prefix}inner", len(raw)), raw, shrinkage)
+
+
+def describe(schema: BagSchema, embedder: Embedder, folds: Folds, model: Model) -> Archive:
     fit, arrays = model_file.describe(model)
-    inner, more = _describe_features(embedder.features)
-    arrays |= more | named("bags", raw=embedder.raw, sizes=embedder.sizes, means=means.coordinates)
+    first, *others = (_describe_view(v, _prefix(k), arrays) for k, v in enumerate(embedder.views))
+    arrays |= named("bags", sizes=embedder.sizes, means=folds.means.coordinates)
     arrays |= parts.block_arrays("sample", embedder.points) | named("columns", blind=schema.blind)
-    if embedder.shrinkage:
-        arrays |= named(
-            "shrinkage", **{name: getattr(embedder.shrinkage, name) for name in _SHRINKAGE}
-        )
     manifest = {
         "kind": "bags",
         "columns": {key: value for key, value in asdict(schema).items() if key != "blind"},
-        "inner": inner,
+        "inner": first,
+        "other_views": others,
         "centred": embedder.centred,
         "fit": fit,
+        "folds": fold_file.describe(folds, arrays),
     }
     return Archive(manifest, arrays)
 
@@ -88,14 +112,11 @@ def rebuild(model: dict[str, Any], arrays: Arrays) -> tuple[BagSchema, Embedder,
         parts.outcome_from(saved.get("outcome")),
     )
     sizes = arrays["bags.sizes"]
+    views = [model["inner"], *model.get("other_views", ())]
     embedder = Embedder(
-        _features_from(model["inner"], arrays, len(sizes)),
-        arrays["bags.raw"],
+        tuple(_view_from(view, arrays, _prefix(k)) for k, view in enumerate(views)),
         sizes,
         parts.block_from("sample", arrays, len(sizes)),
-        Shrinkage(*(arrays[f"shrinkage.{name}"] for name in _SHRINKAGE))
-        if "shrinkage.mean" in arrays
-        else None,
         model["centred"],
     )
     return schema, embedder, Embedded(arrays["bags.means"], sizes)

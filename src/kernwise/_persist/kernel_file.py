@@ -8,6 +8,7 @@ import numpy as np
 
 from kernwise._kernels.focused import Focused
 from kernwise._kernels.outer import Outer
+from kernwise._kernels.outer_sum import OuterSum, Summand
 from kernwise._kernels.respacing import Respacing
 from kernwise._kernels.shapes import Expansions, Waves, WithShapes
 from kernwise._kernels.stationary import Stationary
@@ -33,6 +34,19 @@ def _(kernel: Focused, arrays: Arrays) -> dict[str, Any]:
 @describe.register
 def _(kernel: Outer, arrays: Arrays) -> dict[str, Any]:
     return {"kind": "outer"} | asdict(kernel)
+
+
+@describe.register
+def _(kernel: OuterSum, arrays: Arrays) -> dict[str, Any]:
+    summands = [asdict(summand) for summand in kernel.summands]
+    return {"kind": "outer sum", "summands": summands, "weights": kernel.weights.tolist()}
+
+
+def summands_from(saved: list[dict[str, Any]]) -> tuple[Summand, ...]:
+    return tuple(
+        Summand(s["kind"], s["feature"], tuple(s["columns"]), Outer(**s["outer"]), s["centred"])
+        for s in saved
+    )
 
 
 @describe.register
@@ -62,6 +76,8 @@ def rebuild(saved: dict[str, Any], arrays: Arrays) -> Any:
             return Focused(inner, Respacing(saved["centre"], saved["width"]))
         case "outer":
             return Outer(saved["name"], saved["scale"])
+        case "outer sum":
+            return OuterSum(summands_from(saved["summands"]), np.array(saved["weights"], float))
         case "with shapes":
             return WithShapes(inner, rebuild(saved["shapes"], arrays), saved["variance"])
         case "waves":

@@ -214,6 +214,14 @@ def plot_against(
     return ax
 
 
+def plot_shares(ax: Axes, names: list[str], shares: Array) -> Axes:
+    """Bars, with the first at the top."""
+    ax.barh(np.arange(len(names)), 100 * shares, color=CURVE)
+    ax.set_yticks(np.arange(len(names)), [literal(name) for name in names])
+    ax.set(xlabel="share of the explained variation (%)", ylim=(len(names) - 0.4, -0.6))
+    return ax
+
+
 class Curve(NamedTuple):
     """A term's curve for one level, with that level's partial residuals."""
 

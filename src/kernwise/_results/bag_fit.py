@@ -1,68 +1,42 @@
 """``BagFit``: the questions that a fit to bags can answer."""
 
-import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from kernwise._checks.residuals import Diagnosed
 from kernwise._design.bag_preparation import BagSchema
-from kernwise._design.linear import unidentified
 from kernwise._errors import KernwiseError, listing, one_of, warn
 from kernwise._families.links import Link
 from kernwise._fitting import bag_errors
+from kernwise._fitting.folds import Folds, Validation
 from kernwise._fitting.model import Model
+from kernwise._fitting.novelty import Novelty
+from kernwise._fitting.relevance import relevance
 from kernwise._inference.answers import Answers, apply, fresh_labels
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
-from kernwise._io.bags import by_bag, codes_of, in_runs, singletons
-from kernwise._io.frames import frame_table, is_table
-from kernwise._io.records import Roles, records
-from kernwise._io.rows import Block, group_sums
-from kernwise._io.sources import is_path, open_source
-from kernwise._io.table import Request, Table
+from kernwise._io.bags import codes_of
+from kernwise._io.frames import is_table
+from kernwise._io.rows import group_sums
+from kernwise._io.sources import is_path
 from kernwise._kernels.embeddings import normalised
 from kernwise._kernels.outer import Embedded
 from kernwise._kernels.questions import Question
 from kernwise._persist import bag_file
 from kernwise._persist.archive import Archive
-from kernwise._results import asking, baselines, predictions, scales
+from kernwise._results import asking, new_bags, predictions, scales
 from kernwise._results.diagnosis import linear_column
+from kernwise._results.new_bags import NewBags
 from kernwise._results.result import Result
 from kernwise._runtime.threads import serial_blas
-from kernwise._terms.embedder import Embedder
+from kernwise._terms.embedder import Embedder, Measured
 from kernwise._types import Array
 
 if TYPE_CHECKING:
     from kernwise._present.report import Report
-
-_REMEDY = "Fill it in, or remove the row."
-
-
-@dataclass(frozen=True, eq=False)
-class _NewBags:
-    names: Array
-    points: Block
-    linear: Array
-    unidentified: Array
-    weight: Array
-    given: tuple[str, ...]  # the columns
-    size: Array
-    offset: Array
-
-
-def _fingerprints(points: Block, names: Array) -> Array:
-    """A number for each name and content, so a bag asked about twice has one sampling error."""
-    ordered, starts = in_runs(points)
-    content = np.column_stack([ordered.x, ordered.precision])
-    parts = zip(names, np.split(content, starts[1:-1]), strict=True)
-    digests = (
-        hashlib.blake2b(f"{name}".encode() + part.tobytes(), digest_size=7).digest()
-        for name, part in parts
-    )
-    return np.array([int.from_bytes(digest) for digest in digests])
 
 
 class BagFit(Result):
@@ -76,10 +50,10 @@ class BagFit(Result):
     _schema: BagSchema
 
     def __init__(
-        self, schema: BagSchema, embedder: Embedder, means: Embedded, model: Model
+        self, schema: BagSchema, embedder: Embedder, validation: Validation, model: Model
     ) -> None:
         super().__init__(model, schema.covariates, schema.kept, 1, schema.level, schema.y)
-        self._schema, self._embedder, self._means = schema, embedder, means
+        self._schema, self._embedder, self._validation = schema, embedder, validation
 
     @serial_blas
     def value(self, bags: Any, *, scale: str = "response") -> Estimates:
@@ -87,7 +61,7 @@ class BagFit(Result):
 
         The interval counts the fit's error and the bag's own sampling error.
         """
-        new, link = self._read(bags), scales.link_for(self._model, scale)
+        new, link = new_bags.read(self._schema, bags), scales.link_for(self._model, scale)
         caption = Caption(
             self._subject(link, self._schema.outcome.size in new.given),
             {self._schema.reader.bag: new.names},
@@ -104,7 +78,7 @@ class BagFit(Result):
         terms = self._model.observed.sample.terms
         return (terms - terms.mean(axis=1)[:, None]) * self._omitted_terms(given)[:, None]
 
-    def _means_of(self, answers: Answers, new: _NewBags, caption: Caption, link: Link) -> Estimates:
+    def _means_of(self, answers: Answers, new: NewBags, caption: Caption, link: Link) -> Estimates:
         others = self._left_out(new.given)
         if not others.any():
             return self._checked(answers, caption, scales.to_mean(link, new.size))
@@ -121,7 +95,7 @@ class BagFit(Result):
     def prediction(self, bags: Any, *, scale: str = "response") -> Estimates:
         """The same estimates, with an interval for each bag's label."""
         predictions.require_response(self._model, scale)
-        new = self._read(bags)
+        new = new_bags.read(self._schema, bags, weighted=True)
         if new.weight.min() <= 0:
             raise KernwiseError(
                 f"A new bag needs a weight above zero. Correct column {self._schema.weights!r}, or "
@@ -164,7 +138,7 @@ class BagFit(Result):
         bag
             A long table of one bag.
         """
-        reader, new = self._schema.reader, self._read(bag, unnamed=True)
+        reader, new = self._schema.reader, new_bags.read(self._schema, bag, unnamed=True)
         if len(new.names) != 1:
             raise KernwiseError(
                 f"influence takes one bag, and got {len(new.names)}: {listing(new.names)}. Give "
@@ -174,10 +148,8 @@ class BagFit(Result):
         points = (
             points if is_table(points) or is_path(points) or len(names) > 1 else {names[0]: points}
         )
-        found = replace(reader, remedy=_REMEDY).records(
-            self._table(points, Request(names, (), self._labels))
-        )
-        answers = self._influence(reader.matrix(found), self._embedder.embed(new.points))
+        found = new_bags.single_points(self._schema, points)
+        answers = self._influence(reader.matrix(found), self._embedder.measure(new.points))
         if (link := scales.link_for(self._model, scale)) is not None:
             own = self._values(new)[0]
             rate, bend = (new.size * link.mean(own.estimate, order) for order in (1, 2))
@@ -187,16 +159,89 @@ class BagFit(Result):
             Caption(f"influence on {self._subject(link)}", asking.shown(found, names), signed=True),
         )
 
-    def baselines(self) -> dict[str, Array]:
-        """Leave-one-out errors of this fit and of simple models, with each one's settings held
-        fixed.
+    @serial_blas
+    def subgroups(self, points: Any, by: str, *, scale: str = "response") -> Estimates:
+        """The mean outcome among the points of each level of a column.
+
+        It assumes that a label is the average, over its bag, of one function of each point. That
+        fails if a point's outcome depends on its bag, and no check of the labels can tell. Fit
+        with ``outer="linear"``; and with ``shrink=False`` if a label averages the very points
+        listed, and not a larger bag from which they were drawn.
+
+        Parameters
+        ----------
+        points
+            A table with the features and ``by``. Point weights and linear columns count where it
+            has them.
+        by
+            The column whose levels are the subgroups. It may be a feature.
+
+        Returns
+        -------
+        Estimates
+            One row a level, in sorted order.
+        """
+        settings, link = self._model.settings, scales.link_for(self._model, scale)
+        if settings["outer"] != "linear":
+            raise KernwiseError(
+                "subgroups needs a label to be an average over its bag's points, and this fit is "
+                "not linear in them. Fit again with outer='linear'."
+            )
+        if settings["link"] != "identity":
+            warn(
+                f"This fit averages over points on the {settings['link']} scale. If a label is "
+                "the plain average of its points' outcomes, as a share of votes is, subgroups far "
+                "from the usual bag are biased. Then fit with link='identity'."
+            )
+        new = new_bags.subgroups(self._schema, points, by)
+        measured = self._embedder.measure(new.points)
+        whole = measured._replace(sizes=np.full(len(new.names), np.inf))  # so nothing is shrunk
+        question = Question.at(self._embedder.embed(whole), new.linear)
+        answers = Answers.of(self._model.posterior, question, new.unidentified, self._schema.level)
+        caption = Caption(f"mean {self._subject(link)}", {by: new.names})
+        if link is None:
+            return self._checked(answers, caption)
+        return self._means_of(answers, new, caption, link)
+
+    @cached_property
+    @serial_blas
+    def _shares(self) -> Array:
+        mixture = self._model.posterior.mixture
+        return relevance(mixture, self._embedder, self._schema.reader.owners)
+
+    def relevance(self) -> dict[str, Array]:
+        """Which features the fit rests on. Features that go together share their credit.
 
         Returns
         -------
         dict of columns
-            ``model``, ``rmse`` and its ``std_error``.
+            ``feature``, most relevant first, and its ``share`` of the variation that the features
+            explain. Shares sum to one however little that is, so read ``baselines()`` too.
         """
-        return baselines.compare(self._model, self._means)
+        names = np.array([feature.name for feature in self._schema.reader.features], dtype=object)
+        order = np.argsort(-self._shares, kind="stable")
+        return {"feature": names[order], "share": self._shares[order]}
+
+    def held_out(self) -> Array:
+        """Each bag's prediction from a model fitted, tuning included, without its fold.
+
+        Bags are dealt into five folds in order of first appearance. The entries are in that order
+        too, on the scale of y, with NaN for bags that were dropped.
+        """
+        predicted = np.full(self._model.length, np.nan)
+        predicted[self._model.positions] = self._validation.held_out() + self._schema.level
+        return predicted
+
+    def baselines(self) -> dict[str, Array]:
+        """Errors of this model and of simple ones, each scored as in ``held_out``.
+
+        Returns
+        -------
+        dict of columns
+            ``model``, ``rmse`` and its ``std_error``, for one trial or unit of exposure. With a
+            family, also ``log_loss``: minus the mean log probability of a bag's label.
+        """
+        return self._validation.baselines(self._model.response)
 
     def outliers(self) -> dict[str, Array]:
         """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
@@ -219,98 +264,24 @@ class BagFit(Result):
         return Diagnosed(self._model, self._schema.y, self._level, tuple(columns))
 
     def plot(self, ax: Any = None, *, kind: str = "fit") -> Any:
-        """Observed labels against their leave-one-out predictions, or else the checks."""
+        """Observed labels against their held-out predictions, or else the checks."""
         from kernwise._present.plots import plot_against
 
         if one_of("kind", kind, ("fit", "checks")) == "checks":
             return self._plot_checks(ax)
         y, observed = self._schema.y, self._model.observed.sample.y + self._schema.level
-        predicted = observed - baselines.own_errors(self._model)
+        predicted = self._validation.predicted + self._schema.level
         if response := self._model.response:
             from kernwise._results.point_pictures import against_fitted
 
-            subject = f"{self._subject(response.scale)}, without the bag"
+            subject = f"{self._subject(response.scale)}, {self._validation.brief}"
             return against_fitted(ax, self._model.observed.sample, predicted, subject)
         return plot_against(
             ax,
             predicted,
             observed,
-            (f"{y} predicted without the bag", f"{y} observed"),
+            (f"{y} predicted {self._validation.brief}", f"{y} observed"),
             diagonal=True,
-        )
-
-    @property
-    def _labels(self) -> tuple[str, ...]:
-        columns: tuple[Any, ...] = (*self._schema.reader.features, *self._covariates)
-        return (self._schema.reader.bag, *(column.name for column in columns if not column.unit))
-
-    def _table(self, data: Any, request: Request) -> Table:
-        in_memory = is_table(data) and not hasattr(data, "to_delayed")
-        table = (
-            frame_table(data, request, broadcast=True)
-            if in_memory
-            else open_source(data, request).whole()
-        )
-        if not len(table):
-            raise KernwiseError("There are no rows to ask about. Give at least one.")
-        return table
-
-    def _read(self, bags: Any, unnamed: bool = False) -> _NewBags:
-        schema, reader = self._schema, self._schema.reader
-        features = tuple(feature.name for feature in reader.features)
-        shared = tuple(
-            filter(
-                None,
-                [*(c.name for c in schema.covariates), schema.weights, *schema.outcome.columns],
-            )
-        )
-        optional = (
-            *shared,
-            *filter(None, [reader.point_weights]),
-            *([reader.bag] if unnamed else []),
-        )
-        table = self._table(
-            bags, Request(features + (() if unnamed else (reader.bag,)), optional, self._labels)
-        )
-        if reader.point_weights and reader.point_weights not in table.columns:
-            warn(
-                f"There is no column {reader.point_weights!r} here, so the points were weighted "
-                "equally."
-            )
-        table.columns.setdefault(reader.bag, np.zeros(len(table)))
-        rows = by_bag(table, reader.bag, tuple(name for name in shared if name in table.columns))
-        names = rows.columns[reader.bag]
-        points = replace(reader, remedy=_REMEDY, bags=tuple(names))(table)
-        empty = (
-            names
-            if points is None
-            else names[np.bincount(np.asarray(points.cluster), minlength=len(names)) == 0]
-        )
-        if points is None or len(empty):
-            raise KernwiseError(
-                f"Bag {listing(empty)} has no point of any weight. Give it one, or remove it."
-            )
-        numbers, labels = (
-            [n for n in rows.columns if (n in self._labels) == kind] for kind in (False, True)
-        )
-        units = {c.name: c.unit for c in schema.covariates if c.unit}
-        found = records(rows, Roles(tuple(numbers), (), tuple(labels)), _REMEDY, units)
-        weight = (
-            found.numbers.get(schema.weights or "", np.array([schema.mean_weight]))
-            / schema.mean_weight
-        )
-        if table.columns[reader.bag].dtype.kind in "iuf":  # the caller's own keys
-            names = names.astype(str).astype(table.columns[reader.bag].dtype)
-        full, given = schema.full(found), tuple(rows.columns)
-        reach = unidentified(full, schema.blind, schema.covariates, schema.kept, given)
-        reach = np.pad(reach, ((0, 0), (0, 1)))  # as wide as ``_no_reach``
-        extras = asking.extras_of(schema.outcome, found)
-        size, offset = (
-            extras.get("size", np.ones(len(names))),
-            extras.get("offset", np.zeros(len(names))),
-        )
-        return _NewBags(
-            names, points, full[list(schema.kept)].T, reach, weight, given, size, offset
         )
 
     def _gradients(self, embedded: Embedded) -> Array:
@@ -323,8 +294,12 @@ class BagFit(Result):
             self._embedder.pooled_variance(self._gradients(training), training.sizes)[0].mean()
         )
 
-    def _note_outside(self, points: Block) -> None:
-        seen = self._embedder.points.x
+    @cached_property
+    def _novelty(self) -> Novelty:
+        return Novelty(self._embedder)
+
+    def _note_unusual(self, new: NewBags, measured: Measured) -> None:
+        seen, points = self._embedder.points.x, normalised(new.points)
         means = group_sums(codes_of(points), points.x * points.precision[:, None], points.clusters)
         widths = np.ptp(seen, axis=0)
         beyond = np.abs(means - seen.min(axis=0) - widths / 2) > 0.6 * widths
@@ -333,26 +308,35 @@ class BagFit(Result):
                 "The question lies outside the data: a bag's mean is beyond the range of the "
                 "training points. The answer rests on the kernel more than on the labels."
             )
+        unlike, columns = self._novelty.unlike(measured)
+        if unlike.any():
+            reader = self._schema.reader
+            names = [reader.features[k].name for k in np.unique(reader.owners[columns])]
+            warn(
+                f"Bag {listing(new.names[unlike], 6)} is unlike any in training"
+                f"{f', in {listing(names, 6)}' if names else ''}. Its answer may fall back toward "
+                "the overall mean, and its interval may be too narrow. For a part of the bags' "
+                "points, fit with outer='linear' and ask subgroups()."
+            )
 
-    def _values(self, new: _NewBags) -> tuple[Answers, Embedded, Array]:
-        embedded = self._embedder.embed(new.points)
-        self._note_outside(normalised(new.points))
+    def _values(self, new: NewBags) -> tuple[Answers, Embedded, Array]:
+        measured = self._embedder.measure(new.points)
+        embedded = self._embedder.embed(measured)
+        self._note_unusual(new, measured)
         question, gradients = Question.at(embedded, new.linear), self._gradients(embedded)
         answers = Answers.of(
             self._model.posterior, question, new.unidentified, self._schema.level + new.offset
         )
-        own = self._embedder.sampling_variance(gradients, embedded.sizes, new.points)
+        own = self._embedder.sampling_variance(gradients, measured)
         if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
             warn(
                 "No training bag has two points, so the sampling error of a one-point bag is "
                 "unknown and left out."
             )
-        return answers.with_noise(_fingerprints(new.points, new.names), own), embedded, gradients
+        return answers.with_noise(new.fingerprints, own), embedded, gradients
 
-    def _influence(self, x: Array, bag: Embedded) -> Answers:
-        toward = self._embedder.embed(singletons(x), float(bag.sizes[0]))
-        moving = replace(bag[np.zeros(len(x), np.intp)], toward=toward)
-        question = Question.at(moving, np.zeros((len(x), len(self._kept))))
+    def _influence(self, x: Array, bag: Measured) -> Answers:
+        question = Question.at(self._embedder.moving(bag, x), np.zeros((len(x), len(self._kept))))
         answers = Answers.of(self._model.posterior, question, self._no_reach(len(x)))
         if self._model.settings["outer"] != "laplace":
             return answers
@@ -382,4 +366,6 @@ class BagFit(Result):
         return build(self)
 
     def _saved(self) -> Archive:
-        return bag_file.describe(self._schema, self._embedder, self._means, self._model)
+        return bag_file.describe(
+            self._schema, self._embedder, cast(Folds, self._validation), self._model
+        )

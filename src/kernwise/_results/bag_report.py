@@ -1,82 +1,90 @@
 """The report on a fit to bags."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
+from kernwise._present.plots import plot_shares
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import Table, rounded
 from kernwise._results import findings
 from kernwise._results.bag_fit import BagFit
 from kernwise._results.report_parts import assemble
 
-_SHOWN = 6  # features
+_SHOWN, _LISTED = 6, 12  # features that have a picture of their own, and a bar
 
 
-def _influences(fit: BagFit) -> list[Estimates]:
-    """On the most central training bag, along each feature, the widest swings first."""
-    embedder, found, start = fit._embedder, [], 0
+def _influence(fit: BagFit, name: str) -> Estimates:
+    """On the most central training bag, along one feature."""
+    embedder, reader = fit._embedder, fit._schema.reader
     training, x = embedder.training, embedder.points.x
-    central = np.linalg.norm(
-        training.coordinates - np.median(training.coordinates, axis=0), axis=1
-    ) + 1e9 * (training.sizes < np.median(training.sizes))
-    bag, middle = training[central.argmin(keepdims=True)], np.median(x, axis=0)
-    for feature in fit._schema.reader.features[:200]:
-        if feature.unit:
-            low, high = np.quantile(x[:, start], [0.005, 0.995])
-            distinct = np.unique(x[:, start])
-            steps = (distinct if len(distinct) <= 5 else np.linspace(low, high, 40))[:, None]
-            shown = feature.unit.restore(steps[:, 0])
-        else:
-            steps, shown = np.eye(feature.width)[:30], np.array(feature.levels[:30], dtype=object)
-        points = np.tile(middle, (len(steps), 1))
-        points[:, start : start + feature.width] = steps
-        start += feature.width
-        found.append(
-            Estimates(
-                fit._influence(points, bag),
-                Caption(f"influence on {fit._subject(None)}", {feature.name: shown}, signed=True),
-            )
+    gaps = np.linalg.norm(training.coordinates - np.median(training.coordinates, axis=0), axis=1)
+    central = np.where(training.sizes < np.median(training.sizes), np.inf, gaps).argmin()
+    k, feature = next(pair for pair in enumerate(reader.features) if pair[1].name == name)
+    columns = np.flatnonzero(reader.owners == k)
+    if feature.unit:
+        values = x[:, columns[0]]
+        distinct, (low, high) = np.unique(values), np.quantile(values, [0.002, 0.998])
+        steps = (distinct if len(distinct) <= 5 else np.linspace(low, high, 60))[:, None]
+        shown = feature.unit.restore(steps[:, 0])
+    else:
+        steps, shown = np.eye(feature.width)[:30], np.array(feature.levels[:30], dtype=object)
+    points = np.tile(np.median(x, axis=0), (len(steps), 1))
+    points[:, columns] = steps
+    caption = Caption(f"influence on {fit._subject(None)}", {name: shown}, signed=True)
+    return Estimates(fit._influence(points, embedder.member(int(central))), caption)
+
+
+def _relevance(fit: BagFit) -> Section:
+    features, shares = (column[:_LISTED] for column in fit.relevance().values())
+    bars = partial(plot_shares, names=features.tolist(), shares=shares)
+    return Section(
+        "Which features matter, and at which values",
+        "Influence is the rate at which a typical bag's prediction changes as its mass moves to a "
+        "point. One feature varies in each picture, and the others are at their medians. These "
+        "describe the fit, not causes.",
+        [
+            Picture("Each feature's share of the variation that the features explain.", bars),
+            *(Picture(f"Influence along {n}.", _influence(fit, n).plot) for n in features[:_SHOWN]),
+        ],
+    )
+
+
+def _model(settings: dict[str, Any]) -> str:
+    joint = (
+        f"a {settings['inner']} kernel on points and a {settings['outer']} kernel on their mean "
+        "embeddings"
+    )
+    if settings.get("terms", 1) > 1:
+        joint = (
+            f"a sum of {settings['terms']} kernels, on each feature's mean, distribution and tails "
+            "and on joint mean embeddings, weighted by their marginal likelihood"
         )
-    return sorted(found, key=lambda influence: -np.ptp(influence.estimate))[:_SHOWN]
+    shrunk = ", and the embeddings of small bags shrunk toward the population"
+    return joint + shrunk if settings["shrink"] else joint
 
 
 def build(fit: BagFit) -> Report:
     errors, settings = fit.baselines(), fit.settings
     rows = [
-        [name, rounded(rmse, error), rounded(error, error)]
-        for name, rmse, error in zip(*errors.values(), strict=True)
+        [name, rounded(rmse, error), rounded(error, error), *(f"{each:.3f}" for each in loss)]
+        for name, rmse, error, *loss in zip(*errors.values(), strict=True)
     ]
+    validation = fit._validation
     sections = [
         Section(
             "Predicted against observed",
-            pictures=[
-                Picture("Each label, against its prediction from all the other bags.", fit.plot)
-            ],
-            tables=[Table("Baselines: leave-one-out errors", list(errors), rows)],
+            pictures=[Picture(f"Each label, against its prediction {validation.brief}.", fit.plot)],
+            tables=[Table(f"Baselines: {validation.method}", list(errors), rows)],
         ),
-        Section(
-            "Which points raise a prediction",
-            "The rate at which a typical bag's prediction changes as its mass moves to a point. "
-            "One feature "
-            "varies in each picture, and the others are at their medians. These describe the fit, "
-            "not causes.",
-            [
-                Picture(f"Influence along {next(iter(i._caption.inputs))}.", i.plot)
-                for i in _influences(fit)
-            ],
-        ),
+        _relevance(fit),
     ]
-    shrunk = (
-        ", and the embeddings of small bags shrunk toward the population"
-        if settings["shrink"]
-        else ""
-    )
     opening = (
         f"We fitted {fit._title()} on {settings['n']:,} bags of {settings['points']:,} points in "
-        "all, by two-stage "
-        f"distribution regression with a {settings['inner']} kernel on points and a "
-        f"{settings['outer']} kernel on their mean embeddings{shrunk}"
+        f"all, by two-stage distribution regression with {_model(settings)}"
     )
     return assemble(
         fit,

@@ -124,18 +124,21 @@ def about_bags(fit: "BagFit", errors: dict[str, np.ndarray]) -> list[str]:
         if own < mean - spread
         else "So the features show no clear signal."
     )
-    kind = (
-        "the means of its features"
-        if fit.settings["inner"] == "linear"
-        else "the whole distribution of its features"
+    features, shares = fit.relevance().values()
+    leading = ", ".join(
+        f"{name} ({share:.0%})" for name, share in zip(features[:3], shares, strict=False)
+    )
+    telling = own < mean - spread and len(features) > 1
+    relevant = (
+        [f"The largest shares of what is explained are those of {leading}."] if telling else []
     )
     return [
         f"For a {bag} left out of the fit, {y} is predicted with a typical (root mean square) "
         "error of "
         f"{rounded(own, spread)}, against {rounded(mean, spread)} for always guessing the mean. "
         f"{verdict}",
-        f"The best simple model on bag means has an error of {rounded(min(simple), spread)}.",
-        f"The fit describes each {bag} by {kind}.",
+        f"The best simple model has an error of {rounded(min(simple), spread)}.",
+        *relevant,
         f"Of {fit.settings['n']:,} labels, {suspects or 'none'} "
         f"{'lies' if suspects < 2 else 'lie'} far from the fit.",
     ]

@@ -13,20 +13,24 @@ from kernwise._design.linear import linear_terms
 from kernwise._design.outcome import suggested_family
 from kernwise._errors import flag, one_of, warn
 from kernwise._families.contract import Family
-from kernwise._families.spread import robust_spread
-from kernwise._families.table import family_of, response_of, with_family
+from kernwise._families.table import family_of, with_family
 from kernwise._fitting import bag_errors
-from kernwise._fitting.bag_choice import Candidate, Chooser
+from kernwise._fitting.bag_choice import Regression
 from kernwise._fitting.confounding import confounding_notes
+from kernwise._fitting.folds import Folds
 from kernwise._fitting.model import Model, shared_settings
-from kernwise._fitting.pipeline import Fitted, fit_rows
-from kernwise._kernels.embeddings import INNER, LandmarkMap
-from kernwise._kernels.outer import OUTER, Outer
+from kernwise._fitting.pipeline import Fitted
+from kernwise._io.rows import Block
+from kernwise._kernels.embeddings import INNER, LandmarkMap, MeanMap
+from kernwise._kernels.outer import OUTER, Embedded, Outer
+from kernwise._kernels.outer_sum import OuterSum
 from kernwise._results.bag_fit import BagFit
 from kernwise._runtime.limits import require_memory
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
-from kernwise._terms.embedding import Embedding
+from kernwise._terms.embedder import Embedder
+from kernwise._terms.embedding_sum import summands_of
+from kernwise._terms.views import Views
 
 
 @serial_blas
@@ -68,6 +72,10 @@ def fit_bags(
 ) -> BagFit:
     """Learn a label from the distribution of each bag's points.
 
+    By default the model is a sum of terms, weighted by the evidence: each feature's mean, its own
+    distribution and its tails, and the joint embedding of all features. The joint embedding is the
+    only term given ``inner``, an ``outer`` other than "linear", or the papers' ways of tuning.
+
     Options that are not listed here are those of ``fit``. ``noise="varying"`` varies with bag size.
 
     Parameters
@@ -89,7 +97,7 @@ def fit_bags(
     inner_scale
         A number, or one for each feature, in the data's units.
     outer : {"auto", "linear", "gaussian", "laplace", "cauchy"}
-        The kernel on embeddings.
+        The kernel on embeddings. "linear" keeps the terms that ``subgroups`` can take apart.
     outer_scale
         In units of distance between embeddings.
     shrink
@@ -144,57 +152,39 @@ def fit_bags(
     return result
 
 
-def _regress(
-    candidate: Candidate, prepared: PreparedBags, design: BagDesign, family: Family
-) -> Fitted:
-    """The labels on one embedding."""
-    covariates = sum(place > 0 for place in prepared.schema.kept)
-    term = Embedding(candidate.outer, covariates, design.outer is None, design.outer_scale is None)
-    rows = replace(prepared.labelled, x=candidate.embedder.training)
-    return fit_rows(
-        rows, term, response_of(design, prepared.schema.outcome) or family, design.for_labels()
-    )
-
-
-def _chosen(
-    chooser: Chooser, prepared: PreparedBags, design: BagDesign, family: Family
-) -> tuple[Candidate, list[str]]:
-    """A pilot fit gives the weights and working responses on which embeddings are compared."""
-    working, piloted = prepared.labelled, False
-    if design.robust:
-        middle = np.median(working.y)
-        reach = 3 * robust_spread(working.y - middle)
-        working = replace(working, y=working.y.clip(middle - reach, middle + reach))
-    uneven = np.ptp(chooser.sizes) > 0 and design.noise in ("auto", "varying")
-    iterated = (
-        design.robust or response_of(design, prepared.schema.outcome) or working.offset is not None
-    )
-    if design.has_choices and (uneven or iterated):
-        one_kernel = replace(design, tune=design.criterion)
-        pilot = _regress(chooser.usual(working), prepared, one_kernel, family).posterior
-        working, piloted = (
-            pilot.mixture.rows.sample,
-            pilot.noise is not None or design.support is not None,
-        )
-    return chooser.choose(working, piloted)
-
-
-def _kernel_settings(best: Candidate, fitted: Fitted, widths: list[int]) -> dict[str, Any]:
-    outer = cast(Outer, fitted.posterior.smoother.system.kernel)
-    scales = np.split(best.inner_scale, np.cumsum(widths)[:-1])
+def _kernel_settings(
+    embedder: Embedder, fitted: Fitted, design: BagDesign, widths: list[int]
+) -> dict[str, Any]:
+    """Of the joint embedding. In a sum, of its last view and that view's last term."""
+    kernel, features = fitted.posterior.smoother.system.kernel, embedder.views[-1].features
+    outer = kernel.summands[-1].outer if isinstance(kernel, OuterSum) else cast(Outer, kernel)
+    if isinstance(features, MeanMap):
+        inner, scale = "linear", features.scale
+    else:
+        inner, scale = design.inner or "gaussian", cast(LandmarkMap, features).kernel.length_scale
+    scales = [float(part.mean()) for part in np.split(scale, np.cumsum(widths)[:-1])]
+    maps = [view.features for view in embedder.views]
+    ranks = [len(each.landmarks) for each in maps if isinstance(each, LandmarkMap)]
+    of_bags = fitted.posterior.mixture.solver.rank
     return {
-        "inner": best.inner,
-        "inner_scale": [float(part.mean()) for part in scales],
+        "inner": inner,
+        "inner_scale": scales,
         "outer": outer.name,
         "outer_scale": None if outer.name == "linear" else outer.scale,
-        "shrink": best.embedder.shrinkage is not None,
+        "shrink": embedder.shrinks,
+        "terms": len(kernel.summands) if isinstance(kernel, OuterSum) else 1,
+        "solver": "nystrom" if ranks or of_bags else "exact",
+        "rank": max(ranks, default=None),
+        "landmark_bags": of_bags,
+        "nu": INNER.get(inner),
+        "length_scale": scales,
     }
 
 
-def _with_leak(fitted: Fitted, best: Candidate, places: list[int]) -> tuple[Fitted, list[int]]:
+def _with_leak(fitted: Fitted, embedder: Embedder, places: list[int]) -> tuple[Fitted, list[int]]:
     """Also the places of the linear terms whose leak is over half their standard error."""
     posterior = fitted.posterior
-    leak = bag_errors.leak(posterior.mixture, best.embedder)
+    leak = bag_errors.leak(posterior.mixture, embedder)
     variances = posterior.variance * posterior.mixture.average(lambda part: part.slope_forms)
     leaky = [place for place in places if leak[place] > variances[place] / 4]
     leak *= np.isin(np.arange(len(leak)), leaky)
@@ -205,48 +195,55 @@ def _with_leak(fitted: Fitted, best: Candidate, places: list[int]) -> tuple[Fitt
     return replace(fitted, posterior=posterior), leaky
 
 
+def _regress(
+    views: Views, candidates: list[Embedder], regression: Regression, labelled: Block
+) -> tuple[Embedder, Fitted, list[Embedded], list[str]]:
+    """On the best candidate. Also the embeddings from which a fold may choose, and any warnings."""
+    embedded = [candidate.training for candidate in candidates]
+    best, outer, working = regression.choose(labelled, embedded)
+    embedder, notes = views.refined(candidates[best])
+    if outer and embedder is not candidates[best]:
+        outer = regression.scaled(outer.name, working, embedder.training)[0]
+    fitted = regression.fit(labelled, embedder.training, outer)
+    return embedder, fitted, embedded if len(embedded) > 1 else [embedder.training], notes
+
+
 def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
-    schema, count = prepared.schema, len(prepared.labelled)
+    schema, labelled, count = prepared.schema, prepared.labelled, len(prepared.labelled)
     if design.solver == "exact":
         require_memory(6 * count**2, f"solver='exact' on {count:,} bags", "Use solver='nystrom'.")
     design, widths = design.for_rows(count), [feature.width for feature in schema.reader.features]
-    by_loss = response_of(design, schema.outcome) is None
-    screening = design if by_loss else replace(design, noise="constant", noise_sd=None)
-    chooser = Chooser(prepared.points, screening, widths)
-    best, notes = _chosen(chooser, prepared, design, family)
-    fitted, rows = (
-        _regress(best, prepared, design, family),
-        replace(prepared.labelled, x=best.embedder.training),
-    )
+    views = Views(prepared.points, design, widths)
+    regression = Regression(design, schema.outcome, sum(place > 0 for place in schema.kept))
+    candidates, notes = views.of_sum() if design.summed else (views.candidates(), [])
+    if design.summed:
+        summands = summands_of(candidates[0], schema.reader.owners, design.outer == "linear")
+        regression = replace(regression, summands=summands)
+    embedder, fitted, embedded, more = _regress(views, candidates, regression, labelled)
+    rows = replace(labelled, x=embedder.training)
     terms = linear_terms(schema.covariates, schema.kept, 1)
     cautions = confounding_notes(terms, fitted.confounded)
     if terms and design.penalty is None:
-        fitted, leaky = _with_leak(fitted, best, [term.place for term in terms])
+        fitted, leaky = _with_leak(fitted, embedder, [term.place for term in terms])
         cautions += [bag_errors.leak_note([t for t in terms if t.place in leaky])] if leaky else []
-    settings = {"n": count, "points": int(prepared.points.n)} | _kernel_settings(
-        best, fitted, widths
+    settings: dict[str, Any] = {"n": count, "points": int(prepared.points.n)}
+    of_kernels = _kernel_settings(embedder, fitted, design, widths)
+    settings |= of_kernels | shared_settings(
+        fitted, family, design, rows, design.penalty is not None
     )
-    settings |= shared_settings(fitted, family, design, rows, design.penalty is not None)
-    features = best.embedder.features
-    rank = len(features.landmarks) if isinstance(features, LandmarkMap) else None
-    settings |= {
-        "solver": "nystrom" if rank or settings["rank"] else "exact",
-        "rank": rank,
-        "nu": INNER.get(best.inner),
-        "length_scale": settings["inner_scale"],
-    }
-    settings |= schema.outcome.settings
-    if by_loss and design.family == "auto" and not design.robust:
+    settings |= of_kernels | schema.outcome.settings
+    if fitted.response is None and design.family == "auto" and not design.robust:
         notes = notes + suggested_family((rows.y + schema.level).round(9), schema.y)
     model = Model(
         fitted.posterior,
         rows,
         settings,
-        (*prepared.notes, *notes, *fitted.notes, *cautions),
+        (*prepared.notes, *notes, *more, *fitted.notes, *cautions),
         prepared.positions,
         prepared.length,
         fitted.working,
         about_coefficients=tuple(cautions),
         response=fitted.response,
     )
-    return BagFit(schema, best.embedder, chooser.means.training, model)
+    folds = Folds(rows, prepared.positions, regression, embedded, views.plain, views.summaries)
+    return BagFit(schema, embedder, folds, model)

@@ -3,9 +3,10 @@
 import os
 
 from kernwise._errors import KernwiseError
-from kernwise._persist import bag_file, model_file, point_file
+from kernwise._persist import bag_file, fold_file, model_file, point_file
 from kernwise._persist.archive import VERSION, Archive, damaged, read_archive
 from kernwise._persist.format1 import reader as format1
+from kernwise._persist.format1.baselines import LeftOut
 from kernwise._results.bag_fit import BagFit
 from kernwise._results.point_fit import Fit
 from kernwise._runtime.threads import serial_blas
@@ -18,12 +19,16 @@ def _rebuild(archive: Archive) -> Fit | BagFit:
         model = format1.rebuild(manifest, arrays, bags[1] if bags else None)
     else:
         model = model_file.rebuild(manifest["fit"], arrays)
-    result = (
-        BagFit(*bags, model)
-        if bags
-        else Fit(point_file.schema_from(manifest["columns"], arrays), model)
-    )
-    result._archive = archive if version < VERSION else None
+    result: Fit | BagFit
+    if bags is None:
+        result = Fit(point_file.schema_from(manifest["columns"], arrays), model)
+    elif "folds" in manifest:
+        result = BagFit(
+            *bags[:2], fold_file.rebuild(manifest["folds"], arrays, *bags, model), model
+        )
+    else:
+        result = BagFit(*bags[:2], LeftOut(model, bags[2]), model)
+    result._archive = archive if version < VERSION or (bags and "folds" not in manifest) else None
     return result
 
 

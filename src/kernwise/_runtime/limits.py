@@ -9,6 +9,7 @@ from kernwise._errors import KernwiseError
 INPUTS = 2_000  # x columns, after categories of a bag's points are expanded
 LINEAR_COLUMNS = 2_000  # after categories are expanded
 LEVELS = 1_000  # of one category
+MARGINALS = 250  # features of a bag's points up to which each has terms for its own distribution
 DERIVATIVE_ORDER = 4
 NU = 1_000
 JOINT_ANSWERS = 5_000  # rows of a joint covariance, band or test

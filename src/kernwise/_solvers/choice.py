@@ -51,6 +51,18 @@ def too_coarse(rank: int) -> str:
     )
 
 
+def _unsettled(rank: int, moved: float, of_points: bool) -> str:
+    """For bags, the option ``rank`` counts landmark points, and these are landmark bags."""
+    size, remedy = f"rank {rank}", "raise rank"
+    if not of_points:
+        size, remedy = f"landmark_bags={rank}", "use solver='exact'"
+    return (
+        f"Answers had not settled at {size}: they moved by up to {moved:.2g} standard errors from "
+        "half as many landmarks. Intervals are widened for what the landmarks miss. For answers "
+        f"closer to the exact fit, {remedy}."
+    )
+
+
 @dataclass(frozen=True)
 class Plan:
     """A method, with the size of its basis if the user gave one."""
@@ -117,9 +129,7 @@ class Plan:
                 return system, []
             if self.rank or rank >= most:
                 return system, [
-                    f"Answers had not settled at rank {rank}: they moved by up to {moved:.2g} "
-                    "standard errors from half that rank. Intervals are widened for what the "
-                    "landmarks miss. For answers closer to the exact fit, raise rank."
+                    _unsettled(basis.size, moved, isinstance(rows.sample.x, np.ndarray))
                 ]
             # Each doubling cuts the change by a factor of two to four.
             doublings = int(np.clip(np.log(moved / _CONVERGED) / np.log(3), 1, 5))

@@ -103,6 +103,9 @@ class DenseFactor:
 
     def _representers(self, question: Question) -> Array:
         kernel, x, whiten = self.system.kernel, self.solver.rows.x, self.solver.whiten
+        first, *others = question.evaluations
+        if first.points is x and first.pointwise and not others and not first.order:
+            return self.system.half_white * first.weights
         return self.system.latest(lambda asked: whiten(representers(kernel, asked, x).T), question)
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:

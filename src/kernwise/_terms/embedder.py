@@ -1,11 +1,12 @@
-"""A fitted way of turning bags into the outer kernel's points."""
+"""A fitted way of turning bags into the outer kernel's points: views of them, side by side."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from kernwise._io.bags import at_most_each, codes_of, in_runs
+from kernwise._io.bags import at_most_each, codes_of, in_runs, singletons
 from kernwise._io.rows import Block, group_sums
 from kernwise._kernels.embeddings import (
     ExactMap,
@@ -16,11 +17,12 @@ from kernwise._kernels.embeddings import (
     weight_sums,
 )
 from kernwise._kernels.outer import Embedded
-from kernwise._kernels.shrinkage import Shrinkage, within_covariance
+from kernwise._kernels.shrinkage import Shrinkage, reliabilities, scatter, within_covariance
 from kernwise._runtime.threads import slices
 from kernwise._types import Array
 
 _PRIOR_POINTS = 10  # the pooled variance counts as this many of a bag's own points
+_EXACT_POINTS = 2000  # of the sample, for a map that holds each against every training point
 
 
 def effective_sizes(totals: Array, squares: Array) -> Array:
@@ -29,67 +31,155 @@ def effective_sizes(totals: Array, squares: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Embedder:
+class View:
+    """The training bags under one feature map."""
+
     features: FeatureMap
-    raw: Array  # the training bags' coordinates, before shrinkage and centring
+    raw: Array  # their mean embeddings
+    shrinkage: Shrinkage | None = None
+
+    @cached_property
+    def coordinates(self) -> Array:
+        """Before shrinkage and centring."""
+        return self.features.coordinates(self.raw)
+
+    def influence(self, points: Block) -> Array:
+        """Of some training points, on their own bags."""
+        return self.features.influence(points.x, self.raw, codes_of(points))
+
+    def within(self, points: Block, sizes: Array) -> Array:
+        return within_covariance(self.influence, points, sizes, self.coordinates.shape[1])
+
+    def shrunk(self, points: Block, sizes: Array) -> "View":
+        within = self.within(sample_for([self], points), sizes)
+        return replace(self, shrinkage=Shrinkage.of(within, self.coordinates, sizes))
+
+
+def sample_for(views: list[View], points: Block) -> Block:
+    """As many of some well-mixed points as these views can afford."""
+    exact = any(isinstance(view.features, ExactMap) for view in views)
+    return points.take(slice(_EXACT_POINTS)) if exact else points
+
+
+class Measured(NamedTuple):
+    """New bags."""
+
+    points: Block | None
+    raws: list[Array]  # under each view
+    sizes: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Embedder:
+    views: tuple[View, ...]
     sizes: Array
     points: Block  # a sample of training points, for the covariance within bags
-    shrinkage: Shrinkage | None = None
     centred: bool = True
 
     @cached_property
+    def columns(self) -> list[slice]:
+        """Of each view, among the coordinates."""
+        ends = np.cumsum([0, *(view.coordinates.shape[1] for view in self.views)]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    @property
+    def shrinks(self) -> bool:
+        return any(view.shrinkage for view in self.views)
+
+    @cached_property
+    def unshrunk(self) -> Array:
+        """The training bags' coordinates."""
+        return np.hstack([view.coordinates for view in self.views])
+
+    def coordinates(self, bags: Measured) -> Array:
+        """The same for new bags."""
+        pairs = zip(self.views, bags.raws, strict=True)
+        return np.hstack([view.features.coordinates(raw) for view, raw in pairs])
+
+    def _influence(self, x: Array, raws: list[Array], codes: Array) -> Array:
+        pairs = zip(self.views, raws, strict=True)
+        return np.hstack([view.features.influence(x, raw, codes) for view, raw in pairs])
+
+    @cached_property
     def within(self) -> Array:
-        return within_covariance(self.features, self.points, self.raw, self.sizes)
-
-    def shrunk(self, points: Block | None = None) -> "Embedder":
-        """``points`` are a larger sample than the one that is kept."""
-        within = (
-            self.within
-            if points is None
-            else within_covariance(self.features, points, self.raw, self.sizes)
+        """The covariance of one point's influence on the coordinates."""
+        if len(self.views) == 1:
+            return self.views[0].within(self.points, self.sizes)
+        raws = [view.raw for view in self.views]
+        return scatter(
+            lambda points: self._influence(points.x, raws, codes_of(points)),
+            self.points,
+            self.sizes,
+            self.columns[-1].stop,
         )
-        return replace(self, shrinkage=Shrinkage.of(within, self.raw, self.sizes))
 
-    def place(self, raw: Array, sizes: Array, block: Block | None = None) -> Embedded:
-        """From raw coordinates. ``block`` holds the points of bags that are new."""
-        coordinates = self.shrinkage.apply(raw, sizes) if self.shrinkage else raw
-        coordinates = coordinates - self.raw.mean(axis=0) * self.centred
-        if block is None or self.shrinkage or not isinstance(self.features, ExactMap):
-            return Embedded(coordinates, sizes)
-        return Embedded(
-            coordinates, sizes, Remainders(self.features.kernel, block, raw), np.arange(len(raw))
-        )
+    def _placed(self, coordinates: Array, sizes: Array, points: Block | None = None) -> Embedded:
+        """``points`` are those of bags that are new."""
+        placed, remainders = coordinates.copy(), {}
+        for view, own in zip(self.views, self.columns, strict=True):
+            if view.shrinkage:
+                placed[:, own] = view.shrinkage.apply(coordinates[:, own], sizes)
+            elif points is not None and isinstance(view.features, ExactMap):
+                kernel = view.features.kernel
+                remainders[own.start] = Remainders(kernel, points, coordinates[:, own])
+        placed -= self.unshrunk.mean(axis=0) * self.centred
+        return Embedded(placed, sizes, remainders, np.arange(len(sizes)) if remainders else None)
 
     @cached_property
     def training(self) -> Embedded:
-        return self.place(self.raw, self.sizes)
+        return self._placed(self.unshrunk, self.sizes)
 
-    def embed(self, block: Block, size: float | None = None) -> Embedded:
-        """New bags. With ``size``, they are shrunk as if each were that large."""
-        totals, squares = weight_sums(block)
-        sizes = effective_sizes(totals, squares) if size is None else np.full(len(totals), size)
-        return self.place(embed(self.features, block, totals), sizes, block)
+    def measure(self, points: Block) -> Measured:
+        totals, squares = weight_sums(points)
+        raws = embed([view.features for view in self.views], points, totals)
+        return Measured(points, raws, effective_sizes(totals, squares))
+
+    def embed(self, bags: Measured) -> Embedded:
+        return self._placed(self.coordinates(bags), bags.sizes, bags.points)
+
+    def moving(self, bag: Measured, x: Array) -> Embedded:
+        """One bag, as its mass moves to each of some points."""
+        first = np.zeros(len(x), np.intp)
+        ends = self.coordinates(bag) + self._influence(x, bag.raws, first)
+        toward = self._placed(ends, bag.sizes[first], singletons(x))
+        return replace(self.embed(bag)[first], toward=toward)
+
+    def member(self, k: int) -> Measured:
+        """A training bag. It has no remainder, so its points are not needed."""
+        return Measured(None, [view.raw[[k]] for view in self.views], self.sizes[[k]])
+
+    def _spread(self, directions: Array) -> Array:
+        return np.vecdot(directions @ self.within, directions)
 
     def pooled_variance(self, gradients: Array, sizes: Array) -> tuple[Array, Array]:
         """Of f from a typical bag's sampling error; and f's gradient in the unshrunk embedding."""
-        if self.shrinkage:
-            return self.shrinkage.error(gradients, sizes)
-        return (gradients @ self.within * gradients).sum(axis=1) / sizes, gradients
+        directions, lost = gradients.copy(), np.zeros(len(sizes))
+        for view, own in zip(self.views, self.columns, strict=True):
+            if view.shrinkage and len(self.views) == 1:
+                return view.shrinkage.error(gradients, sizes)
+            if view.shrinkage:
+                directions[:, own] = view.shrinkage.error(gradients[:, own], sizes)[1]
+                lost += view.shrinkage.spread(gradients[:, own] - directions[:, own])
+        if self.shrinks:  # what the views lose by shrinkage is much the same in each
+            shares, gone = reliabilities(self.sizes), gradients - directions
+            gaps = (self.unshrunk - shares @ self.unshrunk) * np.sqrt(shares)[:, None]
+            gaps = np.linalg.qr(gaps, mode="r") if len(gaps) > 2 * gaps.shape[1] else gaps
+            together = ((gone @ gaps.T) ** 2).sum(axis=1)
+            lost = np.maximum(lost, together - self._spread(gone) * (shares @ (1 / self.sizes)))
+        return self._spread(directions) / sizes + lost, directions
 
-    def sampling_variance(self, gradients: Array, sizes: Array, block: Block) -> Array:
+    def sampling_variance(self, gradients: Array, bags: Measured) -> Array:
         """The same, moved toward the spread of each bag's own points."""
-        variance, directions = self.pooled_variance(gradients, sizes)
-        few = normalised(in_runs(at_most_each(block, 100))[0])
+        variance, directions = self.pooled_variance(gradients, bags.sizes)
+        few = normalised(in_runs(at_most_each(cast(Block, bags.points), 100))[0])
         codes, along = codes_of(few), np.empty(len(few))
         for rows in slices(len(few), 4000):
-            along[rows] = (self.features.points(few.x[rows]) * directions[codes[rows]]).sum(axis=1)
+            rates = self._influence(few.x[rows], bags.raws, codes[rows])
+            along[rows] = np.vecdot(rates, directions[codes[rows]])
         mean, square = group_sums(
             codes, np.column_stack([along, along**2]) * few.precision[:, None], few.clusters
         ).T
-        seen, pooled = (
-            effective_sizes(*weight_sums(few)),
-            (directions @ self.within * directions).sum(axis=1),
-        )
+        seen, pooled = effective_sizes(*weight_sums(few)), self._spread(directions)
         prior = _PRIOR_POINTS if self.within.any() else 1e-9
         blend = (prior * pooled + seen * (square - mean**2)) / (prior + seen - 1)
-        return (variance + (blend - pooled) / sizes).clip(0)
+        return (variance + (blend - pooled) / bags.sizes).clip(0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _KINDS = {"linear": 0.2, "gaussian": 0.4, "cauchy": 0.4}  # from the smoothest t
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    kernel: Outer
+    kernel: Any  # an outer kernel or, where nothing is open, a sum of them
     covariates: int = 0
     open_kind: bool = False  # whether an average may try other outer kernels
     open_scale: bool = False  # and other scales

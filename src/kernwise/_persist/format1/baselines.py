@@ -1,12 +1,12 @@
-"""Leave-one-out errors of a fit to bags, beside those of simple models."""
+"""Baselines for a file that cannot be fitted again: leave-one-out, with the settings held."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast
 
-import numpy as np
-
 from kernwise._design.design import Design
-from kernwise._families.response import offset_of, size_of
+from kernwise._errors import KernwiseError
+from kernwise._families.response import Response, offset_of, size_of
+from kernwise._fitting.folds import error_table
 from kernwise._fitting.likelihood import ridge_bounds
 from kernwise._fitting.model import Model
 from kernwise._fitting.one_kernel import one_kernel
@@ -22,7 +22,7 @@ from kernwise._types import Array
 _PLAIN = Design(y="label", x=("bag means",), tune="reml")
 
 
-def own_errors(model: Model) -> Array:
+def _own_errors(model: Model) -> Array:
     """Each label less its prediction from the other bags. One step of a robust fit's iteration."""
     mixture = model.posterior.mixture
     working = mixture.rows.sample
@@ -42,20 +42,32 @@ def _errors_on_means(rows: Block, outer: str) -> Array:
     return one_kernel(rows, Embedding(kernel), _PLAIN, Round()).mixture.left_out_residuals(rows)
 
 
-@serial_blas
-def compare(model: Model, means: Embedded) -> dict[str, Array]:
-    observed = model.observed
-    assert isinstance(observed, Block)
-    rows, count = replace(observed, x=means).sample, len(observed.sample)
-    size = size_of(rows)  # all are scored for one trial or unit of exposure
-    rows = replace(rows, y=rows.y / size, size=None, offset=None)
-    errors = {
-        "kernwise": own_errors(model) / size,
-        "mean": (rows.y - rows.y.mean()) * count / (count - 1),
-        "ridge on bag means": _errors_on_means(rows, "linear"),
-        "kernel ridge on bag means": _errors_on_means(rows, "gaussian"),
-    }
-    squares = np.array(list(errors.values())) ** 2
-    rmse = np.sqrt(squares.mean(axis=1))
-    error = squares.std(axis=1, ddof=1) / (2 * np.sqrt(count) * np.maximum(rmse, 1e-300))
-    return {"model": np.array(list(errors), dtype=object), "rmse": rmse, "std_error": error}
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    model: Model
+    means: Embedded
+
+    method, brief = "leave-one-out errors, with the settings held", "without the bag"
+
+    @property
+    def predicted(self) -> Array:
+        return self.model.observed.sample.y - _own_errors(self.model)
+
+    def held_out(self) -> Array:
+        raise KernwiseError(
+            "This model was saved by an earlier release, without what is needed to fit it on "
+            "folds. Fit the data again."
+        )
+
+    @serial_blas
+    def baselines(self, response: Response | None) -> dict[str, Array]:
+        rows = replace(self.model.observed.sample, x=self.means)
+        size, count = size_of(rows), len(rows)  # all are scored for one trial or unit of exposure
+        rows = replace(rows, y=rows.y / size, size=None, offset=None)
+        errors = {
+            "kernwise": _own_errors(self.model) / size,
+            "mean": (rows.y - rows.y.mean()) * count / (count - 1),
+            "ridge on bag means": _errors_on_means(rows, "linear"),
+            "kernel ridge on bag means": _errors_on_means(rows, "gaussian"),
+        }
+        return error_table(errors)
