@@ -52,6 +52,14 @@ def moments(rng, sizes):
     ), f
 
 
+def rare_population(rng, shift, bags=60, size=500, features=20):
+    """In half of the bags, 3% of the points lie 3.5 sd out in the first two features."""
+    points = rng.normal(rng.normal(0, shift, (bags, 1, features)), size=(bags, size, features))
+    labels = rng.permutation(bags) % 2
+    points[..., :2] += 3.5 * ((rng.uniform(size=(bags, size)) < 0.03) * labels[:, None])[..., None]
+    return long_table(points, labels), labels
+
+
 TASKS = {"chi-square": chi_square, "entropy": entropy, "moments": moments}
 
 

@@ -1,17 +1,11 @@
 """Distribution regression: accuracy, rates, robustness and coverage."""
 
-import json
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 from bag_tasks import TASKS, chi_square, chi_square_sizes, fit, noisy
-from common import Page, covers, each, geometric_mean
+from common import Page, covers, each
 from curves import generator
+from scipy.special import gammaln, softmax
 
-import kernwise as kw
-
-REAL = Path(__file__).parents[2] / "shared" / "data" / "bags"
 NEW_SIZES = (5, 20, 200, 2000)
 FIXED = {
     "inner": "gaussian",
@@ -28,20 +22,15 @@ def rmse(fitted, table, truth):
 
 
 def chi_square_error(small, seed):
+    """The test MSE of the default fit, of the paper's estimator, and of Bayes's rule."""
     rng, sizes = generator("chi", small, seed), chi_square_sizes(1000, small)
-    return rmse(fit(chi_square(rng, rng.permutation(sizes))[0]), *chi_square(rng, sizes)) ** 2
-
-
-def real_table(name):
-    table, errors, hits = pd.read_csv(REAL / f"{name}.csv"), [], []
-    fold = pd.factorize(table.bag)[0] % 5
-    for k in range(5):
-        fitted = kw.fit_bags(table[fold != k], "label", list(table.columns[1:-1]), "bag")
-        labels = table[fold == k].groupby("bag", sort=False).label.first().to_numpy()
-        answers = fitted.prediction(table[fold == k])
-        errors.extend(answers.estimate - labels)
-        hits.extend(covers(answers, labels))
-    return float(np.sqrt(np.mean(np.square(errors)))), hits, table.label.nunique() > 2
+    train, (test, truth) = chi_square(rng, rng.permutation(sizes))[0], chi_square(rng, sizes)
+    paper = {"inner": "gaussian", "outer": "gaussian", "shrink": False, "tune": "reml", "rank": 128}
+    errors = [rmse(fit(train, **options), test, truth) ** 2 for options in ({}, paper)]
+    x, half = np.array([test[f"x{k}"] for k in range(5)]), np.linspace(2, 4, 400)[:, None]
+    sums = np.bincount(test["bag"], (np.log(x) - x).sum(axis=0))
+    chances = softmax(half * sums + 5 * sizes * (half * np.log(half) - gammaln(half)), axis=0)
+    return [*errors, np.mean((2 * half[:, 0] @ chances - truth) ** 2)]
 
 
 def robustness(task, ragged, seed):
@@ -84,50 +73,16 @@ def accuracy(page):
     found = each(
         chi_square_error, [(small, seed) for small in (0.0, 0.25, 0.5) for seed in range(5)]
     )
-    published = {0.0: 0.179, 0.25: 0.465, 0.5: 0.725}
     page.table(
         "The chi-square task",
-        ["bags of 5 points", "test MSE", "the task's authors' best"],
+        ["bags of 5 points", "default", "one embedding, unshrunk", "Bayes's rule"],
         [
-            [f"{s:.0%}", float(np.mean([found[s, seed] for seed in range(5)])), best]
-            for s, best in published.items()
+            [f"{small:.0%}", *np.mean([found[small, seed] for seed in range(5)], axis=0)]
+            for small in (0.0, 0.25, 0.5)
         ],
-        "The task of Law, Sutherland, Sejdinovic and Flaxman, with 1,000 training bags. Means "
-        "over five seeds.",
-    )
-    if not REAL.exists():
-        return
-    listed = {
-        k: min(v["rmse"].values())
-        for k, v in json.loads((REAL / "reference.json").read_text()).items()
-        if k[0] != "_"
-    }
-    found = {
-        name: result for (name,), result in each(real_table, [(name,) for name in listed]).items()
-    }
-    rows = [
-        [name, error, listed[name], error / listed[name], float(np.mean(hits))]
-        for name, (error, hits, _) in found.items()
-    ]
-    pooled = float(
-        np.mean([hit for _, hits, continuous in found.values() if continuous for hit in hits])
-    )
-    page.table(
-        "Real tables",
-        ["table", "RMSE", "best of seven simple models", "ratio", "prediction intervals cover"],
-        [
-            *rows,
-            [
-                "**geometric mean; pooled over continuous labels**",
-                "",
-                "",
-                geometric_mean(row[3] for row in rows),
-                pooled,
-            ],
-        ],
-        """Five folds. The tables are not part of this repository. The margins by which conventional
-        kernels are preferred were chosen with these tables in view, so these figures are not held
-        out.""",
+        """Test MSE on the task of Law, Sutherland, Sejdinovic and Flaxman, with 1,000 training
+        bags. Means over five seeds. Bayes's rule knows how the bags were drawn, and no model can do
+        better on average.""",
     )
 
 

@@ -260,7 +260,10 @@ def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
             scale=scale,
         )
     points = _places(
-        flags, [feature.name for feature in fit._schema.reader.features], [], set(fit._labels)
+        flags,
+        [feature.name for feature in fit._schema.reader.features],
+        [],
+        set(fit._schema.categories),
     )
     return fit.influence(
         _needed(points, question, "--at or --at-file"),

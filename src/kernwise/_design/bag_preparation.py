@@ -37,6 +37,12 @@ class BagSchema:
     blind: Array  # (full, k): directions of the full row in which the bags never vary
     outcome: Outcome = field(default_factory=Outcome)
 
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The columns that are read as text."""
+        columns: tuple[Any, ...] = (*self.reader.features, *self.covariates)
+        return (self.reader.bag, *(column.name for column in columns if not column.unit))
+
     def full(self, found: Records) -> Array:
         return np.vstack(
             [np.ones(len(found)), *(covariate.columns(found) for covariate in self.covariates)]

@@ -29,7 +29,7 @@ _HELD, _DRAWN = 4.5e7, 1.5e7  # entries of all the terms' matrices: that are hel
 _LEAST_BAGS, _MOST_BAGS = 150, 1000  # on which the weights are sought
 _PAIRS = 4  # of opposite draws
 _LOUDEST = 16.0  # a log weight, beyond which rounding would spoil the noise's part
-_STEPS, _ROUGH, _CLOSE = 60, 0.05, 1e-3  # the last two are gains in the log posterior
+_STEPS, _ROUGH, _CLOSE = 60, 0.05, 2e-4  # the last two are gains in the log posterior
 
 
 def spread_over(length: int, most: int) -> Array:

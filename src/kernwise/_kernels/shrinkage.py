@@ -56,7 +56,11 @@ class Shrinkage:
     between: Array
 
     @staticmethod
-    def of(within: Array, coordinates: Array, sizes: Array) -> "Shrinkage":
+    def of(within: Array, coordinates: Array, sizes: Array, strict: bool) -> "Shrinkage":
+        """If ``strict``, a direction counts only where bags differ by more than chance.
+
+        Noise that is kept would seem to show that f is level in that direction.
+        """
         # Where W is nearly singular, S would magnify a new bag's unusual points without limit.
         floor = np.maximum(
             1e-3 * within.diagonal(),
@@ -67,6 +71,10 @@ class Shrinkage:
         mean = trust @ coordinates
         gaps = (coordinates - mean) * np.sqrt(trust / (1 - min(float(trust @ trust), 0.5)))[:, None]
         values, forward = eigh(gaps.T @ gaps, within)
+        if strict:  # beyond the edge of Marchenko and Pastur's law
+            chance = (trust @ noise) * (1 + np.sqrt(len(values) * trust @ trust)) ** 2
+            between = np.where(values > chance, values - trust @ noise, 1e-3 * noise.min())
+            return Shrinkage(mean, forward, forward.T @ within, between)
         # A direction's variance is never known to be zero, only to be below its own standard error.
         between = np.maximum(values - trust @ noise, (trust @ noise) * np.sqrt(2 * trust @ trust))
         # Few bags exaggerate how unequal the variances are, so move them toward their mean.

@@ -131,6 +131,9 @@ class BagFit(Result):
     def influence(self, points: Any, bag: Any, *, scale: str = "response") -> Estimates:
         """The rate at which the prediction for ``bag`` changes as mass moves to each point.
 
+        Beyond the bag's own range the first few points move its extremes a long way, so the rate
+        there is large and uncertain, and holds for about a hundredth of the mass.
+
         Parameters
         ----------
         points

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
+from kernwise._kernels.questions import Evaluation, Question
 from kernwise._present.plots import plot_shares
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import Table, rounded
@@ -15,27 +17,31 @@ from kernwise._results.bag_fit import BagFit
 from kernwise._results.report_parts import assemble
 
 _SHOWN, _LISTED = 6, 12  # features that have a picture of their own, and a bar
+_BAGS, _MOVED = 8, 0.1  # over which influence is averaged, and the share of their mass that moves
 
 
 def _influence(fit: BagFit, name: str) -> Estimates:
-    """On the most central training bag, along one feature."""
+    """Along one feature, against the median point, and on average over some training bags."""
     embedder, reader = fit._embedder, fit._schema.reader
-    training, x = embedder.training, embedder.points.x
-    gaps = np.linalg.norm(training.coordinates - np.median(training.coordinates, axis=0), axis=1)
-    central = np.where(training.sizes < np.median(training.sizes), np.inf, gaps).argmin()
+    x, count = embedder.points.x, min(_BAGS, len(embedder.sizes))
+    members = np.argsort(fit._model.predictor(fit._model.observed.sample))
+    members = members[(2 * np.arange(count) + 1) * len(members) // (2 * count)]
     k, feature = next(pair for pair in enumerate(reader.features) if pair[1].name == name)
     columns = np.flatnonzero(reader.owners == k)
     if feature.unit:
         values = x[:, columns[0]]
         distinct, (low, high) = np.unique(values), np.quantile(values, [0.002, 0.998])
-        steps = (distinct if len(distinct) <= 5 else np.linspace(low, high, 60))[:, None]
+        steps = (distinct if len(distinct) <= 5 else np.linspace(low, high, 25))[:, None]
         shown = feature.unit.restore(steps[:, 0])
     else:
         steps, shown = np.eye(feature.width)[:30], np.array(feature.levels[:30], dtype=object)
-    points = np.tile(np.median(x, axis=0), (len(steps), 1))
-    points[:, columns] = steps
+    points = np.tile(np.median(x, axis=0), (len(steps) + 1, 1))
+    points[:-1, columns] = steps
     caption = Caption(f"influence on {fit._subject(None)}", {name: shown}, signed=True)
-    return Estimates(fit._influence(points, embedder.member(int(central))), caption)
+    rates = np.column_stack([np.eye(len(steps)), -np.ones(len(steps))]) / (count * _MOVED)
+    moved = Evaluation(embedder.mixed(members, points, _MOVED), (), rates.repeat(count, axis=1))
+    question = Question((moved,), np.zeros((len(steps), len(fit._kept))))
+    return Estimates(Answers.of(fit._model.posterior, question, fit._no_reach(len(steps))), caption)
 
 
 def _relevance(fit: BagFit) -> Section:
@@ -43,9 +49,9 @@ def _relevance(fit: BagFit) -> Section:
     bars = partial(plot_shares, names=features.tolist(), shares=shares)
     return Section(
         "Which features matter, and at which values",
-        "Influence is the rate at which a typical bag's prediction changes as its mass moves to a "
-        "point. One feature varies in each picture, and the others are at their medians. These "
-        "describe the fit, not causes.",
+        f"Influence is the change in a bag's prediction when {_MOVED:.0%} of its mass lies at a "
+        "point and not at the median point, divided by that share. It is a mean over several bags, "
+        "and one feature varies in each picture. These describe the fit, not causes.",
         [
             Picture("Each feature's share of the variation that the features explain.", bars),
             *(Picture(f"Influence along {n}.", _influence(fit, n).plot) for n in features[:_SHOWN]),

@@ -50,11 +50,6 @@ def _features(schema: BagSchema) -> tuple[str, ...]:
     return tuple(feature.name for feature in schema.reader.features)
 
 
-def _categories(schema: BagSchema) -> tuple[str, ...]:
-    columns: tuple[Any, ...] = (*schema.reader.features, *schema.covariates)
-    return (schema.reader.bag, *(column.name for column in columns if not column.unit))
-
-
 def _table(data: Any, request: Request) -> Table:
     in_memory = is_table(data) and not hasattr(data, "to_delayed")
     table = (
@@ -81,7 +76,7 @@ def _with_points(schema: BagSchema, data: Any, request: Request) -> Table:
 def _shared(schema: BagSchema, table: Table, names: tuple[str, ...]) -> Records:
     """Columns that belong to whole bags."""
     numbers, labels = (
-        tuple(name for name in names if (name in _categories(schema)) == kind)
+        tuple(name for name in names if (name in schema.categories) == kind)
         for kind in (False, True)
     )
     units = {c.name: c.unit for c in schema.covariates if c.unit}
@@ -95,7 +90,7 @@ def _linear(schema: BagSchema, full: Array, given: tuple[str, ...]) -> tuple[Arr
 
 
 def single_points(schema: BagSchema, points: Any) -> Records:
-    table = _table(points, Request(_features(schema), (), _categories(schema)))
+    table = _table(points, Request(_features(schema), (), schema.categories))
     return replace(schema.reader, remedy=_REMEDY).records(table)
 
 
@@ -105,7 +100,7 @@ def read(schema: BagSchema, bags: Any, weighted: bool = False, unnamed: bool = F
     shared = (*(c.name for c in schema.covariates), *filter(None, [weights]))
     shared += schema.outcome.columns
     required, optional = ((), (*shared, reader.bag)) if unnamed else ((reader.bag,), shared)
-    table = _with_points(schema, bags, Request(required, optional, _categories(schema)))
+    table = _with_points(schema, bags, Request(required, optional, schema.categories))
     table.columns.setdefault(reader.bag, np.zeros(len(table)))
     rows = by_bag(table, reader.bag, tuple(name for name in shared if name in table.columns))
     names, given = rows.columns[reader.bag], tuple(rows.columns)
@@ -135,7 +130,7 @@ def subgroups(schema: BagSchema, points: Any, by: Any) -> NewBags:
     """The points of each level as a bag, whose linear columns are their means."""
     by, reader = str(options.name("by", by, required=True)), replace(schema.reader, remedy=_REMEDY)
     linear = tuple(c.name for c in schema.covariates if c.name != by)
-    labels = tuple(name for name in _categories(schema) if name != reader.bag)
+    labels = tuple(name for name in schema.categories if name != reader.bag)
     known = by in (*_features(schema), *(c.name for c in schema.covariates))
     table = _with_points(schema, points, Request((by,), linear, labels, () if known else (by,)))
     found = replace(reader, bag="").records(table)

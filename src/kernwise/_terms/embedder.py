@@ -50,9 +50,9 @@ class View:
     def within(self, points: Block, sizes: Array) -> Array:
         return within_covariance(self.influence, points, sizes, self.coordinates.shape[1])
 
-    def shrunk(self, points: Block, sizes: Array) -> "View":
+    def shrunk(self, points: Block, sizes: Array, strict: bool = False) -> "View":
         within = self.within(sample_for([self], points), sizes)
-        return replace(self, shrinkage=Shrinkage.of(within, self.coordinates, sizes))
+        return replace(self, shrinkage=Shrinkage.of(within, self.coordinates, sizes, strict))
 
 
 def sample_for(views: list[View], points: Block) -> Block:
@@ -64,7 +64,7 @@ def sample_for(views: list[View], points: Block) -> Block:
 class Measured(NamedTuple):
     """New bags."""
 
-    points: Block | None
+    points: Block
     raws: list[Array]  # under each view
     sizes: Array
 
@@ -144,9 +144,13 @@ class Embedder:
         toward = self._placed(ends, bag.sizes[first], singletons(x))
         return replace(self.embed(bag)[first], toward=toward)
 
-    def member(self, k: int) -> Measured:
-        """A training bag. It has no remainder, so its points are not needed."""
-        return Measured(None, [view.raw[[k]] for view in self.views], self.sizes[[k]])
+    def mixed(self, members: Array, x: Array, share: float) -> Embedded:
+        """For each point in turn: some training bags, with a share of their mass moved to it."""
+        ends, coordinates = self.measure(singletons(x)).raws, []
+        for view, end in zip(self.views, ends, strict=True):
+            raw = (1 - share) * view.raw[members] + share * end[:, None]
+            coordinates.append(view.features.coordinates(raw.reshape(-1, raw.shape[2])))
+        return self._placed(np.hstack(coordinates), np.tile(self.sizes[members], len(x)))
 
     def _spread(self, directions: Array) -> Array:
         return np.vecdot(directions @ self.within, directions)
@@ -163,7 +167,9 @@ class Embedder:
         if self.shrinks:  # what the views lose by shrinkage is much the same in each
             shares, gone = reliabilities(self.sizes), gradients - directions
             gaps = (self.unshrunk - shares @ self.unshrunk) * np.sqrt(shares)[:, None]
-            gaps = np.linalg.qr(gaps, mode="r") if len(gaps) > 2 * gaps.shape[1] else gaps
+            gaps = (
+                cast(Array, np.linalg.qr(gaps, mode="r")) if len(gaps) > 2 * gaps.shape[1] else gaps
+            )
             together = ((gone @ gaps.T) ** 2).sum(axis=1)
             lost = np.maximum(lost, together - self._spread(gone) * (shares @ (1 / self.sizes)))
         return self._spread(directions) / sizes + lost, directions
@@ -171,7 +177,7 @@ class Embedder:
     def sampling_variance(self, gradients: Array, bags: Measured) -> Array:
         """The same, moved toward the spread of each bag's own points."""
         variance, directions = self.pooled_variance(gradients, bags.sizes)
-        few = normalised(in_runs(at_most_each(cast(Block, bags.points), 100))[0])
+        few = normalised(in_runs(at_most_each(bags.points, 100))[0])
         codes, along = codes_of(few), np.empty(len(few))
         for rows in slices(len(few), 4000):
             rates = self._influence(few.x[rows], bags.raws, codes[rows])

@@ -72,7 +72,7 @@ class Views:
     def _shrunk(self, view: View, points: int = _KEPT) -> View:
         sample = self.points.sample
         few = self.mixed if points == _KEPT else sample.take(sample.shuffled[:points])
-        return view.shrunk(few, self.sizes)
+        return view.shrunk(few, self.sizes, self.design.summed and self.design.outer == "linear")
 
     @cached_property
     def means(self) -> View:
