@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import kernwise as kw
+from kernwise._results.bag_report import _influence
 
 ROOT = Path(__file__).parent.parent
 TABLES, PICTURES = ROOT / "src/kernwise/_cli/tables", ROOT / "docs/pictures"
@@ -26,10 +26,4 @@ draw("points", fit.plot, slopes.plot, fit.argmax().plot)
 
 hours = pd.read_csv(TABLES / "hourly_weather.csv")
 days = kw.fit_bags(hours[hours.day < "2013-12-28"], "log_delay", list(hours.columns[1:-1]), "day")
-points = {
-    "humidity": np.linspace(20, 100),
-    "wind_mph": 10,
-    "rain_inches": 0,
-    "visibility_miles": 10,
-}
-draw("bags", days.plot, days.influence(points, hours[hours.day == "2013-12-30"]).plot)
+draw("bags", days.plot, _influence(days, "visibility_miles").plot)
