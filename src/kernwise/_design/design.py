@@ -132,7 +132,8 @@ class PointDesign(Design):
     @property
     def in_memory(self) -> bool:
         """Whether the options need every row at once."""
-        return self.summed or self.noise == "ar1" or self.solver in ("dense", "state-space")
+        dependent = self.noise == "ar1" or (self.summed and bool(self.cluster))
+        return dependent or self.solver in ("dense", "state-space")
 
     def check(self) -> None:
         super().check()

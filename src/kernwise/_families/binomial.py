@@ -20,6 +20,9 @@ class Binomial(Distribution):
         return size * mean * (1 - mean)
 
     def log_density(self, y: Array, mean: Array, size: Size) -> Array:
+        single = np.ndim(size) == 0 and size == 1 and ((y == 0) | (y == 1)).all()
+        if single:
+            return np.log(np.where(y == 1, mean, 1 - mean).clip(1e-300))
         ways = -betaln(y + 1, size - y + 1) - np.log(size + 1)
         return ways + xlogy(y, mean) + xlog1py(size - y, -mean)
 

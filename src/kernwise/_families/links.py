@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import logit, ndtr, ndtri
 
 from kernwise._types import Array
 
@@ -49,10 +49,11 @@ def _exp(predictor: Array, order: int) -> Array:
 
 
 def _logistic(predictor: Array, order: int) -> Array:
-    chance = expit(predictor)
+    odds = np.exp(-np.clip(predictor, -700, 700))  # against. NumPy's exp is far faster than expit.
+    chance = 1 / (1 + odds)
     if not order:
         return chance
-    rate = chance * expit(-predictor)
+    rate = chance * (odds * chance)
     return rate if order == 1 else rate * (1 - 2 * chance if order == 2 else 1 - 6 * rate)
 
 

@@ -94,11 +94,11 @@ def serial_residuals(mixture: Mixture, term: Sum, residuals: Array) -> list[str]
         and piece.size == piece.basis.size
     ]
     for column, name, share in curves if len(x) >= 20 and residuals.any() else ():
-        order = np.argsort(x[:, column])
+        order = stretch(x[:, column], x[len(x) // 2, column], 1e4 / len(x))
         ordered = residuals[order]
         lagged = ordered[1:] @ ordered[:-1] / (ordered @ ordered) + 1.2 * min(share, 0.15)
-        untied = np.mean(np.diff(x[order, column]) <= 0) <= 0.05
-        if untied and lagged > 0.05 and lagged * math.sqrt(len(x)) > 3 + len(curves) / 10:
+        untied = len(order) > 1 and np.mean(np.diff(x[order, column]) <= 0) <= 0.05
+        if untied and lagged > 0.05 and lagged * math.sqrt(len(order)) > 3 + len(curves) / 10:
             return [
                 f"The noise looks serially correlated along {name!r}. It may have been fitted as "
                 "signal, and intervals may be too narrow. Use noise='ar1', which runs along the "

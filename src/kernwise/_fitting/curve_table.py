@@ -47,7 +47,7 @@ class CurveTables:
     def __init__(self, solver: FeatureSolver, basis: GridBasis, criterion: Restricted) -> None:
         self._solver, self._basis, self._criterion = solver, basis, criterion
         self._profiles = Profiles(*solver.whitened, solver.rank)
-        self._pieces: dict[Prior, tuple[Array, Array]] = {}
+        self._pieces: dict[Prior, Array] = {}
 
     def __call__(self, priors: dict[Prior, float]) -> Table:
         root_of = _small_root if self._basis.size < _SMALL else _large_root
@@ -55,9 +55,10 @@ class CurveTables:
         variances = np.array([root.bend_variance for root in roots])
         # A fit that needs more cells has more dimensions, which tell amplitudes apart more finely.
         ridges, scores = amplitude_grid(self._solver, variances, self._basis.cells / FIRST_CELLS)
-        for prior, root, row in zip(priors, roots, ridges, strict=True):
-            if prior not in self._pieces:
-                self._pieces[prior] = self._profiles(root.lower, row)
+        if new := {prior: k for k, prior in enumerate(priors) if prior not in self._pieces}:
+            places = list(new.values())
+            found = self._profiles((roots[k].lower for k in places), ridges[places])
+            self._pieces.update(zip(new, found, strict=True))
         pieces = np.array([self._pieces[prior] for prior in priors])
         scores += self._criterion.score(pieces[:, 0], pieces[:, 1])
         scores += np.array(list(priors.values()))[:, None]

@@ -1,7 +1,7 @@
 """Whether a few rows carry an answer, which Lemma 3 must rule out for normality."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -17,7 +17,8 @@ _WATCHED = 3000  # rows up to which every leverage is examined
 def _lonely(x: Array, dimension: float) -> Array:
     """Of many rows, the few that may stand alone: those at the ends of the data."""
     if x.shape[1] > 1:
-        return np.argsort(np.abs(x - x[:256].mean(axis=0)).max(axis=1))[-8:]
+        reach = reduce(np.maximum, (np.abs(own - own[:256].mean()) for own in x.T))
+        return np.argpartition(reach, -8)[-8:]
     inside = 0.5 - 0.5 / max(dimension, 1)
     ends = [end for end in (x[:, 0] < -inside, x[:, 0] > inside) if np.count_nonzero(end) < 12]
     return np.flatnonzero(np.any(ends, axis=0))

@@ -4,13 +4,65 @@ A likelihood is averaged over that spread. Taken at the most probable effects al
 understate their variance, and every coefficient with it, where groups are small.
 """
 
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kernwise._fitting.smoother import Smoother
-from kernwise._io.rows import group_sums
+from kernwise._io.rows import Block, Sums, group_sums
+from kernwise._terms.piece import Piece
 from kernwise._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    column: int
+    levels: int
+    roots: list[tuple[Piece, Array]]
+    nested: bool  # whether each level of the group before it lies within one of its own
+    covariance: Any = None  # of each level's effects
+    totals: Any = None  # of each level's weights
+
+    def codes(self, block: Block) -> Array:
+        return block.x[:, self.column].astype(np.intp)
+
+    def features(self, block: Block) -> Array:
+        return np.hstack([p.values(block.x, (), block.x, []) @ root for p, root in self.roots])
+
+
+@dataclass(frozen=True, eq=False)
+class RandomSpread:
+    """The posterior variance of each row's random part."""
+
+    noise: float
+    groups: tuple[_Group, ...] = ()  # from the finest
+
+    def _walk(self, block: Block) -> tuple[Array, Array | float]:
+        """Also the share of a change in a coarser effect that the last group does not take up."""
+        total, left = np.zeros(len(block)), np.ones(1)
+        for group in self.groups:
+            codes, features = group.codes(block), group.features(block)
+            left = left if group.nested else np.ones(1)
+            spread = sum(
+                column * np.vecdot(group.covariance[codes, j], features)
+                for j, column in enumerate(features.T)
+            )
+            total += spread * left**2
+            left = left * (1 - spread * group.totals[codes]).clip(0)
+        return total, left
+
+    def __call__(self, block: Block) -> Array:
+        return self.noise * self._walk(block)[0]
+
+    def sums(self, group: _Group, block: Block) -> Sums:
+        """For a further group: each level's information, and its weights."""
+        codes, features = group.codes(block), group.features(block)
+        weight = block.precision * (self._walk(block)[1] if group.nested else 1.0)
+        weighted = features * weight[:, None]
+        sums = [group_sums(codes, weighted * own[:, None], group.levels) for own in features.T]
+        return np.stack(sums, axis=1), np.bincount(codes, weight, group.levels)
 
 
 def _is_within(fine: Array, coarse: Array) -> bool:
@@ -19,31 +71,20 @@ def _is_within(fine: Array, coarse: Array) -> bool:
     return bool((parent[fine] == coarse).all())
 
 
-def random_spread(part: Smoother, noise: float) -> Array | None:
-    """The posterior variance of each row's random part, or None if there is none."""
+def random_spread(part: Smoother, noise: float) -> RandomSpread:
     kernel: Any = part.system.kernel
-    pieces = kernel.basis.pieces
-    groups = {piece.group: piece.levels for piece in pieces if piece.random}
-    if not groups:
-        return None
-    block: Any = part.rows
-    total, weight, finer = np.zeros(len(block)), block.precision, None
-    for group in sorted(groups, key=groups.__getitem__, reverse=True):
-        own = [k for k, piece in enumerate(pieces) if piece.random and piece.group == group]
-        features = np.hstack(
-            [pieces[k].values(block.x, (), block.x, []) @ kernel.roots[k] for k in own]
-        )
-        codes, rank = block.x[:, group].astype(int), features.shape[1]
-        # A finer group within this one takes up its share of any change in this one's effect.
-        left = 1.0 if finer is None or not _is_within(finer[0], codes) else finer[1]
-        weighted = features * (weight * left)[:, None]
-        sums = [
-            group_sums(codes, weighted * column[:, None], groups[group]) for column in features.T
-        ]
-        covariance = np.linalg.inv(np.stack(sums, axis=1) + np.eye(rank))
-        spread = sum(
-            features[:, j] * np.vecdot(covariance[codes, j], features) for j in range(rank)
-        )
-        total += spread * left**2
-        finer = codes, left * (1 - spread * np.bincount(codes, weight * left)[codes]).clip(0)
-    return noise * total
+    random = [
+        pair for pair in zip(kernel.basis.pieces, kernel.roots, strict=True) if pair[0].random
+    ]
+    sizes, found = {piece.group: piece.levels for piece, _ in random}, RandomSpread(noise)
+    sample = part.rows.sample
+    for column in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        group = _Group(column, sizes[column], [p for p in random if p[0].group == column], False)
+        if found.groups:
+            nested = _is_within(found.groups[-1].codes(sample), group.codes(sample))
+            group = replace(group, nested=nested)
+        sums, totals = part.rows.total(partial(found.sums, group))
+        covariance = np.linalg.inv(sums + np.eye(sums.shape[1]))
+        group = replace(group, covariance=covariance, totals=totals)
+        found = RandomSpread(noise, (*found.groups, group))
+    return found

@@ -8,20 +8,28 @@ _CHANCE = 3  # bins
 _SURE = 4.5  # standard errors, allowing for the several sizes of bin that are tried
 
 
-def are_alike(groups: Array, residuals: Array, spared: int = 0) -> bool:
-    """Zheng's test: products of residuals in one group have mean zero, under any variances.
-
-    The ``spared`` groups that are most alike do not count.
-    """
+def _powers(groups: Array, residuals: Array, count: int = 0) -> tuple[Array, float]:
+    """Each group's count, sum and sum of squares; and the sum of all fourth powers."""
     residuals = residuals / (np.abs(residuals).max() or 1.0)
-    sums, squares = np.bincount(groups, residuals), np.bincount(groups, residuals**2)
-    counts = np.bincount(groups)
+    squares = residuals**2
+    sums = [np.bincount(groups, each, count) for each in (None, residuals, squares)]
+    return np.array(sums), float(squares @ squares)
+
+
+def _alike(powers: Array, fourths: float, spared: int) -> bool:
+    counts, sums, squares = powers
+    rows = counts.sum()
     variance = 2 * max(
-        squares @ squares - np.square(residuals**2).sum(),
-        (counts @ counts - len(groups)) * np.mean(residuals**2) ** 2,  # rare events seldom pair
+        squares @ squares - fourths,
+        (counts @ counts - rows) * (squares.sum() / rows) ** 2,  # rare events seldom pair
     )
     products = np.sort(sums**2 - squares)[: len(sums) - spared] if spared else sums**2 - squares
     return bool(products.sum() > _SURE * np.sqrt(variance) + 1e-9)
+
+
+def are_alike(groups: Array, residuals: Array) -> bool:
+    """Zheng's test: products of residuals in one group have mean zero, under any variances."""
+    return _alike(*_powers(groups, residuals), 0)
 
 
 def hides_detail(places: Array, residuals: Array, coarsest: int, rare: bool = False) -> bool:
@@ -30,10 +38,12 @@ def hides_detail(places: Array, residuals: Array, coarsest: int, rare: bool = Fa
     Where events may be ``rare``, a few that fall together by chance are no sign of detail.
     """
     bins = coarsest
-    while bins <= max(len(places), coarsest):
-        if are_alike(
-            ((places + 0.5) * bins).astype(np.intp).clip(0, bins - 1), residuals, _CHANCE * rare
-        ):
-            return True
+    while 4 * bins <= len(places):
         bins *= 4
-    return False
+    groups = ((places + 0.5) * bins).astype(np.intp).clip(0, bins - 1)
+    powers, fourths = _powers(groups, residuals, bins)
+    while not _alike(powers, fourths, _CHANCE * rare):
+        if powers.shape[1] == coarsest:
+            return False
+        powers = powers.reshape(3, -1, 4) @ np.ones(4)
+    return True

@@ -19,15 +19,18 @@ class Linearised:
 
     response: Response
     predictor: Predictor
-    spread: Array | None  # the variance of each row's random effects
+    spread: Predictor | None  # the variance of each row's random effects
     unit: float  # a typical weight, by which all are divided
     for_tuning: bool = False
     cautious: bool = False
 
+    def _spread(self, block: Block) -> Array | None:
+        return None if self.spread is None else self.spread(block)
+
     def _observed(self, block: Block, predictor: Array, residual: Array, weight: Array) -> Array:
         """Each row's own curvature over its expected one, where that is more."""
         step = 1e-5 * np.minimum(weight**-0.5, 1 + np.abs(predictor))
-        moved, its_weight = self.response.working(block, predictor + step, self.spread)
+        moved, its_weight = self.response.working(block, predictor + step, self._spread(block))
         return np.clip((residual - moved * its_weight / weight) / step, 1.0, 1e6)
 
     def _tempered(self, block: Block, predictor: Array, residual: Array, weight: Array) -> Array:
@@ -42,7 +45,7 @@ class Linearised:
         return np.where(promised > _OVERSTATED, promised, 1.0)
 
     def _working(self, block: Block, predictor: Array) -> tuple[Array, Array]:
-        residual, weight = self.response.working(block, predictor, self.spread)
+        residual, weight = self.response.working(block, predictor, self._spread(block))
         if not (self.for_tuning or self.cautious):
             return residual, weight
         raised = self._observed if self.cautious else self._tempered
@@ -66,7 +69,7 @@ class Linearised:
         step = new(block) + offset_of(block) - old
         residual, weight = self._working(block, old)
         before, after = (
-            self.response.log_density(block, at, self.spread) for at in (old, old + step)
+            self.response.log_density(block, at, self._spread(block)) for at in (old, old + step)
         )
         gain = self.response.weight_of(block, old) @ (after - before)
         shortfall = weight @ (step * (residual - step / 2)) - gain

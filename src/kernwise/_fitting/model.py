@@ -1,7 +1,7 @@
 """What any fit, of points or of bags, knows about itself."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from kernwise._fitting.pipeline import Fitted
 from kernwise._fitting.posterior import Posterior
 from kernwise._io.rows import Block, Rows
 from kernwise._io.streamed import Streamed
+from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Points
 
 
@@ -94,6 +95,13 @@ class Model:
     about_coefficients: tuple[str, ...] = ()  # the notes that ``coefficients`` repeats
     roughest: float = math.inf  # the least nu among the settings, for points
     response: Response | None = None  # unless the fit is by a loss
+    tested_terms: Callable[[], Array] | None = None  # of a sum, from where its tuning ended
+
+    def terms(self) -> Array | None:
+        """A sum's tests, which wait until they are wanted."""
+        if self.tested_terms and "terms" not in self.remembered:
+            self.remembered["terms"] = serial_blas(self.tested_terms)()
+        return self.remembered.get("terms")
 
     @cached_property
     def dominance(self) -> Dominance:

@@ -11,6 +11,7 @@ import numpy as np
 from kernwise._fitting.evidence import Scored, log_amplitude_prior, log_amplitudes
 from kernwise._fitting.sum_state import Held, State
 from kernwise._kernels.respacing import Respacing
+from kernwise._runtime.threads import slices
 from kernwise._terms.bends import BendPriors
 from kernwise._terms.curve import Prior, narrower, thinned
 from kernwise._terms.piece_priors import CurvePriors, RandomPriors, Scales, SurfacePriors
@@ -20,6 +21,11 @@ from kernwise._types import Array
 _FOCUSED, _TABULATED = 450, 300  # coefficients, up to which focuses, and every length, are tried
 _KEPT = 5  # of the most probable focuses, which are tried with every nu
 _NEGLIGIBLE = 7.0  # below the best log posterior
+_PROBES, _UNMOVED = (
+    6,
+    0.3,
+)  # settings that check a table, and the change in log odds that they allow
+_HELD = 8_000_000  # numbers in the roots that are scored together
 _CORRELATION = 3.0  # the bound of its atanh
 _STEPS = (-1.4, -0.7, -0.35, 0.35, 0.7, 1.4)  # in a surface's log length scales
 
@@ -31,6 +37,7 @@ class Weighed(Scored):
     priors: list[Any]
     values: Array
     scores: Array  # log posterior
+    beliefs: Any = None  # the part of each row's scores that is its prior's log weight
 
     def _at(self, place: int) -> tuple[Any, float]:
         row, column = divmod(place, self.scores.shape[1])
@@ -91,16 +98,25 @@ class Tables:
         if not state.basis.is_local(k):
             self._profiles = state.conditional(k, {k: state.root(k, None)})
 
-    def _row(self, prior: Any) -> tuple[Array, Array]:
-        state, k, penalty = self.state, self.k, self.state.design.penalty
-        matrix, variance = self.summand.priors.root(prior, self.basis)
-        grid = self._grid
-        if penalty is not None:
-            grid = np.array([math.log(variance / (penalty * state.solver.rows.n)) / 2])
-        belief = log_amplitude_prior(grid) if state.design.averaged else 0.0
-        if not state.basis.is_local(k):
-            pieces = self._profiles(self._centring(matrix), variance * np.exp(-2 * grid))
-            return grid, state.criterion.score(*pieces) + belief
+    def _grid_for(self, variance: float) -> Array:
+        """Of log amplitudes. A given penalty leaves one."""
+        if (penalty := self.state.design.penalty) is None:
+            return self._grid
+        return np.array([math.log(variance / (penalty * self.state.solver.rows.n)) / 2])
+
+    def _shared_rows(self, priors: list[Any]) -> Iterator[tuple[Array, Array]]:
+        roots = [self.summand.priors.root(prior, self.basis) for prior in priors]
+        grids = np.array([self._grid_for(root.variance) for root in roots])
+        ridges = np.array([[root.variance] for root in roots]) * np.exp(-2 * grids)
+        pieces = self._profiles((self._centring(root.matrix) for root in roots), ridges)
+        scores = self.state.criterion.score(pieces[:, 0], pieces[:, 1])
+        return zip(
+            grids, scores + log_amplitude_prior(grids) * self.state.design.averaged, strict=True
+        )
+
+    def _local_row(self, prior: Any) -> tuple[Array, Array]:
+        state, k = self.state, self.k
+        grid = self._grid_for(self.summand.priors.root(prior, self.basis).variance)
 
         def score(amplitude: float) -> float:
             weight = float(log_amplitude_prior(np.array(amplitude))) * state.design.averaged
@@ -111,12 +127,26 @@ class Tables:
         return grid, scores
 
     def __call__(self, priors: dict[Any, float]) -> Weighed:
-        for prior in sorted(priors, key=lambda prior: prior != self.state.held[self.k][0]):
-            if prior not in self._rows:
-                self._rows[prior] = self._row(prior)
+        new = [prior for prior in priors if prior not in self._rows]
+        if self.state.basis.is_local(self.k):
+            new.sort(key=lambda prior: prior != self.state.held[self.k][0])
+            self._rows.update(zip(new, map(self._local_row, new), strict=True))
+        else:
+            for some in slices(len(new), _HELD // self.basis.size**2):
+                self._rows.update(zip(new[some], self._shared_rows(new[some]), strict=True))
         values, scores = map(np.array, zip(*(self._rows[prior] for prior in priors), strict=True))
         belief = np.array(list(priors.values())) * self.state.design.averaged
-        return Weighed(list(priors), values, scores + belief[:, None])
+        return Weighed(list(priors), values, scores + belief[:, None], belief)
+
+    def bear_out(self, table: Weighed) -> bool:
+        """Whether an earlier table's probable settings still stand as they did to one another."""
+        places = np.unique(np.append(table.picks(_PROBES), table.scores.argmax()))
+        rows, columns = np.divmod(places, table.scores.shape[1])
+        kept, rows = np.unique(rows, return_inverse=True)
+        before = table.scores[kept] - table.beliefs[kept, None]
+        change = self(dict.fromkeys([table.priors[row] for row in kept], 0.0)).scores - before
+        probable = before > before[rows, columns].min() - 3
+        return bool(np.ptp(change[probable]) < _UNMOVED)
 
 
 def _focuses(tables: Tables, held: Prior, thorough: bool) -> dict[Respacing, float]:
@@ -202,11 +232,18 @@ def _amplitude(tables: Tables, thorough: bool) -> Weighed:
 _SEARCHES = {BendPriors: _amplitude, CurvePriors: _curve, SurfacePriors: _surface}
 
 
-def weigh_piece(state: State, k: int, thorough: bool) -> list[Weighed]:
-    """The piece is left at its best setting."""
+def weigh_piece(
+    state: State, k: int, thorough: bool, earlier: list[Weighed] | None = None
+) -> list[Weighed]:
+    """The piece is left at its best setting. Its ``earlier`` table may still do."""
     if isinstance(state.summands[k].priors, RandomPriors):
         return list(_random(state, k))
-    table = _SEARCHES[type(state.summands[k].priors)](Tables(state, k), thorough)
+    tables, priors = Tables(state, k), state.summands[k].priors
+    # Any other search starts from the setting held, so it may go further each time.
+    whole = type(priors) is CurvePriors and tables.basis.cells == FIRST_CELLS
+    if earlier and whole and not state.basis.is_local(k) and tables.bear_out(earlier[0]):
+        return earlier
+    table = _SEARCHES[type(priors)](tables, thorough)
     state.hold(k, table.best)
     return [table]
 

@@ -114,7 +114,7 @@ class Posterior:
     def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
         """The estimates, and their default variance."""
         solver: Any = self.mixture.solver
-        if joint or not solver.common_basis or not solver.rank < min(len(question) * 2, _WHOLE):
+        if joint or not solver.common_basis or not solver.rank < min(len(question), _WHOLE):
             return self._answer(question, joint)
         variances = []
         for rows in slices(len(question), solver.batch):

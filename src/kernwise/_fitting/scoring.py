@@ -17,13 +17,15 @@ from kernwise._fitting.group_spread import random_spread
 from kernwise._fitting.linearised import Linearised
 from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.overdispersion import overdispersion
-from kernwise._fitting.tuned import Round
+from kernwise._fitting.sum_average import moved_to
+from kernwise._fitting.tuned import Round, Tuned
 from kernwise._fitting.tuning import tune
-from kernwise._io.rows import Block, Rows, Sums
+from kernwise._io.rows import Block, Rows, Sums, spanning_columns
 from kernwise._terms.contract import Term
 from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
+_PILOT = 20_000  # rows on which a sum of several times as many is first fitted
 _DRAFTS, _STEPS, _HALVINGS = 12, 60, 20
 _ROUGH, _CLOSE, _EXACT = 0.3, 0.03, 1e-7  # standard errors between one fit and the next
 _RUNAWAY = 0.5  # a step on the link scale that no row's likelihood notices, if it is separated
@@ -68,6 +70,9 @@ def _with_pseudo_data(leverage: Array | float, binomial: bool, block: Block) -> 
 class Scoring:
     """The state that one round hands to the next."""
 
+    tuned: Tuned
+    unit: float
+
     def __init__(self, rows: Rows, term: Term | Sum, response: Response, design: Design) -> None:
         self.observed = self.rows = rows
         self.term, self.response, self.design = term, response, design
@@ -79,9 +84,15 @@ class Scoring:
         single = self.binomial and self.sample.size is None
         self.may_overdisperse = family.fixed and not single and design.noise_sd is None
         self.separated, self.converged, self.halved = False, True, 0
-        self.spread: Array | None = None
+        self.spread: Predictor | None = None
         if family.name == "gaussian" and self.usual <= 0 and response.link.name == "log":
             self.usual = float(np.abs(self.sample.y).mean())
+        self.pilot = _pilot(rows, term, response, design)
+        if self.pilot:
+            self.response, self.unit = self.pilot.response, self.pilot.unit
+            self.predictor = self._kept(self.pilot.mixture.fitted())
+            self.tuned = moved_to(self._working(), self.pilot.tuned, self._design())
+            return
         self.predictor = self._start()
         self._set_dispersion(response.link.of(np.full(len(self.sample), self.usual)), 0.0)
         self.unit = self._unit()
@@ -176,7 +187,7 @@ class Scoring:
         return math.sqrt(length / max(self.mixture.dimension, 1)) * 2**halving, largest
 
     def _relinearise(self) -> None:
-        if isinstance(self.term, Sum):
+        if isinstance(self.term, Sum) and any(s.piece.random for s in self.term.summands):
             self.spread = random_spread(self.mixture.typical, self.noise)
         about = replace(self._linearised(), cautious=self.halved > _OVERSHOT)
         self.tuned = replace(self.tuned, mixture=self.mixture.on(self.rows.mapped(about)))
@@ -188,7 +199,9 @@ class Scoring:
         for _ in range(_STEPS):
             length, largest = self._step()
             first = length if first is None else first
-            self.converged = length <= tolerance
+            # Near the end, each of Newton's steps is the last one's length times its largest.
+            near = self.pilot is not None and not self.halved and self.spread is None
+            self.converged = length * (min(largest, 1.0) if near else 1.0) <= tolerance
             if self.converged and (largest < _RUNAWAY or bounded or self.separated):
                 break
             runaway += length < _CLOSE / 3 and largest >= _RUNAWAY and not bounded
@@ -229,13 +242,18 @@ class Scoring:
             self._relinearise()
         return max(self._iterate(tolerance), 5 * changed)
 
-    def run(self) -> None:
-        self.predictor = self._kept(self.mixture.fitted())
-        self._relinearise()
+    def draft(self) -> None:
+        if not self.pilot:
+            self.predictor = self._kept(self.mixture.fitted())
+            self._relinearise()
         self._iterate(_ROUGH)
-        for count in range(_DRAFTS):
+        # A sample holds too little of each random group to stand for the rest.
+        for count in range(_DRAFTS if not self.pilot or self.spread or self.separated else 0):
             if self._round(True, _ROUGH) < _ROUGH and (count or not self.separated):
                 break
+
+    def run(self) -> None:
+        self.draft()
         given = self.design.penalty is not None
         for _ in range(_DRAFTS if given else 2):
             moved = self._round(False, _EXACT if given else _CLOSE)
@@ -283,3 +301,19 @@ class Scoring:
                 f"and the intervals allow for that. Consider {other}. To forbid it, use noise=1."
             )
         return notes
+
+
+def _pilot(rows: Rows, term: Term | Sum, response: Response, design: Design) -> Scoring | None:
+    """A draft on a sample, if that shows enough to start from. Few passes then finish on all."""
+    sample = rows.sample
+    if not isinstance(term, Sum) or rows.n < 3 * _PILOT or design.penalty is not None:
+        return None
+    if sample.clusters or design.noise == "ar1" or len(sample) < 3 * _PILOT:
+        return None
+    few = sample.take(np.sort(np.random.default_rng(0).choice(len(sample), _PILOT, replace=False)))
+    events = np.count_nonzero(few.y != np.median(few.y))
+    if events < 200 or len(spanning_columns(few.terms @ few.terms.T)) < len(few.terms):
+        return None
+    pilot = Scoring(few, term, response, design)
+    pilot.draft()
+    return pilot if pilot.converged and not pilot.separated else None

@@ -40,11 +40,12 @@ def _start(summand: Summand) -> Held:
 
 def sweep(state: State, thorough: bool, most: int) -> dict[int, list[Weighed]]:
     tuned = [k for k, summand in enumerate(state.summands) if summand.priors]
-    stale, tables = set(tuned), {}
+    stale = set(tuned)
+    tables: dict[int, list[Weighed]] = {}
     for k in track(tuned * most, None, "Weighing terms"):
         if k in stale:
             before = state.evidence() if len(tuned) > 1 else 0.0
-            tables[k] = weigh_piece(state, k, thorough)
+            tables[k] = weigh_piece(state, k, thorough, tables.get(k))
             moved = len(tuned) > 1 and abs(state.evidence() - before) > _SETTLED
             stale = set(tuned) if moved else stale
             if not moved or len(tables[k]) == 1:
@@ -124,6 +125,12 @@ def _resolved(
             assert kept is not None
             return kept
         state = finer
+
+
+def moved_to(rows: Rows, draft: Tuned, design: Design) -> Tuned:
+    """A draft's bases and settings, on other rows."""
+    state = State.of(draft.search.summands, draft.search.held, rows, INDEPENDENT, design)
+    return replace(draft, mixture=state.mixture([state.held]), search=state)
 
 
 def average_sum(rows: Rows, term: Sum, design: Design, round_: Round) -> Tuned:

@@ -54,15 +54,18 @@ class HeldFit:
     def hides_detail(self, k: int) -> bool:
         """Rows with one x count as one: what only they share is no part of a curve."""
         piece, x = self.state.summands[k].piece, self.state.solver.rows.sample.x
-        basis, mine = piece.basis, np.ones(len(x), bool)
+        mine: Array | slice = slice(None)
+        basis = piece.basis
         if piece.times and piece.times.level is not None:
             mine = x[:, piece.times.column] == piece.times.level
         elif piece.times or piece.levels > 1:
             return False
         if not isinstance(basis, Splines):
             return False
-        places, codes = np.unique(basis.along(x[mine, basis.column]).round(12), return_inverse=True)
-        each = np.bincount(codes, self.residuals[mine]) / np.sqrt(np.bincount(codes))
+        places, each = basis.along(x[:, basis.column][mine]).round(12), self.residuals[mine]
+        if np.mean(np.diff(np.sort(places), append=np.inf) == 0) > 1e-5:
+            places, codes = np.unique(places, return_inverse=True)
+            each = np.bincount(codes, each) / np.sqrt(np.bincount(codes))
         places = basis.spacing(places) if basis.spacing else places
         rare = self.state.design.support is not None
         return 2 * basis.cells < len(places) and lack_of_fit.hides_detail(

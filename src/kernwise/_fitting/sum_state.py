@@ -67,6 +67,7 @@ class State:
         self._flat = FLAT / math.sqrt(rows.n * float(rows.sample.precision.mean()))
         self.roots = [self.root(k, setting) for k, setting in enumerate(held)]
         self._local: tuple[Elimination, Array] | None = None
+        self._evidence: float | None = None
         self.unpenalised = self._unpenalised()
         criterion = Restricted.of(rows, design)
         self.criterion = replace(criterion, dof=max(rows.n - self.unpenalised, 1))
@@ -80,8 +81,13 @@ class State:
         design: Design,
         basis: SumBasis | None = None,
     ) -> "State":
-        data = rows.x if isinstance(rows, Block) else rows.sample.x
-        basis = basis or basis_of(tuple(each.piece for each in summands), rows.sample, data)
+        if basis is None:
+            data = rows.x if isinstance(rows, Block) else rows.sample.x
+            basis = basis_of(tuple(each.piece for each in summands), rows.sample, data)
+            solver = SumSolver(rows, basis, dependence)
+            basis = basis.knowing(solver.means)
+            summands = [replace(s, piece=p) for s, p in zip(summands, basis.pieces, strict=True)]
+            return State(summands, list(held), replace(solver, basis=basis), design)
         return State(summands, list(held), SumSolver(rows, basis, dependence), design)
 
     def under(self, design: Design) -> "State":
@@ -131,7 +137,9 @@ class State:
         return Mixture.of(self.solver, [(kernel, 1.0) for kernel in kernels], shares)
 
     def hold(self, k: int, setting: Held) -> None:
-        self.held[k], self.roots[k] = setting, self.root(k, setting)
+        if setting == self.held[k]:
+            return
+        self.held[k], self.roots[k], self._evidence = setting, self.root(k, setting), None
         self._local = None if self.basis.is_local(k) else self._local
 
     def equations(self, roots: list[Array]) -> tuple[Equations, Array]:
@@ -154,9 +162,13 @@ class State:
 
     def evidence(self, changed: dict[int, Array] | None = None) -> float:
         """With some roots changed."""
+        if not changed and self._evidence is not None:
+            return self._evidence
         roots = [(changed or {}).get(k, root) for k, root in enumerate(self.roots)]
         found = self._profiles(roots, np.empty(0, int))
-        return float(self.criterion.score(np.array(found.logdet), np.array(found.squares)))
+        score = float(self.criterion.score(np.array(found.logdet), np.array(found.squares)))
+        self._evidence = self._evidence if changed else score
+        return score
 
     def conditional(self, k: int, changed: dict[int, Array]) -> Profiles:
         """The sums of a shared piece's basis, given the linear terms and every root."""

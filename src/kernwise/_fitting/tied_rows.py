@@ -50,6 +50,10 @@ def _neighbours_differ(means: Block, noise_sd: float) -> bool:
     return bool(np.mean((means.y - means.y[nearest]) ** 2 / variances) > 1 + 4 / len(means) ** 0.5)
 
 
+def _has_ties(rows: Block) -> bool:
+    return rows.n == len(rows) and np.sum(np.diff(np.sort(rows.sample.x[:, 0])) == 0) >= _GROUPS
+
+
 def shared_by_ties(rows: Rows, term: Term, design: Design) -> tuple[Block, str] | None:
     """The rows with each distinct x as a cluster, and a note, if the evidence for that is decisive.
 
@@ -60,7 +64,7 @@ def shared_by_ties(rows: Rows, term: Term, design: Design) -> tuple[Block, str] 
     takes_clusters = design.solver != "state-space" and design.tune != "loo"
     if not (free and takes_clusters and isinstance(rows, Block)) or rows.clusters:
         return None
-    if not rows.n == len(rows) <= SAMPLE or np.sum(np.diff(np.sort(rows.x[:, 0])) == 0) < _GROUPS:
+    if len(rows) > SAMPLE or not _has_ties(rows):
         return None
     distinct, codes = np.unique(rows.x, axis=0, return_inverse=True)
     if not _GROUPS <= len(distinct) <= len(rows) - _GROUPS:
@@ -92,12 +96,12 @@ def _clustered(rows: Block, codes: Array) -> tuple[Block, str]:
     )
 
 
-def shared_in_sum(rows: Block, term: Sum, design: PointDesign) -> tuple[Block, str] | None:
+def shared_in_sum(rows: Rows, term: Sum, design: PointDesign) -> tuple[Block, str] | None:
     """The same for a sum: where a draft leaves tied rows alike, and finer curves do no better."""
     free = design.penalty is None and design.noise in ("auto", "constant", "varying")
-    if not free or rows.clusters or design.random or rows.offset is not None or rows.n != len(rows):
+    if not free or design.random or not isinstance(rows, Block):
         return None
-    if np.sum(np.diff(np.sort(rows.x[:, 0])) == 0) < _GROUPS:
+    if rows.clusters or rows.offset is not None or not _has_ties(rows):
         return None
     distinct, codes = np.unique(rows.x, axis=0, return_inverse=True)
     if not _GROUPS <= len(distinct) <= len(rows) - _GROUPS:

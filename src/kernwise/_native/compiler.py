@@ -1,21 +1,45 @@
 """How every loop is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+
+from kernwise._runtime.progress import announce
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
+class _Cache(FunctionCache):
+    """numba's, which also mends itself and says when it has nothing."""
+
+    def load_overload(self, *key: Any) -> Any:
+        try:
+            found = super().load_overload(*key)
+        except Exception:  # a damaged file can raise almost anything as it is unpickled
+            found = None
+            with suppress(OSError):
+                self.flush()
+        if found is None:
+            announce("kernwise is compiling a loop for this machine. That is done only once.")
+        return found
+
+    def save_overload(self, *entry: Any) -> None:
+        with suppress(Exception):  # such as a full disk, or a damaged file that cannot be replaced
+            super().save_overload(*entry)
+
+
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile on first call. The cache ignores edits to other files: clear it after one."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no writable folder for the cache
-        return numba.njit(**_OPTIONS)(function)
+    loop: Any = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no writable folder for the cache
+        loop._cache = _Cache(function)
+    return loop
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A helper of compiled loops."""
-    return numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function)
+    """A helper of compiled loops, which Python never calls."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, _nrt=False, **wrappers, **_OPTIONS)(function)

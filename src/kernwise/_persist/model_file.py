@@ -154,6 +154,7 @@ def _response(saved: dict[str, Any] | None) -> Response | None:
 def describe(model: Model) -> tuple[dict[str, Any], Arrays]:
     observed, working = _held(model.observed), _held(model.posterior.mixture.rows)
     model.outliers()  # which need the loss, and perhaps rows that stay behind
+    model.terms()
     arrays = parts.block_arrays("rows", observed) | named("rows", positions=model.positions)
     arrays |= named(
         "working", y=None if working.y is observed.y else working.y, weight=working.weight

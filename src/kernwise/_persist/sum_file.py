@@ -61,6 +61,7 @@ def describe(
     for prefix, gram in {"sums": solver.gram, "inflated": excess and solver.meat(excess)}.items():
         arrays |= named(prefix, **{key: getattr(gram, key) for key in _SUMS}) if gram else {}
     arrays["roots"] = np.concatenate([root for kernel in kernels for root in kernel.roots], None)
+    arrays |= named("basis", means=solver.basis.means)
     pushes = [kernel.push for kernel in kernels if kernel.push is not None]
     arrays |= {"pushes": np.array(pushes)} if pushes else {}
     return {
@@ -88,6 +89,7 @@ def rebuild(
         for p in saved["pieces"]
     )
     basis = SumBasis(pieces, rows.x if isinstance(rows, Block) else rows.sample.x, saved["local"])
+    basis = basis.knowing(arrays["basis.means"]) if "basis.means" in arrays else basis
     summed, inflated = (_gram(prefix, arrays, saved["logdet"]) for prefix in ("sums", "inflated"))
     sizes = np.array([piece.basis.size for piece in pieces])
     flat = iter(np.split(arrays["roots"], (np.array(saved["ranks"]) * sizes).cumsum()))

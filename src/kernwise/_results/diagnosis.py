@@ -52,7 +52,7 @@ def linear_column(covariate: Covariate, rows: Array) -> Column:
 
 def _effects(schema: Schema, model: Model) -> dict[str, tuple[frozenset[str], Array]]:
     """Of the terms that have an effect worth mimicking."""
-    if not schema.summed:
+    if not schema.summed or (tested := model.terms()) is None:
         return {}
     asker, places = (
         Asker(schema, model),
@@ -64,7 +64,7 @@ def _effects(schema: Schema, model: Model) -> dict[str, tuple[frozenset[str], Ar
             asker.estimates(asker.term(places, k)),
         )
         for k, term in enumerate(schema.terms)
-        if model.remembered["terms"][k, 1] < 0.05
+        if tested[k, 1] < 0.05
     }
 
 

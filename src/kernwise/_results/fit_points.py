@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -252,9 +253,8 @@ def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign, family: Fam
 
 
 def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign, family: Family) -> _Solved:
-    assert isinstance(rows, Block)
     schema, design, notes = prepared.schema, design.for_rows(rows.n), []
-    term = sum_of(schema, rows.x, design.averaged)
+    term = sum_of(schema, rows.x if isinstance(rows, Block) else rows.sample.x, design.averaged)
     response = response_of(design, schema.outcome)
     if not response and (grouped := shared_in_sum(rows, term, design)):
         rows, notes = grouped[0], [grouped[1]]
@@ -282,6 +282,7 @@ def _fit(
     found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design, family)
     terms = linear_terms(schema.covariates, schema.kept, schema.first)
     confounding = confounding_notes(terms, found.fitted.confounded)
+    tests = partial(tested_terms, schema, found.fitted.posterior, found.fitted.search)
     return schema, Model(
         found.fitted.posterior,
         found.rows,
@@ -290,10 +291,8 @@ def _fit(
         prepared.positions,
         prepared.length,
         found.fitted.working,
-        {"terms": tested_terms(schema, found.fitted.posterior, found.fitted.search)}
-        if schema.summed
-        else {},
         about_coefficients=tuple(confounding),
         roughest=found.roughest,
         response=found.fitted.response,
+        tested_terms=tests if schema.summed else None,
     )

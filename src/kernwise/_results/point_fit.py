@@ -145,7 +145,7 @@ class Fit(Result):
 
     @cached_property
     def _tested(self) -> Array:
-        stored = self._model.remembered.get("terms")
+        stored = self._model.terms()
         return (
             serial_blas(tested_terms)(self._schema, self._model.posterior)
             if stored is None

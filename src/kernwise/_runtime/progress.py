@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 
 PATIENCE = 1.0  # seconds before a bar appears
 _wanted: ContextVar[bool | None] = ContextVar("progress", default=None)
+_said: dict[str, object] = {}
 
 
 @contextmanager
@@ -21,6 +22,14 @@ def showing_progress(wanted: bool | None) -> Iterator[None]:
         yield
     finally:
         _wanted.reset(token)
+
+
+def announce(message: str) -> None:
+    """Say once, on standard error, why there is a wait."""
+    if _wanted.get() is False or sys.stderr is None:
+        return
+    if _said.setdefault(message, mine := object()) is mine:  # one step, so two threads cannot tie
+        print(message, file=sys.stderr, flush=True)
 
 
 def track(items: Iterable[Item], total: int | None, label: str) -> Iterator[Item]:

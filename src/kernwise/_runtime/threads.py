@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -123,7 +124,7 @@ def _ahead(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Re
             # Only a few tasks are ever queued, which bounds memory and the wait after Ctrl-C.
             queue: deque[Future[Result]] = deque()
             for item in items:
-                queue.append(pool.submit(work, item))
+                queue.append(pool.submit(copy_context().run, work, item))
                 if len(queue) > 2 * count:
                     yield queue.popleft().result()
             while queue:

@@ -23,6 +23,11 @@ def _cholesky(matrix: Array, ridge: float) -> Array:
     diagonal, eye = np.abs(np.diagonal(matrix, 0, -2, -1)), np.arange(matrix.shape[-1])
     for share in (0.0, *np.geomspace(1e-14, 1.0, 15)):
         matrix[..., eye, eye] = diagonal * (1 + share) + ridge * (1 + 1e10 * share)
+        if matrix.ndim == 2:
+            lower, failed = lapack.dpotrf(matrix.T, lower=True)
+            if not failed and np.isfinite(lower.diagonal()).all():
+                return lower
+            continue
         try:
             return np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
@@ -74,6 +79,7 @@ class Equations:
             self.lower = _cholesky(self.turn(turned.T), local.ridge)
         self.logdet = local.logdet + _logdet(self.lower) + local.gram.logdet
 
+    @cached_property
     def _each(self) -> list[tuple[slice, int, Array]]:
         """Each shared piece's rows, levels and root."""
         places, start = self.basis.places, self.start
@@ -84,15 +90,17 @@ class Equations:
 
     def turn(self, matrix: Array) -> Array:
         """T' times the rows of the shared coefficients."""
-        parts = [np.empty((0, matrix.shape[1]))]
-        for rows, levels, root in self._each():
-            each = matrix[rows].reshape(levels, len(root), matrix.shape[1])
-            parts.append((root.T @ each).reshape(levels * root.shape[1], matrix.shape[1]))
-        return np.vstack(parts)
+        width, start = matrix.shape[1], 0
+        found = np.empty((sum(levels * root.shape[1] for _, levels, root in self._each), width))
+        for rows, levels, root in self._each:
+            own = found[start : (start := start + levels * root.shape[1])]
+            each = matrix[rows].reshape(levels, len(root), width)
+            np.matmul(root.T, each, out=own.reshape(levels, root.shape[1], width))
+        return found
 
     def _back(self, values: Array) -> Array:
         found, start = np.empty((self.count, values.shape[1])), 0
-        for rows, levels, root in self._each():
+        for rows, levels, root in self._each:
             own = values[start : start + levels * root.shape[1]]
             each = root @ own.reshape(levels, root.shape[1], values.shape[1])
             found[rows], start = each.reshape(-1, values.shape[1]), start + len(own)

@@ -11,6 +11,7 @@ from kernwise._io.rows import Block, Rows, Sums
 from kernwise._io.streamed import added
 from kernwise._runtime.threads import slices
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
+from kernwise._terms.stencils import Stencils
 from kernwise._terms.sum_basis import SumBasis
 from kernwise._types import Array
 
@@ -50,7 +51,20 @@ def _product(left: Any, right: Any) -> Array:
     return np.asarray(sum(left[rows].toarray().T @ right[rows].toarray() for rows in runs))
 
 
+def _compiled_sums(basis: SumBasis, stencils: Stencils, block: Block) -> Array:
+    width, local, columns = basis.width, basis.levels * basis.width, block.columns
+    folded = basis.size - local + width
+    upper = stencils.sums(block.x, block.precision, columns, folded)
+    blocks = upper[:local, :width].reshape(basis.levels, width, width)
+    upper[:local, :width] = (blocks + blocks.transpose(0, 2, 1)).reshape(local, width)
+    upper[local:, width:folded] += upper[local:, width:folded].T.copy()
+    beside = np.zeros((len(columns), width)), upper[local:, folded:].T
+    return np.vstack([upper, np.hstack([*beside, block.weighted(columns) @ columns.T])])
+
+
 def _block_sums(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
+    if dependence == INDEPENDENT and (stencils := basis.stencils(block.x)):
+        return _compiled_sums(basis, stencils, block), np.zeros(())
     runs = basis.runs(len(block))
     if len(runs) > 1 and dependence == INDEPENDENT:
         return reduce(added, (_block_sums(basis, dependence, block.take(rows)) for rows in runs))
@@ -83,7 +97,7 @@ class Gram:
 
     @staticmethod
     def of(basis: SumBasis, rows: Rows, dependence: Dependence) -> "Gram":
-        sums, logdet = rows.total(partial(_block_sums, basis, dependence))
+        sums, logdet = rows.total(partial(_block_sums, basis.portable, dependence))
         width, local = basis.width, basis.levels * basis.width
         blocks, rest = (
             sums[:local, :width].reshape(basis.levels, width, width),

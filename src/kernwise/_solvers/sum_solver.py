@@ -27,27 +27,24 @@ class SumCurve:
     coefficients: Array
 
     def __call__(self, x: Points) -> Array:
-        runs = self.basis.runs(len(x))
-        if len(runs) == 1:
-            return self.basis.at_rows(x) @ self.coefficients
-        return np.concatenate([self.basis.design(x[rows]) @ self.coefficients for rows in runs])
+        return self.basis.values(x, self.coefficients)
 
 
 def _projected(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
     values = weighted(block, dependence, block.y)
-    runs = basis.runs(len(block))
-    parts = (
-        [values @ basis.at_rows(block.x)]
-        if len(runs) == 1
-        else (values[rows] @ basis.design(block.x[rows]) for rows in runs)
-    )
-    return (np.append(sum(parts), block.terms @ values),)
+    return (np.append(basis.project(block.x, values), block.terms @ values),)
+
+
+def _counted(basis: SumBasis, block: Block) -> Sums:
+    return (np.append(basis.project(block.x, np.ones(len(block))), len(block)),)
 
 
 def _by_cluster(basis: SumBasis, block: Block, values: Array) -> Array:
     """[B H]' times each cluster's part of some values."""
     members = cluster_members(replace(block, weight=values))
-    return np.hstack([(members @ basis.at_rows(block.x)).toarray(), members @ block.terms.T]).T
+    return np.hstack(
+        [(members @ basis.portable.at_rows(block.x)).toarray(), members @ block.terms.T]
+    ).T
 
 
 def _projected_clusters(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
@@ -94,6 +91,15 @@ class SumSolver:
         """[B R]' Omega^-1 R."""
         return self.gram.last_columns(len(self.rows.sample.terms) + 1)
 
+    @property
+    def means(self) -> Array:
+        """Of the basis over the rows, unweighted. The first linear term is a one."""
+        if self.rows.sample.weight is None and self.dependence == INDEPENDENT:
+            sums = self.columns[: self.rank + 1, 0]
+        else:
+            (sums,) = self.rows.total(partial(_counted, self.basis.portable))
+        return sums[:-1] / sums[-1]
+
     @cached_property
     def cluster_means(self) -> Array:
         """Of [B H], weighted: a column for each cluster."""
@@ -126,7 +132,7 @@ class SumSolver:
         return SumSystem(self, kernel)
 
     def project(self, rows: Rows) -> Array:
-        return rows.total(partial(_projected, self.basis, self.dependence))[0]
+        return rows.total(partial(_projected, self.basis.portable, self.dependence))[0]
 
     def project_clusters(self, rows: Rows) -> Array:
         return rows.total(partial(_projected_clusters, self.basis, self.dependence))[0]
@@ -145,7 +151,7 @@ class SumSolver:
 
     def average(self, curves: Sequence[Function], shares: Array) -> Function:
         parts = [cast(SumCurve, curve).coefficients for curve in curves]
-        return SumCurve(self.basis, shares @ np.array(parts))
+        return SumCurve(self.basis.portable, shares @ np.array(parts))
 
 
 @dataclass(eq=False)
@@ -206,7 +212,7 @@ class SumFactor:
         return self.basis.rows_of(question) @ solutions
 
     def curve(self, solution: Array) -> Function:
-        return SumCurve(self.basis, solution)
+        return SumCurve(self.basis.portable, solution)
 
     def trace(self) -> float:
         return float(self.equations.dimensions.sum())

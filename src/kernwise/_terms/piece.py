@@ -4,7 +4,7 @@ A column that is NaN in a point is averaged over the data. Every basis is a prod
 for each column, so that average is exact, and costs one pass however many points are asked for.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Protocol
 
@@ -42,6 +42,10 @@ def _dense(matrix: Any) -> Array:
     return matrix.toarray() if issparse(matrix) else matrix
 
 
+def _key(omitted: list[int], order: dict[int, int]) -> tuple[int | None, ...]:
+    return (*omitted, None, *(order.get(k, 0) for k in omitted))
+
+
 @dataclass(frozen=True, eq=False)
 class Piece:
     """Its coefficients run by level, and within a level by basis function."""
@@ -73,7 +77,7 @@ class Piece:
 
     def _mean(self, data: Array, order: dict[int, int], omitted: list[int]) -> Array:
         """Of the omitted factors: (levels, size) if the group is omitted too, or else (1, size)."""
-        key = (*omitted, None, *(order.get(k, 0) for k in omitted))
+        key = _key(omitted, order)
         if key not in self._means:
             by_level = self.group in omitted
             total = np.zeros((self.levels if by_level else 1, self.basis.size))
@@ -85,6 +89,15 @@ class Piece:
                 total += _dense(members @ self._product(part, order, omitted))
             self._means[key] = total / len(data)
         return self._means[key]
+
+    def knowing(self, means: Array) -> "Piece":
+        """A copy that takes these, (levels, size), as its means over the data."""
+        piece, columns = replace(self), list(self.columns)
+        if len(self.basis.columns) <= 1:
+            piece._means[_key(columns, {})] = means.sum(axis=0, keepdims=True)
+            if self.group is not None:
+                piece._means[_key([*columns, self.group], {})] = means
+        return piece
 
     def basis_mean(self, data: Array) -> Array:
         return self.basis.finish(self._mean(data, {}, list(self.basis.columns)))[0]

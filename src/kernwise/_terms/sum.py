@@ -65,7 +65,8 @@ def _free(basis: Any, *columns: Array) -> Array:
 
 def _gap(values: Array) -> float:
     """The usual one between distinct values, blind to a few wide ones."""
-    gaps = np.sort(np.diff(np.unique(values[:: len(values) // 50_000 + 1].round(12))))
+    gaps = np.diff(np.sort(values[:: len(values) // 50_000 + 1].round(12)))
+    gaps = np.sort(gaps[gaps > 0])
     usual = gaps[: max(int(0.95 * len(gaps)), 1)]
     return float(usual @ usual / usual.sum()) if len(gaps) else 1.0
 
@@ -99,6 +100,8 @@ class _Builder:
             period = replace(period, start=float(period.phase(places[:1])[0][0]) + 0.5)
             others = np.unique((period.phase(places[1:])[0] - 1e-12).round(12))
             basis = Splines(k, cells, None, period, tuple(others[others > -0.5].tolist()))
+        if not basis.breaks:
+            return basis
         stretches = np.searchsorted(basis.breaks, basis.along(x), "right")
         beyond = any(abs(place) >= 0.5 - 1e-9 for place in basis.breaks)
         if beyond or not np.bincount(stretches, minlength=len(basis.breaks) + 1).all():

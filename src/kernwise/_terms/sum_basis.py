@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, hstack, vstack
 from kernwise._kernels.questions import Evaluation, Latest, Question
 from kernwise._runtime.threads import slices
 from kernwise._terms.piece import Piece
+from kernwise._terms.stencils import WORTH_COMPILING, Stencils
 from kernwise._types import Array, Order
 
 _ROWS = 20_000  # whose design is worked out at once
@@ -31,6 +32,7 @@ class SumBasis:
     pieces: tuple[Piece, ...]
     data: Array  # the training points, over which omitted columns are averaged
     local: int | None = None  # the column of the group that is eliminated
+    means: Array | None = None  # over all rows, of which ``data`` may be a sample
     _asked: Latest = field(default_factory=Latest, init=False)
     _trained: Latest = field(default_factory=Latest, init=False)
 
@@ -103,6 +105,43 @@ class SumBasis:
         """Of so many rows, those whose design is held at once."""
         dense = [piece.basis.size for piece in self.pieces if len(piece.basis.columns) > 1]
         return slices(count, _ENTRIES // (4 * len(self.pieces) + sum(dense)))
+
+    @cached_property
+    def _stencils(self) -> Stencils | None:
+        return Stencils.of(self)
+
+    def stencils(self, x: Array) -> Stencils | None:
+        """For these training points, if the compiled pass suits them."""
+        plain = x.shape[1:] == self.data.shape[1:] and not np.isnan(x[:1]).any()
+        return self._stencils if plain and len(x) >= WORTH_COMPILING else None
+
+    def values(self, x: Array, coefficients: Array) -> Array:
+        """B times the coefficients, at training points."""
+        if stencils := self.stencils(x):
+            return stencils.values(x, coefficients)
+        if len(runs := self.runs(len(x))) == 1:
+            return self.at_rows(x) @ coefficients
+        return np.concatenate([self.design(x[rows]) @ coefficients for rows in runs])
+
+    def project(self, x: Array, values: Array) -> Array:
+        """B' times some values."""
+        if stencils := self.stencils(x):
+            return stencils.sums(x, values, np.broadcast_to(1.0, (1, len(x))))[:, 0]
+        if len(runs := self.runs(len(x))) == 1:
+            return values @ self.at_rows(x)
+        return np.asarray(sum(values[rows] @ self.design(x[rows]) for rows in runs))
+
+    def knowing(self, means: Array) -> "SumBasis":
+        """With its functions' means over all rows, which spare each piece of one input a pass over ``data``."""
+        pieces = (p.knowing(means[own]) for p, own in zip(self.pieces, self.places, strict=True))
+        known = SumBasis(tuple(pieces), self.data, self.local, means)
+        vars(known)["portable"] = self.portable  # with its tables
+        return known
+
+    @cached_property
+    def portable(self) -> "SumBasis":
+        """For a worker, which needs neither the training points nor what was last asked."""
+        return SumBasis(self.pieces, self.data[:0].copy(), self.local)
 
     def at_rows(self, x: Array) -> csr_array:
         """The same, kept for the next pass over these rows."""

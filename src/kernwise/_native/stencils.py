@@ -1,0 +1,142 @@
+"""One pass over the rows of a sum, in which each piece touches four neighbouring coefficients.
+
+A *slot* is such a set of four. ``_terms/stencils.py`` builds the tables that describe them.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from kernwise._native.compiler import compiled, inlined
+from kernwise._types import Array
+
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
+_FUSE = ("contract",)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _FOUR.as_pointer())
+
+
+def _repeated(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_FOUR(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 4)(None))
+
+
+@intrinsic
+def _add(_: Any, out: Any, at: Any, scale: Any, source: Any, start: Any) -> Any:
+    """Four numbers of ``out`` gain a multiple of four of ``source``, at flat positions."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        target = _pointer(context, builder, out, *args[:2])
+        values = builder.load(_pointer(context, builder, source, *args[3:]), align=8)
+        product = builder.fmul(values, _repeated(builder, args[2]), flags=_FUSE)
+        builder.store(builder.fadd(builder.load(target, align=8), product, flags=_FUSE), target, 8)
+
+    return types.none(out, types.intp, types.float64, source, types.intp), emit
+
+
+@intrinsic
+def _cubics(_: Any, out: Any, at: Any, t: Any, scale: Any, source: Any, start: Any) -> Any:
+    """Store a multiple of four cubics in t, whose coefficients run from the highest power."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        first, place = _pointer(context, builder, source, *args[4:]), _repeated(builder, args[2])
+        total = builder.load(first, align=8)
+        for k in range(1, 4):
+            own = builder.load(builder.gep(first, [ir.IntType(32)(k)]), align=8)
+            total = builder.fadd(builder.fmul(total, place, flags=_FUSE), own, flags=_FUSE)
+        total = builder.fmul(total, _repeated(builder, args[3]))
+        builder.store(total, _pointer(context, builder, out, *args[:2]), 8)
+
+    return types.none(out, types.intp, types.float64, types.float64, source, types.intp), emit
+
+
+@compiled
+def locate(
+    x: Array, slots: Array, guesses: Array, cells: Array, values: Array, places: Array
+) -> None:
+    """Each row's values in each slot; and their first row and column in the sums, or minus one."""
+    count = len(slots)
+    for s in range(count):
+        source, times, group = slots[s, 0], slots[s, 1], slots[s, 2]
+        table, size, row, row_step = slots[s, 3], slots[s, 4], slots[s, 5], slots[s, 6]
+        column, column_step = slots[s, 7], slots[s, 8]
+        for i in range(np.uintp(len(x))):
+            at, first = np.intp(i) * count + s, 0
+            scale = 1.0 if times < 0 else x[i, np.uintp(times)]
+            level = 0 if group < 0 else int(x[i, np.uintp(group)])
+            if table < 0:
+                for k in range(4):
+                    values[np.uintp(4 * at + k)] = x[i, np.uintp(source + k)]
+            else:
+                u = x[i, np.uintp(source)]
+                guess = table + min(max(int((u + 0.5) * size), 0), size - 1)
+                cell = np.uintp(guesses[np.uintp(guess)])
+                while u >= cells[cell, 17]:
+                    cell += np.uintp(1)
+                t, first = (u - cells[cell, 16]) * cells[cell, 18], int(cells[cell, 19])
+                _cubics(values, 4 * at, t, scale, cells, 20 * np.intp(cell))
+            used = (scale != 0) & (level >= 0) & (first >= 0)
+            places[np.uintp(2 * at)] = row + row_step * level + first if used else -1
+            places[np.uintp(2 * at + 1)] = column + column_step * level + first
+
+
+@compiled
+def add_sums(values: Array, places: Array, weights: Array, columns: Array, out: Array) -> None:
+    """B' W times [B, columns], with half of B' W B; or times the columns alone, if ``out`` has no
+    more room. Three spare rows and columns take the zeros at the end of a slot.
+    """
+    width, count, slots = out.shape[1], len(columns), len(places) // (2 * len(weights))
+    start, dense = width - 3 - count, np.zeros(count + 3)
+    for i in range(len(weights)):
+        weight, end = weights[np.uintp(i)], (i + 1) * slots
+        for k in range(np.uintp(count)):
+            dense[k] = columns[k, np.uintp(i)]
+        for a in range(i * slots, end):
+            at = places[np.uintp(2 * a)] * width
+            if at < 0:
+                continue
+            v0, v1 = weight * values[np.uintp(4 * a)], weight * values[np.uintp(4 * a + 1)]
+            v2, v3 = weight * values[np.uintp(4 * a + 2)], weight * values[np.uintp(4 * a + 3)]
+            for j in range((count + 3) // 4):
+                _outer(out, at + start + 4 * j, width, v0, v1, v2, v3, dense, 4 * j)
+            if not start:
+                continue
+            for b in range(a + 1, end):
+                if places[np.uintp(2 * b)] >= 0:
+                    _outer(
+                        out, at + places[np.uintp(2 * b + 1)], width, v0, v1, v2, v3, values, 4 * b
+                    )
+            at += places[np.uintp(2 * a + 1)]
+            _outer(out, at, width, v0 / 2, v1 / 2, v2 / 2, v3 / 2, values, 4 * a)
+
+
+@inlined
+def _outer(
+    out: Array, at: int, width: int, a: float, b: float, c: float, d: float, source: Array, k: int
+) -> None:
+    _add(out, at, a, source, k)
+    _add(out, at + width, b, source, k)
+    _add(out, at + 2 * width, c, source, k)
+    _add(out, at + 3 * width, d, source, k)
+
+
+@compiled
+def evaluate(values: Array, places: Array, coefficients: Array, out: Array) -> None:
+    """B times the coefficients, which end in three spare zeros."""
+    slots = len(places) // (2 * len(out))
+    for i in range(len(out)):
+        total = 0.0
+        for a in range(i * slots, (i + 1) * slots):
+            at = places[np.uintp(2 * a)]
+            if at >= 0:
+                own = 0.0
+                for k in range(4):
+                    own += values[np.uintp(4 * a + k)] * coefficients[np.uintp(at + k)]
+                total += own
+        out[np.uintp(i)] = total
