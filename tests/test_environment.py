@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from samples import AT, bags, hill, long, sine
+from samples import AT, SHARED, bags, hill, long, needs_shared, sine
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import kernwise as kw
@@ -160,3 +160,35 @@ def test_an_interrupt_stops_the_remaining_work():
     with threadpool_limits(2), pytest.raises(KeyboardInterrupt):
         list(threads.in_order(work, range(1000), "work"))
     assert len(done) < 20
+
+
+def test_a_damaged_compile_cache_is_rebuilt_and_compiling_is_announced(tmp_path):
+    code = """import sys, numpy as np
+from kernwise._native.cells import piecewise_cubic
+sys.stderr = sys.stdout
+print(*piecewise_cubic(np.array([0.5]), 0.0, 1.0, np.ones((1, 4))))"""
+    for damaged in (None, "*.nbc", "*.nbi"):
+        for path in tmp_path.rglob(damaged) if damaged else ():
+            path.write_bytes(path.read_bytes()[:40])
+        said = python(code, NUMBA_CACHE_DIR=str(tmp_path))
+        assert "compiling" in said and said[-1] == "1.875"
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["1.875"]
+
+
+@needs_shared
+def test_small_real_tables_compile_nothing():
+    code = f"""import json, sys, pathlib, kernwise as kw
+folder, count = pathlib.Path({str(SHARED / "models")!r}), 0
+for name, own in json.loads((folder / "reference.json").read_text()).items():
+    table = folder / f"{{name}}.csv"
+    if len(table.read_text().splitlines()) < 1000:
+        count += eval(own["fit"]).settings["n"] > 0
+print(count, "numba" in sys.modules)"""
+    assert python(code) == ["8", "False"]
+
+
+def test_a_long_fit_with_many_levels_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "PATIENCE", -1)
+    table = sine() | {"level": (np.arange(120) % 40).astype(str)}
+    kw.fit(table, "y", "x", linear="level", progress=True)
+    assert "Solving" in capsys.readouterr().err

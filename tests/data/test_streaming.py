@@ -1,15 +1,18 @@
 """Long tables from files and from Dask give the answers of the same rows in memory."""
 
 import os
+import pickle
 import signal
 import threading
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from samples import AT, assert_agree
+from sklearn.base import clone
 
 import kernwise as kw
 
@@ -125,3 +128,60 @@ def test_a_worker_killed_mid_fit(frame, folder, client):
     fit = kw.fit(folder / "*.parquet", "y", "x", client=Fatal())
     assert killed.is_set()
     assert_agree(fit.value(AT), kw.fit(frame, "y", "x").value(AT))
+
+
+SUMS = {
+    "terms": {"x": [kw.smooth("x", by="kind"), kw.smooth("z", period=2)], "noise": "constant"},
+    "binary": {"y": "event", "x": ["x", "z"], "additive": True, "family": "binomial"},
+    "counts in groups": {"y": "count", "x": "x", "random": "group", "family": "poisson"},
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(frame, tmp_path_factory):
+    rng, folder = np.random.default_rng(1), tmp_path_factory.mktemp("outcomes")
+    count = rng.poisson(np.exp(np.sin(6 * frame.x) + np.cos(frame.group) / 3))
+    frame = frame.assign(event=1 * (frame.y > 0.5), count=count)
+    for k, start in enumerate(range(0, N, 70_000)):
+        frame[start : start + 70_000].to_parquet(folder / f"{k}.parquet")
+    return frame, folder
+
+
+@pytest.mark.parametrize("name", SUMS)
+def test_sums_stream_from_files_and_on_a_cluster(name, outcomes, client, tmp_path):
+    (frame, folder), options = outcomes, {"y": "y"} | SUMS[name]
+    held, streamed, spread = (
+        kw.fit(data, client=where, **options)
+        for data, where in ((frame, None), (folder, None), (folder, client))
+    )
+    streamed.save(tmp_path / "sum.kw")
+    with pytest.raises(kw.KernwiseError, match="every training row"):
+        kw.load(tmp_path / "sum.kw").residuals  # noqa: B018
+    for fit in (streamed, spread, kw.load(tmp_path / "sum.kw")):
+        assert_agree(fit.value({"x": AT}, scale="link"), held.value({"x": AT}, scale="link"))
+        assert_agree(fit.term("x"), held.term("x"))
+    assert_agree(streamed.average(), held.average(), 0.01, 0.02)
+    assert streamed.terms()["p_value_bend"][0] < 1e-6
+
+
+def test_a_dask_frame_is_computed_no_more_often_without_a_client(frame, client, tmp_path):
+    def load():
+        with open(tmp_path / "calls", "a") as calls:
+            calls.write(".")
+        return frame
+
+    whole, counts = dask.delayed(load)(), []
+    parts = [whole.iloc[k * N // 8 : (k + 1) * N // 8] for k in range(8)]
+    for where in (None, client):
+        (tmp_path / "calls").write_text("")
+        kw.fit(dd.from_delayed(parts, meta=frame[:0]), "y", "x", noise="constant", client=where)
+        counts.append(len((tmp_path / "calls").read_text()))
+    assert 0 < counts[0] <= counts[1]
+
+
+def test_an_estimator_with_a_client_is_cloned_and_pickled(frame, client):
+    model, known = kw.KernelRegressor(client=client, noise="constant"), frame.dropna()
+    assert clone(model).client is model.client is client
+    again = pickle.loads(pickle.dumps(model.fit(known[["x"]], known.y)))
+    assert again.client is None
+    np.testing.assert_allclose(again.predict(known[["x"]][:5]), model.predict(known[["x"]][:5]))

@@ -110,3 +110,28 @@ def test_many_answers_at_once_equal_a_few():
     fit = kw.fit(table(), "y", kw.smooth("x", period=5), cluster="site")
     many = fit.value(fit.grid(400))
     assert many.std_error[:3] == pytest.approx(fit.value(fit.grid(400)["x"][:3]).std_error)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"x": [kw.smooth("x", breaks=[3, 7]), kw.smooth("z", period=1.5)], "linear": "site"},
+        {"x": kw.smooth("x", by="who"), "random": {"batch": ["z"]}, "weights": "w"},
+        {"x": [kw.smooth("x", by="z"), kw.smooth("w", period=1, by="who")]},
+        {"x": kw.smooth("x", by="half", pool=False), "random": ["who", "batch"]},
+    ],
+)
+def test_the_compiled_pass_equals_products_of_the_design(options):
+    data = table()
+    data |= {"x": np.append(data["x"][:-2], [3, 7]), "half": data["site"] > 4}
+    solver = kw.fit(data, "y", penalty=0.01, **options)._model.posterior.mixture.solver
+    basis, many = solver.basis, solver.rows.take(np.arange(24_000) % 240)
+    assert basis.stencils(many.x) is not None
+    design = np.hstack([basis.design(solver.rows.x).toarray(), solver.rows.columns.T])
+    wanted = 100 * design.T * solver.rows.precision @ design
+    found = solver.on(many).gram.times(np.eye(len(wanted)))
+    np.testing.assert_allclose(found, wanted, atol=1e-11 * np.abs(wanted).max())
+    coefficients = np.cos(np.arange(basis.size))
+    np.testing.assert_allclose(
+        basis.values(many.x, coefficients)[:240], design[:, : basis.size] @ coefficients, atol=1e-11
+    )

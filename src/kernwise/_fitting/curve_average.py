@@ -10,7 +10,7 @@ from kernwise._fitting import one_kernel
 from kernwise._fitting.curve_table import FIRST_CELLS, CurveTables
 from kernwise._fitting.dependence_search import best_dependence
 from kernwise._fitting.evidence import DRAWS, Table
-from kernwise._fitting.lack_of_fit import hides_detail
+from kernwise._fitting.lack_of_fit import hides_detail, whitened
 from kernwise._fitting.likelihood import Restricted
 from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.screening import shortest_scale, subsample
@@ -22,7 +22,7 @@ from kernwise._kernels.stationary import MARKOV
 from kernwise._solvers import choice, grid
 from kernwise._solvers.contract import Solver
 from kernwise._solvers.dense import DenseSolver
-from kernwise._solvers.dependence import Dependence, Whitening
+from kernwise._solvers.dependence import Dependence
 from kernwise._solvers.features import FeatureFactor, FeatureSolver
 from kernwise._solvers.grid import GridBasis
 from kernwise._solvers.state_space import StateSpaceSolver
@@ -118,7 +118,7 @@ def _is_accurate(mixture: Mixture, basis: GridBasis) -> bool:
 def _misses_detail(search: _Search, design: Design) -> bool:
     mixture, sample = search.mixture, search.mixture.rows.sample.distinct()
     residuals = sample.y - mixture.fitted()(sample)
-    white = Whitening(sample, mixture.solver.dependence)(residuals[:, None])[:, 0]
+    white = whitened(sample, mixture.solver.dependence, residuals, design.support is not None)
     crowded = mixture.dimension - len(sample.terms) > search.basis.cells / 3
     return crowded or hides_detail(
         search.basis.places(sample.x), white, search.basis.cells, design.support is not None

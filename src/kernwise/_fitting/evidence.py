@@ -17,6 +17,7 @@ from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel
+from kernwise._runtime.progress import track
 from kernwise._solvers.contract import Solver
 from kernwise._types import Array
 
@@ -112,7 +113,7 @@ def weigh(
     kernels, weights = zip(*priors, strict=True)
     variances = [bend_variance(kernel, solver.rows.sample, covariates) for kernel in kernels]
     ridges, scores = amplitude_grid(solver, np.array(variances), 3.0)  # which cost little here
-    for row, kernel in enumerate(kernels):
+    for row, kernel in enumerate(track(kernels, len(kernels), "Weighing kernels")):
         system = solver.system(kernel)
         scores[row] += weights[row] + criterion.at(system, ridges[row])
         scores[row, 1:][ridges[row, 1:] < system.least_ridge] = -np.inf

@@ -2,10 +2,19 @@
 
 import numpy as np
 
+from kernwise._io.rows import Block
+from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array
 
 _CHANCE = 3  # bins
 _SURE = 4.5  # standard errors, allowing for the several sizes of bin that are tried
+
+
+def whitened(block: Block, dependence: Dependence, residuals: Array, working: bool) -> Array:
+    """With mean zero. ``working`` weights may depend on y, and then only each row's pull has it."""
+    if working and dependence == INDEPENDENT:
+        return block.weighted(residuals)
+    return Whitening(block, dependence)(residuals[:, None])[:, 0]
 
 
 def _powers(groups: Array, residuals: Array, count: int = 0) -> tuple[Array, float]:

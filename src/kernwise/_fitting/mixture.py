@@ -10,6 +10,7 @@ import numpy as np
 from kernwise._fitting.smoother import FittedValues, Smoother, Solved
 from kernwise._io.rows import Block, Rows
 from kernwise._kernels.questions import Kernel, Question
+from kernwise._runtime.progress import track
 from kernwise._solvers.contract import Solver, System
 from kernwise._types import Array
 
@@ -82,7 +83,8 @@ class Mixture:
 
     def fitted(self, rhs: Array | None = None) -> FittedValues:
         """The fit to y, or to another right-hand side."""
-        each = [part.fitted(rhs) for part in self.parts]
+        parts = track(self.parts, len(self.parts), "Solving")
+        each = [part.fitted(rhs) for part in parts]
         if len(each) == 1:
             return each[0]
         smooth = self.solver.average([fit.smooth_part for fit in each], self.shares)

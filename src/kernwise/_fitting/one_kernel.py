@@ -61,7 +61,8 @@ def is_given(term: Term | Sum, design: Design) -> bool:
 
 def plan_for(rows: Rows, term: Term, design: Design, draft: bool = False) -> Plan:
     serial, given = design.noise == "ar1", is_given(term, design)
-    return replace(plan(design.solver, design.rank, rows, term.kernel, serial, given), draft=draft)
+    found = plan(design.solver, design.rank, rows, term.kernel, serial, given, design.averaged)
+    return replace(found, draft=draft)
 
 
 def screened(rows: Rows, term: Term, design: Design, round_: Round) -> Choice:

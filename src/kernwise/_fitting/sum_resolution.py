@@ -6,7 +6,6 @@ import numpy as np
 
 from kernwise._fitting import lack_of_fit
 from kernwise._fitting.sum_state import State
-from kernwise._solvers.dependence import Whitening
 from kernwise._terms.patches import Patches, spread_nodes
 from kernwise._terms.splines import Splines
 from kernwise._terms.sum import Summand
@@ -29,7 +28,8 @@ class HeldFit:
     def of(state: State) -> "HeldFit":
         sample = state.solver.rows.sample
         residuals = sample.y - state.mixture([state.held]).fitted()(sample)
-        white = Whitening(sample, state.solver.dependence)(residuals[:, None])[:, 0]
+        working = state.design.support is not None
+        white = lack_of_fit.whitened(sample, state.solver.dependence, residuals, working)
         return HeldFit(state, state.equations(state.roots)[0].dimensions, white)
 
     def is_crowded(self, k: int) -> bool:

@@ -81,7 +81,7 @@ def average_surface(rows: Rows, term: Surface, design: Design, round_: Round) ->
         table = weigh(solver, Restricted.of(rows, design), kernels, term.covariates)
         table = _truncated(table) if len(kernels) > len(term.smoothnesses) else table
         spread = replace(tuned, mixture=table.drawn(solver))
-    if solver.rank or not term.free_scale:  # landmarks are too few along any one input
+    if design.rank or not term.free_scale:
         return spread
     return replace(
         spread, mixture=with_main_effects(spread.mixture, tuned.mixture.parts[0], design)

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 
 from kernwise._types import Array, Points
 
 SAMPLE = 200_000  # rows that stand for a longer table wherever a rough figure will do
 _RUN = 16  # the sample takes neighbouring rows together, so serial correlation shows in it
 SERIES_GAP = 2.0  # times that are further apart belong to separate series
+_MANY = 30  # columns, beyond which a Cholesky factor is tried first
 _GOLDEN = (5**0.5 - 1) / 2
 
 OPTIONAL = ("weight", "cluster", "clock", "size", "offset", "excess")
@@ -161,6 +163,10 @@ def group_sums(codes: Array, values: Array, groups: int) -> Array:
 
 def spanning_columns(gram: Array, tolerance: float = 1e-10) -> list[int]:
     """The columns that add something to those before them, from their inner products."""
+    if len(gram) > _MANY:
+        lower, failed = lapack.dpotrf(gram, lower=True)
+        if not failed and (lower.diagonal() ** 2 > tolerance * gram.diagonal()).all():
+            return list(range(len(gram)))
     rest, kept = gram.copy(), []
     for k in range(len(gram)):
         if rest[k, k] > tolerance * gram[k, k] > 0:
@@ -172,6 +178,12 @@ def spanning_columns(gram: Array, tolerance: float = 1e-10) -> list[int]:
 def floored_inverse(gram: Array) -> Array:
     """Invert the inner products of some columns. Finite even where they are nearly dependent."""
     scale = 1 / np.sqrt(np.abs(gram.diagonal()) + 1e-300)
-    values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
+    scaled = gram * scale * scale[:, None]
+    if len(gram) > _MANY:
+        lower, failed = lapack.dpotrf(scaled, lower=True)
+        half = lower if failed else lapack.dpotri(lower, lower=True)[0]
+        if not failed and half.trace() < 1e12:
+            return (half + np.tril(half, -1).T) * scale * scale[:, None]
+    values, vectors = np.linalg.eigh(scaled)
     vectors *= scale[:, None]
     return vectors / np.maximum(values, 1e-15) @ vectors.T

@@ -6,7 +6,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from itertools import islice
 from typing import Any, TypeVar
 
 from kernwise._errors import KernwiseError
@@ -21,6 +22,7 @@ from kernwise._runtime.threads import slices
 Result = TypeVar("Result")
 Work = Callable[[int, Iterator[Table]], Result]  # takes a part's position and its tables
 
+_TOGETHER = 16  # partitions that are brought over at once, without a client
 _SMALL_TEXT = 40 * 2**20  # bytes of text that are parsed once and kept
 
 
@@ -54,26 +56,44 @@ class Source:
     delayed: bool = False
     small: bool = False  # known to be worth holding whole
 
-    def map(self, work: Work[Result], label: str) -> Iterator[Result]:
-        """One task a part. Only a few results wait at a time."""
-        return track(self._results(work), len(self.parts), label)
+    def __getstate__(self) -> dict[str, Any]:
+        """A client stays in its own process."""
+        return vars(self) | {"client": None}
 
-    def _results(self, work: Work[Result]) -> Iterator[Result]:
+    def map(self, work: Work[Result], label: str, large: bool = False) -> Iterator[Result]:
+        """One task a part. If results are ``large``, only a few wait at a time."""
+        return track(self._results(work, large), len(self.parts), label)
+
+    def total(
+        self, work: Work[Result], merge: Callable[[Result, Result], Result], label: str
+    ) -> Result:
+        """The parts' results, merged in order."""
+        if self.client is not None or not self.delayed:
+            return reduce(merge, self.map(work, label, large=True))
+        import dask
+
+        return reduce(dask.delayed(_Opaque(merge), name="merge"), self._tasks(work)).compute()
+
+    def _tasks(self, work: Work[Result]) -> Iterator[Any]:
+        import dask
+
+        for k, part in enumerate(self.parts):
+            if self.delayed:
+                call, inputs = partial(_on_partition, work, k, self.request), [part]
+            else:
+                call, inputs = partial(_on_part, work, k, part), []
+            yield dask.delayed(_Opaque(call), name="kernwise")(*inputs)
+
+    def _results(self, work: Work[Result], large: bool) -> Iterator[Result]:
         if self.client is None and not self.delayed:
             yield from (_on_part(work, k, part) for k, part in enumerate(self.parts))
             return
-        import dask
+        tasks = self._tasks(work)
+        if self.client is None:  # tasks that are computed together share the work upstream of them
+            import dask
 
-        tasks = (
-            dask.delayed(_Opaque(partial(_on_partition, work, k, self.request)), name="kernwise")(
-                part
-            )
-            if self.delayed
-            else dask.delayed(_Opaque(partial(_on_part, work, k, part)), name="kernwise")()
-            for k, part in enumerate(self.parts)
-        )
-        if self.client is None:
-            yield from (task.compute() for task in tasks)
+            while batch := list(islice(tasks, _TOGETHER if large else None)):
+                yield from dask.compute(*batch)
             return
         waiting: deque[Any] = deque()
         ahead = 2 * sum(self.client.nthreads().values()) + 2
@@ -90,7 +110,7 @@ class Source:
             return (
                 table for part in track(self.parts, len(self.parts), "Reading") for table in part()
             )
-        return (table for part in self.map(_listed, "Reading") for table in part)
+        return (table for part in self.map(_listed, "Reading", large=True) for table in part)
 
     def whole(self) -> Table:
         return joined(list(self.tables()))
@@ -100,7 +120,7 @@ class Source:
         if self.small:
             return self.whole()
         tables: list[Table] = []
-        for part in self.map(partial(_listed, most=SAMPLE), "Reading"):
+        for part in self.map(partial(_listed, most=SAMPLE), "Reading", large=True):
             tables += part
             if sum(map(len, tables)) > SAMPLE:
                 return None

@@ -93,10 +93,8 @@ class Streamed:
     def total(self, function: Callable[[Block], Sums]) -> Sums:
         source = self.reachable()
         assert self.encode is not None
-        count, *sums = reduce(
-            added,
-            source.map(partial(_total, self.encode, self.steps, function), "Summing rows"),
-        )
+        work = partial(_total, self.encode, self.steps, function)
+        count, *sums = source.total(work, added, "Summing rows")
         self.require_unchanged(int(count))
         return tuple(sums)
 

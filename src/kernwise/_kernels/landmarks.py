@@ -40,6 +40,10 @@ class Landmarks:
     def features(self, question: Question) -> Array:
         return self.whiten(representers(self.kernel, question, self.points))
 
+    def combination(self, question: Question, coefficients: Array) -> Array:
+        """The features times some coefficients."""
+        return representers(self.kernel, question, self.points) @ self.unwhiten(coefficients)
+
 
 def pivoted(
     kernel: Kernel, pool: Points, tolerance: float, most: int, need: Array | None = None

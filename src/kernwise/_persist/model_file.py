@@ -32,6 +32,7 @@ from kernwise._solvers.grid import GridBasis
 from kernwise._solvers.moments import Basis, Moments
 from kernwise._solvers.nystrom import NystromBasis
 from kernwise._solvers.sum_solver import SumSolver
+from kernwise._solvers.waved import WavedBasis
 
 
 def _held(rows: Rows) -> Block:
@@ -47,7 +48,7 @@ def _place(kernel: Kernel, kernels: list[Kernel]) -> int:
 
 def _describe_solver(posterior: Posterior, arrays: Arrays, kernels: list[Kernel]) -> dict[str, Any]:
     solver = posterior.mixture.solver
-    saved = {"name": solver.name, "dependence": asdict(solver.dependence)}
+    saved: dict[str, Any] = {"name": solver.name, "dependence": asdict(solver.dependence)}
     if isinstance(solver, SumSolver):  # its kernels are stored together, with their basis
         saved |= {"sum": sum_file.describe(solver, kernels, posterior.excess, arrays)}
         kernels.clear()
@@ -56,6 +57,8 @@ def _describe_solver(posterior: Posterior, arrays: Arrays, kernels: list[Kernel]
     (gram, logdet), basis = solver.whitened, solver.basis
     inflated = solver.meat(posterior.excess) if posterior.excess else None
     arrays |= named("sums", gram=gram, inflated=inflated)
+    if isinstance(basis, WavedBasis):
+        saved, basis = saved | {"waves": basis.inputs}, basis.plain
     if isinstance(basis, NystromBasis):
         arrays |= parts.point_arrays("landmarks", basis.landmarks.points)
         arrays |= named("landmarks", lower=basis.landmarks.lower)
@@ -78,10 +81,11 @@ def _solver(saved: dict[str, Any], arrays: Arrays, rows: Rows, kernels: list[Ker
         basis = GridBasis(grid["cells"], grid["spacing"] and Respacing(**grid["spacing"]))
     else:
         points = parts.points_from("landmarks", arrays)
-        basis = NystromBasis(
+        plain = NystromBasis(
             Landmarks(kernels[saved["kernel"]], points, arrays["landmarks.lower"]),
             saved["whitened"],
         )
+        basis = WavedBasis(plain, tuple(saved["waves"])) if "waves" in saved else plain
     moments = Moments(arrays["sums.gram"], saved["logdet"])
     return FeatureSolver(rows, basis, dependence, moments, arrays.get("sums.inflated"))
 

@@ -1,55 +1,67 @@
-"""Progress bars for loops that turn out to be long."""
+"""One progress bar for a call that turns out to be long."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
 PATIENCE = 1.0  # seconds before a bar appears
-_wanted: ContextVar[bool | None] = ContextVar("progress", default=None)
+
+
+class _Bar:
+    """It shows the loop that last moved."""
+
+    def __init__(self, wanted: bool | None, stack: ExitStack) -> None:
+        usual = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self.wanted, self.shown = wanted, usual if wanted is None else wanted
+        self._stack, self._start, self._thread = stack, time.monotonic(), threading.get_ident()
+        self._progress: Any = None
+
+    def update(self, label: str, done: int, total: int | None) -> None:
+        if time.monotonic() - self._start < PATIENCE or threading.get_ident() != self._thread:
+            return
+        if self._progress is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            console = Console(stderr=True)
+            progress = Progress(console=console, transient=console.is_terminal)
+            self._progress = self._stack.enter_context(progress)
+            progress.add_task(label)
+        task = self._progress.tasks[0]
+        task.description, task.completed, task.total = label, done, total
+
+
+_bar: ContextVar[_Bar | None] = ContextVar("progress", default=None)
 _said: dict[str, object] = {}
 
 
 @contextmanager
 def showing_progress(wanted: bool | None) -> Iterator[None]:
-    """Turn bars on or off for a stretch of work. None means on a terminal or in a notebook."""
-    token = _wanted.set(wanted)
-    try:
+    """Turn the bar on or off for a stretch of work. None means on a terminal or in a notebook."""
+    with ExitStack() as stack:
+        stack.callback(_bar.reset, _bar.set(_Bar(wanted, stack)))
         yield
-    finally:
-        _wanted.reset(token)
 
 
 def announce(message: str) -> None:
     """Say once, on standard error, why there is a wait."""
-    if _wanted.get() is False or sys.stderr is None:
+    if ((bar := _bar.get()) and bar.wanted is False) or sys.stderr is None:
         return
     if _said.setdefault(message, mine := object()) is mine:  # one step, so two threads cannot tie
         print(message, file=sys.stderr, flush=True)
 
 
 def track(items: Iterable[Item], total: int | None, label: str) -> Iterator[Item]:
-    """Yield the items, drawing a bar on standard error once they have taken a while."""
-    wanted = _wanted.get()
-    if wanted is None:
-        wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not wanted:
-        yield from items
-        return
-    start, bar = time.monotonic(), None
+    """Yield the items, drawing a bar on standard error once the work has taken a while."""
     with ExitStack() as stack:
+        bar = _bar.get() or _Bar(None, stack)
         for done, item in enumerate(items, 1):
-            if bar is None and time.monotonic() - start > PATIENCE:
-                from rich.console import Console
-                from rich.progress import Progress
-
-                console = Console(stderr=True)
-                bar = stack.enter_context(Progress(console=console, transient=console.is_terminal))
-                task = bar.add_task(label, total=total)
-            if bar is not None:
-                bar.update(task, completed=done)
+            if bar.shown:
+                bar.update(label, done, total)
             yield item

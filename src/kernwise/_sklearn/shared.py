@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -118,6 +119,15 @@ def weigh(table: Table, options: dict[str, Any], counts: Array) -> str:
 
 class Estimator(BaseEstimator):
     result_: Any
+    client: Any
+
+    def __sklearn_clone__(self) -> Any:
+        """A clone shares the client, which cannot be copied."""
+        return BaseEstimator.__sklearn_clone__(copy(self)).set_params(client=self.client)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A client stays in its own process, so a copy has none."""
+        return dict(super().__getstate__()) | {"client": None}
 
     def _options(self) -> dict[str, Any]:
         return self.get_params(deep=False)
@@ -143,6 +153,14 @@ class Classifier(ClassifierMixin):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+    def __sklearn_clone__(self) -> Any:
+        """A clone shares the client, which cannot be copied."""
+        return BaseEstimator.__sklearn_clone__(copy(self)).set_params(client=self.client)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A client stays in its own process, so a copy has none."""
+        return dict(super().__getstate__()) | {"client": None}
 
     def _options(self) -> dict[str, Any]:
         options = self.get_params(deep=False)

@@ -24,6 +24,7 @@ SMALL = 256  # rows that the dense solver fits sooner than the others compile
 _FILTERED = 800  # rows beyond which the grid is faster than the exact filter
 _CONVERGED = 0.15  # the change from half the rank; what is left is several times smaller
 _DRAFT_RANK = 192
+_AVERAGED_ROWS, _AVERAGED_RANK = 999, 1100  # a surface whose every question goes to many settings
 _WORK = 2.5e10  # rows x rank^2 beyond which the rank stops growing by itself
 
 
@@ -53,7 +54,7 @@ def too_coarse(rank: int) -> str:
 
 def _unsettled(rank: int, moved: float, of_points: bool) -> str:
     """For bags, the option ``rank`` counts landmark points, and these are landmark bags."""
-    size, remedy = f"rank {rank}", "raise rank"
+    size, remedy = f"rank {rank}", "raise rank or use solver='dense'"
     if not of_points:
         size, remedy = f"landmark_bags={rank}", "use solver='exact'"
     return (
@@ -71,6 +72,7 @@ class Plan:
     rank: int | None = None
     automatic: bool = False
     draft: bool = False  # a fit that only informs the noise model need not converge in its rank
+    most_rank: int = 4096  # to which landmarks grow by themselves
 
     @property
     def needs_markov(self) -> bool:
@@ -117,8 +119,8 @@ class Plan:
     def _nystrom(
         self, rows: Rows, kernel: Kernel, dependence: Dependence, ridge: float
     ) -> tuple[System, list[str]]:
-        most = min(max(int((_WORK / rows.n) ** 0.5), 768), 4096, _largest_rank(rows))
-        most = min(most, _DRAFT_RANK) if self.draft else most
+        most = min(max(int((_WORK / rows.n) ** 0.5), 768), _largest_rank(rows))
+        most = min(most, _DRAFT_RANK if self.draft else self.most_rank)
         rank, system = self.rank or min(_DRAFT_RANK, most), None
         while True:
             basis = nystrom.NystromBasis.choose(rows, kernel, ridge, rank, system)
@@ -147,7 +149,13 @@ def _largest_rank(rows: Rows) -> int:
 
 
 def plan(
-    name: str, rank: int | None, rows: Rows, kernel: Kernel, serial: bool, given: bool
+    name: str,
+    rank: int | None,
+    rows: Rows,
+    kernel: Kernel,
+    serial: bool,
+    given: bool,
+    averaged: bool = False,
 ) -> Plan:
     """Choose a solver, or check the one named. ``given`` says that nothing is left to tune."""
     line = kernel.on_line
@@ -162,6 +170,9 @@ def plan(
         name = "dense"
     elif rank is None and filterable(rows, kernel) and (given or serial or rows.n <= _FILTERED):
         name = "state-space"
+    elif rank is None and averaged and not line and isinstance(rows.sample.x, np.ndarray):
+        name = "dense" if dense_fits(rows, _AVERAGED_ROWS) else "nystrom"
+        return Plan(name, automatic=True, most_rank=_AVERAGED_RANK)
     elif rank is None and dense_fits(rows, DENSE_ROWS if given or not line else SMALL):
         name = "dense"
     else:

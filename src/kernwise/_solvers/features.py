@@ -21,7 +21,6 @@ from kernwise._kernels.questions import (
     Question,
     inner,
     prior,
-    representers,
 )
 from kernwise._runtime.threads import threaded_blas
 from kernwise._solvers.contract import BATCH, Excess, Function, with_excess
@@ -177,7 +176,9 @@ class FeatureSystem:
         """[features, R]' Omega^-1 V Omega^-1 [features, R]."""
         spectrum = self.spectrum
         if excess is None:
-            meat, rank = block_diag(np.diag(spectrum.values), spectrum.plain), len(spectrum.values)
+            rank = len(spectrum.values)
+            meat = np.zeros((rank + len(spectrum.plain),) * 2)
+            meat[range(rank), range(rank)], meat[rank:, rank:] = spectrum.values, spectrum.plain
             meat[:rank, rank:], meat[rank:, :rank] = spectrum.cross, spectrum.cross.T
             return meat
         turn = block_diag(spectrum.from_basis, np.eye(len(spectrum.plain)))
@@ -252,8 +253,8 @@ class FeatureFactor:
     def mean(self, question: Question, solutions: Array) -> Array:
         if solutions.shape[1] > 1 or len(self.gain) <= _ROTATED or self.system.kernel.on_line:
             return self.system.features(question) @ solutions
-        points, coefficients = self.expansion(solutions[:, 0])  # saves a factor of the rank
-        return representers(self.system.kernel, question, points) @ coefficients[:, None]
+        coefficients = self.spectrum.rotation @ solutions[:, 0]  # saves a factor of the rank
+        return self.spectrum.landmarks.combination(question, coefficients)[:, None]
 
     def curve(self, solution: Array) -> Function:
         return BasisCurve(self.system.solver.basis, self.spectrum.from_basis @ solution)
@@ -274,18 +275,17 @@ class FeatureSandwich:
     factor: FeatureFactor
     meat: Array  # [features, R]' Omega^-1 V Omega^-1 [features, R]
 
-    @cached_property
-    def _solved(self) -> Array:
-        """C^-1 R, as a combination of [features, R]."""
-        coefficients = self.factor.solutions
-        return np.vstack([-coefficients, np.eye(coefficients.shape[1])]) / self.factor.ridge
+    def _solved(self, rows: Array) -> Array:
+        """Rows over [features, R], times C^-1 R as a combination of those."""
+        rank = len(self.factor.solutions)
+        return (rows[:, rank:] - rows[:, :rank] @ self.factor.solutions) / self.factor.ridge
 
     @property
     def gram(self) -> Array:
-        return self._solved.T @ self.meat @ self._solved
+        return self._solved(self._solved(self.meat).T)
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         weights = self.factor.system.features(question) * self.factor.gain
         rank = weights.shape[1]
         pushed = weights @ self.meat[:rank]
-        return pushed @ self._solved, inner(pushed[:, :rank], weights, joint)
+        return self._solved(pushed), inner(pushed[:, :rank], weights, joint)

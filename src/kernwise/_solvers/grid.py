@@ -80,11 +80,16 @@ class GridBasis:
         width, local = size + len(columns), sums[:, 0, :7] @ _PRODUCTS.T
         places = self._stencils[:, :, None] * width + self._stencils[:, None]
         gram = np.bincount(places.ravel(), local.ravel(), width**2).reshape(width, width)
-        for k, column in enumerate(columns, size):
+        gram[size:, :size] = [self._at_nodes(sums[:, 1 + k, :4]) for k in range(len(columns))]
+        gram[:size, size:] = gram[size:, :size].T
+        if len(columns) > 8:
+            stacked = block.columns
+            gram[size:, size:] = block.weighted(stacked) @ stacked.T
+            return (gram,)
+        for k, column in enumerate(columns):  # which spares a copy of them all
             weighted = block.weighted(column)
-            gram[k, :size] = self._at_nodes(sums[:, 1 + k - size, :4])
-            gram[k, size : k + 1] = [other @ weighted for other in columns[: k - size + 1]]
-            gram[:k, k] = gram[k, :k]
+            products = [other @ weighted for other in columns[: k + 1]]
+            gram[size + k, size : size + k + 1] = gram[size : size + k + 1, size + k] = products
         return (gram,)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:

@@ -132,7 +132,7 @@ class SumBasis:
         return np.asarray(sum(values[rows] @ self.design(x[rows]) for rows in runs))
 
     def knowing(self, means: Array) -> "SumBasis":
-        """With its functions' means over all rows, which spare each piece of one input a pass over ``data``."""
+        """With its functions' means over all rows, which spare most pieces a pass of their own."""
         pieces = (p.knowing(means[own]) for p, own in zip(self.pieces, self.places, strict=True))
         known = SumBasis(tuple(pieces), self.data, self.local, means)
         vars(known)["portable"] = self.portable  # with its tables
