@@ -15,7 +15,6 @@ test: .venv/development
 
 bench: .venv/development
 	$(BIN)/python benchmarks/run.py
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/sums.py
 	$(BIN)/python benchmarks/bags.py
 
 $(BIN)/python:

@@ -12,8 +12,11 @@ import numpy as np
 
 import kernwise as kw
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "studies"))
+from sum_tasks import narrow, uniform_inputs
+
 AT = np.linspace(0.005, 0.995, 200)
-PATIENCE = 6  # seconds of repeats, here and in bam.R, which outlast a busy moment on the machine
+PATIENCE = 2  # seconds of repeats, here and in peers.R, which outlast a busy moment
 DIAMONDS = Path(__file__).parents[2] / "shared" / "data" / "points" / "diamonds.csv"
 
 
@@ -58,21 +61,110 @@ def whole_job(data, **options):
     return values.estimate, values.low, slopes.low
 
 
-def bam(*arguments):
-    command = ["Rscript", Path(__file__).with_name("bam.R"), *map(str, arguments)]
+def mgcv(*arguments):
+    command = ["Rscript", Path(__file__).with_name("peers.R"), *map(str, arguments)]
     return [float(word) for word in subprocess.check_output(command).split()]
 
 
 def ours_line(n, options):
+    """With the RMSE over several tables, since that of one is mostly luck."""
     table = line(n)
-    seconds, (values, *_) = fastest(lambda: whole_job(table, **options), 3)
-    return seconds, rmse(values, np.sin(6 * AT))
+    seconds, _ = fastest(lambda: whole_job(table, **options), 3)
+    values = [whole_job(line(n, seed), **options)[0] for seed in range(draws_of(n))]
+    return seconds, rmse(np.array(values), np.sin(6 * AT))
 
 
-def bam_line(n):
+def draws_of(n):
+    return 10 if n <= 100_000 else 2
+
+
+def their_line(n, method):
     with tempfile.NamedTemporaryFile() as file:
-        np.concatenate(list(line(n).values())).tofile(file.name)
-        return bam("line", file.name, n)
+        np.array([list(line(n, seed).values()) for seed in range(draws_of(n))]).tofile(file.name)
+        return mgcv(method, file.name, n, draws_of(n))
+
+
+def additive(n, family, seed=0):
+    """Four uniform inputs, of which one is idle and one has a narrow peak. Also the predictor."""
+    rng = np.random.default_rng(seed)
+    table = uniform_inputs(rng, n)
+    f = narrow(table) * (0.7 if family == "binomial" else 1)
+    y = 1.0 * (rng.logistic(size=n) < f) if family == "binomial" else rng.normal(f, 1.5)
+    return table | {"y": y}, f
+
+
+def additive_job(data, family):
+    new, truth = additive(200, family, 1000)
+    fit = kw.fit(data, "y", list("abcd"), additive=True, family=family)
+    values = fit.value(new, scale="link")
+    return rmse(values.estimate, truth), values.low
+
+
+def ours_additive(n, family):
+    table = additive(n, family)[0]
+    seconds, (error, _) = fastest(lambda: additive_job(table, family), 3)
+    return seconds, error
+
+
+def their_additive(n, family):
+    (table, _), (new, truth) = additive(n, family), additive(200, family, 1000)
+    with tempfile.NamedTemporaryFile() as file:
+        np.concatenate([*table.values(), *(new | {"y": truth}).values()]).tofile(file.name)
+        return mgcv(family, file.name, n)
+
+
+def crossed():
+    import pandas as pd
+
+    rng, n = np.random.default_rng(0), 60_000
+    a, b, x = rng.integers(3000, size=n), rng.integers(1000, size=n), rng.uniform(size=n)
+    f = x + rng.normal(0, 0.7, 3000)[a] + rng.normal(0, 0.4, 1000)[b]
+    return pd.DataFrame({"a": a, "b": b, "x": x, "f": f, "y": rng.normal(f)})
+
+
+def ours_crossed():
+    table = crossed()
+    seconds, fit = fastest(
+        lambda: kw.fit(table, "y", "x", random=["a", "b"]),
+        warm=lambda: ours_first_fit(20_000, True),
+    )
+    return seconds, rmse(table.y - fit.residuals, table.f)
+
+
+def their_crossed():
+    with tempfile.NamedTemporaryFile() as file:
+        crossed().to_csv(file.name, index=False)
+        return mgcv("crossed", file.name)
+
+
+def ours_first_fit(n, summed):
+    """One run, so that it shows any compiling."""
+    start = time.perf_counter()
+    additive_job(additive(n, "gaussian")[0], "gaussian") if summed else whole_job(line(n))
+    return time.perf_counter() - start, 0
+
+
+def ours_stages(n, inputs):
+    """Seconds for a fit, its highest point, and its report."""
+    rng, names = np.random.default_rng(0), list("abcdef"[:inputs])
+    x = rng.uniform(size=(20_000, inputs))
+    y = np.exp(-8 * ((x[:, :3] - 0.4) ** 2).sum(axis=1)) + 0.3 * np.sin(4 * x[:, -1])
+    table = dict(zip(names, x.T, strict=True)) | {"y": rng.normal(y, 0.1)}
+    with tempfile.TemporaryDirectory() as folder:
+        warm = {name: values[:1000] for name, values in table.items()}
+        kw.fit(warm, "y", names[:2], tune="reml").plot()
+        times = [time.perf_counter()]
+        fit = kw.fit({name: values[:n] for name, values in table.items()}, "y", names)
+        for stage in (fit.argmax, lambda: fit.report(f"{folder}/page.html"), int):
+            times.append(time.perf_counter())
+            stage()
+    return np.diff(times).tolist(), 0
+
+
+def ours_levels():
+    table, level = line(3000), np.arange(3000) % 1000
+    table |= {"level": level.astype(str), "y": table["y"] + np.cos(level**2)}
+    return fastest(lambda: whole_job(table, linear="level"), warm=False)[0], 0
 
 
 def process_line(n):
@@ -95,20 +187,20 @@ def predicted(model, n, inputs, warm_rows=0, times=1):
 
 
 def ours_tuned():
-    return predicted(kw.KernelRegressor(), 4000, 5, 1100, times=3)
+    return predicted(kw.KernelRegressor(), 4000, 5, 1100)
 
 
 def grid_search():
     from sklearn.kernel_ridge import KernelRidge
     from sklearn.model_selection import GridSearchCV
 
-    grid = {"alpha": np.geomspace(1e-6, 10, 20), "gamma": [0.1, 0.3, 1, 3, 10]}
+    grid = {"alpha": np.geomspace(1e-5, 1, 6), "gamma": [0.1, 0.3, 1, 3]}
     return predicted(GridSearchCV(KernelRidge(kernel="rbf"), grid, cv=3), 4000, 5)
 
 
 def ours_nystrom(n):
     given = {"kernel": "gaussian", "length_scale": 0.7, "penalty": 1e-6, "noise": "constant"}
-    return predicted(kw.KernelRegressor(solver="nystrom", rank=1000, **given), n, 8, 3000, times=3)
+    return predicted(kw.KernelRegressor(solver="nystrom", rank=1000, **given), n, 8, 3000)
 
 
 def their_nystrom(n):
@@ -117,7 +209,7 @@ def their_nystrom(n):
     from sklearn.pipeline import make_pipeline
 
     features = Nystroem(gamma=0.5 / 0.7**2, n_components=1000, random_state=0)
-    return predicted(make_pipeline(features, Ridge(alpha=1e-6 * n)), n, 8, times=3)
+    return predicted(make_pipeline(features, Ridge(alpha=1e-6 * n)), n, 8)
 
 
 def ours_diamonds():
@@ -126,16 +218,18 @@ def ours_diamonds():
     table = pd.read_csv(DIAMONDS).assign(y=lambda t: np.log(t.price))
     test, train = table[::5], table.drop(table.index[::5])
 
-    def job(rows):
-        fit = kw.fit(rows, "y", ["carat", "depth", "table"], linear=["cut", "color", "clarity"])
-        return fit, fit.average_slope("carat").low
+    inputs, factors = ["carat", "depth", "table"], ["cut", "color", "clarity"]
 
-    seconds, (fit, _) = fastest(lambda: job(train), 3, warm=lambda: job(train[::30]))
+    def job(rows):
+        fit = kw.fit(rows, "y", inputs, additive=True, linear=factors)
+        return fit, fit.value(test[:200]).low
+
+    seconds, (fit, _) = fastest(lambda: job(train), warm=lambda: job(train[::8]))
     return seconds, rmse(fit.value(test).estimate, test.y)
 
 
-def bam_diamonds():
-    return bam("diamonds", DIAMONDS)
+def their_diamonds():
+    return mgcv("diamonds", DIAMONDS)
 
 
 def bag_points(bags, features):
@@ -183,12 +277,9 @@ def their_bags(bags, features, rank):
 
     def landmarks():
         model = Nystroem(gamma=gamma, n_components=rank, random_state=0).fit(x)
-        means = np.vstack(
-            [
-                model.transform(part).reshape(-1, 100, rank).mean(axis=1)
-                for part in np.split(x, bags // 100)
-            ]
-        )
+        blocks = (rbf_kernel(part, model.components_, gamma) for part in np.split(x, bags // 20))
+        means = np.vstack([block.reshape(-1, 100, rank).mean(axis=1) for block in blocks])
+        means = means @ model.normalization_.T  # once a bag, and not once a point
         return float((means.mean(axis=0) ** 2).sum())
 
     return fastest(landmarks if rank else gram, 1 if rank else 2, warm=False)
@@ -198,13 +289,16 @@ def write_parts(folder, files):
     import pandas as pd
 
     for k in range(files):
-        pd.DataFrame(line(400_000, k)).to_parquet(f"{folder}/{k:03}.parquet")
+        table = additive(400_000, "binomial", k)[0]
+        pd.DataFrame(table).to_parquet(f"{folder}/{k:03}.parquet", compression=None)
     return 0, 0
 
 
 def from_parquet(pattern):
-    seconds, (values, *_) = fastest(lambda: whole_job(pattern), warm=lambda: whole_job(line(5000)))
-    return seconds, rmse(values, np.sin(6 * AT))
+    additive_job(additive(100_000, "binomial")[0], "binomial")
+    start = time.perf_counter()
+    error, _ = additive_job(pattern, "binomial")
+    return time.perf_counter() - start, error
 
 
 def importing(statement):

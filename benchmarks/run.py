@@ -16,12 +16,13 @@ sys.path.insert(0, str(HERE.parent / "studies"))
 from common import Page  # noqa: E402
 
 Result = namedtuple("Result", "seconds error gigabytes")
-SIZES = {1000: 5, 10_000: 6, 100_000: 8, 1_000_000: 30}  # and the speed-up aimed at
+SIZES = (1000, 10_000, 100_000, 1_000_000)
 
 
-def run(job, *arguments, threads=1):
+def run(job, *arguments, threads=1, **variables):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     environment |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), str(threads))
+    environment |= variables
     result = Result(
         *json.loads(
             check_output(
@@ -33,148 +34,107 @@ def run(job, *arguments, threads=1):
     return result
 
 
-def compared(label, ours, peer, goal):
+def compared(label, ours, peer):
     ratio = peer.seconds / ours.seconds
-    times = [f"{result.seconds:.3g}" for result in (ours, peer)]
-    return [
-        label,
-        *times,
-        f"{ratio:.3g}" if ratio < 100 else f"{ratio:,.0f}",
-        f"{goal:.3g}",
-        "yes" if ratio >= goal else "**no**",
-        f"{ours.error:.3g}",
-        f"{peer.error:.3g}",
-    ]
+    figures = ours.seconds, peer.seconds, ratio, ours.error, peer.error
+    return [label, *(f"{each:.3g}" if each < 100 else f"{each:,.0f}" for each in figures)]
 
 
 def header(last="RMSE"):
-    return ["job", "seconds", "peer's", "speed-up", "goal", "met", last, "peer's"]
+    return ["job", "seconds", "peer's", "times as fast", last, "peer's"]
 
 
 def one_input(page):
-    ours = {n: run("ours_line", n, {"noise": "constant", "tune": "reml"}) for n in SIZES}
-    defaults, peer = (
-        {n: run("ours_line", n, {}) for n in SIZES},
-        {n: run("bam_line", n) for n in SIZES},
-    )
-    rows = [
-        compared(f"n = {n:,}, defaults, beside `bam`", defaults[n], peer[n], goal)
-        for n, goal in zip(SIZES, (1, 1.5, 4, 20), strict=True)
-    ]
-    rows += [
-        compared(f"n = {n:,}, one kernel, beside `bam`", ours[n], peer[n], goal)
-        for n, goal in SIZES.items()
-    ]
-    rows.append(
-        compared(
-            "n = 1,000, one kernel, beside `GaussianProcessRegressor`",
-            ours[1000],
-            run("process_line", 1000),
-            300,
-        )
-    )
-    rows.append(
-        compared(
-            "n = 100,000, Welsch, beside defaults",
-            run("ours_line", 100_000, {"loss": "welsch"}),
-            defaults[100_000],
-            0.1,
-        )
-    )
+    defaults, single, peer = {}, {}, {}
+    for n in SIZES:
+        defaults[n], peer[n] = run("ours_line", n, {}), run("their_line", n, "bam")
+        single[n] = run("ours_line", n, {"noise": "constant", "tune": "reml"})
+    rows = [compared(f"n = {n:,}, beside `bam`", defaults[n], peer[n]) for n in SIZES]
+    rows += [compared(f"n = {n:,}, one kernel, beside `bam`", single[n], peer[n]) for n in SIZES]
+    others = {
+        'n = 1,000, beside `gam` with `bs="ad"`': run("their_line", 1000, "adaptive"),
+        "n = 1,000, beside `GaussianProcessRegressor` (its RMSE is of one table)": run(
+            "process_line", 1000
+        ),
+    }
+    rows += [compared(label, defaults[1000], own) for label, own in others.items()]
+    robust = run("ours_line", 100_000, {"loss": "welsch"})
     page.table(
         "One input",
         header(),
-        rows,
-        f"""Tune, fit, and give intervals for values and slopes at 200 points. *One kernel* is
-        `tune="reml", noise="constant"`. The peer is mgcv's
-        `bam(y ~ s(x, k=40, bs="cr"), discrete=TRUE)`. Our process peaks at
-        {defaults[1_000_000].gigabytes:.2f} GB for a million rows.""",
+        [*rows, compared("n = 100,000, Welsch, beside defaults", robust, defaults[100_000])],
+        """Fit, and give intervals for values and slopes at 200 points. *One kernel* is
+        `tune="reml", noise="constant"`. `bam` has `s(x, k=40, bs="cr")` and `discrete=TRUE`. The
+        RMSE is over ten tables, or two of a million rows.""",
     )
     ax = page.figure("performance", 1, 1, (6, 4))
-    for label, results in (
-        ("mgcv bam", peer),
-        ("kernwise, defaults", defaults),
-        ("kernwise, one kernel", ours),
-    ):
-        ax.loglog(list(SIZES), [result.seconds for result in results.values()], "o-", label=label)
+    curves = {"mgcv bam": peer, "kernwise, defaults": defaults, "kernwise, one kernel": single}
+    for label, results in curves.items():
+        ax.loglog(SIZES, [result.seconds for result in results.values()], "o-", label=label)
     ax.set(xlabel="rows", ylabel="seconds for the whole job")
     ax.legend()
 
 
-def several_inputs(page):
-    ours, peer = run("ours_nystrom", 200_000), run("their_nystrom", 200_000)
-    tuned = run("ours_tuned")
-    rows = [
-        compared(
-            "n = 4,000, 5 inputs, tuned, beside `GridSearchCV(KernelRidge)`, 20 × 5 settings, 3 "
-            "folds",
-            tuned,
-            run("grid_search"),
-            40,
-        ),
-        compared("the same on two threads, beside one", run("ours_tuned", threads=2), tuned, 1),
-        compared(
-            "n = 200,000, 8 inputs, rank 1,000, beside `Nystroem` and `Ridge`", ours, peer, 2.5
-        ),
-        compared(
-            "the same on two threads, beside one",
-            run("ours_nystrom", 200_000, threads=2),
-            ours,
-            1.6,
-        ),
-    ]
+def sums(page):
+    rows = []
+    for n, family in ((10_000, "gaussian"), (1_000_000, "gaussian"), (1_000_000, "binomial")):
+        label = f"Four additive inputs, {family}, n = {n:,}"
+        ours, peer = run("ours_additive", n, family), run("their_additive", n, family)
+        rows.append(compared(f"{label}, beside `bam`", ours, peer))
+        if n == 1_000_000:
+            two = run("ours_additive", n, family, threads=2)
+            rows.append(compared("the same on two threads, beside one", two, ours))
     if DIAMONDS.exists():
-        rows.append(
-            compared(
-                "diamonds, tuned, with an average slope, beside an additive `bam`",
-                run("ours_diamonds"),
-                run("bam_diamonds"),
-                0.2,
-            )
-        )
+        label = "diamonds, additive with three factors, beside `bam` (RMSE of held-out prices)"
+        rows.append(compared(label, run("ours_diamonds"), run("their_diamonds")))
+    label = "60,000 rows in 3,000 × 1,000 crossed groups, the fit alone, beside `lmer`"
     page.table(
-        "Several inputs",
-        header("test RMSE"),
-        rows,
-        f"The rank-1,000 fit peaks at {ours.gigabytes:.2f} GB, and its peer at "
-        f"{peer.gigabytes:.2f} GB.",
+        "Sums of terms",
+        header(),
+        [*rows, compared(label, run("ours_crossed"), run("their_crossed"))],
+        """Fit, and give intervals for values at 200 points. `bam` has `k=20` for each input and
+        `discrete=TRUE`.""",
+    )
+
+
+def surfaces(page):
+    ours = run("ours_nystrom", 200_000)
+    rows = {
+        "n = 4,000, 5 inputs, beside `GridSearchCV(KernelRidge)`: 6 × 4 settings, 3 folds": (
+            run("ours_tuned"),
+            run("grid_search"),
+        ),
+        "n = 200,000, 8 inputs, given settings, rank 1,000, beside `Nystroem` and `Ridge`": (
+            ours,
+            run("their_nystrom", 200_000),
+        ),
+        "the same on two threads, beside one": (run("ours_nystrom", 200_000, threads=2), ours),
+    }
+    page.table("Surfaces", header(), [compared(label, *pair) for label, pair in rows.items()])
+    sizes = (1000, 2000, 5000, 20_000)
+    stages = {(n, d): run("ours_stages", n, d).seconds for d in (1, 3, 6) for n in sizes}
+    page.table(
+        "Seconds for a fit, its `argmax` and its report",
+        ["inputs", *(f"{n:,} rows" for n in sizes)],
+        [[d, *(", ".join(f"{t:.2g}" for t in stages[n, d]) for n in sizes)] for d in (1, 3, 6)],
+        f"""One run each, on a bump. A curve with a `linear` column of 1,000 levels on 3,000 rows
+        takes {run("ours_levels").seconds:.1f} s.""",
     )
 
 
 def bags(page):
     ours = {features: run("ours_bags", 200, features, 0) for features in (2, 16)}
     rows = [
-        compared(
-            f"exact Gram, 200 bags, {k} features, beside `rbf_kernel`",
-            ours[k],
-            run("their_bags", 200, k, 0),
-            goal,
-        )
-        for k, goal in ((2, 8), (16, 5))
+        compared(f"exact Gram, 200 bags, {k} features", own, run("their_bags", 200, k, 0))
+        for k, own in ours.items()
     ]
-    rows.append(
-        compared(
-            "16 features on two threads, beside one",
-            run("ours_bags", 200, 16, 0, threads=2),
-            ours[16],
-            1.6,
-        )
-    )
-    landmarks = run("ours_bags", 10_000, 5, 500)
-    rows.append(
-        compared(
-            "500 landmarks, 10,000 bags, 5 features, beside `Nystroem`",
-            landmarks,
-            run("their_bags", 10_000, 5, 500),
-            12,
-        )
-    )
+    landmarks = run("ours_bags", 10_000, 5, 500), run("their_bags", 10_000, 5, 500)
     page.table(
-        "Bags of 100 points",
+        "Embedding bags of 100 points",
         header("mean kernel"),
-        rows,
-        "The peer's Gram matrix uses symmetry, in blocks of 2,000 points. The landmark job peaks "
-        f"at {landmarks.gigabytes:.2f} GB.",
+        [*rows, compared("500 landmarks, 10,000 bags, 5 features", *landmarks)],
+        """The peer is scikit-learn's `rbf_kernel` in blocks of 2,000 points. It uses symmetry, and
+        whitens landmark features once a bag. See also [a whole fit](performance_of_bags.md).""",
     )
 
 
@@ -189,18 +149,25 @@ def out_of_core(page):
         [f"{n:,}", f"{r.seconds:.3g}", f"{r.gigabytes:.2f}", f"{r.error:.2g}"]
         for n, r in found.items()
     ]
-    page.table(
-        "From Parquet",
-        ["rows", "seconds", "peak GB", "RMSE"],
-        rows,
-        "The job with one input and all defaults, from files of 400,000 rows.",
-    )
+    note = "The binary additive job, once, from files of 400,000 rows."
+    page.table("From Parquet", ["rows", "seconds", "peak GB", "RMSE"], rows, note)
+
+
+def starting(page):
+    rows = []
+    for label, summed in (("One input", False), ("Four additive inputs", True)):
+        with tempfile.TemporaryDirectory() as cache:
+            runs = [run("ours_first_fit", 100_000, summed, NUMBA_CACHE_DIR=cache) for _ in range(2)]
+        rows.append([label, *(f"{each.seconds:.2f}" for each in runs)])
     base = run("importing", "import numpy, scipy.linalg").seconds
     statements = ("import kernwise", "from kernwise import fit")
+    bare, whole = (run("importing", statement).seconds / base for statement in statements)
     page.table(
-        "Importing",
-        ["statement", "time, relative to NumPy and `scipy.linalg`"],
-        [[f"`{s}`", f"{run('importing', s).seconds / base:.2f}"] for s in statements],
+        "A process's first fit",
+        ["100,000 rows", "seconds in a fresh install", "with compiled code cached"],
+        rows,
+        f"""`{statements[0]}` takes {bare:.2f} times as long as importing NumPy and `scipy.linalg`,
+        and `{statements[1]}` {whole:.1f} times.""",
     )
 
 
@@ -213,12 +180,13 @@ def main():
         f"""Measured in one run on {os.cpu_count()} cores of an {model}, {vectors} AVX-512. Our
         compiled loops gain more from wide vectors than the peers do, so ratios vary by processor.
         Each job has a process of its own, one thread unless it says otherwise, and compiled code
-        already warm. Every job repeats for at least six seconds and gives its fastest run. The mgcv
-        rows need R, which Debian packages as `r-cran-mgcv` and `libopenblas0-pthread`.""",
+        already warm. Our settings are the defaults unless stated. A job repeats for two seconds or
+        more and gives its fastest run. The peers need R, which Debian packages as `r-cran-mgcv`,
+        `r-cran-lme4` and `libopenblas0-pthread`.""",
         HERE.parent / "docs" / "performance.md",
         "make bench",
     )
-    for section in (one_input, several_inputs, bags, out_of_core):
+    for section in (one_input, sums, surfaces, bags, out_of_core, starting):
         section(page)
     page.write()
 

@@ -18,10 +18,10 @@ BENDS = {
 }
 
 
-def measure(name, t, inputs, replicates):
+def measure(name, t, inputs, replicates, size=ROWS):
     """Coverage of values and of slopes along the bend."""
     bend, u = BENDS[name], np.linspace(0, 1, 1000)
-    height = t * NOISE / ROWS**0.5 / np.std(bend(u) - np.polyval(np.polyfit(u, bend(u), 1), u))
+    height = t * NOISE / size**0.5 / np.std(bend(u) - np.polyval(np.polyfit(u, bend(u), 1), u))
 
     def f(x):
         return height * bend(x[:, 0]) + 0.5 * x[:, 0] + np.sin(5 * x[:, 1:]).sum(axis=1)
@@ -31,8 +31,8 @@ def measure(name, t, inputs, replicates):
     columns, slope = dict(zip(names, at.T, strict=True)), (f(at + step) - f(at - step)) / 2e-6
     for i in range(replicates):
         rng = generator("faint", name, t, inputs, i)
-        x = rng.uniform(size=(ROWS, inputs))
-        table = dict(zip(names, x.T, strict=True)) | {"y": f(x) + NOISE * rng.normal(size=ROWS)}
+        x = rng.uniform(size=(size, inputs))
+        table = dict(zip(names, x.T, strict=True)) | {"y": f(x) + NOISE * rng.normal(size=size)}
         fit = fit_curve(table) if inputs == 1 else kw.fit(table, "y", names)
         pairs = (fit.value(columns), f(at)), (fit.slope(columns, "x"), slope)
         rows.append([covers(*pair).mean() for pair in pairs])
@@ -48,13 +48,15 @@ def main():
         barely detectable. [Calibration](calibration.md) has the same bends with one input.""",
     )
     strengths = (2, 3, 4, 6)
-    found = each(measure, [(name, t, 2, DRAWS) for name in BENDS for t in strengths])
-    rows = [
-        [name, *("{:.2f}, {:.2f}".format(*found[name, t, 2, DRAWS]) for t in strengths)]
-        for name in BENDS
-    ]
-    note = "The mean coverage of values, then of slopes along the bend, at 64 points."
-    page.table("Coverage", ["bend", *(f"t = {t}" for t in strengths)], rows, note)
+    for size, heading in ((ROWS, "Coverage"), (1500, "The same on 1,500 rows, with landmarks")):
+        draws = DRAWS if size == ROWS else DRAWS // 4
+        found = each(measure, [(name, t, 2, draws, size) for name in BENDS for t in strengths])
+        rows = [
+            [name, *("{:.2f}, {:.2f}".format(*found[name, t, 2, draws, size]) for t in strengths)]
+            for name in BENDS
+        ]
+        note = f"Mean coverage of values, then of slopes along the bend: 64 points, {draws} draws."
+        page.table(heading, ["bend", *(f"t = {t}" for t in strengths)], rows, note)
     page.write()
 
 

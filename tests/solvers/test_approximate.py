@@ -114,3 +114,18 @@ def test_merging_tied_rows_changes_no_answer(options):
     apart = table | {"b": b + 1e-13 * rng.normal(size=6000)}
     for pair in zip(answers(table), answers(apart), strict=True):
         assert_agree(*pair, 0.01, 0.01)
+
+
+def test_landmarks_keep_a_surfaces_curve_along_each_input(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(size=(2, 1000))
+    table = {"a": a, "b": b, "y": rng.normal(0.13 * np.sin(16 * a) + np.sin(5 * b), 0.7)}
+    at = {"a": np.linspace(0.05, 0.95, 19), "b": 0.5}
+    fit, exact = (kw.fit(table, "y", ["a", "b"], solver=name) for name in ("auto", "dense"))
+    assert fit.settings["solver"] == "nystrom"
+    found, wanted = fit.slope(at, "a"), exact.slope(at, "a")
+    assert (np.abs(found.estimate - wanted.estimate) < 0.15 * wanted.std_error).all()
+    ratios = found.std_error / wanted.std_error  # what landmarks miss may only widen them
+    assert 0.98 < ratios.min() < ratios.max() < 1.2
+    fit.save(tmp_path / "surface.kw")
+    assert_agree(kw.load(tmp_path / "surface.kw").slope(at, "a"), fit.slope(at, "a"), 1e-6, 1e-6)

@@ -124,6 +124,8 @@ class Plan:
         rank, system = self.rank or min(_DRAFT_RANK, most), None
         while True:
             basis = nystrom.NystromBasis.choose(rows, kernel, ridge, rank, system)
+            if basis.size == self.rank:
+                basis = nystrom.or_sampled(basis, rows, ridge)
             system = FeatureSolver(rows, basis, dependence).system(kernel)
             complete = basis.size < rank or basis.size >= rows.n
             moved = 0.0 if complete else nystrom.last_change(system, ridge)

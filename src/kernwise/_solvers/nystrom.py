@@ -1,6 +1,6 @@
 """Any kernel and many rows: f is spanned by the kernel at well-spread landmarks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from kernwise._types import Array, Points
 
 _SEARCHED = 30_000  # rows among which landmarks are sought
 _PROBES = 150
+_TRIAL, _DECISIVE = 4, 5.0  # rows for each landmark in a trial, and a gain in log likelihood
 _INTERPOLATING = (
     1e-10  # the least pivot of a landmark that interpolates without magnifying rounding
 )
@@ -50,9 +51,13 @@ class NystromBasis:
                 np.quantile(variance, 0.02) + 1e-300, 1e3 * np.median(variance) + 1e-300
             )
         landmarks = pivoted(kernel, points, 1e-14, rank, need)[0]
+        return NystromBasis.on(landmarks, ridge / rows.n)
+
+    @staticmethod
+    def on(landmarks: Landmarks, penalty: float) -> "NystromBasis":
         # Whitening first doubles the work. Rounding in the sums grows as the last pivot shrinks.
         smallest = (landmarks.lower.diagonal().min() / landmarks.lower[0, 0]) ** 2 / len(landmarks)
-        return NystromBasis(landmarks, bool(smallest * ridge / rows.n < 1e-14))
+        return NystromBasis(landmarks, bool(smallest * penalty < 1e-14))
 
     @property
     def size(self) -> int:
@@ -114,6 +119,27 @@ class NystromBasis:
         other, values = pivoted(kernel, used.points, 1e-14, len(used))
         turn = np.pad(used.whiten(values.T).T, ((0, self.size - len(used)), (0, 0)))
         return other, turn if self.whitened else self._whitening @ turn
+
+
+def or_sampled(basis: NystromBasis, rows: Rows, ridge: float) -> NystromBasis:
+    """The basis, or as many landmarks at random rows if those fit a sample decisively better.
+
+    With many inputs, well-spread landmarks crowd the corners, which suits some f badly.
+    """
+    sample, kernel, count = rows.sample, basis.landmarks.kernel, basis.size
+    if kernel.on_line or len(sample) < _TRIAL * 5 * count:
+        return basis
+    order, penalty = sample.shuffled, ridge / rows.n
+    other = NystromBasis.on(pivoted(kernel, sample.x[order[-count:]], 1e-14, count)[0], penalty)
+    few = replace(sample.take(order[: _TRIAL * count]), cluster=None, clusters=0)
+
+    def misfit(own: NystromBasis) -> float:
+        gram = tiled_gram(replace(own, whitened=True), few)[0]
+        ridges = np.where(np.arange(len(gram)) < own.size, penalty * len(few), 0)
+        gram += np.diag(ridges + 1e-10 * gram.diagonal() + 1e-300)
+        return float(len(few) * np.log(np.linalg.cholesky(gram)[-1, -1]))
+
+    return other if misfit(other) < misfit(basis) - _DECISIVE else basis
 
 
 def last_change(system: FeatureSystem, ridge: float) -> float:
