@@ -24,6 +24,7 @@ def _quantiles(fit: Diagnosed, ax: Axes) -> None:
     ax.fill_between(usual, low, high, color=plots.CURVE, alpha=0.2, lw=0, label="99% envelope")
     plots.add_points(ax, usual, np.sort(_scores(fit))[ranks], plots.CURVE)
     ax.set(xlabel="normal quantile", ylabel=_NAME)
+    plots.with_glyphs(ax)
     plots.legend_above(ax)
 
 
@@ -49,6 +50,7 @@ def _against(fit: Diagnosed, column: Column, ax: Axes) -> None:
         label="binned means",
     )
     ax.set(xlabel=plots.literal(column.name), ylabel=_NAME)
+    plots.with_glyphs(ax)
     if not column.levels:
         plots.label_axis(ax.xaxis, column.name, column.shown)
     plots.legend_above(ax)
@@ -66,6 +68,7 @@ def _autocorrelation(fit: Diagnosed, ax: Axes) -> None:
     ax.vlines(lags, 0, found, color=plots.CURVE)
     ax.locator_params("x", integer=True)
     ax.set(xlabel=plots.literal(f"lag along {name}"), ylabel="autocorrelation")
+    plots.with_glyphs(ax)
     plots.legend_above(ax)
 
 

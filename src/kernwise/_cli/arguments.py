@@ -10,6 +10,9 @@ from kernwise._errors import KernwiseError
 from kernwise._io.cells import CellReader
 from kernwise._io.read_options import ReadOptions
 
+# Values that may start with a minus sign.
+Signed = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
+
 
 @Parameter(name="*", group="Reading files")
 @dataclass
@@ -27,11 +30,18 @@ class Reading:
     encoding: str | None = None
     "The text's encoding, such as 'cp1250'."
     skip_rows: list[str] | None = None
-    "A line to leave out, such as units or totals. Put commas between several."
+    "A line to leave out, such as units or totals, or a range such as 3-7. Commas part several."
+    na_values: Signed = None
+    "A mark or number that means 'missing', such as -999. Commas part several."
+    names: list[str] | None = None
+    "A name for each column, in order and with commas between, in place of any header."
 
     def options(self) -> dict[str, Any]:
         lines = [number_or_word(part) for text in self.skip_rows or () for part in text.split(",")]
-        return asdict(self) | {"skip_rows": lines}
+        between = ";" if self.decimal == "," else ","
+        marks = [part for text in self.na_values or () for part in text.split(between)]
+        names = [part.strip() for text in self.names or () for part in text.split(",")]
+        return asdict(self) | {"skip_rows": lines, "na_values": marks, "names": names}
 
     def typed(self, name: str, texts: list[str]) -> Any:
         """Values typed after a flag, read by the options if there are any."""

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 import kernwise
 from kernwise._cli.answers import show
-from kernwise._cli.arguments import Reading, assignments, limits, number_or_word
+from kernwise._cli.arguments import Reading, Signed, assignments, limits, number_or_word
 from kernwise._errors import KernwiseError, collected_warnings, listing, one_of, warn
 from kernwise._io.sources import ReadAs
 
@@ -67,9 +67,9 @@ def ask(
     question: Kind,
     /,
     *,
-    at: list[str] | None = None,
+    at: Signed = None,
     at_file: str | None = None,
-    over: list[str] | None = None,
+    over: Signed = None,
     wrt: str | None = None,
     order: list[str] | None = None,
     of: str | None = None,

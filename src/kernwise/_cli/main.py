@@ -18,7 +18,7 @@ from kernwise._present.tables import printable
 
 _ADVICE = re.compile(
     r"\b(?:[Uu]se|[Tt]ry|with|consider|or) "
-    r"(skip_rows|decimal|loss|noise|warp|solver|nu|quantile|tune|family)"
+    r"(skip_rows|na_values|decimal|loss|noise|warp|solver|nu|quantile|tune|family)"
     r"='?([\w-]+(?:\.\d+)?|\.)"
 )
 

@@ -2,12 +2,12 @@
 
 import datetime
 from dataclasses import dataclass
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from kernwise._design.axes import Axis
 from kernwise._errors import KernwiseError
+from kernwise._io.frames import zone_named
 from kernwise._types import Array
 
 CALENDAR = {"day": 1.0, "week": 7.0, "year": 365.0}  # in days
@@ -18,7 +18,7 @@ def _local(days: Array, zone: str | None) -> Array:
     """Days by the zone's clock, which daylight saving moves."""
     if zone is None:
         return days
-    clock, start = ZoneInfo(zone), datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+    clock, start = zone_named(zone), datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
     def offsets(moments: Array) -> Array:
         distinct, places = np.unique(moments.clip(-7e5, 2.9e6), return_inverse=True)

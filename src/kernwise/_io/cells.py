@@ -3,14 +3,16 @@
 import datetime
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from kernwise._errors import KernwiseError
+from kernwise._errors import KernwiseError, warn
 from kernwise._io.frames import Column, as_text, from_moments
+from kernwise._io.read_options import ReadOptions
 from kernwise._io.spellings import (
+    FLAGGED,
     MISSING,
     compact_form,
     date_forms,
@@ -20,6 +22,7 @@ from kernwise._io.spellings import (
     reads,
     symbol,
 )
+from kernwise._io.table import Request, Table
 
 _NO_CATEGORY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")  # "None" or "-" can name a group
 _SKIP = (
@@ -132,6 +135,11 @@ class CellReader:
                     "which is text, not a number",
                     _SKIP + marks + dates + " Categories go in linear.",
                 )
+        if flagged := next((cell for cell in known if FLAGGED.search(cell.strip())), None):
+            warn(
+                f"Column {self.name!r} holds numbers with a flag, such as {flagged.strip()!r} at "
+                f"{self._place(self._cells.index(flagged))}. They were read without it."
+            )
         signs = {symbol(cell.strip()): cell for cell in reversed(known) if known[cell]}
         if len(signs.keys() - {""}) > 1 or signs.keys() == {"", "%"}:
             one, two, *_ = signs.values()
@@ -150,6 +158,9 @@ class CellReader:
                 readings[form] = values
             except ValueError:
                 furthest = max(furthest, len(values))
+        if not readings and re.fullmatch(r"\d{5}([.,]\d+)?", distinct[furthest].strip()):
+            trouble = "which among dates may be a spreadsheet's count of days"
+            self._refuse(distinct[furthest], trouble, "Format that cell as a date.")
         if not readings:
             self._refuse(
                 distinct[furthest],
@@ -169,7 +180,7 @@ class CellReader:
                     )
         if form == "clock" and not self.date_format and self.in_file:
             for cell, value in zip(distinct, values, strict=True):
-                if cell.count(":") == 1 and value > datetime.timedelta(days=1):
+                if cell.count(":") == 1 and abs(value) > datetime.timedelta(days=1):
                     self._refuse(
                         cell,
                         "which could be hours and minutes, or minutes and seconds",
@@ -191,3 +202,32 @@ class CellReader:
             return from_moments(self.name, moments)
         except OverflowError:
             self._refuse(min(distinct), "or another date beyond the calendar's range", _SKIP)
+
+
+def without_codes(table: Table, options: ReadOptions) -> Table:
+    """With the numbers in ``na_values`` missing."""
+    columns, codes = dict(table.columns), options.missing_numbers
+    for name, values in table.columns.items() if codes else ():
+        if values.dtype.kind in "iuf":
+            with np.errstate(over="ignore"):  # a code has the column's own precision
+                coded = np.isin(values, np.array(codes, np.result_type(values, 1.0)))
+            columns[name] = np.where(coded, np.nan, values) if coded.any() else values
+    return replace(table, columns=columns)
+
+
+def by_options(table: Table, request: Request, options: ReadOptions) -> Table:
+    """Columns that came with types, with their text read by the options about cells."""
+    found = {name: (values, table.zones.get(name)) for name, values in table.columns.items()}
+    spelled = options.decimal or options.date_format
+    for name, (values, _) in found.items() if spelled or options.na_values else ():
+        if values.dtype.kind == "O":
+            codes, distinct = options.missing_numbers, set(values.tolist()) - {None}
+            gone = options.na_values | {c for c in distinct if read_number(c, ".") in codes}
+            cells = ["" if cell is None or cell in gone else cell for cell in values.tolist()]
+            read = CellReader(
+                name, name in request.either, options.decimal, None, options.date_format
+            )
+            found[name] = np.array([cell or None for cell in cells], dtype=object), None
+            if name not in request.labels and (spelled or name not in request.either):
+                found[name] = read(cells, table.place)
+    return without_codes(Table.of(found), options)

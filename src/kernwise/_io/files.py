@@ -4,19 +4,15 @@ import csv
 import datetime
 import io
 import itertools
-import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from kernwise._errors import KernwiseError, listing
-from kernwise._io import sheet
-from kernwise._io.frames import as_text, column
+from kernwise._io import parquet, sheet
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Request, Table
 from kernwise._io.totals import Line
@@ -25,7 +21,6 @@ from kernwise._runtime.limits import UNPACKED_BYTES, at_most
 Part = Callable[[], Iterator[Table]]
 
 _SNIFFED = 2**22  # bytes from which the encoding is told
-_PARQUET_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part
     with file.open() as stream:
         magic = stream.read(4)
     if magic == b"PAR1":
-        return _parquet_parts(file, request), False
+        return parquet.parts(file, request, options), False
     reader = _workbook if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else _delimited
     return [partial(reader, file, request, options)], True
 
@@ -74,12 +69,12 @@ def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[T
     from charset_normalizer import from_bytes
 
     with file.open() as stream:
-        start = stream.read(_SNIFFED)
-        start = start[: start.rfind(b"\n") // 2 * 2] if len(start) == _SNIFFED else start
+        # Whole lines, so that no character is cut. In UTF-16 a zero byte ends the last one.
+        start = stream.read(_SNIFFED) + (rest := stream.readline())
+        start += b"\0" * (len(start) % 2) if rest else b""
         likely = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
-        match = from_bytes(
-            start, cp_isolation=likely, threshold=10, preemptive_behaviour=False
-        ).best()
+        fits = from_bytes(start, cp_isolation=likely, threshold=10, preemptive_behaviour=False)
+        match = min(fits, key=lambda fit: fit.encoding == "cp1252", default=None)  # it fits most
         stream.seek(0)
         try:
             if match is None:
@@ -125,8 +120,9 @@ def _cell_text(value: Any, options: ReadOptions) -> str:
             else repr(value).replace(".", options.decimal or ".")
         )
     if isinstance(value, datetime.timedelta):
-        minutes, seconds = divmod(value.total_seconds(), 60)
-        return f"{int(minutes // 60)}:{int(minutes % 60):02}:{seconds:09.6f}"
+        minutes, seconds = divmod(abs(value.total_seconds()), 60)
+        sign = "-" if value.days < 0 else ""
+        return f"{sign}{int(minutes // 60)}:{int(minutes % 60):02}:{seconds:09.6f}"
     return str(value)
 
 
@@ -193,82 +189,3 @@ def _sheet_names(names: list[str], wanted: str | int | None) -> list[str]:
             f"There is no sheet {wanted!r}. Give a number from 1, or one of {listing(names)}."
         )
     return named[:1]
-
-
-def _query(file: File, sql: str, *values: Any) -> Any:
-    """Run a query whose first parameter is the file. It can fetch nothing from elsewhere."""
-    import glob
-    import tempfile
-
-    import duckdb
-
-    if file.content is not None:
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "input.parquet")).write_bytes(file.content)
-            return _query(replace(file, name=str(path), content=None), sql, *values)
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "threads": 1,
-    }
-    try:
-        with duckdb.connect(config=config) as connection:
-            return connection.execute(
-                sql, [glob.escape(str(Path(file.name).resolve())), *values]
-            ).fetchnumpy()
-    except duckdb.Error as error:
-        raise KernwiseError(
-            f"Cannot read {file.name!r} as Parquet: {error}. Check that the file is whole."
-        ) from error
-
-
-def _pandas_kinds(file: File) -> dict[str, str]:
-    """Parquet stores durations and numbered categories as integers, and pandas notes which."""
-    sql = "SELECT decode(value) AS note FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
-    kinds = {}
-    for note in _query(file, sql)["note"]:
-        for entry in json.loads(note)["columns"]:
-            for kind in (str(entry["pandas_type"]), str(entry["numpy_type"])):
-                if kind.startswith(("categorical", "timedelta64[")):
-                    kinds[entry["field_name"]] = kind
-    return kinds
-
-
-def _parquet_parts(file: File, request: Request) -> list[Part]:
-    described = _query(file, "DESCRIBE SELECT * FROM read_parquet(?)")
-    positions = request.match(described["column_name"], repr(file.name))
-    meant = _pandas_kinds(file)
-    kinds = {
-        name: (k, meant.get(described["column_name"][k], described["column_type"][k]))
-        for name, k in positions.items()
-    }
-    count = int(_query(file, "SELECT count(*) AS n FROM read_parquet(?)")["n"][0])
-    return [
-        partial(_parquet, file, kinds, start) for start in range(0, max(count, 1), _PARQUET_ROWS)
-    ]
-
-
-def _parquet(file: File, kinds: dict[str, tuple[int, str]], start: int) -> Iterator[Table]:
-    # Columns go by position, so no name that a user chose enters the query.
-    chosen = ", ".join(f"#{k + 1} AS c{i}" for i, (k, _) in enumerate(kinds.values()))
-    sql = f"SELECT {chosen} FROM read_parquet(?, file_row_number = true) "
-    sql += "WHERE file_row_number >= ? AND file_row_number < ?"
-    fetched = _query(file, sql, start, start + _PARQUET_ROWS).values()
-    columns = {}
-    for name, values in zip(kinds, fetched, strict=True):
-        if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "iuf":
-            values = np.ma.filled(values.astype(float), np.nan)
-        elif isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "Mm":
-            values = np.where(values.mask, np.array("NaT", values.dtype), values.data)
-        if kinds[name][1].startswith("timedelta64") and values.dtype.kind in "if":
-            values = (
-                np.where(np.isnan(values), np.iinfo(np.int64).min, values)
-                .astype(np.int64)
-                .view(kinds[name][1])
-            )
-        values = column(name, values)[0]
-        columns[name] = as_text(values) if kinds[name][1] == "categorical" else values
-    yield Table(
-        columns,
-        {name: "UTC" for name, (_, kind) in kinds.items() if kind == "TIMESTAMP WITH TIME ZONE"},
-    )

@@ -3,7 +3,7 @@
 import datetime
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,13 +15,16 @@ from kernwise._io.table import Request, Table
 from kernwise._types import Array
 
 Column = tuple[Array, str | None]  # values, and the name of their time zone
+# What looks like a space is one, and what has no width is nothing.
+_SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " ")
+_SPACES |= dict.fromkeys([0x200B, 0x2060, 0xFEFF], "")
 
 
 def label(value: Any) -> str:
     """The text of a category, the same for 3, 3.0 and "3 ", and for True and "TRUE"."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    text = str(value).strip()
+    text = str(value).translate(_SPACES).strip()
     return text.title() if text.lower() in ("true", "false") else text
 
 
@@ -50,15 +53,21 @@ def as_text(values: Array) -> Array:
 
 
 def zone_name(zone: object) -> str:
-    """A name that ZoneInfo knows for this zone, or else UTC."""
+    """A name that ``zone_named`` knows for this zone, or else UTC."""
     text = str(getattr(zone, "key", zone))
     if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d):00", text):  # these names reverse the sign
         text = f"Etc/GMT{'-' if offset[1] == '+' else '+'}{int(offset[2])}"
+    elif offset := re.fullmatch(r"(?:UTC)?([+-]\d\d:\d\d)", text):
+        return offset[1]
     text = re.sub(r".*zoneinfo/|^dateutil/|'\)$", "", text)
     try:
         return ZoneInfo(text).key
     except (KeyError, ValueError, OSError):
         return "UTC"
+
+
+def zone_named(name: str) -> Any:
+    return datetime.datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
 
 
 def from_moments(name: str, values: list[Any]) -> Column:
@@ -89,6 +98,7 @@ def _from_objects(name: str, values: Array) -> Column:
     if any(issubclass(kind, str) for kind in kinds):
         return as_text(values), None
     cells = [None if _is_missing(value) else value for value in values.tolist()]
+    cells = [getattr(cell, "start_time", cell) for cell in cells]  # a period counts as its start
     kinds = set(map(type, cells)) - {type(None)}
 
     def all_are(kind: Any) -> bool:
@@ -168,7 +178,12 @@ def names_in(data: Any) -> list[str]:
     return [str(name) for name in (data if isinstance(data, Mapping) else names)]
 
 
-def frame_table(data: Any, request: Request, broadcast: bool = False) -> Table:
+def frame_table(
+    data: Any,
+    request: Request,
+    broadcast: bool = False,
+    renamed: Callable[[list[Any]], list[Any]] = list,
+) -> Table:
     """Read the requested columns. With ``broadcast``, single values stand for every row."""
     if isinstance(data, Table):
         stored = list(data.columns)
@@ -189,10 +204,10 @@ def frame_table(data: Any, request: Request, broadcast: bool = False) -> Table:
                 "Arrow table with distinct column names, a dict of columns, or the path of a file."
             ) from error
         frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-        names = frame.columns
-        data = {names[k]: frame.get_column(names[k]) for k in request.match(names).values()}
-    names = list(data)
-    found = {name: column(name, data[names[k]]) for name, k in request.match(names).items()}
+        names, get = frame.columns, frame.get_column
+    else:
+        names, get = list(data), data.__getitem__
+    found = {name: column(name, get(names[k])) for name, k in request.match(renamed(names)).items()}
     lengths = {name: len(values) for name, (values, _) in found.items()}
     if len(set(lengths.values()) - ({1} if broadcast else set())) > 1:
         raise KernwiseError(

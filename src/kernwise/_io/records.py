@@ -2,13 +2,12 @@
 
 import datetime
 from dataclasses import dataclass, field, replace
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from kernwise._errors import KernwiseError, listing
 from kernwise._io.cells import CellReader
-from kernwise._io.frames import as_text, from_moments
+from kernwise._io.frames import as_text, from_moments, label, zone_named
 from kernwise._io.spellings import read_number
 from kernwise._io.table import Request, Table
 from kernwise._types import Array
@@ -32,7 +31,7 @@ class Unit:
             return ticks.astype("m8[us]")
         if self.zone is None:
             return ticks.astype("M8[us]")
-        zone = ZoneInfo(self.zone)
+        zone = zone_named(self.zone)
         moments = ticks.astype("M8[us]").tolist()
         return np.array(
             [m.replace(tzinfo=datetime.UTC).astimezone(zone) for m in moments], dtype=object
@@ -57,7 +56,7 @@ def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Arr
             )
         if expected.zone and not zone:
             local = [
-                m and m.replace(tzinfo=ZoneInfo(expected.zone))
+                m and m.replace(tzinfo=zone_named(expected.zone))
                 for m in values.astype("M8[us]").tolist()
             ]
             values = from_moments(name, local)[0]
@@ -93,7 +92,8 @@ class Coded:
 
     def within(self, levels: tuple[str, ...], name: str) -> Array:
         """Each row's position among other levels, which must include its own."""
-        rank = {level: k for k, level in enumerate(levels)}
+        rank = {label(level): k for k, level in enumerate(levels)}  # as an older file spelled them
+        rank |= {level: k for k, level in enumerate(levels)}
         codes = np.array([rank.get(level, -1) for level in self.levels], np.intp)[self.codes]
         if (codes < 0).any():
             unseen = self.levels[self.codes[codes.argmin()]]

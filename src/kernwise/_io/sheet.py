@@ -2,16 +2,18 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from kernwise._errors import KernwiseError
-from kernwise._io.cells import CellReader, as_category
+from kernwise._errors import KernwiseError, warn
+from kernwise._io.cells import CellReader, as_category, without_codes
+from kernwise._io.frames import label
 from kernwise._io.read_options import ReadOptions
-from kernwise._io.spellings import MISSING, decimal_evidence, looks_grouped
+from kernwise._io.spellings import MISSING, date_forms, decimal_evidence, looks_grouped, read_number
 from kernwise._io.table import Request, Table, folded
 from kernwise._io.totals import Line, check_arithmetic, check_labels
 from kernwise._types import Array
@@ -72,11 +74,30 @@ def _likely_decimal(body: list[list[str]]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
+def _is_data(number: int, cells: list[str], options: ReadOptions) -> bool:
+    """Whether a line has a cell for each of ``names``, and a number or date among them."""
+    if number <= (options.header_row or 0) or cells[0].lstrip().startswith("#"):
+        return False
+    width = len(options.names)
+    fits = len(cells) >= width and not any(map(_is_measured, cells[width:]))
+    return fits and any(map(_is_measured, cells))
+
+
+def _is_measured(cell: str) -> bool:
+    numeric = any(read_number(cell.strip(), point) is not None for point in ".,")
+    return numeric or bool(date_forms(cell.strip()))
+
+
 def find_header(head: list[Line], request: Request, options: ReadOptions) -> Header:
     wanted, best = set(map(folded, request.required)), Header(-1, 0, 0)
     filled = [
         (k, number, cells) for k, (number, cells) in enumerate(head) if any(map(str.strip, cells))
     ]
+    if options.names:  # they stand just above the first line of data
+        data = [(k, cells) for k, number, cells in filled if _is_data(number, cells, options)]
+        support = sum(sum(map(_is_measured, cells)) for _, cells in data[:6])
+        matches = len(wanted.intersection(map(folded, options.names)))
+        return Header(matches, support, 1 - data[0][0]) if data else best
     for position, (k, number, cells) in enumerate(filled):
         if options.header_row in (None, number):
             named = sum(bool(cell.strip()) for cell in cells)
@@ -99,13 +120,20 @@ def _aligned(
     names: list[str], body: list[list[str]], request: Request, habits: Habits
 ) -> list[str]:
     """The header, with one name over each column."""
-    if _has_row_names(names, body, habits):
-        return ["", *names]
     if not names[0].lstrip().startswith("#") or folded(names[0]) in map(folded, request.required):
-        return names
+        return ["", *names] if _has_row_names(names, body, habits) else names
     first = names[0].strip().lstrip("#")  # a comment mark, as NumPy and gnuplot write
-    alone = not first and all(len(cells) < len(names) for cells in body)
-    return names[1:] if alone else [first or "#", *names[1:]]
+    own, widths = [first, *names[1:]] if first else names[1:], Counter(map(len, body))
+    if max(widths, key=widths.__getitem__, default=0) <= len(own):
+        return own
+    # Or else a lone mark names a column, which between spaces only row numbers can show.
+    counted = [cells[0].strip() for cells in body] == [str(k + 1) for k in range(len(body))]
+    if not first and (habits.separator != " " or counted):
+        return names
+    raise KernwiseError(
+        f"The header {' '.join(names)[:80]!r} names fewer columns than its lines hold, so nothing "
+        "shows which is which. Give a name for each column, in order, with the names option."
+    )
 
 
 def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: str) -> None:
@@ -147,14 +175,19 @@ def tables(
         lines = (line for line in lines if line[0] not in options.skip_rows)
     head = list(itertools.islice(lines, HEAD + (options.header_row or 0)))
     header = find_header(head, request, options)
+    if header.matches < 0 and options.names:
+        raise KernwiseError(
+            f"No line of {where} holds data in {len(options.names)} cells, as names asks. Give one "
+            "name for each column, in order."
+        )
     if header.matches < 0:
         raise KernwiseError(
             f"There is no header in {where}. Check that it is not empty, and that header_row names "
             "a line that holds one."
         )
-    names, head = head[-header.index][1], head[1 - header.index :]
+    names, head = list(options.names) or head[-header.index][1], head[1 - header.index :]
     body = [cells for _, cells in head if any(cells)]
-    written, names = names, _aligned(names, body, request, habits)
+    written, names = names, names if options.names else _aligned(names, body, request, habits)
     positions = request.match(names, where)
     if habits.may_split_numbers and options.decimal is None:
         _check_splits(head, len(names), positions.values(), where)
@@ -167,27 +200,29 @@ def tables(
         readers[name] = CellReader(
             name, name in request.either, *marks, options.date_format, usual, True
         )
+    noted = ""
     rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
     while (batch := list(itertools.islice(rest, size))) or not started:
         first, last, started = not started, len(batch) < size, True
         batch = _without_headers(batch, written, where)
         check_labels(batch, names, where, last)
         for number, cells in batch:
-            if len(cells) != len(names):
-                line = f"Line {number} of {where}"
+            line = f"Line {number} of {where}" if len(cells) != len(names) else ""
+            if line and not _ends_in_note(cells, len(names)):
                 _fit_width(cells, len(names), line, max(positions.values()), habits)
+            elif line and not noted:
+                noted = " ".join(cells[len(names) :])[:60]
+                warn(f"{line} ends in a note, {noted!r}. Notes after the last column are left out.")
         numbers = np.array([number for number, _ in batch], dtype=np.int64)
         found, place = {}, partial(_place, numbers, where)
         for name, k in positions.items():
             cells = [cells[k] for _, cells in batch]
+            if options.na_values:
+                cells = ["" if label(cell) in options.na_values else cell for cell in cells]
             found[name] = (
                 as_category(cells) if name in request.labels else readers[name](cells, place)
             )
-        table = Table(
-            {name: v for name, (v, _) in found.items()},
-            {name: z for name, (_, z) in found.items() if z},
-            numbers,
-        )
+        table = without_codes(Table.of(found, numbers), options)
         if first and last:
             check_arithmetic(table, where)
         yield table
@@ -195,6 +230,14 @@ def tables(
 
 def _place(numbers: Array, where: str, row: int) -> str:
     return f"line {numbers[row]} of {where}"
+
+
+def _ends_in_note(cells: list[str], width: int) -> bool:
+    """Words after a last cell that is a number, so that they cannot be the rest of that cell."""
+    extra, last = "".join(cells[width:]).strip(), "".join(cells[width - 1 : width])
+    if not extra or re.search(r"\d", extra) or extra.lower() in MISSING:
+        return False
+    return _is_measured(last) or (bool(last.strip()) and last.strip().lower() in MISSING)
 
 
 def _fit_width(cells: list[str], width: int, line: str, last: int, habits: Habits) -> None:
@@ -206,8 +249,8 @@ def _fit_width(cells: list[str], width: int, line: str, last: int, habits: Habit
         )
     if "".join(cells[width:]).strip():
         raise KernwiseError(
-            f"{line} has {len(cells)} cells, and the header has {width}. Name every column, quote "
-            "any cell that holds the separator (a decimal comma, say), check the separator "
-            "option, or name the line in skip_rows."
+            f"{line} has {len(cells)} cells, and the header has {width}. Name every column, in the "
+            "file or with the names option; quote any cell that holds the separator (a decimal "
+            "comma, say); check the separator option; or name the line in skip_rows."
         )
     cells.extend([""] * (last + 1 - len(cells)))

@@ -5,13 +5,14 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice
 from typing import Any, TypeVar
 
 from kernwise._errors import KernwiseError
 from kernwise._io import files
+from kernwise._io.cells import by_options
 from kernwise._io.frames import frame_table
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.rows import SAMPLE
@@ -34,8 +35,14 @@ def _on_part(work: Work[Result], position: int, part: files.Part) -> Result:
     return work(position, part())
 
 
-def _on_partition(work: Work[Result], position: int, request: Request, frame: Any) -> Result:
-    return work(position, _held(frame_table(frame, request)))
+def _typed(data: Any, request: Request, options: ReadOptions) -> Table:
+    return by_options(frame_table(data, request, renamed=options.renamed), request, options)
+
+
+def _on_partition(
+    work: Work[Result], position: int, read: Callable[[Any], Table], frame: Any
+) -> Result:
+    return work(position, _held(read(frame)))
 
 
 class _Opaque:
@@ -53,7 +60,7 @@ class Source:
     parts: list[Any]  # each a ``files.Part``, or else a delayed partition of a Dask frame
     request: Request
     client: Any = None
-    delayed: bool = False
+    delayed: Any = None  # what reads a partition, if the parts are those
     small: bool = False  # known to be worth holding whole
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,7 +86,7 @@ class Source:
 
         for k, part in enumerate(self.parts):
             if self.delayed:
-                call, inputs = partial(_on_partition, work, k, self.request), [part]
+                call, inputs = partial(_on_partition, work, k, self.delayed), [part]
             else:
                 call, inputs = partial(_on_part, work, k, part), []
             yield dask.delayed(_Opaque(call), name="kernwise")(*inputs)
@@ -156,7 +163,10 @@ def _files(pattern: str) -> list[files.File]:
         return [files.File("standard input", sys.stdin.buffer.read())]
     pattern = os.path.expanduser(pattern)
     if os.path.isdir(pattern):
-        pattern = os.path.join(glob.escape(pattern), "*.parquet")
+        top = os.path.join(glob.escape(pattern), "*.parquet")
+        pattern = (
+            top if glob.glob(top) else os.path.join(glob.escape(pattern), "*=*", "**", "*.parquet")
+        )
     if os.path.exists(pattern) and not os.path.isfile(pattern):  # a pipe can be read only once
         with files.File(pattern).open() as stream:
             return [files.File(pattern, stream.read())]
@@ -190,10 +200,12 @@ def open_source(data: Any, request: Request, read: Any = None, client: Any = Non
             small=small and client is None,
         )
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
-        names = list(data.columns)
-        needed = [names[k] for k in dict.fromkeys(request.match(names).values())]
-        return Source(data[needed].to_delayed(), request, client, delayed=True)
-    table = frame_table(data, request)
+        names = options.renamed(data.columns)
+        needed = list(request.match(names).values())
+        own = replace(options, names=tuple(str(names[k]) for k in needed))
+        frames = data[[data.columns[k] for k in needed]].to_delayed()
+        return Source(frames, request, client, partial(_typed, request=request, options=own))
+    table = _typed(data, request, options)
     if client is None or len(table) <= SAMPLE:
         return Source([partial(_held, table)], request, small=True)
     return Source(

@@ -7,25 +7,12 @@ from typing import Any
 
 MISSING = frozenset(
     [
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "nan",
-        "null",
-        "none",
-        "<na>",
-        "nat",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "?",
-        "\\n",
+        *("", "na", "n/a", "n.a.", "nan", "null", "none", "<na>", "nat", "–", "—", ".", "?", "\\n"),
+        *(mark * count for mark in "-*" for count in range(1, 9)),
+        *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
     ]
 )
+FLAGGED = re.compile(r"(?<=\d) ?[*#†‡]+$")  # a number's mark for an estimate or a footnote
 
 _SPACES = re.compile(r"(?<=\d)[ '’\u00a0\u202f\u2009](?=\d{3}(?!\d))")
 _NUMBER = {
@@ -49,6 +36,7 @@ def symbol(text: str) -> str:
 def read_number(text: str, point: str) -> float | None:
     """The number that the text spells with this decimal mark, if any. 5% is 0.05."""
     bare = _SPACES.sub("", _SYMBOL.sub("", text.replace("−", "-"), count=1))
+    bare = FLAGGED.sub("", bare)
     if not _NUMBER[point].fullmatch(bare):
         return None
     value = float(bare.replace("," if point == "." else ".", "").replace(point, "."))
@@ -104,6 +92,8 @@ _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 
 
 def _clock(text: str) -> datetime.timedelta:
+    if re.match(r"[-−]\d", text):
+        return -_clock(text[1:])
     found = _CLOCK.fullmatch(text)
     if not found:
         raise ValueError(text)
@@ -112,6 +102,8 @@ def _clock(text: str) -> datetime.timedelta:
 
 
 def _minutes(text: str) -> datetime.timedelta:
+    if re.match(r"[-−]\d", text):
+        return -_minutes(text[1:])
     minutes, _, seconds = text.partition(":")
     return _clock(f"0:00:{seconds}") + datetime.timedelta(minutes=int(minutes[:9]))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kernwise._errors import KernwiseError
+from kernwise._io.codes import code_note, serial_notes, suspect_ends
 from kernwise._io.records import Records, Unit
 
 
@@ -21,6 +22,7 @@ class Survey:
     sums: dict[str, float] = field(default_factory=dict)
     typical: dict[str, float] = field(default_factory=dict)  # a median of a few rows
     levels: dict[str, Counter[str]] = field(default_factory=dict)
+    codes: set[tuple[str, float]] = field(default_factory=set)  # that may mean "missing"
 
     @staticmethod
     def of(records: Records) -> "Survey":
@@ -36,6 +38,9 @@ class Survey:
             survey.sums[name] = float(values.sum())
             few = np.sort(values[:: len(values) // 100 + 1])
             survey.typical[name] = float(few[len(few) // 2])
+            if records.units[name].kind == "number":
+                ends = suspect_ends(values, survey.low[name], survey.high[name])
+                survey.codes |= {(name, code) for code in ends}
         for name, coded in records.categories.items():
             counts = np.bincount(coded.codes, minlength=len(coded.levels)).tolist()
             survey.levels[name] = +Counter(dict(zip(coded.levels, counts, strict=True)))
@@ -54,6 +59,7 @@ class Survey:
         self.incomplete += other.incomplete
         self.missing += other.missing
         self.units |= other.units
+        self.codes |= other.codes
         self.typical = other.typical | self.typical
         for name in other.low:
             self.low[name] = min(self.low.get(name, np.inf), other.low[name])
@@ -82,6 +88,10 @@ class Survey:
             else ""
         )
         notes = [f"{dropped} with missing values ({where}).{most}"] if where else []
+        for name, own in self.units.items():
+            ends = self.low[name], self.high[name]
+            notes += [code_note(name, end) for end in ends if (name, end) in self.codes]
+            notes += serial_notes(name, *ends) if own.kind == "number" else []
         for name, levels in self.levels.items():
             seen: dict[str, str] = {}
             for level in levels if name != ignored else ():

@@ -61,6 +61,12 @@ class Table:
     lines: Array | None = None  # of each row in its file, for messages
     names: Array | None = None  # of the bag that each row stands for, for messages
 
+    @staticmethod
+    def of(found: dict[str, tuple[Array, str | None]], lines: Array | None = None) -> "Table":
+        """From each column's values and time zone."""
+        zones = {name: zone for name, (_, zone) in found.items() if zone}
+        return Table({name: values for name, (values, _) in found.items()}, zones, lines)
+
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kernwise._errors import KernwiseError
+from kernwise._present.fonts import with_glyphs
 from kernwise._present.tables import plain, printable
 from kernwise._types import Array
 
@@ -94,7 +95,7 @@ def _surface(ax: Axes, first: Array, second: Array, estimate: Array, title: str)
         drawn: Any = ax.contourf(across, up, heights, levels=14, cmap="viridis")
     else:
         drawn = ax.scatter(across[i], up[j], c=estimate, cmap="viridis")
-    ax.figure.colorbar(drawn, ax=ax, label=literal(title))
+    with_glyphs(ax.figure.colorbar(drawn, ax=ax, label=literal(title)).ax)
 
 
 def _bars(ax: Axes, inputs: dict[str, Array], bounds: tuple[Array, ...], signed: bool) -> None:
@@ -138,9 +139,9 @@ def plot_estimates(
     else:
         _bars(ax, varied or inputs, bounds, signed)
         ax.set_xlabel(f"{literal(title)} ({label})")
-        return ax
+        return with_glyphs(ax)
     label_axis(ax.xaxis, names[0], columns[0])
-    return ax
+    return with_glyphs(ax)
 
 
 def add_points(ax: Axes, x: Array, y: Array, colour: Any = DATA, label: str = "") -> Axes:
@@ -211,7 +212,7 @@ def plot_against(
     else:
         ax.axhline(0, color=DATA, linewidth=0.8)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
-    return ax
+    return with_glyphs(ax)
 
 
 def plot_shares(ax: Axes, names: list[str], shares: Array) -> Axes:
@@ -219,7 +220,7 @@ def plot_shares(ax: Axes, names: list[str], shares: Array) -> Axes:
     ax.barh(np.arange(len(names)), 100 * shares, color=CURVE)
     ax.set_yticks(np.arange(len(names)), [literal(name) for name in names])
     ax.set(xlabel="share of the explained variation (%)", ylim=(len(names) - 0.4, -0.6))
-    return ax
+    return with_glyphs(ax)
 
 
 class Curve(NamedTuple):
@@ -251,7 +252,7 @@ def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, st
     legend_above(ax)
     label_axis(ax.xaxis, names[0], curves[0].x)
     ax.set_ylabel(literal(names[1]))
-    return ax
+    return with_glyphs(ax)
 
 
 def legend_above(ax: Axes) -> None:
@@ -267,3 +268,4 @@ def legend_above(ax: Axes) -> None:
         handlelength=1.2,
         borderaxespad=0.1,
     )
+    with_glyphs(ax)

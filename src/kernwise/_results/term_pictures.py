@@ -9,6 +9,7 @@ from matplotlib.dates import DateFormatter
 
 from kernwise._families.response import size_of
 from kernwise._fitting.model import Model
+from kernwise._io.frames import zone_named
 from kernwise._io.rows import Block
 from kernwise._present import plots
 from kernwise._results import asking, contrasts
@@ -134,7 +135,9 @@ def panel(fit: "Fit", number: int, ax: Axes) -> Axes:
     plots.plot_term(ax, _curves(fit, number), breaks, (columns[0], title, _points_name(fit)))
     if schema.units[columns[0]].kind == "date" and term.period[0] in _TICKS:
         ax.xaxis.set_major_formatter(
-            DateFormatter(_TICKS[str(term.period[0])], schema.units[columns[0]].zone)
+            DateFormatter(
+                _TICKS[str(term.period[0])], zone_named(schema.units[columns[0]].zone or "UTC")
+            )
         )
     return ax
 

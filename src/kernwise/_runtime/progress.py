@@ -21,6 +21,7 @@ class _Bar:
         self.wanted, self.shown = wanted, usual if wanted is None else wanted
         self._stack, self._start, self._thread = stack, time.monotonic(), threading.get_ident()
         self._progress: Any = None
+        self._logged: set[str] = set()
 
     def update(self, label: str, done: int, total: int | None) -> None:
         if time.monotonic() - self._start < PATIENCE or threading.get_ident() != self._thread:
@@ -30,11 +31,15 @@ class _Bar:
             from rich.progress import Progress
 
             console = Console(stderr=True)
-            progress = Progress(console=console, transient=console.is_terminal)
+            self._live = console.is_terminal or console.is_jupyter
+            progress = Progress(console=console, transient=True, disable=not self._live)
             self._progress = self._stack.enter_context(progress)
             progress.add_task(label)
         task = self._progress.tasks[0]
         task.description, task.completed, task.total = label, done, total
+        if not self._live and label not in self._logged:  # a log gets a line for each step
+            self._logged.add(label)
+            print(f"{label} ...", file=sys.stderr, flush=True)
 
 
 _bar: ContextVar[_Bar | None] = ContextVar("progress", default=None)

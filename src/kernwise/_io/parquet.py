@@ -1,0 +1,95 @@
+"""Parquet files, as parts of whole row groups."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from kernwise._errors import KernwiseError
+from kernwise._io.cells import CellReader, as_category, by_options
+from kernwise._io.frames import as_text, column
+from kernwise._io.read_options import ReadOptions
+from kernwise._io.table import Request, Table, folded
+
+if TYPE_CHECKING:
+    from kernwise._io.files import File, Part
+
+_ROWS = 250_000
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+@contextmanager
+def _opened(file: "File") -> Iterator[Any]:
+    import pyarrow.parquet
+
+    try:
+        with file.open() as stream:
+            yield pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        raise KernwiseError(
+            f"Cannot read {file.name!r} as Parquet: {error}. Check that the file is whole."
+        ) from error
+
+
+def parts(file: "File", request: Request, options: ReadOptions) -> list["Part"]:
+    """A folder named like ``dose=10`` gives a column, unless the file has its own."""
+    with _opened(file) as parquet:
+        stored, about = parquet.schema_arrow.names, parquet.metadata
+        sizes = [about.row_group(k).num_rows for k in range(about.num_row_groups)]
+    names, found = options.renamed(stored), re.findall(r"([^/\\=]+)=([^/\\]*)(?=[/\\])", file.name)
+    folders = {unquote(k): unquote(v) for k, v in found if folded(k) not in map(folded, names)}
+    sources = [*stored, *([value.replace(_NO_VALUE, "")] for value in folders.values())]
+    wanted = {n: sources[k] for n, k in request.match([*names, *folders], repr(file.name)).items()}
+    runs: list[list[int]] = [[]]
+    for k in range(len(sizes)):
+        runs += [[]] if sum(sizes[j] for j in runs[-1]) >= _ROWS else []
+        runs[-1].append(k)
+    return [partial(_tables, file, wanted, run, request, options) for run in runs]
+
+
+def _tables(
+    file: "File", wanted: dict[str, Any], groups: list[int], request: Request, options: ReadOptions
+) -> Iterator[Table]:
+    """Each wanted column is one of the file's, or a list of one cell that holds for every row."""
+    with _opened(file) as parquet:
+        notes = (parquet.schema_arrow.pandas_metadata or {}).get("columns", ())
+        meant = {note["field_name"]: (note["pandas_type"], note["numpy_type"]) for note in notes}
+        stored = [own for own in wanted.values() if isinstance(own, str)]
+        batches = parquet.iter_batches(_ROWS, groups, stored, use_threads=False)
+        filled = any(parquet.metadata.row_group(k).num_rows for k in groups)
+        for batch in batches if filled else [parquet.schema_arrow.empty_table()]:
+            found = {}
+            for name, own in wanted.items():
+                if isinstance(own, str):
+                    found[name] = _column(name, batch[own], *meant.get(own, ("", "")))
+                    continue
+                read = CellReader(name, name in request.either, ".")
+                values, zone = (
+                    as_category(own)
+                    if name in request.labels
+                    else read(own, lambda _: repr(file.name))
+                )
+                found[name] = values.repeat(len(batch)), zone
+            yield by_options(Table.of(found), request, options)
+
+
+def _column(name: str, values: Any, kind: str, stored_as: str) -> Any:
+    """Parquet holds periods and numbered categories as integers, and pandas notes which."""
+    import pyarrow
+
+    if str(stored_as).startswith("period["):
+        try:
+            import pandas
+        except ImportError as error:
+            raise KernwiseError(
+                f"Column {name!r} holds periods. Install pandas to read them."
+            ) from error
+        ordinals = pyarrow.chunked_array([values]).combine_chunks()
+        ordinals = getattr(ordinals, "storage", ordinals).fill_null(-(2**63)).to_numpy()
+        return column(name, pandas.arrays.PeriodArray(ordinals, dtype=stored_as).tolist())
+    plain = pyarrow.types.is_integer(values.type) or pyarrow.types.is_floating(values.type)
+    own = values.to_numpy(zero_copy_only=False) if plain else pyarrow.chunked_array([values])
+    found = column(name, own)
+    return (as_text(found[0]), None) if kind == "categorical" else found
