@@ -1,29 +1,53 @@
 """Draw the pictures of the README and the tutorials, from the demo's tables."""
 
+import doctest
+import os
+import tempfile
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
-import pandas as pd
 from matplotlib.figure import Figure
 
-import kernwise as kw
 from kernwise._results.bag_report import _influence
 
-ROOT = Path(__file__).parent.parent
-TABLES, PICTURES = ROOT / "src/kernwise/_cli/tables", ROOT / "docs/pictures"
+ROOT = Path(__file__).resolve().parent.parent
 
 
-def draw(name, *panels):
-    figure = Figure(figsize=(4.6 * len(panels), 3.5), layout="constrained")
-    for panel, ax in zip(panels, figure.subplots(1, len(panels)), strict=True):
-        panel(ax)
-    figure.savefig(PICTURES / f"{name}.png", dpi=85)
+def names_of(page):
+    """What a page's examples define."""
+    names, text = {}, (ROOT / page).read_text("utf-8").replace("```", "\n")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), open(os.devnull, "w") as nowhere:
+        Path("kernwise-demo").symlink_to(ROOT / "src/kernwise/_cli/tables")
+        with redirect_stdout(nowhere):
+            for example in doctest.DocTestParser().get_examples(text):
+                exec(example.source, names)
+    return names
 
 
-fit = kw.fit(TABLES / "noon_temperature.csv", "celsius", "date")
-slopes = fit.slope(fit.grid()).interval(simultaneous=True)
-draw("report", fit.plot, slopes.plot)
-draw("points", fit.plot, slopes.plot, fit.argmax().plot)
+def panels(count):
+    return Figure(figsize=(4.6 * count, 3.5), layout="constrained").subplots(1, count)
 
-hours = pd.read_csv(TABLES / "hourly_weather.csv")
-days = kw.fit_bags(hours[hours.day < "2013-12-28"], "log_delay", list(hours.columns[1:-1]), "day")
-draw("bags", days.plot, _influence(days, "visibility_miles").plot)
+
+def save(name, axes):
+    axes[0].figure.savefig(ROOT / "docs" / "pictures" / f"{name}.png", dpi=85)
+
+
+def draw(name, *plots):
+    for plot, ax in zip(plots, axes := panels(len(plots)), strict=True):
+        plot(ax)
+    save(name, axes)
+
+
+own = names_of("docs/points.md")
+draw("points", own["fit"].plot, own["slopes"].plot, own["peak"].plot)
+own = names_of("docs/bags.md")
+draw("bags", own["days"].plot, _influence(own["days"], "visibility_miles").plot)
+own = names_of("docs/dose_response.md")
+for ax in (axes := panels(2)):
+    ax.set_xscale("log")
+own["fit"].plot(axes[0]), own["median"].plot(axes[1])
+save("dose_response", axes)
+own = names_of("docs/repeated_measures.md")
+draw("repeated_measures", own["fit"].plot, own["gap"].plot)
+save("intervention", names_of("docs/intervention.md")["fit"].plot(panels(2)))
+save("report", names_of("README.md")["fit"].plot(panels(2)))

@@ -1,4 +1,4 @@
-"""The rates of Tuo and Zou: Table 1, Theorems 8 and 9, Corollaries 5 and 7, equation 40."""
+"""The rates of Tuo and Zou: Table 1, Theorems 8 and 9, Corollary 5, equation 40."""
 
 import numpy as np
 from common import Page, each
@@ -40,14 +40,14 @@ def table_one(inputs):
     return rows
 
 
-def uniform_error(n, replicates=30):
-    """The two terms of equation 31 for values: the worst bias, and the largest noise."""
+def uniform_error(n, order, replicates=30):
+    """The two terms of equation 31: the worst bias, and the largest noise."""
     x, at, noises = (np.arange(n) + 0.5) / n, np.linspace(0.1, 0.9, 400), []
     for i in range(replicates):
         y = generator("uniform", n, i).normal(size=n)
         values = kw.fit(
             {"x": x, "y": y}, "y", "x", length_scale=0.1, penalty="uniform", **PAPER
-        ).value(at)
+        ).derivative(at, order)
         noises.append(np.abs(values.estimate).max())
     return values.worst_bias.max(), np.mean(noises)
 
@@ -82,19 +82,16 @@ def main():
         [row for rows in each(table_one, [(1,), (2,)]).values() for row in rows],
     )
     sizes = np.array([1000, 4000, 16_000, 64_000, 256_000])
-    bias, noise = np.transpose(list(each(uniform_error, [(int(n),) for n in sizes]).values()))
-    rate, theory = np.log(sizes) / sizes, 0.5 - 1 / (4 * NU + 2)
+    found = each(uniform_error, [(int(n), order) for n in sizes for order in (0, 1)])
+    rate, rows = np.log(sizes) / sizes, []
+    for order, name in ((1, "slopes"), (0, "values")):
+        bias, noise = np.transpose([found[n, order] for n in sizes])
+        theory = 0.5 - (1 + 2 * order) / (4 * NU + 2)
+        rows.insert(0, [name, *(exponent(rate, v) for v in (bias, noise, bias + noise)), theory])
     page.table(
         "Theorems 8 and 9: exponents of log n / n, under lambda = log n / n",
-        ["uniform error of values", "measured", "theory"],
-        [
-            [name, exponent(rate, values), theory]
-            for name, values in (
-                ("worst-case bias", bias),
-                ("noise", noise),
-                ("their sum", bias + noise),
-            )
-        ],
+        ["uniform error of", "worst-case bias", "noise", "their sum", "theory"],
+        rows,
     )
     ax = page.figure("uniform_error", 1, 1, (6, 4))
     for name, values in (
@@ -103,11 +100,11 @@ def main():
         ("theory's slope", noise[0] * (rate / rate[0]) ** theory),
     ):
         ax.loglog(sizes, values, "k:" if name[0] == "t" else "o-", label=name)
-    ax.set(xlabel="n", ylabel="uniform error")
+    ax.set(xlabel="n", ylabel="uniform error of values")
     ax.legend()
     delta = 1 - 1 / (2 * NU + 1)
     page.table(
-        "Corollaries 5 and 7: smoother f has less bias",
+        "Corollary 5: smoother f has less bias",
         ["gamma", "exponent of lambda", "theory, (gamma + delta) / 2"],
         [
             [f"{g:g}", found, (g + delta) / 2]

@@ -1,5 +1,6 @@
 """Plots on Matplotlib axes. None of them changes Matplotlib's settings."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from kernwise._types import Array
 
 CURVE, RISE, FALL, MARK, DATA = "#1f5fa8", "#1b9e77", "#d95f02", "#a01a58", "#707780"
 _DRAWN, _BINS = 3000, 40  # data points, and bins of them
+_LINE = 38  # letters that fit along a y axis
 
 
 def literal(text: str) -> str:
@@ -59,11 +61,9 @@ def label_axis(axis: Any, name: str, values: Array) -> None:
 
     axis.set_label_text(literal(name) + (" (days)" if values.dtype.kind == "m" else ""))
     if values.dtype.kind in "MO":
-        axis.set_major_formatter(
-            dates.ConciseDateFormatter(
-                axis.get_major_locator(), tz=getattr(values[0], "tzinfo", None)
-            )
-        )
+        zone = getattr(values[0], "tzinfo", None)
+        axis.set_major_locator(ticks := dates.AutoDateLocator(zone, minticks=3, maxticks=8))
+        axis.set_major_formatter(dates.ConciseDateFormatter(ticks, tz=zone))
 
 
 def _curve(ax: Axes, x: Array, bounds: tuple[Array, ...], label: str, signed: bool) -> None:
@@ -131,7 +131,7 @@ def plot_estimates(
     names, columns = list(varied), list(varied.values())
     if len(varied) == 1 and _ordered(columns[0]) and len(columns[0]) > 5:
         _curve(ax, columns[0], bounds, label, signed)
-        ax.set_ylabel(literal(title))
+        ax.set_ylabel(textwrap.fill(literal(title), _LINE))
     elif len(varied) == 2 and all(map(_ordered, columns)) and len(columns[0]) > 15:
         shown = bounds[0] if among_data is None else np.where(among_data(), bounds[0], np.nan)
         _surface(ax, columns[0], columns[1], bounds[0] if np.isnan(shown).all() else shown, title)
