@@ -1,5 +1,6 @@
 """What a first pass over the rows learns. Surveys of parts add up."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -8,6 +9,10 @@ import numpy as np
 from kernwise._errors import KernwiseError
 from kernwise._io.codes import code_note, serial_notes, suspect_ends
 from kernwise._io.records import Records, Unit
+
+
+def _plain(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).split()).casefold().rstrip(".")
 
 
 @dataclass
@@ -95,7 +100,7 @@ class Survey:
         for name, levels in self.levels.items():
             seen: dict[str, str] = {}
             for level in levels if name != ignored else ():
-                if (twin := seen.setdefault(level.casefold().rstrip("."), level)) != level:
+                if (twin := seen.setdefault(_plain(level), level)) != level:
                     notes.append(
                         f"Column {name!r} holds both {twin!r} and {level!r}, which were kept "
                         "apart. If they are the same, spell them alike."
