@@ -251,8 +251,8 @@ def ours_bags(bags, features, rank):
     if not rank:
         seconds, gram = fastest(lambda: bag_gram(kernel, block), 3)
         return seconds, float(gram.mean())
-    seconds, means = fastest(
-        lambda: embed(LandmarkMap.choose(kernel, x[::97], rank), block, np.ones(bags)), 2
+    seconds, (means,) = fastest(
+        lambda: embed([LandmarkMap.choose(kernel, x[::97], rank)], block, np.ones(bags)), 2
     )
     return seconds, float((means.mean(axis=0) ** 2).sum())
 
