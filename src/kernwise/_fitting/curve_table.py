@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from kernwise._fitting.evidence import Table, amplitude_grid
+from kernwise._fitting.leading import Leading
 from kernwise._fitting.likelihood import Restricted
 from kernwise._kernels.questions import Kernel
 from kernwise._solvers.features import FeatureSolver
@@ -45,9 +46,9 @@ class CurveTables:
     """Tables on one grid, which share the work on any prior that they have in common."""
 
     def __init__(self, solver: FeatureSolver, basis: GridBasis, criterion: Restricted) -> None:
-        self._solver, self._basis, self._criterion = solver, basis, criterion
-        self._profiles = Profiles(*solver.whitened, solver.rank)
-        self._pieces: dict[Prior, Array] = {}
+        self._solver, self._basis = solver, basis
+        self._leading = Leading(Profiles(*solver.whitened, solver.rank), criterion)
+        self._evidence: dict[Prior, Array] = {}
 
     def __call__(self, priors: dict[Prior, float]) -> Table:
         root_of = _small_root if self._basis.size < _SMALL else _large_root
@@ -55,11 +56,12 @@ class CurveTables:
         variances = np.array([root.bend_variance for root in roots])
         # A fit that needs more cells has more dimensions, which tell amplitudes apart more finely.
         ridges, scores = amplitude_grid(self._solver, variances, self._basis.cells / FIRST_CELLS)
-        if new := {prior: k for k, prior in enumerate(priors) if prior not in self._pieces}:
-            places = list(new.values())
-            found = self._profiles((roots[k].lower for k in places), ridges[places])
-            self._pieces.update(zip(new, found, strict=True))
-        pieces = np.array([self._pieces[prior] for prior in priors])
-        scores += self._criterion.score(pieces[:, 0], pieces[:, 1])
         scores += np.array(list(priors.values()))[:, None]
+        if new := {prior: k for k, prior in enumerate(priors) if prior not in self._evidence}:
+            places = list(new.values())
+            focused = [prior.is_focused(self._basis.spacing) for prior in new]
+            lowers = [roots[k].lower for k in places]
+            found = self._leading(lowers, ridges[places], scores[places], focused)
+            self._evidence.update(zip(new, found, strict=True))
+        scores += np.array([self._evidence[prior] for prior in priors])
         return Table([root.kernel for root in roots], ridges, scores)

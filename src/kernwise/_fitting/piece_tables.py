@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._fitting.evidence import Scored, log_amplitude_prior, log_amplitudes
+from kernwise._fitting.leading import Leading
 from kernwise._fitting.sum_state import Held, State
 from kernwise._kernels.respacing import Respacing
 from kernwise._runtime.threads import slices
@@ -21,10 +22,8 @@ from kernwise._types import Array
 _FOCUSED, _TABULATED = 450, 300  # coefficients, up to which focuses, and every length, are tried
 _KEPT = 5  # of the most probable focuses, which are tried with every nu
 _NEGLIGIBLE = 7.0  # below the best log posterior
-_PROBES, _UNMOVED = (
-    6,
-    0.3,
-)  # settings that check a table, and the change in log odds that they allow
+_PROBES = 6  # settings that check an earlier table
+_UNMOVED = 0.3  # the change in their log odds that lets it stand
 _HELD = 8_000_000  # numbers in the roots that are scored together
 _CORRELATION = 3.0  # the bound of its atanh
 _STEPS = (-1.4, -0.7, -0.35, 0.35, 0.7, 1.4)  # in a surface's log length scales
@@ -94,9 +93,10 @@ class Tables:
         fineness = max(math.sqrt(self.summand.piece.size / 20), 1.0)
         self._grid = log_amplitudes(state.solver.rows, fineness)
         self._rows: dict[Any, tuple[Array, Array]] = {}
-        self._best, self._centring = -math.inf, state.centring(k)
+        self._best = -math.inf
         if not state.basis.is_local(k):
-            self._profiles = state.conditional(k, {k: state.root(k, None)})
+            profiles = state.conditional(k, {k: state.root(k, None)})
+            self._leading = Leading(profiles, state.criterion, state.centring(k))
 
     def _grid_for(self, variance: float) -> Array:
         """Of log amplitudes. A given penalty leaves one."""
@@ -104,15 +104,15 @@ class Tables:
             return self._grid
         return np.array([math.log(variance / (penalty * self.state.solver.rows.n)) / 2])
 
-    def _shared_rows(self, priors: list[Any]) -> Iterator[tuple[Array, Array]]:
+    def _shared_rows(self, priors: list[Any], beliefs: Array) -> Iterator[tuple[Array, Array]]:
         roots = [self.summand.priors.root(prior, self.basis) for prior in priors]
         grids = np.array([self._grid_for(root.variance) for root in roots])
         ridges = np.array([[root.variance] for root in roots]) * np.exp(-2 * grids)
-        pieces = self._profiles((self._centring(root.matrix) for root in roots), ridges)
-        scores = self.state.criterion.score(pieces[:, 0], pieces[:, 1])
-        return zip(
-            grids, scores + log_amplitude_prior(grids) * self.state.design.averaged, strict=True
-        )
+        usual = log_amplitude_prior(grids[:1]) * self.state.design.averaged
+        focused = [isinstance(p, Prior) and p.is_focused(self.basis.spacing) for p in priors]
+        matrices = [root.matrix for root in roots]
+        found = self._leading(matrices, ridges, usual + beliefs[:, None], focused)
+        return zip(grids, found + usual, strict=True)
 
     def _local_row(self, prior: Any) -> tuple[Array, Array]:
         state, k = self.state, self.k
@@ -133,7 +133,8 @@ class Tables:
             self._rows.update(zip(new, map(self._local_row, new), strict=True))
         else:
             for some in slices(len(new), _HELD // self.basis.size**2):
-                self._rows.update(zip(new[some], self._shared_rows(new[some]), strict=True))
+                rows = self._shared_rows(new[some], np.array([priors[p] for p in new[some]]))
+                self._rows.update(zip(new[some], rows, strict=True))
         values, scores = map(np.array, zip(*(self._rows[prior] for prior in priors), strict=True))
         belief = np.array(list(priors.values())) * self.state.design.averaged
         return Weighed(list(priors), values, scores + belief[:, None], belief)

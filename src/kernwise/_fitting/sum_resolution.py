@@ -42,12 +42,8 @@ class HeldFit:
             return False
         if not basis.spacing and basis.cells * summand.priors.finest >= 1:
             return False  # each value has a cell of its own
-        prior, zoom = self.state.held[k][0], 1.0
-        if prior.focus:
-            centre = np.array(prior.focus.centre)
-            zoom = prior.focus.derivative(centre) / (
-                basis.spacing.derivative(centre) if basis.spacing else 1
-            )
+        prior = self.state.held[k][0]
+        zoom = prior.focus.zoom(basis.spacing) if prior.focus else 1.0
         sharp = prior.length / zoom < 2 / basis.cells and each > _DETAILED
         return bool(sharp or each > basis.cells / (3 if basis.cells < _FINE else 2))
 

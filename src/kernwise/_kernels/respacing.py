@@ -43,6 +43,11 @@ class Respacing:
             top = top.deriv() * (1 + line**2) - (2 * k - 1) * line * top
         return top(t) * value
 
+    def zoom(self, other: "Respacing | None" = None) -> float:
+        """By how much it magnifies its centre, beyond what the other does."""
+        own = 1 / (self._frame[1] * self.width)
+        return own / float(other.derivative(np.array(self.centre))) if other else own
+
     def chain(self, x: Array, order: int) -> dict[int, Array]:
         """d^order / dx^order, as multiples of the derivatives in u (Faà di Bruno's formula)."""
         rates = {k: self.derivative(x, k) for k in range(1, order + 1)}

@@ -137,6 +137,7 @@ class FeatureSystem:
     kernel: Kernel
     most: int | None = None  # landmarks to use, if not all
     _latest: Latest = field(default_factory=Latest)
+    _latest_missed: Latest = field(default_factory=Latest)
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -150,7 +151,7 @@ class FeatureSystem:
         cross, plain = turn.T @ gram[:size, size:], gram[size:, size:]
         return Spectrum(landmarks, values.clip(0), rotation, turn, cross, plain)
 
-    @property
+    @cached_property
     def least_ridge(self) -> float:
         """Fifty times the rounding of the basis's sums, as the features magnify it."""
         sums = self.solver.whitened[0].diagonal()[: self.solver.rank]
@@ -192,9 +193,14 @@ class FeatureSystem:
         with threaded_blas(whitened.size * len(self.spectrum.rotation)):
             return whitened @ self.spectrum.rotation
 
-    def missed(self, question: Question, features: Array, joint: bool) -> Array:
+    def missed(self, question: Question, joint: bool) -> Array:
         """The prior covariance of the answers' parts outside the span."""
-        question = self.solver.condensed(question)
+        if joint:
+            return self._missed(question, True)
+        return self._latest_missed(partial(self._missed, joint=False), question)
+
+    def _missed(self, question: Question, joint: bool) -> Array:
+        features, question = self.features(question), self.solver.condensed(question)
         if any(map(_is_long, question.evaluations)):
             question = replace(question, evaluations=tuple(map(_thinned, question.evaluations)))
             features = self.spectrum.landmarks.features(question)
@@ -224,7 +230,7 @@ class FeatureFactor:
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         features = self.system.features(question)
         spanned = self.ridge * inner(features * self.gain, features, joint)
-        return features @ self.solutions, spanned + self.system.missed(question, features, joint)
+        return features @ self.solutions, spanned + self.system.missed(question, joint)
 
     def whole_fit(self) -> tuple[Array, float]:
         """For self-checks: y less its linear part, in terms of R; and sigma^2 / a."""

@@ -53,6 +53,11 @@ class GridBasis:
         return self.points(np.arange(self.size) - 1.0)
 
     @cached_property
+    def middles(self) -> Question:
+        """The values in the middle of each cell, where the grid errs most."""
+        return Question.at(self.points(np.arange(self.cells) + 0.5), np.empty((self.cells, 0)))
+
+    @cached_property
     def _stencils(self) -> Array:
         """The four nodes of each cell."""
         return np.arange(self.cells)[:, None] + np.arange(4)
@@ -123,18 +128,17 @@ def cells_needed(rows: Rows, kernel: Stationary, ridge: float) -> int:
 
 
 def errors(basis: GridBasis, factor: FeatureFactor) -> Array:
-    """In the middle of each cell, where the grid errs most: (3, cells).
+    """In the middle of each cell: (3, cells).
 
     The rows are the variance that the nodes carry, the variance that they miss, and the gap from
     the kernel's own curve to the cubics.
     """
-    middles = basis.points(np.arange(basis.cells) + 0.5)
-    question = Question.at(middles, np.empty((basis.cells, 0)))
+    question = basis.middles
     features, (blend, amplitude) = factor.system.features(question), factor.whole_fit()
     carried = factor.ridge * features**2 @ factor.gain
-    missed = factor.system.missed(question, features, False) - 1e-14  # less its rounding
+    missed = factor.system.missed(question, False) - 1e-14  # less its rounding
     solution = factor.solutions @ blend
-    gap = factor.curve(solution)(middles) - features @ solution
+    gap = factor.curve(solution)(question.evaluations[0].points) - features @ solution
     return np.array([amplitude * carried, amplitude * missed, gap])
 
 

@@ -158,7 +158,7 @@ def last_change(system: FeatureSystem, ridge: float) -> float:
     moved = np.quantile(np.abs(answers[1] - answers[0]) / np.maximum(errors, 1e-300), 0.95)
     # Two ranks that both miss most of f agree with each other. So also estimate, from the prior,
     # how much of what is missed the rows could have taught.
-    missed = system.missed(question, system.features(question), False).clip(0)
+    missed = system.missed(question, False).clip(0)
     learnable = min(
         1.0, missed.mean() * system.solver.rows.n / (len(system.spectrum.values) * ridge)
     )

@@ -8,6 +8,7 @@ in units of the data's range.
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,10 @@ class Prior(NamedTuple):
         stationary = Stationary(self.nu, np.array([self.length]))
         return Focused(stationary, self.focus) if self.focus else stationary
 
+    def is_focused(self, spacing: Respacing | None) -> bool:
+        """On a place of its own choosing, and not merely where the rows crowd."""
+        return bool(self.focus and not (spacing and self.focus.centre == spacing.centre))
+
 
 def evening(x: Array) -> Respacing | None:
     """The respacing that spreads crowded or stray rows most evenly, if it doubles their density.
@@ -57,12 +62,16 @@ def evening(x: Array) -> Respacing | None:
 def thinned(priors: dict[Prior, float], whole: Collection[Respacing | None]) -> dict[Prior, float]:
     """Outside the focuses in ``whole``, a length keeps one nu in turn, with the weight of all."""
     nus = list(dict.fromkeys(prior.nu for prior in priors))
-    turns = {pair: k for k, pair in enumerate(dict.fromkeys(prior[1:] for prior in priors))}
-    return {
-        prior: weight if prior.focus in whole else weight + math.log(len(nus))
-        for prior, weight in priors.items()
-        if prior.focus in whole or prior.nu == nus[turns[prior[1:]] % len(nus)]
-    }
+    kept: dict[Prior, float] = {}
+    of_all = math.log(len(nus))
+    for turn, ((_, focus), own) in enumerate(groupby(priors.items(), lambda pair: pair[0][1:])):
+        if focus in whole:
+            kept.update(own)
+            continue
+        for prior, weight in own:
+            if prior.nu == nus[turn % len(nus)]:
+                kept[prior] = weight + of_all
+    return kept
 
 
 def narrower(focus: Respacing) -> list[Respacing]:
@@ -96,8 +105,9 @@ class Curve:
         self, focus: Respacing | None, lengths: Iterable[float], weight: float
     ) -> Iterator[tuple[Prior, float]]:
         for length in lengths:
+            belief = math.log(weight * length**0.5)
             for nu in self.smoothnesses:
-                yield Prior(nu, length, focus), math.log(weight * length**0.5)
+                yield Prior(nu, length, focus), belief
 
     def priors(
         self, spacing: Respacing | None, focuses: dict[Respacing, float], finest: float
@@ -118,9 +128,9 @@ class Curve:
             for width in widths.tolist():
                 like_rows = Respacing(spacing.centre, width)
                 found.update(self._each(like_rows, lengths, 1 / (total * len(widths))))
+        total = sum(map(math.sqrt, _FOCUSED_LENGTHS))
         for focus, weight in focuses.items():
-            centre = np.array(focus.centre)
-            zoom = focus.derivative(centre) / (spacing.derivative(centre) if spacing else 1)
-            kept = [length for length in _FOCUSED_LENGTHS if length >= finest * zoom]
-            found.update(self._each(focus, kept, weight / np.sqrt(_FOCUSED_LENGTHS).sum()))
+            shortest = finest * focus.zoom(spacing)
+            kept = [length for length in _FOCUSED_LENGTHS if length >= shortest]
+            found.update(self._each(focus, kept, weight / total))
         return found

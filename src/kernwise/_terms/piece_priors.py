@@ -57,6 +57,8 @@ def _curve_root(prior: Prior, basis: Splines, lined: bool, whole: bool) -> Root:
     else:
         each = [basis.nodes[used & (stretch > 0), None] for stretch in basis.steps().T]
         part = block_diag(*(_root(prior.kernel.matrix(nodes, nodes)) for nodes in each))
+        if len(each) > 1:  # the leading columns must serve every stretch
+            part = part[:, np.argsort(-np.abs(part).max(axis=0), kind="stable")]
     root = np.zeros((basis.size, part.shape[1]))
     root[used] = part
     if whole and len(outer := np.flatnonzero(~basis.inside)):
