@@ -171,7 +171,7 @@ def _require_varied(survey: Survey, y: str, support: Support | None, trials: str
 
 def suggested_family(y: Array, name: str) -> list[str]:
     """A note, where least squares is fitted to what is plainly binary or a count."""
-    if (y % 1 != 0).any() or y.min() < 0 or y.min() == y.max():
+    if y[0] % 1 or (y != np.floor(y)).any() or y.min() < 0 or y.min() == y.max():
         return []
     if y.max() == 1:
         what, family = "is 0 or 1, or true or false", "binomial"
