@@ -1,7 +1,7 @@
 """The two classifiers, within scikit-learn."""
 
 import numpy as np
-from sklearn.calibration import calibration_curve
+import pytest
 from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,11 +18,12 @@ def test_scikit_learns_checks(estimator, check):
 def test_chances_are_calibrated_in_a_pipeline():
     rng = np.random.default_rng(0)
     X = rng.uniform(-3, 3, (1500, 1))
-    y = np.where(rng.random(1500) < 0.5 + 0.45 * np.sin(2 * X[:, 0]), "sick", "healthy")
+    truth = 0.5 + 0.45 * np.sin(2 * X[:, 0])
+    y = np.where(rng.random(1500) < truth, "sick", "healthy")
     model = make_pipeline(StandardScaler(), kw.KernelClassifier())
     chances = cross_val_predict(model, X, y, cv=2, method="predict_proba")[:, 1]
-    observed, predicted = calibration_curve(y, chances, pos_label="sick")
-    assert np.abs(observed - predicted).max() < 0.08
+    for fifth in np.array_split(np.argsort(chances), 5):
+        assert chances[fifth].mean() == pytest.approx(truth[fifth].mean(), abs=0.05)
     assert cross_val_score(model, X, y, cv=2, scoring="roc_auc").min() > 0.8
     flipped = kw.KernelClassifier(event="healthy").fit(X, y).predict_proba(X)
     assert np.abs(flipped - model.fit(X, y).predict_proba(X)).max() < 1e-3
