@@ -70,7 +70,7 @@ class _Search:
         plain = [prior for prior in self.priors if prior.focus is None]
         finite = any(prior.nu < np.inf for prior in plain)
         eligible = [p.focus is None and (p.nu < np.inf or not finite) for p in self.priors]
-        return Choice(*self.table.most_probable(eligible), self.mixture.solver.dependence)
+        return Choice(*self.table.among(eligible).most_probable, self.mixture.solver.dependence)
 
 
 def _weighed(
@@ -141,6 +141,16 @@ def _refined(rows: Rows, term: Curve, design: Design, round_: Round) -> tuple[_S
         basis, focuses = replace(basis, cells=2 * basis.cells), search.finer_focuses()
 
 
+def _filtered(search: _Search) -> Mixture | None:
+    """The average over those kernels that the state-space solver takes, if it can afford them."""
+    rows, table = search.mixture.rows, search.table
+    taken = [choice.filterable(rows, kernel) for kernel in table.kernels]
+    if not isinstance(rows, Block) or not any(taken):
+        return None
+    solver = StateSpaceSolver(rows, search.mixture.solver.dependence)
+    return table.among(taken).drawn(solver) if solver.most_kernels >= DRAWS / 2 else None
+
+
 def _finished(
     search: _Search, accurate: bool, plan: choice.Plan
 ) -> tuple[Mixture | None, list[str]]:
@@ -167,7 +177,9 @@ def _finished(
     mixture = search.table.drawn(FeatureSolver(rows, basis, dependence))
     if _is_accurate(mixture, basis):
         return mixture, []
-    return (mixture, [choice.too_coarse(plan.rank)]) if plan.rank else (None, [])
+    if plan.rank:
+        return mixture, [choice.too_coarse(plan.rank)]
+    return _filtered(search), [] if plan.automatic else [choice.no_grid("state-space")]
 
 
 def average_curve(rows: Rows, term: Curve, design: Design, round_: Round) -> Tuned:

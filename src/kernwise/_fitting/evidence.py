@@ -6,7 +6,7 @@ of the noise. Every kernel has the same prior on it.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,9 +79,13 @@ class Table(Scored):
     ridges: Array
     scores: Array
 
-    def most_probable(self, eligible: Sequence[bool]) -> tuple[Kernel, float]:
-        scores = np.where(np.array(eligible)[:, None], self.scores, -np.inf)
-        row, column = divmod(int(scores.argmax()), scores.shape[1])
+    def among(self, eligible: Sequence[bool]) -> "Table":
+        """With no weight on the other kernels."""
+        return replace(self, scores=np.where(np.array(eligible)[:, None], self.scores, -np.inf))
+
+    @property
+    def most_probable(self) -> tuple[Kernel, float]:
+        row, column = divmod(int(self.scores.argmax()), self.scores.shape[1])
         return self.kernels[row], float(self.ridges[row, column])
 
     def drawn(self, solver: Solver) -> Mixture:

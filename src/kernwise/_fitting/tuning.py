@@ -32,7 +32,7 @@ def _average_bags(rows: Rows, term: Embedding, design: Design, round_: Round) ->
         return over_amplitude(tuned)
     solver, priors = tuned.mixture.solver, term.priors(rows.sample.x)
     table = weigh(solver, Restricted.of(rows, design), priors, term.covariates)
-    kernel, ridge = table.most_probable([True] * len(priors))
+    kernel, ridge = table.most_probable
     choice = replace(tuned.choice, kernel=kernel, ridge=ridge)
     return replace(tuned, mixture=table.drawn(solver), choice=choice)
 

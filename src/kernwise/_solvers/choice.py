@@ -45,6 +45,10 @@ def filterable(rows: Rows, kernel: Kernel) -> bool:
     return in_memory and kernel.markov and not rows.sample.clusters
 
 
+def no_grid(other: str) -> str:
+    return f"No workable grid resolves this fit, so {other} was used."
+
+
 def too_coarse(rank: int) -> str:
     return (
         f"A grid of rank={rank} is too coarse for this fit, so answers may be off. Leave rank on "
@@ -113,7 +117,7 @@ class Plan:
             cells = cells * 3 // 2
         found, notes = Plan(other).system(rows, kernel, dependence, ridge)
         if not self.automatic:
-            notes.append(f"No workable grid resolves this fit, so {other} was used.")
+            notes.append(no_grid(other))
         return found, notes
 
     def _nystrom(
