@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -58,13 +59,12 @@ class CellReader:
             self.kind, self.date_format = "date", form
         mark = self.decimal or self.likely_decimal or ("." if self.point_is_usual else "")
         if self.kind != "date" and mark == "." and not self.date_format:
-            try:
-                if "_" not in "".join(cells):  # which Python alone allows in a number
-                    values = np.array(cells, dtype=float)
+            with suppress(ValueError):  # plain numbers, which are read far faster
+                values = np.array(["nan" if c.lower() in MISSING else c for c in cells], float)
+                # Python alone allows an underscore in a number.
+                if "_" not in "".join(cells) and not np.isnan(values).all():
                     self.kind = "number"
                     return values, None
-            except ValueError:
-                pass
         distinct = [c for c in dict.fromkeys(cells) if c.strip().lower() not in MISSING]
         self.kind = self.kind or self._kind([cell.strip() for cell in distinct[:1000]])
         if self.kind == "text":
