@@ -69,7 +69,7 @@ def client():
         {"cluster": "group"},
         {"loss": "welsch"},
         {"penalty": 1e-6},
-        {"solver": "nystrom", "rank": 30},
+        {"solver": "nystrom", "rank": 30, "tune": "reml"},
     ],
 )
 def test_parquet_parts_and_their_model_file(frame, folder, options, tmp_path):

@@ -60,8 +60,8 @@ def test_wald_is_theorem_ten():
 
 @pytest.mark.parametrize(("inputs", "method"), [(2, "set"), (2, "wald"), (4, "set")])
 def test_several_inputs(inputs, method):
-    names = list("abcd"[:inputs])
-    top = kw.fit(hill(400, inputs=inputs), "y", names).argmax(method=method)
+    names, tune = list("abcd"[:inputs]), "auto" if inputs == 2 else "reml"  # the quicker of the two
+    top = kw.fit(hill(400, inputs=inputs), "y", names, tune=tune).argmax(method=method)
     assert top.status == "interior"
     assert top.contains(top.location)
     assert not top.contains(dict.fromkeys(names, 0.2))

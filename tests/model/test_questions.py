@@ -37,7 +37,7 @@ def test_integrals_match_adaptive_quadrature(fit, weight):
 def test_two_inputs_against_a_fine_lattice():
     table = hill()
     table["y"] += 1000  # the level must not magnify the error at a jump in the weight
-    fit, side = kw.fit(table, "y", ["a", "b"]), (np.arange(60) + 0.5) / 60
+    fit, side = kw.fit(table, "y", ["a", "b"], tune="reml"), (np.arange(60) + 0.5) / 60
     a, b = (values.ravel() for values in np.meshgrid(side, side))
     box = {"a": (0, 1), "b": (0, 1)}
     assert_agree(fit.integral(box), fit.average({"a": a, "b": b}), 0.02)
@@ -55,7 +55,7 @@ def test_two_inputs_against_a_fine_lattice():
 
 
 def test_five_inputs():
-    fit = kw.fit(hill(200, inputs=5), "y", list("abcde"))
+    fit = kw.fit(hill(200, inputs=5), "y", list("abcde"), tune="reml")
     cloud = dict(zip("abcde", qmc.Sobol(5, rng=1).random(2**14).T, strict=True))
     found = fit.average(dict.fromkeys("abcde", (0, 1)))
     assert abs(found.estimate[0] - fit._mean(cloud).mean()) < 0.2 * found.std_error[0]
