@@ -46,8 +46,9 @@ class Restricted:
         rest = gram.T.copy()  # with the ridges last, NumPy's inner loops are long
         floors = 1e-14 * np.abs(rest.diagonal().T) + 1e-200 / ridges
         for floor in floors[:-1]:  # eliminate the linear terms
-            pivot = np.maximum(rest[0, 0], floor)
-            logdet = logdet + np.log(pivot)
+            logdet = logdet + np.log(np.maximum(np.abs(rest[0, 0]), floor))
+            # A term that is lost in rounding explains nothing, or it could feign a perfect fit.
+            pivot = np.where(rest[0, 0] > floor, rest[0, 0], np.inf)
             rest = rest[1:, 1:] - rest[1:, :1] * (rest[0, 1:] / pivot)
         squares = np.maximum(rest[0, 0], floors[-1] + self.rounding / ridges) * ridges
         return self.score(logdet - self.dof * np.log(ridges), squares)

@@ -154,7 +154,8 @@ class FeatureSystem:
     @cached_property
     def least_ridge(self) -> float:
         """Fifty times the rounding of the basis's sums, as the features magnify it."""
-        sums = self.solver.whitened[0].diagonal()[: self.solver.rank]
+        # Before the clusters' share is taken off, which shrinks the sums but not their rounding.
+        sums = self.solver.moments.gram.diagonal()[: self.solver.rank]
         return 1e-14 * float((sums @ self.spectrum.from_basis**2).max())
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
