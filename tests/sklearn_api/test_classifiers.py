@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,6 +13,8 @@ import kernwise as kw
 
 @parametrize_with_checks([kw.KernelClassifier()])
 def test_scikit_learns_checks(estimator, check):
+    if "weight_equivalence" in check.func.__name__ and sklearn.__version__.startswith("1.6."):
+        pytest.skip("in 1.6 this check gives its two binary fits different labels")
     check(estimator)
 
 
