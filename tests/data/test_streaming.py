@@ -16,7 +16,7 @@ from sklearn.base import clone
 
 import kernwise as kw
 
-N = 240_000  # past the length at which a source is streamed
+N = 208_000  # past the length at which a source is streamed
 BAGS = {"inner": "gaussian", "inner_scale": 1.0, "outer": "linear", "rank": 16}
 
 

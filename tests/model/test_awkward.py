@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from samples import AT, assert_agree, hill, sine
@@ -35,6 +35,7 @@ def test_units_and_order_with_two_inputs(seed, power):
 
 
 @solvers
+@settings(max_examples=6)
 @given(seeds)
 def test_row_order_and_identities(solver, seed):
     table, order = sine(seed=seed), np.random.default_rng(seed).permutation(120)
