@@ -107,6 +107,15 @@ def test_averages_are_taken_on_the_scale_asked_for(counts):
     assert counts.integral({"x": (0, 0.5)}).estimate == pytest.approx(nodes.mean() / 2, rel=1e-4)
 
 
+def test_a_long_tables_rows_are_merged_without_moving_an_average():
+    t = rows(20_000)[["x", "z", "arm", "poisson"]]
+    fit = kw.fit(t, "poisson", [kw.smooth("x", by="arm"), "z"], family="poisson", tune="reml")
+    short, whole = fit.value({"x": 0.3}), fit.average(t.assign(x=0.3))
+    assert short.estimate == pytest.approx(whole.estimate, rel=1e-6)
+    assert short.std_error == pytest.approx(whole.std_error, rel=1e-5)
+    assert all(len(each.shares) < 5000 for each in fit._on("response")._omitted.values())
+
+
 def test_slopes_follow_the_chain_rule(counts):
     near = counts.value({"x": 0.4 + np.array([-1e-3, 0, 1e-3])})
     for order, weights in {1: [-500, 0, 500], 2: [1e6, -2e6, 1e6]}.items():

@@ -137,7 +137,9 @@ class Asker:
         moving = {name for name, count in zip(self.schema.names, order, strict=False) if count}
         key = places.given, *sorted(moving - places.given)
         if key not in self._omitted:
-            self._omitted[key] = Omitted.of(self.schema, self.model, places.given, moving)
+            each = Omitted.of(self.schema, self.model, places.given, moving)
+            merges = self.schema.summed and self.link is not None
+            self._omitted[key] = each.merged(self.model) if merges else each
         found = self._omitted[key]
         if found.error > _ROUGH:
             warn(

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._fitting.model import Model
-from kernwise._kernels.questions import Question
+from kernwise._kernels.questions import Evaluation, Question
 from kernwise._kernels.stationary import Stationary
 from kernwise._results.asking import Places, ask
 from kernwise._types import Array
@@ -22,6 +22,7 @@ from kernwise._types import Array
 _NODES = (16, 32, 64)  # that stand for the rows under one kernel, until they are close enough
 _CLOSE = 0.02  # standard errors
 _POOL, _CHECKED = 500, 3000  # rows
+_BINS, _HELD = 2048, 20_000_000  # of the predictor, and numbers that their means may take
 
 
 def linked_to(schema: Schema, given: frozenset[str]) -> set[str]:
@@ -49,6 +50,14 @@ def known_part(schema: Schema, question: Question) -> Question:
     first = question.evaluations[0]
     nothing = replace(first, points=np.zeros_like(first.points), weights=0 * first.weights)
     return replace(question, evaluations=tuple(parts) or (nothing,))
+
+
+def _without_zeros(question: Question) -> Question:
+    """If it asks only for linear terms, one idle point stands for all of its points."""
+    if any(part.weights.any() for part in question.evaluations):
+        return question
+    idle = Evaluation(question.evaluations[0].points[:1], (), np.zeros((len(question), 1)))
+    return replace(question, evaluations=(idle,))
 
 
 def _interpolation(
@@ -93,11 +102,15 @@ class Omitted:
         nodes, codes = np.unique(rows[:, : len(places)], axis=0, return_inverse=True)
         blend, others = csr_array((np.ones(len(rows)), (np.arange(len(rows)), codes))), None
         if rest:
-            usual = Places.nowhere(schema).full.repeat(len(rows), axis=1)
+            usual = Places.nowhere(schema).full
+            if schema.summed:  # any value of a linked column cancels, and costs less than its mean
+                fixed = [k for name in linked - random for k in schema.rows_of(name)]
+                usual[fixed] = data[fixed, :1]
+            usual = usual.repeat(len(rows), axis=1)
             changed = usual.copy()
             changed[rest] = rows[:, len(places) :].T
             each, base = (known_part(schema, ask(schema, f).question) for f in (changed, usual))
-            others = each + base.take(slice(None), -1.0)
+            others = _without_zeros(each + base.take(slice(None), -1.0))
         found = Omitted(places, nodes, blend, others, counts / counts.sum())
         return found if schema.summed else found._on_few_nodes(schema, model, data)
 
@@ -128,6 +141,25 @@ class Omitted:
             if error < _CLOSE and count >= 2 ** (len(live) + 2):
                 break
         return found
+
+    def merged(self, model: Model) -> "Omitted":
+        """For a sum: rows that share a node, and whose predictors all but agree, as their mean.
+
+        A link bends so little within a bin that an answer moves by about a millionth of itself.
+        """
+        if self.others is None or len(self.shares) < 4 * _BINS:
+            return self
+        solver: Any = model.posterior.mixture.solver
+        basis, predictor = solver.basis, model.posterior.mean(self.others)
+        bins = np.digitize(predictor, np.linspace(predictor.min(), predictor.max(), _BINS))
+        kept, codes = np.unique(bins + (_BINS + 1.0) * self.blend.indices, return_inverse=True)
+        if 4 * len(kept) > len(codes) or len(kept) * basis.size > _HELD:
+            return self
+        shares = np.bincount(codes, self.shares)
+        means = csr_array((self.shares / shares[codes], (codes, np.arange(len(codes)))))
+        sums = Evaluation(np.arange(basis.size), (), (means @ basis.rows_of(self.others)).toarray())
+        others = replace(replace(self.others, evaluations=()).combine(means), evaluations=(sums,))
+        return replace(self, blend=means @ self.blend, others=others, shares=shares)
 
     def averaged(self) -> "Omitted":
         """As one row, which is all that a linear question needs."""
