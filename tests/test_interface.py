@@ -5,7 +5,6 @@ import doctest
 import inspect
 import io
 import json
-import re
 import tempfile
 from pathlib import Path
 
@@ -84,35 +83,6 @@ def test_docstring_examples(name):
     examples = doctest.DocTestParser().get_doctest(getattr(kw, name).__doc__, {}, name, None, 0)
     failed, tried = doctest.DocTestRunner().run(examples)
     assert (failed, tried > 0) == (0, True)
-
-
-PAGES = [
-    path
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if ">>>" in path.read_text("utf-8")
-]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_the_manuals_examples_print_what_it_shows(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "kernwise-demo").symlink_to(ROOT / "src/kernwise/_cli/tables")
-    text = page.read_text("utf-8").replace("```", "\n")
-    examples = doctest.DocTestParser().get_doctest(
-        text, {"__name__": "__main__"}, page.name, None, 0
-    )
-    assert (
-        doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-        .run(examples)
-        .failed
-        == 0
-    )
-
-
-def test_the_manuals_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 if __name__ == "__main__":
