@@ -12,6 +12,7 @@ import kernwise as kw
 from kernwise._cli.main import main
 from kernwise._families.binomial import BetaBinomial
 from kernwise._families.links import LINKS
+from kernwise._fitting import scoring
 
 
 def rows(n=200, seed=0):
@@ -319,3 +320,23 @@ def test_separated_rows_get_no_advice_about_their_noise():
     x = np.random.default_rng(0).uniform(0, 10, 240)
     fit = kw.fit({"x": x, "y": np.where(x > 5, "yes", "no")}, "y", "x")
     assert not any("ar1" in text for text in (*fit._model.notes, *fit.check()["finding"]))
+
+
+def test_a_draft_on_a_sample_leaves_one_tuning_and_the_same_fit(monkeypatch):
+    """The draft misses a ripple by many standard errors, which hardly changes the weights."""
+    rng = np.random.default_rng(0)
+    a, b = rng.random((2, 60_000))
+    table = {"a": a, "b": b, "y": rng.poisson(np.exp(2 + np.sin(6 * a) + 0.03 * np.sin(20 * b)))}
+    at = dict.fromkeys("ab", np.linspace(0.05, 0.95, 19))
+    tuned, tune = [], scoring.tune
+
+    def answers(pilot):
+        monkeypatch.setattr(scoring, "_PILOT", pilot)
+        return kw.fit(table, "y", ["a", "b"], additive=True, family="poisson", noise=1).value(at)
+
+    whole = answers(60_000)
+    monkeypatch.setattr(scoring, "tune", lambda *a: tuned.append(a[0].n) or tune(*a))
+    drafted = answers(600)
+    assert min(tuned) == 600
+    assert tuned.count(60_000) == 1
+    assert (abs(drafted.estimate - whole.estimate) < 0.2 * whole.std_error).all()

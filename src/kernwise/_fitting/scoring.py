@@ -193,15 +193,19 @@ class Scoring:
         self.tuned = replace(self.tuned, mixture=self.mixture.on(self.rows.mapped(about)))
 
     def _iterate(self, tolerance: float) -> float:
-        """With the settings held. Gives the first step, in standard errors."""
+        """With the settings held. Gives how far the first step moves the working fit.
+
+        That is in standard errors, and tells whether tuning again could change anything.
+        """
         first, runaway = None, 0
         bounded = self.response.link.name == "identity" or not self.response.distribution.whole
         for _ in range(_STEPS):
             length, largest = self._step()
-            first = length if first is None else first
             # Near the end, each of Newton's steps is the last one's length times its largest.
             near = self.pilot is not None and not self.halved and self.spread is None
-            self.converged = length * (min(largest, 1.0) if near else 1.0) <= tolerance
+            left = length * (min(largest, 1.0) if near else 1.0)
+            first = left if first is None else first
+            self.converged = left <= tolerance
             if self.converged and (largest < _RUNAWAY or bounded or self.separated):
                 break
             runaway += length < _CLOSE / 3 and largest >= _RUNAWAY and not bounded
