@@ -84,7 +84,7 @@ def test_parquet_parts_and_their_model_file(frame, folder, options, tmp_path):
 
 
 def test_csv_parts(frame, tmp_path):
-    wide = frame[["x", "y"]].assign(remark="a" * 150)  # past the size of text that is kept whole
+    wide = frame[["x", "y"]].assign(remark="a" * 200)  # past the size of text that is kept whole
     for k in range(2):
         wide[k * N // 2 : (k + 1) * N // 2].to_csv(tmp_path / f"{k}.csv")
     streamed, held = (
