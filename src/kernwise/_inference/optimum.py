@@ -15,7 +15,7 @@ from kernwise._inference.answers import Posterior
 from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
-_STARTS = 6  # local searches with several inputs
+_PEAKS, _STARTS = 60, 6  # local searches along one input, and with several
 _HEIGHT_SHARE = 0.25  # of the allowed error, for the test of height
 _EDGE = 1e-9
 _RIM = 0.03  # of the cube: so near to where there are no data, a point is at an edge
@@ -59,12 +59,10 @@ class Surface:
         )
 
 
-def _peaks_on_line(
-    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
-) -> Array:
+def _peaks_on_line(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
     padded = np.pad(heights, 1, constant_values=-np.inf)
     tops = np.flatnonzero((heights >= padded[:-2]) & (heights > padded[2:]))
-    peaks, step = design[tops[np.argsort(-heights[tops])[:count]]], design[1, 0]
+    peaks, step = design[tops[np.argsort(-heights[tops])[:_PEAKS]]], design[1, 0]
     for _ in range(3):
         trials = (peaks + step * np.linspace(-1, 1, 33)).clip(0, 1)
         found = posterior.mean(surface.ask(trials.reshape(-1, 1), ())).reshape(trials.shape)
@@ -87,16 +85,14 @@ def _peaks_within(
     return peaks
 
 
-def _peaks_in_box(
-    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
-) -> Array:
+def _peaks_in_box(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
     from scipy.optimize import minimize
     from scipy.spatial import KDTree
 
     neighbours = KDTree(design).query(design, min(3**surface.inputs, 27, len(design)))[1]
     tops = np.flatnonzero(heights >= heights[neighbours].max(axis=1))
     if surface.allowed is not None:
-        starts = design[tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]]
+        starts = design[tops[np.argsort(-heights[tops])[:_STARTS]]]
         return _peaks_within(posterior, surface, surface.allowed, starts)
     top, span = heights.max(), np.ptp(heights) or 1.0
 
@@ -116,15 +112,15 @@ def _peaks_in_box(
                 bounds=[(0, 1)] * surface.inputs,
                 options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 100},
             ).x
-            for start in tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]
+            for start in tops[np.argsort(-heights[tops])[:_STARTS]]
         ]
     )
 
 
-def peaks(posterior: Posterior, surface: Surface, design: Array, count: int = 60) -> Array:
+def peaks(posterior: Posterior, surface: Surface, design: Array) -> Array:
     """The highest local maxima of a fit, best first."""
     search = _peaks_on_line if surface.inputs == 1 else _peaks_in_box
-    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())), count)
+    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())))
     return found[np.argsort(-posterior.mean(surface.ask(found, ())), kind="stable")]
 
 
@@ -136,16 +132,17 @@ class Tests:
         posterior: Posterior,
         surface: Surface,
         design: Array,
-        location: Array,
+        own_peaks: Array,
         level: float,
         strict: bool,
     ):
         """If ``strict``, no point stays whose own interval lies wholly below the best one's."""
         self._reach, self._strict = critical.two_sided(level, posterior.dof), strict
         self.surface, self._own, self._rough = surface, posterior, posterior.for_optima()
-        self.location, self.peaks = location, peaks(self._rough, surface, design)
+        self.location = own_peaks[0]
+        self.peaks = own_peaks if self._rough is posterior else peaks(self._rough, surface, design)
         self._best = surface.ask(self.peaks[:1], ())
-        self._top = posterior.mean(surface.ask(location[None], ()))[0]
+        self._top = posterior.mean(surface.ask(own_peaks[:1], ()))[0]
         self._flat = critical.two_sided(level ** (1 / surface.inputs), posterior.dof)
         # The least favourable truth has every plausible point level with the best.
         rivals = np.vstack([self.peaks[:20], design[:: len(design) // 40 + 1]])
@@ -176,7 +173,8 @@ class Tests:
     def _level(self, points: Array, axis: int) -> Array:
         question = self.surface.ask(points, (axis,))
         slope, variance = self._rough.answer(question, False)
-        reach, own = self._flat * np.sqrt(variance.clip(0)), self._own.mean(question)
+        reach = self._flat * np.sqrt(variance.clip(0))
+        own = slope if self._own is self._rough else self._own.mean(question)
         could_fall = np.minimum(slope - reach, own - reach / 20) <= 0
         could_rise = np.maximum(slope + reach, own + reach / 20) >= 0
         top, bottom = (self.surface.at_edge(points, axis, side) for side in (1, -1))
@@ -191,8 +189,10 @@ class Tests:
         accepted = np.abs(points - self.location).max(axis=1) <= _EDGE
         if len(kept):
             drop, error = self._drop(points[kept])
-            own_drop = self._top - self._own.mean(self.surface.ask(points[kept], ()))
-            accepted[kept] |= (drop <= self._lower) | (own_drop <= error / 4)
+            accepted[kept] |= drop <= self._lower
+            if self._own is not self._rough:
+                own_drop = self._top - self._own.mean(self.surface.ask(points[kept], ()))
+                accepted[kept] |= own_drop <= error / 4
         if self._strict and accepted.any():
             asked = self.surface.ask(np.vstack([self.location, points[accepted]]), ())
             heights, variances = self._own.answer(asked, False)

@@ -1,6 +1,7 @@
 """A kernel plus a few given shapes, whose heights are independent normals under the prior."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from kernwise._types import Array, Order
 
 # A sine series over twice the data's range, so that it is free at both ends of the data.
 FREQUENCIES = np.pi / 2 * np.arange(1, 17)
+_REMEMBERED = 30_000  # coordinates, up to which the shapes at some points are kept
 
 
 def sines(x: Array, times: int = 0) -> Array:
@@ -51,6 +53,14 @@ class Expansions:
         return self.kernel.matrix(x, self.points, order) @ self.coefficients
 
 
+@lru_cache(maxsize=4)
+def _remembered(shapes: Waves | Expansions, points: bytes, inputs: int, order: Order) -> Array:
+    """The kernels of an average share their shapes, and ask for them at the same points in turn."""
+    values = shapes(np.frombuffer(points).reshape(-1, inputs), order)
+    values.flags.writeable = False
+    return values
+
+
 @dataclass(frozen=True, eq=False)
 class WithShapes:
     kernel: Kernel
@@ -73,13 +83,17 @@ class WithShapes:
         return self.kernel.coordinates(x)
 
     def _shapes(self, x: Array, order: Order) -> Array:
-        return self.shapes(x.reshape(-1, x.shape[-1]), order).reshape(*x.shape[:-1], -1)
+        if x.size > _REMEMBERED:
+            values = self.shapes(x.reshape(-1, x.shape[-1]), order)
+        else:
+            values = _remembered(self.shapes, np.asarray(x, float).tobytes(), x.shape[-1], order)
+        return values.reshape(*x.shape[:-1], values.shape[1])
 
     def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
         shared = np.vecdot(self._shapes(a, order_a), self._shapes(b, order_b))
         return self.kernel.paired(a, b, order_a, order_b) + self.variance * shared
 
     def matrix(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
-        total = self.variance * self.shapes(a, order_a) @ self.shapes(b, order_b).T
+        total = self.variance * self._shapes(a, order_a) @ self._shapes(b, order_b).T
         total += self.kernel.matrix(a, b, order_a, order_b)
         return total

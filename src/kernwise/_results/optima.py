@@ -152,7 +152,8 @@ class Search:
         surface = optimum.Surface(self._ask, len(self.free), smooth, self.detail)
         surface = self._kept_to_data(surface)
         design = surface.design(posterior.seed)
-        location = optimum.peaks(posterior, surface, design, 6)[0]
+        peaks = optimum.peaks(posterior, surface, design)
+        location = peaks[0]
         if self._answers(np.vstack([location, design[:3]])).unknown.any():
             raise KernwiseError(
                 "The optimum is not identified: the box holds places, or a slope, in which the "
@@ -162,7 +163,7 @@ class Search:
         if method == "wald":
             found, rivals = region.wald(posterior, surface, design, location, level), None
         else:
-            tests = optimum.Tests(posterior, surface, design, location, level, self.strict)
+            tests = optimum.Tests(posterior, surface, design, peaks, level, self.strict)
             found = (
                 region.on_line(tests.accepts, design, tests.peaks, location)
                 if surface.inputs == 1
