@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag, eigh
+from scipy.sparse import csr_array, hstack
 from scipy.special import chdtrc
 
 from kernwise._families.spread import robust_spread
@@ -92,9 +93,13 @@ def unevenness(block: Block, covariates: int, residuals: Array) -> Array:
     return p_values
 
 
-def hats(column: Array, knots: Array) -> Array:
+def hats(column: Array, knots: Array) -> csr_array:
+    """Each row's weights on the two knots beside it: (rows, knots)."""
     position = np.interp(column, knots, np.arange(len(knots)))
-    return np.maximum(1 - np.abs(position[:, None] - np.arange(len(knots))), 0)
+    left = np.minimum(position.astype(np.intp), len(knots) - 2)
+    share, starts = position - left, np.arange(0, 2 * len(column) + 1, 2)
+    weights, places = np.column_stack([1 - share, share]), np.column_stack([left, left + 1])
+    return csr_array((weights.ravel(), places.ravel(), starts), (len(column), len(knots)))
 
 
 def _roughness(count: int) -> Array:
@@ -136,9 +141,10 @@ def fit_variance(
     squares = residuals**2
     if not knots or not squares.any():
         return None
-    design = np.hstack([hats(drivers[k], edges) for k, edges in knots.items()])
+    design = hstack([hats(drivers[k], edges) for k, edges in knots.items()], "csr")
     rough = block_diag(*(_roughness(len(edges)) for edges in knots.values()))
-    gram = design.T @ design + 1e-6 * np.eye(len(rough))
+    transposed = design.T
+    gram = (transposed @ design).toarray() + 1e-6 * np.eye(len(rough))
     penalties, turn = eigh(rough, gram)
     penalties = penalties.clip(0)
     strengths = np.geomspace(0.03, 1e6, 60)[:, None] * penalties
@@ -147,7 +153,7 @@ def fit_variance(
     # Steps are bounded, so a wild residual in the starting values would never be undone.
     response = np.log(squares.clip(floor, 1e3 * robust_spread(residuals) ** 2))
     for _ in range(12):
-        rotated = (response @ design) @ turn
+        rotated = (transposed @ response) @ turn
         misfit = max(response @ response - rotated @ rotated, 1e-12) + (
             rotated**2 * strengths / (1 + strengths)
         ).sum(axis=1)

@@ -23,7 +23,8 @@ def _design(x: Array, knots: Array, order: int) -> csr_array:
     from scipy.interpolate import BSpline
 
     inner = knots[order : len(knots) - order]
-    design = csr_array(BSpline.design_matrix(x, inner, DEGREE - order))
+    # x is within the knots, and SciPy's check of that takes longer than the splines do.
+    design = csr_array(BSpline.design_matrix(x, inner, DEGREE - order, extrapolate=True))
     for degree in range(DEGREE - order + 1, DEGREE + 1):
         own = knots[DEGREE - degree : len(knots) - DEGREE + degree]
         spans = own[degree + 1 : -1] - own[1 : -degree - 1]
