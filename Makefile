@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The tools are installed without bytecode. Python writes it for the few modules that are used.
+unexport PYTHONDONTWRITEBYTECODE
+# One thread for each worker, and a heap that glibc does not hand back after every large array.
+TEST_SETTINGS := OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TOP_PAD_=134217728
+
 .PHONY: demo test bench
 
 demo: .venv/product
@@ -11,7 +16,7 @@ test: .venv/development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+	$(TEST_SETTINGS) $(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: .venv/development
 	$(BIN)/python benchmarks/run.py
@@ -25,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/development: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ .venv/product
