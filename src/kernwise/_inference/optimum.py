@@ -15,7 +15,8 @@ from kernwise._inference.answers import Posterior
 from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
-_PEAKS, _STARTS = 60, 6  # local searches along one input, and with several
+RIVALS, LEADERS = 60, 6  # peaks that are refined for the tests, and to find the best alone
+_STARTS = 6  # local searches with several inputs
 _HEIGHT_SHARE = 0.25  # of the allowed error, for the test of height
 _EDGE = 1e-9
 _RIM = 0.03  # of the cube: so near to where there are no data, a point is at an edge
@@ -59,10 +60,12 @@ class Surface:
         )
 
 
-def _peaks_on_line(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
+def _peaks_on_line(
+    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
+) -> Array:
     padded = np.pad(heights, 1, constant_values=-np.inf)
     tops = np.flatnonzero((heights >= padded[:-2]) & (heights > padded[2:]))
-    peaks, step = design[tops[np.argsort(-heights[tops])[:_PEAKS]]], design[1, 0]
+    peaks, step = design[tops[np.argsort(-heights[tops])[:count]]], design[1, 0]
     for _ in range(3):
         trials = (peaks + step * np.linspace(-1, 1, 33)).clip(0, 1)
         found = posterior.mean(surface.ask(trials.reshape(-1, 1), ())).reshape(trials.shape)
@@ -85,14 +88,16 @@ def _peaks_within(
     return peaks
 
 
-def _peaks_in_box(posterior: Posterior, surface: Surface, design: Array, heights: Array) -> Array:
+def _peaks_in_box(
+    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
+) -> Array:
     from scipy.optimize import minimize
     from scipy.spatial import KDTree
 
     neighbours = KDTree(design).query(design, min(3**surface.inputs, 27, len(design)))[1]
     tops = np.flatnonzero(heights >= heights[neighbours].max(axis=1))
     if surface.allowed is not None:
-        starts = design[tops[np.argsort(-heights[tops])[:_STARTS]]]
+        starts = design[tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]]
         return _peaks_within(posterior, surface, surface.allowed, starts)
     top, span = heights.max(), np.ptp(heights) or 1.0
 
@@ -112,15 +117,15 @@ def _peaks_in_box(posterior: Posterior, surface: Surface, design: Array, heights
                 bounds=[(0, 1)] * surface.inputs,
                 options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 100},
             ).x
-            for start in tops[np.argsort(-heights[tops])[:_STARTS]]
+            for start in tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]
         ]
     )
 
 
-def peaks(posterior: Posterior, surface: Surface, design: Array) -> Array:
+def peaks(posterior: Posterior, surface: Surface, design: Array, count: int = RIVALS) -> Array:
     """The highest local maxima of a fit, best first."""
     search = _peaks_on_line if surface.inputs == 1 else _peaks_in_box
-    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())))
+    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())), count)
     return found[np.argsort(-posterior.mean(surface.ask(found, ())), kind="stable")]
 
 

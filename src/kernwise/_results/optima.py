@@ -152,7 +152,8 @@ class Search:
         surface = optimum.Surface(self._ask, len(self.free), smooth, self.detail)
         surface = self._kept_to_data(surface)
         design = surface.design(posterior.seed)
-        peaks = optimum.peaks(posterior, surface, design)
+        count = optimum.RIVALS if posterior.averaged else optimum.LEADERS
+        peaks = optimum.peaks(posterior, surface, design, count)
         location = peaks[0]
         if self._answers(np.vstack([location, design[:3]])).unknown.any():
             raise KernwiseError(
