@@ -67,24 +67,17 @@ class Stationary:
             value[square == 0] = 1.0
         return value * ((-2 * self.nu) ** times * factor) if times else value
 
-    def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
-        """The kernel between matching rows, which broadcast, differentiated in each argument."""
-        return self._given(self._square(a, b), a, b, order_a, order_b)
-
     def _gap(self, a: Array, b: Array, k: int) -> Array:
+        """On a lattice, rounding here picks among tied landmarks. Released answers rest on it."""
         gap = np.subtract(a[..., k], b[..., k], dtype=float)
         gap *= 1 / self.length_scale[k]
         return gap
 
-    def _square(self, a: Array, b: Array) -> Array:
-        square = self._gap(a, b, 0)
-        square *= square
+    def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
+        """The kernel between matching rows, which broadcast, differentiated in each argument."""
+        square = self._gap(a, b, 0) ** 2
         for k in range(1, len(self.length_scale)):
             square += self._gap(a, b, k) ** 2
-        return square
-
-    def _given(self, square: Array, a: Array, b: Array, order_a: Order, order_b: Order) -> Array:
-        """``paired``, given the squared scaled distances."""
         orders = [sum(pair) for pair in itertools.zip_longest(order_a, order_b, fillvalue=0)]
         active = [(k, count) for k, count in enumerate(orders) if count]
         if not active:
@@ -119,19 +112,11 @@ class Stationary:
                 else self._compiled_matrix(a, b)
             )
         if len(a) * len(b) <= _TILE:
-            return self._tile(a, b, order_a, order_b)
+            return self.paired(a[:, None], b[None], order_a, order_b)
         out = np.empty((len(a), len(b)))
         for rows in slices(len(a), _TILE // max(len(b), 1)):
-            out[rows] = self._tile(a[rows], b, order_a, order_b)
+            out[rows] = self.paired(a[rows, None], b[None], order_a, order_b)
         return out
-
-    def _tile(self, a: Array, b: Array, order_a: Order, order_b: Order) -> Array:
-        if self.on_line:
-            return self.paired(a[:, None], b[None], order_a, order_b)
-        from scipy.spatial.distance import cdist
-
-        square = cdist(self.coordinates(a), self.coordinates(b), "sqeuclidean")
-        return self._given(square, a[:, None], b[None], order_a, order_b)
 
     def compiled_form(self) -> tuple[Array, Any]:
         """The factor for points, and the polynomial, that ``_native.pairs`` takes."""
