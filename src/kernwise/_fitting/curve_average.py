@@ -66,10 +66,13 @@ class _Search:
 
     @property
     def choice(self) -> Choice:
-        """Of a finite nu, unless only the Gaussian kernel was tried."""
-        plain = [prior for prior in self.priors if prior.focus is None]
-        finite = any(prior.nu < np.inf for prior in plain)
-        eligible = [p.focus is None and (p.nu < np.inf or not finite) for p in self.priors]
+        return self.choice_for(self.mixture.solver)
+
+    def choice_for(self, solver: Solver) -> Choice:
+        """Of a finite nu that the solver takes, unless only the Gaussian kernel was tried."""
+        nus = {prior.nu for prior in self.priors if prior.focus is None}
+        nus = nus & set(MARKOV) if isinstance(solver, StateSpaceSolver) else nus - {np.inf} or nus
+        eligible = [prior.focus is None and prior.nu in nus for prior in self.priors]
         return Choice(*self.table.among(eligible).most_probable, self.mixture.solver.dependence)
 
 
@@ -195,8 +198,9 @@ def average_curve(rows: Rows, term: Curve, design: Design, round_: Round) -> Tun
         if seen:
             mixture, notes = _finished(search, accurate, plan)
             if mixture is not None:
-                notes += one_kernel.bound_notes(search.choice, rows, design)
-                return Tuned(mixture, search.choice, notes, search=search)
+                best = search.choice_for(mixture.solver)
+                notes += one_kernel.bound_notes(best, rows, design)
+                return Tuned(mixture, best, notes, search=search)
         round_ = Round(draft=round_.draft)
     # More detail than a grid holds: so many dimensions pin the kernel down.
     return one_kernel.over_amplitude(one_kernel.one_kernel(rows, term, design, round_))
