@@ -75,14 +75,16 @@ class Stationary:
 
     def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
         """The kernel between matching rows, which broadcast, differentiated in each argument."""
-        square = self._gap(a, b, 0) ** 2
-        for k in range(1, len(self.length_scale)):
-            square += self._gap(a, b, k) ** 2
         orders = [sum(pair) for pair in itertools.zip_longest(order_a, order_b, fillvalue=0)]
         active = [(k, count) for k, count in enumerate(orders) if count]
+        gaps = {k: self._gap(a, b, k) for k, _ in active}
+        inputs = range(len(self.length_scale))
+        every = (gaps[k] if k in gaps else self._gap(a, b, k) for k in inputs)
+        square = next(every) ** 2
+        for gap in every:
+            square += gap**2
         if not active:
             return self.radial(square)
-        gaps = {k: self._gap(a, b, k) for k, _ in active}
         if sum(orders) == 1:
             slope = self.radial(square, 1)
             slope *= gaps[active[0][0]]
