@@ -66,14 +66,14 @@ class _Search:
 
     @property
     def choice(self) -> Choice:
-        return self.choice_for(self.mixture.solver)
-
-    def choice_for(self, solver: Solver) -> Choice:
-        """Of a finite nu that the solver takes, unless only the Gaussian kernel was tried."""
+        """Of a finite nu, unless only the Gaussian kernel was tried."""
         nus = {prior.nu for prior in self.priors if prior.focus is None}
-        nus = nus & set(MARKOV) if isinstance(solver, StateSpaceSolver) else nus - {np.inf} or nus
+        nus = nus - {np.inf} or nus
         eligible = [prior.focus is None and prior.nu in nus for prior in self.priors]
         return Choice(*self.table.among(eligible).most_probable, self.mixture.solver.dependence)
+
+    def on(self, solver: Solver) -> "_Search":
+        return replace(self, mixture=self.table.drawn(solver))
 
 
 def _weighed(
@@ -144,30 +144,31 @@ def _refined(rows: Rows, term: Curve, design: Design, round_: Round) -> tuple[_S
         basis, focuses = replace(basis, cells=2 * basis.cells), search.finer_focuses()
 
 
-def _filtered(search: _Search) -> Mixture | None:
+def _filtered(search: _Search) -> _Search | None:
     """The average over those kernels that the state-space solver takes, if it can afford them."""
     rows, table = search.mixture.rows, search.table
     taken = [choice.filterable(rows, kernel) for kernel in table.kernels]
     if not isinstance(rows, Block) or not any(taken):
         return None
     solver = StateSpaceSolver(rows, search.mixture.solver.dependence)
-    return table.among(taken).drawn(solver) if solver.most_kernels >= DRAWS / 2 else None
+    narrowed = replace(search, table=table.among(taken))
+    return narrowed.on(solver) if solver.most_kernels >= DRAWS / 2 else None
 
 
 def _finished(
     search: _Search, accurate: bool, plan: choice.Plan
-) -> tuple[Mixture | None, list[str]]:
+) -> tuple[_Search | None, list[str]]:
     """The drawn settings on the solver that was named, or on one that is accurate."""
     rows, dependence = search.mixture.rows, search.mixture.solver.dependence
     if plan.method in choice.EXACT and not plan.automatic:
         assert isinstance(rows, Block)
-        return search.table.drawn(choice.EXACT[plan.method](rows, dependence)), []
+        return search.on(choice.EXACT[plan.method](rows, dependence)), []
     if plan.method == "nystrom":  # with landmarks that suit the most probable stationary kernel
         best = search.choice
         system, notes = plan.system(rows, best.kernel, dependence, best.ridge)
-        return search.table.drawn(system.solver), notes
+        return search.on(system.solver), notes
     if accurate and plan.rank is None:
-        return search.mixture, []
+        return search, []
     exact: list[Solver] = []
     if plan.automatic and plan.rank is None and isinstance(rows, Block):
         exact.append(DenseSolver(rows, dependence))
@@ -175,13 +176,13 @@ def _finished(
             exact.append(StateSpaceSolver(rows, dependence))
     for solver in exact:
         if solver.most_kernels >= DRAWS / 2:
-            return search.table.drawn(solver), []
+            return search.on(solver), []
     basis = replace(search.basis, cells=max(plan.rank - 3, 1) if plan.rank else 2 * _LAST)
-    mixture = search.table.drawn(FeatureSolver(rows, basis, dependence))
-    if _is_accurate(mixture, basis):
-        return mixture, []
+    regridded = search.on(FeatureSolver(rows, basis, dependence))
+    if _is_accurate(regridded.mixture, basis):
+        return regridded, []
     if plan.rank:
-        return mixture, [choice.too_coarse(plan.rank)]
+        return regridded, [choice.too_coarse(plan.rank)]
     return _filtered(search), [] if plan.automatic else [choice.no_grid("state-space")]
 
 
@@ -196,11 +197,11 @@ def average_curve(rows: Rows, term: Curve, design: Design, round_: Round) -> Tun
         if seen and round_.draft:
             return Tuned(search.mixture, search.choice, unfinished=True, search=search)
         if seen:
-            mixture, notes = _finished(search, accurate, plan)
-            if mixture is not None:
-                best = search.choice_for(mixture.solver)
+            final, notes = _finished(search, accurate, plan)
+            if final is not None:
+                best = final.choice
                 notes += one_kernel.bound_notes(best, rows, design)
-                return Tuned(mixture, best, notes, search=search)
+                return Tuned(final.mixture, best, notes, search=search)
         round_ = Round(draft=round_.draft)
     # More detail than a grid holds: so many dimensions pin the kernel down.
     return one_kernel.over_amplitude(one_kernel.one_kernel(rows, term, design, round_))
