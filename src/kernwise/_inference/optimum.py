@@ -7,6 +7,7 @@ Hessian. Everything here is on the unit cube, and maximises.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from kernwise._inference.answers import Posterior
 from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
-RIVALS, LEADERS = 60, 6  # peaks that are refined for the tests, and to find the best alone
+_RIVALS, _LEADERS = 60, 6  # peaks that are refined for the tests, and to find the best alone
 _STARTS = 6  # local searches with several inputs
 _HEIGHT_SHARE = 0.25  # of the allowed error, for the test of height
 _EDGE = 1e-9
@@ -122,45 +123,56 @@ def _peaks_in_box(
     )
 
 
-def peaks(posterior: Posterior, surface: Surface, design: Array, count: int = RIVALS) -> Array:
+def _peaks(posterior: Posterior, surface: Surface, design: Array, count: int) -> Array:
     """The highest local maxima of a fit, best first."""
     search = _peaks_on_line if surface.inputs == 1 else _peaks_in_box
     found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())), count)
     return found[np.argsort(-posterior.mean(surface.ask(found, ())), kind="stable")]
 
 
+def highest(posterior: Posterior, surface: Surface, design: Array) -> Array:
+    return _peaks(posterior, surface, design, _LEADERS)[0]
+
+
 class Tests:
     """The two tests, widened to admit the fit's own optimum."""
 
     def __init__(
-        self,
-        posterior: Posterior,
-        surface: Surface,
-        design: Array,
-        own_peaks: Array,
-        level: float,
-        strict: bool,
+        self, posterior: Posterior, surface: Surface, design: Array, level: float, strict: bool
     ):
         """If ``strict``, no point stays whose own interval lies wholly below the best one's."""
         self._reach, self._strict = critical.two_sided(level, posterior.dof), strict
         self.surface, self._own, self._rough = surface, posterior, posterior.for_optima()
-        self.location = own_peaks[0]
-        self.peaks = own_peaks if self._rough is posterior else peaks(self._rough, surface, design)
+        self._undersmoothed = self._rough is not posterior  # so its optimum is not the fit's own
+        self.peaks = _peaks(self._rough, surface, design, _RIVALS)
+        self.location = (
+            highest(posterior, surface, design) if self._undersmoothed else self.peaks[0]
+        )
         self._best = surface.ask(self.peaks[:1], ())
-        self._top = posterior.mean(surface.ask(own_peaks[:1], ()))[0]
         self._flat = critical.two_sided(level ** (1 / surface.inputs), posterior.dof)
+        self._design = design
+        self._risk = (1 - level) * (_HEIGHT_SHARE if surface.differentiable else 1)
+
+    @cached_property
+    def _top(self) -> float:
+        return float(self._own.mean(self.surface.ask(self.location[None], ()))[0])
+
+    @cached_property
+    def _lower(self) -> float:
+        """How many standard errors a point may lie below the best."""
+        dof, seed = self._own.dof, self._own.seed
         # The least favourable truth has every plausible point level with the best.
-        rivals = np.vstack([self.peaks[:20], design[:: len(design) // 40 + 1]])
+        rivals = np.vstack([self.peaks[:20], self._design[:: len(self._design) // 40 + 1]])
         apart = np.abs(rivals - self.peaks[0]).max(axis=1) > 1e-3
         rivals = rivals[apart & (self._drop(rivals)[0] < 4)]
-        risk = (1 - level) * (_HEIGHT_SHARE if surface.differentiable else 1)
-        self._lower = critical.two_sided(1 - risk, posterior.dof)
-        if len(rivals):
-            covariance = self._rough.answer(self._below_best(rivals), True)[1]
-            normal = critical.Normal(1.0, np.zeros(len(rivals)), covariance)
-            errors = np.sqrt(covariance.diagonal().clip(0))
-            draws = critical.largest_t([normal], errors, posterior.dof, posterior.seed, True, 2000)
-            self._lower = max(self._lower, float(np.quantile(draws, 1 - risk)))
+        alone = critical.two_sided(1 - self._risk, dof)
+        if not len(rivals):
+            return alone
+        covariance = self._rough.answer(self._below_best(rivals), True)[1]
+        normal = critical.Normal(1.0, np.zeros(len(rivals)), covariance)
+        errors = np.sqrt(covariance.diagonal().clip(0))
+        draws = critical.largest_t([normal], errors, dof, seed, True, 2000)
+        return max(alone, float(np.quantile(draws, 1 - self._risk)))
 
     def _below_best(self, points: Array) -> Question:
         return self._best.take(np.zeros(len(points), np.intp)) + self.surface.ask(points, ()).take(
@@ -179,7 +191,7 @@ class Tests:
         question = self.surface.ask(points, (axis,))
         slope, variance = self._rough.answer(question, False)
         reach = self._flat * np.sqrt(variance.clip(0))
-        own = slope if self._own is self._rough else self._own.mean(question)
+        own = self._own.mean(question) if self._undersmoothed else slope
         could_fall = np.minimum(slope - reach, own - reach / 20) <= 0
         could_rise = np.maximum(slope + reach, own + reach / 20) >= 0
         top, bottom = (self.surface.at_edge(points, axis, side) for side in (1, -1))
@@ -195,7 +207,7 @@ class Tests:
         if len(kept):
             drop, error = self._drop(points[kept])
             accepted[kept] |= drop <= self._lower
-            if self._own is not self._rough:
+            if self._undersmoothed:
                 own_drop = self._top - self._own.mean(self.surface.ask(points[kept], ()))
                 accepted[kept] |= own_drop <= error / 4
         if self._strict and accepted.any():

@@ -137,6 +137,14 @@ class Search:
             return surface
         return replace(surface, allowed=allowed, rows=rows)
 
+    def _identified(self, location: Array, design: Array) -> Array:
+        if self._answers(np.vstack([location, design[:3]])).unknown.any():
+            raise KernwiseError(
+                "The optimum is not identified: the box holds places, or a slope, in which the "
+                "data never vary. Drop the constant or repeated input from x."
+            )
+        return location
+
     @serial_blas
     def run(self, method: str, level: float) -> Extremum:
         model, level = self.asker.model, number("level", level, 0, 1)
@@ -152,19 +160,12 @@ class Search:
         surface = optimum.Surface(self._ask, len(self.free), smooth, self.detail)
         surface = self._kept_to_data(surface)
         design = surface.design(posterior.seed)
-        count = optimum.RIVALS if posterior.averaged else optimum.LEADERS
-        peaks = optimum.peaks(posterior, surface, design, count)
-        location = peaks[0]
-        if self._answers(np.vstack([location, design[:3]])).unknown.any():
-            raise KernwiseError(
-                "The optimum is not identified: the box holds places, or a slope, in which the "
-                "data "
-                "never vary. Drop the constant or repeated input from x."
-            )
         if method == "wald":
+            location = self._identified(optimum.highest(posterior, surface, design), design)
             found, rivals = region.wald(posterior, surface, design, location, level), None
         else:
-            tests = optimum.Tests(posterior, surface, design, peaks, level, self.strict)
+            tests = optimum.Tests(posterior, surface, design, level, self.strict)
+            location = self._identified(tests.location, design)
             found = (
                 region.on_line(tests.accepts, design, tests.peaks, location)
                 if surface.inputs == 1
