@@ -62,7 +62,9 @@ def test_the_readmes_figures_are_those_of_the_results_pages():
         return np.concatenate([measured(page, "Four additive inputs", column) for page in pages])
 
     scores = (curves(column, "smooth|sharp") for column in ("value score", "slope score"))
-    in_view = measured("results/bag_tables.md", "Tables that were in", "ratio", "geometric")
+    in_view = measured(
+        "results/bag_tables.md", "Tables that were in", "ratio to the best", "geometric"
+    )
     afterwards = measured("results/bag_tables.md", "Tables that were scored", "ratio to the best")
     wanted = [
         "Values {}, slopes {}, areas {}".format(
