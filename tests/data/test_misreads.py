@@ -204,13 +204,16 @@ kw.fit({"x": range(9), "y": [1, 3, 2, 5, 4, 6, 9, 7, 8]}, "y", "x").save(sys.arg
     assert not list(tmp_path.iterdir())
 
 
-def test_plots_find_a_font_for_chinese_names():
+@pytest.mark.parametrize("grouped", [False, True])
+def test_plots_find_a_font_for_chinese_names(grouped):
     if not _family_with("温"):
         pytest.skip("no installed font has Chinese")
     table = {"温度": X, "収量": Y, "組": np.where(X % 2, "甲", "乙")}
-    fit, figure = kw.fit(table, "収量", kw.smooth("温度", by="組")), Figure()
-    axes = figure.subplots(1, 4)
-    fit.plot(axes[0]), fit.value({"温度": 3, "組": ["甲", "乙"]}).plot(axes[1])
+    term = kw.smooth("温度", by="組") if grouped else "温度"
+    at = {"温度": 3, "組": ["甲", "乙"]} if grouped else [3, 9]
+    fit, figure = kw.fit(table, "収量", term), Figure()
+    axes = figure.subplots(1, 2)
+    fit.plot(axes[0]), fit.value(at).plot(axes[1])
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")
         figure.savefig(io.BytesIO())
