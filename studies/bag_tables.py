@@ -122,17 +122,22 @@ def main():
         {name: own for (name,), own in each(model, [(name,) for name in [*listed, *FRESH]]).items()}
         for model in (ours, peers)
     )
-    ratios = {n: rmse(found[n]) / min(*theirs[n], least) for n, least in listed.items()}
+
+    def ratio(name):
+        return rmse(found[name]) / min(*theirs[name], listed.get(name, np.inf))
+
+    def row(name):
+        best_listed = [listed[name]] if name in listed else []
+        covered = found[name][2].mean()
+        return [name, rmse(found[name]), *theirs[name], *best_listed, ratio(name), covered]
+
     pooled = np.hstack([found[name][2] for name in listed]).mean()
     page.table(
         "Tables that were in view while the method was made",
         ["table", "RMSE", *PEERS, "best listed", "ratio to the best", "intervals cover"],
         [
-            *(
-                [n, rmse(found[n]), *theirs[n], least, ratios[n], found[n][2].mean()]
-                for n, least in listed.items()
-            ),
-            ["**geometric mean; pooled**", *[""] * 5, geometric_mean(ratios.values()), pooled],
+            *map(row, listed),
+            ["**geometric mean; pooled**", *[""] * 5, geometric_mean(map(ratio, listed)), pooled],
         ],
         """*Best listed* is the best of up to seven models in the reference file that comes with the
         tables. In cces_states the District of Columbia and Wyoming make up much of the error.""",
@@ -140,10 +145,7 @@ def main():
     page.table(
         "Tables that were scored only afterwards",
         ["table", "RMSE", *PEERS, "ratio to the best", "intervals cover"],
-        [
-            [n, rmse(found[n]), *theirs[n], rmse(found[n]) / min(theirs[n]), found[n][2].mean()]
-            for n in FRESH
-        ],
+        map(row, FRESH),
         "\n".join(f"- {name}: {make.__doc__}" for name, make in FRESH.items()),
     )
     binary = each(ours, [(name, "binomial") for name in ("hiv_cytometry", "musk1")])
