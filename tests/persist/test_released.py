@@ -5,17 +5,18 @@ import lzma
 
 import numpy as np
 import pytest
+from persist import released2
 from persist.released import FIXED, HERE, MODELS, answers
 
 import kernwise as kw
 
 
-def saved(name):
-    return json.loads((HERE / "format1" / f"{name}.json").read_text())
+def saved(name, version=1):
+    return json.loads((HERE / f"format{version}" / f"{name}.json").read_text())
 
 
-def opened(name, folder):
-    path = HERE / "format1" / f"{name}.kw"
+def opened(name, folder, version=1):
+    path = HERE / f"format{version}" / f"{name}.kw"
     if not path.exists():
         content, path = lzma.decompress(path.with_suffix(".kw.xz").read_bytes()), folder / name
         path.write_bytes(content)
@@ -37,6 +38,16 @@ def test_a_format_1_file_gives_its_answers_and_can_be_saved_again(name, tmp_path
     model, wanted = kw.load(tmp_path / "again"), saved(name)
     assert wanted["settings"].items() <= model.settings.items()
     assert_same(answers(model), wanted["answers"])
+
+
+@pytest.mark.parametrize("name", released2.MODELS)
+def test_a_format_2_file_gives_its_answers_and_can_be_saved_again(name, tmp_path):
+    opened(name, tmp_path, 2).save(tmp_path / "again")
+    model, wanted = kw.load(tmp_path / "again"), saved(name, 2)
+    assert wanted["settings"] == model.settings
+    assert_same(released2.answers(model), wanted["answers"])
+    for key, found in released2.tables(model).items():
+        assert found == pytest.approx(wanted["tables"][key], rel=1e-3, abs=1e-6), key
 
 
 @pytest.mark.parametrize("name", FIXED)
