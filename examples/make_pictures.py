@@ -8,7 +8,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from kernwise._results.bag_report import _influence
+from kernwise._report.bag_report import _influence
 
 ROOT = Path(__file__).resolve().parent.parent
 

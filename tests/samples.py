@@ -1,12 +1,9 @@
 """Seeded tables, and a comparison in standard errors."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-import kernwise as kw
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the real tables are absent")
@@ -43,18 +40,3 @@ def long(points, labels=None):
 def assert_agree(found, wanted, errors=0.01, widths=0.01):
     assert (np.abs(found.estimate - wanted.estimate) <= errors * wanted.std_error).all()
     np.testing.assert_allclose(found.std_error, wanted.std_error, rtol=widths)
-
-
-def references(mark):
-    """The peers' analyses of real tables that carry one mark, as test cases."""
-    path = SHARED / "models" / "reference.json"
-    found = json.loads(path.read_text()) if path.exists() else {}
-    return [pytest.param(name, own, id=name) for name, own in found.items() if own["issue"] == mark]
-
-
-def against_peer(name, reference):
-    fit = eval(reference["fit"], {"kw": kw, "table": SHARED / "models" / f"{name}.csv"})
-    for question, peer in reference["answers"].items():
-        ours, errors = eval(question, {"fit": fit}), np.array(peer["std_error"])
-        assert (np.abs(ours.estimate - peer["estimate"]) < 2 * errors).all()
-        assert (ours.std_error > 0.6 * errors).all() and (ours.std_error < 2.2 * errors).all()

@@ -1,5 +1,6 @@
 """Threads, forks, read-only folders, memory caps, and the caller's own state."""
 
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -12,7 +13,7 @@ from samples import AT, SHARED, bags, hill, long, needs_shared, sine
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import kernwise as kw
-from kernwise._runtime import progress, threads
+from kernwise._runtime import threads
 
 
 def python(code, **environment):
@@ -140,7 +141,7 @@ def test_the_callers_arrays_and_random_state_are_left_alone():
 
 
 def test_progress_goes_to_standard_error_when_asked(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "PATIENCE", -1)
+    monkeypatch.setattr("time.monotonic", itertools.count(0.0, 10.0).__next__)
     for wanted in (None, True):
         kw.fit(
             hill(5000), "y", ["a", "b"], length_scale=0.5, penalty=1e-3, rank=20, progress=wanted
@@ -188,7 +189,7 @@ print(count, "numba" in sys.modules)"""
 
 
 def test_a_long_fit_with_many_levels_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "PATIENCE", -1)
+    monkeypatch.setattr("time.monotonic", itertools.count(0.0, 10.0).__next__)
     table = sine() | {"level": (np.arange(120) % 40).astype(str)}
     kw.fit(table, "y", "x", linear="level", progress=True)
     assert "Solving" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""The public interface is kept for good. After adding to it, run this file for a new snapshot."""
+"""The public interface changes only on purpose. Then run this file for a new snapshot."""
 
 import contextlib
 import doctest

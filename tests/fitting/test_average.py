@@ -39,7 +39,11 @@ def test_these_options_give_the_papers_one_kernel(options):
     estimate, spread, bias = oracle.ridge(gram, y, settings["penalty"], cross, prior, *terms)
     covariance = settings["noise_sd"] ** 2 * (spread + bias / (len(y) * settings["penalty"]))
     assert (settings["averaged"], settings["nu"]) == (1, 2.5)
-    assert_allclose(fit.value(AT).estimate, estimate, rtol=1e-6)
+    # Either solution loses digits in proportion to the condition number of K + n lambda I.
+    condition = np.linalg.cond(gram + len(y) * settings["penalty"] * np.eye(len(y)))
+    rounding = np.finfo(float).eps * condition * np.linalg.norm(y)
+    assert rounding < 0.01 * np.sqrt(covariance.diagonal()).min()
+    assert_allclose(fit.value(AT).estimate, estimate, rtol=1e-7, atol=rounding)
     assert_allclose(fit.value(AT).cov(), covariance, rtol=1e-5, atol=1e-8)
 
 

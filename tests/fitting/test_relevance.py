@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kernwise._fitting.surface_search import likelihood_pieces
+from kernwise._fitting.kernels.surface_search import likelihood_pieces
 from kernwise._io.rows import Block
 from kernwise._kernels.stationary import Stationary
 from kernwise._solvers.dependence import Dependence

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from samples import AT, bags, hill, long, sine
 
 import kernwise as kw
+from kernwise._persist.archive import VERSION
 
 SAVED = Path(__file__).parent / "saved"
 TABLE = sine(60) | {"g": ["u", "v", "w"] * 20, "id": np.arange(60) % 12, "w": 1 + np.arange(60) % 3}
@@ -44,6 +45,7 @@ KINDS = {
         random={"id": ["w"]},
         tune="reml",
     ),
+    "curve": lambda: kw.fit(TABLE, "y", "x", linear="g"),
     "counts": lambda: kw.fit(
         TABLE | {"y": (4 * TABLE["y"] ** 2).round()}, "y", "x", exposure="w", linear="g"
     ),
@@ -94,7 +96,7 @@ def test_files_of_every_release_still_open(path):
 
 
 def test_each_kind_has_a_saved_file():
-    assert {path.stem for path in SAVED.glob("v2/*.kw")} == set(KINDS)
+    assert {path.stem for path in SAVED.glob(f"v{VERSION}/*.kw")} == set(KINDS)
 
 
 def rezipped(change, compression=zipfile.ZIP_STORED):
@@ -175,8 +177,6 @@ def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):
 
 
 if __name__ == "__main__":
-    from kernwise._persist.archive import VERSION
-
     (folder := SAVED / f"v{VERSION}").mkdir(exist_ok=True)
     for kind, make in KINDS.items():
         if (folder / f"{kind}.kw").exists():  # a saved file is never made again

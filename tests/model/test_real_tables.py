@@ -87,3 +87,24 @@ def test_ties_in_the_elections_do_not_collapse_the_length_scale():
     assert fit.value(0.6).estimate[0] == pytest.approx(64.6, abs=1.4)
     assert fit.value(0.6).std_error[0] == pytest.approx(0.7, rel=0.6)
     assert "free of noise" not in str(fit.summary())
+
+
+ANALYSES = SHARED / "models" / "reference.json"
+
+
+@pytest.mark.parametrize("name", json.loads(ANALYSES.read_text()) if ANALYSES.exists() else [])
+def test_an_analysis_agrees_with_its_peers(name):
+    reference = json.loads(ANALYSES.read_text())[name]
+    fit = eval(reference["fit"], {"kw": kw, "table": SHARED / "models" / f"{name}.csv"})
+    for question, peer in reference["answers"].items():
+        ours, errors = eval(question, {"fit": fit}), np.array(peer["std_error"])
+        assert (np.abs(ours.estimate - peer["estimate"]) < 2 * errors).all()
+        assert (ours.std_error > 0.6 * errors).all() and (ours.std_error < 2.2 * errors).all()
+
+
+def test_the_model_of_concrete_is_small_and_keeps_its_tests(tmp_path):
+    case = json.loads((SHARED / "everyday" / "reference.json").read_text())["concrete"]
+    fit = kw.fit(SHARED / "everyday" / "concrete.csv", "y", case["curves"], additive=True)
+    fit.save(path := tmp_path / "concrete.kw")
+    assert path.stat().st_size < 1e6
+    np.testing.assert_equal(kw.load(path).terms(), fit.terms())

@@ -36,7 +36,7 @@ def test_grid_is_close_to_exact_or_falls_back(kind, nu):
     if nu > 1:
         assert_agree(grid.slope(GRID), exact.slope(GRID), 0.1, 0.1)
     assert np.abs(exact.residuals).mean() < 0.18
-    assert (grid.settings["solver"] == "grid") == (kind != "stray" and nu > 1)
+    assert (grid.settings["solver"] == "grid") == (nu > 1)
 
 
 @pytest.mark.parametrize(

@@ -86,11 +86,13 @@ def test_a_random_intercept_matches_the_balanced_analysis_of_variance():
 )
 def test_derivatives_are_those_of_the_values(term):
     fit, x, step = kw.fit(table(), "y", term, tune="reml"), np.array([1.03, 3.3, 7.71]), 1e-4
-    below, middle, above = (fit.value({"x": x + k * step, "z": 0.3}).estimate for k in (-1, 0, 1))
+    below, above = (fit.value({"x": x + k * step, "z": 0.3}).estimate for k in (-1, 1))
     at = {"x": x, "z": 0.3} if "z" in fit._schema.names else {"x": x}
     assert fit.slope(at, "x").estimate == pytest.approx((above - below) / (2 * step), abs=1e-5)
-    second = (above - 2 * middle + below) / step**2
-    assert fit.derivative(at, {"x": 2}).estimate == pytest.approx(second, abs=0.02)
+    # Second differences would magnify the rounding of a surface's values, 1e-10, by 1 / step^2.
+    lower, upper = (fit.slope(at | {"x": x + k * step}, "x").estimate for k in (-1, 1))
+    second = (upper - lower) / (2 * step)
+    assert fit.derivative(at, {"x": 2}).estimate == pytest.approx(second, abs=0.002)
 
 
 @pytest.mark.parametrize("x", [["x", "z"], [kw.smooth("x", "z"), kw.smooth("w", by="half")]])

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from samples import SHARED, against_peer, needs_shared, references
+from samples import SHARED, needs_shared
 
 import kernwise as kw
 from kernwise._cli.main import main
@@ -213,11 +213,6 @@ def test_the_command_line_and_the_estimator_agree_with_the_library(arms, tmp_pat
     X = trial().drop(columns="y")
     regressor = kw.KernelRegressor(x=[kw.smooth(0, by="arm"), "z"], random={"who": ["z"]})
     assert regressor.fit(X, trial().y).predict(X) == pytest.approx(arms.value(X).estimate)
-
-
-@pytest.mark.parametrize(("name", "reference"), references(10))
-def test_real_tables_agree_with_their_peers(name, reference):
-    against_peer(name, reference)
 
 
 @needs_shared

@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 
 from kernwise._families.response import offset_of, size_of
 from kernwise._fitting.model import Model
-from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Block
 from kernwise._kernels.questions import Question
+from kernwise._posterior.smoother import Smoother
 from kernwise._runtime.limits import JOINT_ANSWERS, at_most
 from kernwise._solvers.dependence import Whitening
 from kernwise._types import Array

@@ -116,9 +116,11 @@ def _neighbours_p(fit: Diagnosed, order: Array, follows: Array) -> float:
     """One-sided. A group's own level pulls its residuals apart, by about one over its rows."""
     ordered = fit.white[order]
     products = (ordered[1:] * ordered[:-1])[follows]
-    pull = 0.0 if follows.all() else 0.5 * (1 - follows.mean())
+    offset = 0.0 if follows.all() else 0.5 * (1 - follows.mean())
     return (
-        float(ndtr(-(products.mean() + pull) * math.sqrt(len(products)))) if len(products) else 1.0
+        float(ndtr(-(products.mean() + offset) * math.sqrt(len(products))))
+        if len(products)
+        else 1.0
     )
 
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import kernwise
 from kernwise._cli.output import print_csv, print_json, print_sentences, rows_of
-from kernwise._present.tables import Table, short
+from kernwise._present.tables import TextTable, short
 
 
 def _text(answer: Any) -> Any:
     if isinstance(answer, dict):
         rows = [[short(cell) for cell in row.values()] for row in _rows(answer)]
-        return Table("", list(answer), rows).text().lstrip("\n")
+        return TextTable("", list(answer), rows).text().lstrip("\n")
     return answer._table(whole=True) if isinstance(answer, kernwise.Estimates) else answer
 
 

@@ -18,7 +18,7 @@ def _day(place: dict[str, Any]) -> str:
 
 
 def _late_flights(out: Path) -> None:
-    from kernwise._results.findings import with_interval
+    from kernwise._report.findings import with_interval
 
     terms = [
         kernwise.smooth("date", period="year", by="airport", name="season"),
@@ -46,7 +46,7 @@ def demo(*, out: Path = Path("kernwise-demo")) -> None:
         The folder to write to.
     """
     from kernwise._present.report import Picture
-    from kernwise._results.findings import with_interval
+    from kernwise._report.findings import with_interval
     from kernwise._runtime.files import write_bytes
 
     try:

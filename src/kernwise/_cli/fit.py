@@ -101,7 +101,7 @@ def _connected(address: str | None) -> Any:
 
 def _show(result: Any, json: bool) -> None:
     with collected_warnings() as said:
-        terms = result.coefficients() if result._linear_terms() else None
+        terms = result.coefficients() if result._has_coefficients else None
     for note in said:
         if note not in result._model.notes:
             warn(note)

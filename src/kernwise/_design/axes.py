@@ -6,6 +6,7 @@ import numpy as np
 
 from kernwise._errors import KernwiseError
 from kernwise._io.records import Unit
+from kernwise._saving import saved
 from kernwise._types import Array
 
 # The warp's derivative is c x^(p - 1).
@@ -13,6 +14,7 @@ _POWERS = {"log": (1.0, 0.0), "sqrt": (0.5, 0.5)}
 WARPS = tuple(_POWERS)
 
 
+@saved("axis")
 @dataclass(frozen=True)
 class Axis:
     name: str

@@ -20,9 +20,11 @@ from kernwise._io.streamed import Streamed
 from kernwise._io.survey import Survey
 from kernwise._io.table import Request, Table, joined
 from kernwise._runtime.limits import require_memory
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("bag schema")
 @dataclass(frozen=True, eq=False)
 class BagSchema:
     """The *full* linear row is a one, and then the covariates' columns."""
@@ -34,7 +36,7 @@ class BagSchema:
     weights: str | None
     mean_weight: float
     kept: tuple[int, ...]
-    blind: Array  # (full, k): directions of the full row in which the bags never vary
+    null_space: Array  # (full, k): directions of the full row in which the bags never vary
     outcome: Outcome = field(default_factory=Outcome)
 
     @property
@@ -168,7 +170,7 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
     full = schema.full(found)
     gram = full @ full.T
     kept, dropped = independent_terms(gram, [0] if design.intercept else [], schema.covariates)
-    schema = replace(schema, kept=kept, blind=relations(gram, kept, 1))
+    schema = replace(schema, kept=kept, null_space=relations(gram, kept, 1))
     require_rows(among.rows, len(kept) + 2, "bags", among)
     weight = found.numbers[design.weights] / mean_weight if design.weights else None
     y = outcome.values(found, design.y) - level

@@ -9,6 +9,7 @@ from kernwise._design.smooth import Smooth
 from kernwise._errors import KernwiseError
 from kernwise._io.records import Roles
 from kernwise._runtime import limits
+from kernwise._saving import saved
 
 POINT_SOLVERS = ("auto", "dense", "state-space", "grid", "nystrom")
 BAG_SOLVERS = ("auto", "exact", "nystrom")
@@ -176,6 +177,7 @@ class PointDesign(Design):
             )
 
 
+@saved("bag options")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BagDesign(Design):
     bag: str

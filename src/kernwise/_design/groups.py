@@ -6,17 +6,20 @@ import numpy as np
 
 from kernwise._io.records import Records
 from kernwise._io.rows import SERIES_GAP
+from kernwise._saving import saved
 from kernwise._types import Array
 
 NEW = -1  # the code of a group that the fit has not seen
 
 
+@saved("grouping")
 @dataclass(frozen=True)
 class Grouping:
     name: str
     levels: tuple[str, ...]
     random: bool  # then it is a typical group when left out, and may be a new one
     slopes: tuple[str, ...] = ()  # the columns whose slopes vary by its groups
+    position: int | None = None  # among the linear columns, if it is one of those
 
     def codes(self, records: Records) -> Array | float:
         """NaN where the records lack it."""

@@ -9,9 +9,11 @@ import numpy as np
 from kernwise._io.records import Records, Unit
 from kernwise._io.survey import Survey
 from kernwise._runtime.limits import LEVELS, LINEAR_COLUMNS, at_most
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("covariate")
 @dataclass(frozen=True)
 class Covariate:
     name: str
@@ -88,7 +90,7 @@ def relations(gram: Array, kept: tuple[int, ...], first: int) -> Array:
 
 def unidentified(
     full: Array,
-    blind: Array,
+    null_space: Array,
     linear: tuple[Covariate, ...],
     kept: tuple[int, ...],
     given: Collection[str],
@@ -97,12 +99,12 @@ def unidentified(
 
     The last directions are the ``relations``, and count only if the question gives their column.
     """
-    reach = full.T @ blind
+    reach = full.T @ null_space
     if reach.size:
         owners = [covariate.name for covariate in linear for _ in covariate.means]
         places = enumerate(owners, len(full) - len(owners))
         asked = [name in given for k, name in places if k not in kept]
-        reach *= [True] * (blind.shape[1] - len(asked)) + asked
+        reach *= [True] * (null_space.shape[1] - len(asked)) + asked
         reach[np.abs(reach) < 1e-6 * np.abs(full).max(axis=0)[:, None]] = 0
     return reach
 

@@ -10,6 +10,7 @@ from kernwise._io.frames import label
 from kernwise._io.records import Records
 from kernwise._io.survey import Survey
 from kernwise._io.table import Table, folded
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
@@ -27,6 +28,7 @@ class Support(Protocol):
         """Which rows it cannot have, with the reason and the remedy."""
 
 
+@saved("outcome")
 @dataclass(frozen=True)
 class Outcome:
     trials: str | None = None

@@ -8,6 +8,7 @@ import numpy as np
 from kernwise._design.axes import Axis
 from kernwise._errors import KernwiseError
 from kernwise._io.frames import zone_named
+from kernwise._saving import saved
 from kernwise._types import Array
 
 CALENDAR = {"day": 1.0, "week": 7.0, "year": 365.0}  # in days
@@ -41,6 +42,7 @@ def _day_of_year(days: Array) -> tuple[Array, Array]:
     return days - start - leap * february.clip(0, 1), 1 - leap * within / (_FEBRUARY + 1)
 
 
+@saved("period")
 @dataclass(frozen=True)
 class Period:
     axis: Axis

@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from kernwise._design import term_columns
+from kernwise._design.absorbed import with_absorbed_factor
 from kernwise._design.axes import Axis
 from kernwise._design.design import Design, PointDesign
 from kernwise._design.groups import serial_clock
@@ -161,18 +162,20 @@ def _identified(schema: Schema, design: PointDesign, rows: Rows) -> tuple[Schema
     leading = [0, *trend] if design.intercept else []
     kept, notes = independent_terms(gram, leading, schema.covariates)
     constant = [1 + k for k, axis in enumerate(schema.axes) if axis.constant]
-    blind = np.eye(full)[:, constant]
+    null_space = np.eye(full)[:, constant]
     if planar and len(schema.varied) > 1:  # inputs that follow from the others
         live = [0, *(1 + k for k in schema.varied)]
         values, vectors = np.linalg.eigh(gram[np.ix_(live, live)])
-        blind = np.hstack([blind, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]])
-    blind = np.hstack([blind, relations(gram, kept, schema.first)])
+        null_space = np.hstack(
+            [null_space, np.eye(full)[:, live] @ vectors[:, values < 1e-14 * values[-1]]]
+        )
+    null_space = np.hstack([null_space, relations(gram, kept, schema.first)])
     if constant and inputs > 1:
         notes.append(
             f"Input {listing(schema.names[k - 1] for k in constant)} is constant, so its effect is "
             "not identified. The fit leaves it out."
         )
-    return replace(schema, kept=kept, blind=blind), notes
+    return replace(schema, kept=kept, null_space=null_space), notes
 
 
 def _clocked(block: Block, schema: Schema) -> tuple[Block, str | None]:
@@ -202,6 +205,7 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
         found = _checked(table, design)
         survey, length = Survey.of(found), len(table)
     schema = _schema(design, survey)
+    schema = schema if table is None else with_absorbed_factor(schema, design, found)
     clusters = tuple(sorted(survey.levels[design.cluster])) if design.cluster else ()
     if design.cluster and not 3 <= len(clusters) <= survey.rows:
         raise KernwiseError(

@@ -12,11 +12,13 @@ from kernwise._design.periods import Period
 from kernwise._design.smooth import Smooth
 from kernwise._io.records import Records, Unit
 from kernwise._io.rows import Block
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _MOSTLY = 1.35  # ranges: a longer cycle is only partly seen
 
 
+@saved("schema")
 @dataclass(frozen=True, eq=False)
 class Schema:
     """The *full* row is a one, the scaled inputs, the groups' codes and the covariates' columns.
@@ -32,7 +34,7 @@ class Schema:
     mean_weight: float
     cluster: str | None
     kept: tuple[int, ...]  # the places in the full row that are fitted
-    blind: Array  # (full, k): directions of the full row in which the data never vary
+    null_space: Array  # (full, k): directions of the full row in which the data never vary
     terms: tuple[Smooth, ...] = ()  # with their breaks as numbers in the user's units
     groups: tuple[Grouping, ...] = ()
     summed: bool = False  # whether the terms are fitted as a sum, or as one kernel
@@ -53,6 +55,18 @@ class Schema:
         """The columns of categories."""
         shifts = [covariate.name for covariate in self.covariates if not covariate.unit]
         return list(dict.fromkeys([*(group.name for group in self.groups), *shifts]))
+
+    @property
+    def absorbed(self) -> Grouping | None:
+        """A linear column whose levels are a term of the sum."""
+        return next((group for group in self.groups if group.position is not None), None)
+
+    @property
+    def linear_names(self) -> list[str]:
+        names = [covariate.name for covariate in self.covariates]
+        if (group := self.absorbed) is not None:
+            names.insert(group.position or 0, group.name)
+        return names
 
     @property
     def every_column(self) -> list[str]:
@@ -119,7 +133,7 @@ class Schema:
 
     def full(self, records: Records) -> Array:
         """(full, rows)."""
-        full = np.empty((len(self.blind), len(records)))
+        full = np.empty((len(self.null_space), len(records)))
         full[0], start = 1.0, self.first
         for axis, row in zip(self.axes, full[1:], strict=False):
             if axis.name in records.numbers:

@@ -10,10 +10,12 @@ from typing import Any
 from kernwise._design import options
 from kernwise._design.periods import CALENDAR
 from kernwise._errors import KernwiseError, flag, listing, number, one_of
+from kernwise._saving import saved
 
 SHAPES = ("increasing", "decreasing")
 
 
+@saved("smooth")
 @dataclass(frozen=True)
 class Smooth:
     """A checked term. ``period``, ``warp`` and ``length_scale`` have an entry for each column."""

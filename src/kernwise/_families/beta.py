@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import betainc, betaln, digamma, xlog1py, xlogy, zeta
 
 from kernwise._families.distribution import Distribution, Size
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("beta")
 @dataclass(frozen=True)
 class Beta(Distribution):
     name, links, limits = "beta", ("logit", "probit", "cloglog"), (0.0, 1.0)
@@ -27,7 +29,7 @@ class Beta(Distribution):
         a, b = self._shapes(mean)
         return xlogy(a - 1, y) + xlog1py(b - 1, -y) - betaln(a, b)
 
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         return betainc(*self._shapes(mean), np.clip(y, 0, 1))
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:

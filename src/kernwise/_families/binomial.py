@@ -6,11 +6,13 @@ import numpy as np
 from scipy.special import betainc, betaln, xlog1py, xlogy
 
 from kernwise._families.distribution import Distribution, Size, count_faults
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _SUMMED = 40  # trials up to which chances are added one by one
 
 
+@saved("binomial")
 @dataclass(frozen=True)
 class Binomial(Distribution):
     name, links, limits = "binomial", ("logit", "probit", "cloglog", "log", "identity"), (0.0, 1.0)
@@ -26,7 +28,7 @@ class Binomial(Distribution):
         ways = -betaln(y + 1, size - y + 1) - np.log(size + 1)
         return ways + xlogy(y, mean) + xlog1py(size - y, -mean)
 
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         inside = betainc(np.maximum(size - y, 1), np.maximum(y + 1, 1), 1 - mean)
         return np.where(y >= size, 1.0, inside * (y >= 0))
 
@@ -43,7 +45,7 @@ class BetaBinomial(Binomial):
         ways = -betaln(y + 1, failures + 1) - np.log(size + 1)
         return ways + betaln(y + a, failures + b) - betaln(a, b)
 
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         """For many trials, by the beta distribution with the same mean and variance."""
         inflation = 1 + (size - 1) / (1 + self.dispersion)
         centre = (size * mean + 0.5) / (size + 1)

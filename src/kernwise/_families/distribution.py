@@ -33,7 +33,7 @@ class Distribution(ABC):
     def log_density(self, y: Array, mean: Array, size: Size) -> Array: ...
 
     @abstractmethod
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         """The chance of y or less."""
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:

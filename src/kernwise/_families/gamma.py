@@ -7,9 +7,11 @@ import numpy as np
 from scipy.special import gammainc, gammaln
 
 from kernwise._families.distribution import Distribution, Size
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("gamma")
 @dataclass(frozen=True)
 class Gamma(Distribution):
     name = "gamma"
@@ -25,7 +27,7 @@ class Gamma(Distribution):
         shape, ratio = self.dispersion, y / (size * mean)
         return shape * (np.log(shape * ratio) - ratio) - np.log(y) - gammaln(shape)
 
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         return gammainc(self.dispersion, self.dispersion * np.maximum(y, 0) / (size * mean))
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit, ndtr, ndtri
 
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _LARGEST = 300.0  # of a logarithm, so that squares stay finite
@@ -23,12 +25,23 @@ class Link:
         """The inverse link, differentiated up to three times."""
         return self._derivatives(predictor, order)
 
+    def for_file(self) -> "_Named":
+        return _Named(self.name)
+
     def within(self, low: float, high: float) -> "Link":
         """The same, but level where its mean would pass these limits."""
         ends = self.mean(np.array([-np.inf, np.inf]))
         if low <= ends[0] and ends[1] <= high:
             return self
         return Link(self.name, self.of, partial(_clipped, self, low, high))
+
+
+@saved("link")
+class _Named(NamedTuple):
+    name: str
+
+    def from_file(self) -> Link:
+        return LINKS[self.name]
 
 
 def _clipped(link: Link, low: float, high: float, predictor: Array, order: int) -> Array:

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import betainc, betaln, xlogy
 
 from kernwise._families.distribution import Distribution, Size, count_faults
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("negative binomial")
 @dataclass(frozen=True)
 class NegativeBinomial(Distribution):
     name, whole = "negative-binomial", True
@@ -21,7 +23,7 @@ class NegativeBinomial(Distribution):
         ways = -betaln(y + 1, theta) - np.log(y + theta)
         return ways + xlogy(y, count / (count + theta)) - theta * np.log1p(count / theta)
 
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         theta = self.dispersion
         return betainc(theta, np.maximum(y + 1, 1), theta / (theta + size * mean)) * (y >= 0)
 

@@ -10,9 +10,11 @@ from scipy.special import (
 )
 
 from kernwise._families.distribution import Distribution, Size
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("normal")
 @dataclass(frozen=True)
 class Normal(Distribution):
     name, links, limits = "gaussian", ("identity", "log"), (-math.inf, math.inf)
@@ -27,7 +29,7 @@ class Normal(Distribution):
     def log_density(self, y: Array, mean: Array, size: Size) -> Array:
         return -(self.pearson(y, mean, size) + np.log(2 * math.pi * self.dispersion)) / 2
 
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         return ndtr((y - size * mean) / np.sqrt(self.dispersion))
 
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from kernwise._families.contract import WorkingResponse
+from kernwise._families.loss import WorkingResponse
 from kernwise._families.spread import robust_spread
 from kernwise._types import Array
 
@@ -20,11 +20,7 @@ _ENOUGH = 10  # rows beyond a quantile for its error to be near normal
 class Pinball:
     level: float
 
-    name, models_noise = "pinball", False
-
-    @property
-    def stages(self) -> tuple["Pinball", ...]:
-        return self, self, self
+    name, models_noise, rounds = "pinball", False, 3
 
     @property
     def tail(self) -> float:

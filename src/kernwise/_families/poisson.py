@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import gammaincc, gammaln, xlogy
 
 from kernwise._families.distribution import Distribution, Size, count_faults
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("poisson")
 @dataclass(frozen=True)
 class Poisson(Distribution):
     name = "poisson"
@@ -20,7 +22,7 @@ class Poisson(Distribution):
     def log_density(self, y: Array, mean: Array, size: Size) -> Array:
         return xlogy(y, size * mean) - size * mean - gammaln(y + 1)
 
-    def below(self, y: Array, mean: Array, size: Size) -> Array:
+    def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         return gammaincc(np.maximum(y + 1, 1), size * mean) * (y >= 0)
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:

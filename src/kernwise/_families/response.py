@@ -13,6 +13,7 @@ from kernwise._families.distribution import Distribution, Size
 from kernwise._families.links import Link
 from kernwise._families.negative_binomial import NegativeBinomial
 from kernwise._io.rows import Block
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _EDGE = 1e-13  # by which a mean stays within its limits
@@ -22,6 +23,7 @@ _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 _MASSES = _MASSES / _MASSES.sum()
 
 
+@saved("overdispersion")
 class Overdispersion(NamedTuple):
     """A count's variance is 1 + even + growing * s times its family's.
 
@@ -40,6 +42,7 @@ def offset_of(block: Block) -> Array | float:
     return 0.0 if block.offset is None else block.offset
 
 
+@saved("response")
 @dataclass(frozen=True)
 class Response:
     distribution: Distribution
@@ -141,17 +144,17 @@ class Response:
         dispersion: Any = family.dispersion * weight ** (-1 if family.name == "gaussian" else 1)
         return replace(self, distribution=replace(family, dispersion=dispersion))
 
-    def below(self, y: Array, predictor: Array, size: Size) -> Array:
+    def cdf(self, y: Array, predictor: Array, size: Size) -> Array:
         """The chance of y or less, overdispersion included."""
         mean = self.mean(predictor)
-        return self._widened(mean, size).below(y, mean, size)
+        return self._widened(mean, size).cdf(y, mean, size)
 
     def normal_scores(self, block: Block, predictor: Array, place: Array | float = 0.5) -> Array:
         """Quantile residuals. A count has a step of chance, and takes this ``place`` within it."""
         own, size = self.with_weight(block.precision), size_of(block)
-        chance = own.below(block.y, predictor, size)
+        chance = own.cdf(block.y, predictor, size)
         if self.distribution.whole:
-            chance = place * chance + (1 - place) * own.below(block.y - 1, predictor, size)
+            chance = place * chance + (1 - place) * own.cdf(block.y - 1, predictor, size)
         return ndtri(chance.clip(1e-15, 1 - 1e-15))
 
 

@@ -9,39 +9,53 @@ from kernwise._design.outcome import Outcome
 from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._families.beta import Beta
 from kernwise._families.binomial import Binomial
-from kernwise._families.contract import Family
 from kernwise._families.distribution import Distribution
+from kernwise._families.family import Family
 from kernwise._families.gamma import Gamma
-from kernwise._families.gaussian import Gaussian
+from kernwise._families.least_squares import LeastSquares
+from kernwise._families.likelihood import Likelihood
 from kernwise._families.links import LINKS
+from kernwise._families.loss import Loss
 from kernwise._families.negative_binomial import NegativeBinomial
+from kernwise._families.noise_model import NoiseModel
 from kernwise._families.normal import Normal
 from kernwise._families.pinball import Pinball
 from kernwise._families.poisson import Poisson
 from kernwise._families.response import Response
+from kernwise._families.robust import Robust
 from kernwise._families.windowed import LOSSES, custom
 from kernwise._io.frames import label
 
-_NAMED: dict[str, Family] = {"squared": Gaussian(), **LOSSES}
 _EACH: tuple[Any, ...] = Normal, Binomial, Poisson, NegativeBinomial, Gamma, Beta
 DISTRIBUTIONS: dict[str, type[Distribution]] = {kind.name: kind for kind in _EACH}
 
 AnyDesign = TypeVar("AnyDesign", bound=Design)
 
 
-def family_of(design: Design) -> Family:
+def loss_of(design: Design) -> Loss | None:
+    """None for the squared loss."""
     loss = design.loss
     if isinstance(loss, tuple | list) and len(loss) == 2 and all(map(callable, loss)):
-        chosen: Family = custom(*loss)
+        chosen: Loss | None = custom(*loss)
     else:
-        chosen = _NAMED[one_of("loss", loss, _NAMED, "a pair of functions (V, dV)")]
+        chosen = LOSSES.get(
+            one_of("loss", loss, ("squared", *LOSSES), "a pair of functions (V, dV)")
+        )
     if design.quantile is None:
         return chosen
-    if chosen.stages:
+    if chosen:
         raise KernwiseError(
             "quantile has its own loss, which already resists outliers. Leave loss out."
         )
     return Pinball(design.quantile)
+
+
+def family_of(design: Design, outcome: Outcome, covariates: int, by_size: bool = False) -> Family:
+    """The last ``covariates`` linear terms are the user's. Bags may be noisier ``by_size``."""
+    if response := response_of(design, outcome):
+        return Likelihood(design, response)
+    noise, loss = NoiseModel.of(design, covariates, by_size), loss_of(design)
+    return Robust(design, noise, loss=loss) if loss else LeastSquares(design, noise)
 
 
 def with_family(
@@ -73,6 +87,7 @@ def with_family(
     design = replace(
         design, family=family, link=link, outcome=outcome, support=None if plain else kind()
     )
+    loss_of(design)
     if family != "auto":
         response_of(design, outcome)  # which refuses what does not go together, before any reading
     return design

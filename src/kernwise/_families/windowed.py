@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import bdtr, ndtri
 
 from kernwise._errors import KernwiseError
-from kernwise._families.contract import WorkingResponse
+from kernwise._families.loss import WorkingResponse
 from kernwise._families.spread import FAR, robust_spread
 from kernwise._types import Array
 
@@ -25,11 +25,7 @@ class Windowed:
     window: Callable[[Array], Array]  # V'(s)
     efficient: float  # sigma, in standard deviations, that is 95% efficient for normal noise
 
-    models_noise = True
-
-    @property
-    def stages(self) -> tuple["Windowed", ...]:
-        return self, self
+    models_noise, rounds = True, 2
 
     def weight(self, residuals: Array, sigma: float) -> Array:
         return self.window(np.minimum(np.abs(residuals) / sigma, 1e100) ** 2)
@@ -138,5 +134,6 @@ def custom(value: Callable[[Array], Any], derivative: Callable[[Array], Any]) ->
         )
     noise, sigmas = ndtri((np.arange(2000) + 0.5) / 2000), np.geomspace(0.05, 50, 300)
     psi = noise * window((noise / sigmas[:, None]) ** 2)
-    efficient = (psi @ noise) ** 2 >= 0.95 * (psi**2).sum(axis=1) * (noise @ noise) + 1e-300
-    return Windowed("custom", window, float(sigmas[efficient.argmax() if efficient.any() else -1]))
+    efficiency = (psi @ noise) ** 2 / ((psi**2).sum(axis=1) * (noise @ noise) + 1e-300)
+    scale = np.interp(0.95, np.maximum.accumulate(efficiency), sigmas)
+    return Windowed("custom", window, float(scale))

@@ -1,1 +1,1 @@
-"""The fitting loop, the average over settings, and noise models."""
+"""The fitting loop, and the evidence by which it weighs settings."""

@@ -7,25 +7,14 @@ from typing import Any
 import numpy as np
 
 from kernwise._design.design import Design
-from kernwise._families.spread import robust_spread
-from kernwise._fitting.binning import stretch
-from kernwise._fitting.mixture import Mixture
-from kernwise._fitting.one_kernel import screen_for
+from kernwise._fitting.kernels.binning import stretch
+from kernwise._fitting.kernels.one_kernel import screen_for
+from kernwise._fitting.loop import Loop
+from kernwise._posterior.mixture import Mixture
 from kernwise._solvers.dependence import Dependence
-from kernwise._terms.contract import Term
-from kernwise._terms.splines import Splines
-from kernwise._terms.sum import Sum
+from kernwise._terms.kernel_term import KernelTerm
+from kernwise._terms.sum import Sum, as_one_kernel
 from kernwise._types import Array
-
-
-def interpolation(mixture: Mixture) -> list[str]:
-    if mixture.dimension < 0.85 * mixture.rows.n:
-        return []
-    return [
-        f"The fit nearly interpolates: it uses {mixture.dimension:.1f} degrees of freedom on "
-        f"{mixture.rows.n:,.0f} rows, so the noise is poorly known. Add rows, raise penalty, "
-        "or give the noise's standard deviation as noise."
-    ]
 
 
 def long_memory(mixture: Mixture) -> list[str]:
@@ -41,21 +30,9 @@ def long_memory(mixture: Mixture) -> list[str]:
     ]
 
 
-def gross_rows(residuals: Array) -> list[str]:
-    """For least squares."""
-    spread = robust_spread(residuals[:: len(residuals) // 5000 + 1])
-    sizes = np.abs(residuals)
-    far = np.count_nonzero(sizes > (5 + 20 / len(sizes)) * spread)
-    if far < max(1, len(sizes) / 5000):
-        return []
-    return [
-        f"Some rows look like outliers: {far / len(sizes):.2%} of them lie over 5 robust standard "
-        "deviations from the fit, and least squares follows them. See outliers(), and consider "
-        "loss='welsch'."
-    ]
-
-
-def serial_correlation(mixture: Mixture, term: Term, design: Design, residuals: Array) -> list[str]:
+def serial_correlation(
+    mixture: Mixture, term: KernelTerm, design: Design, residuals: Array
+) -> list[str]:
     """For one input without ties. A fit absorbs much of it, so a wiggly one is tuned again."""
     block = mixture.rows.sample
     if not term.kernel.on_line or len(block) < 20:
@@ -85,13 +62,11 @@ def serial_correlation(mixture: Mixture, term: Term, design: Design, residuals: 
 def serial_residuals(mixture: Mixture, term: Sum, residuals: Array) -> list[str]:
     """The same for a sum, along any input without ties, from the residuals alone."""
     factor: Any = mixture.typical.factor
-    x, shares = mixture.rows.sample.x, factor.equations.dimensions / mixture.rows.n
+    x, shares = mixture.rows.sample.x, factor.edf / mixture.rows.n
     curves = [
         (piece.basis.column, term.names[piece.term or 0], share)
         for piece, share in zip(factor.basis.pieces, shares, strict=True)
-        if isinstance(piece.basis, Splines)
-        and not piece.basis.period
-        and piece.size == piece.basis.size
+        if piece.basis.open_curve and piece.levels == 1 and not piece.predictor
     ]
     for column, name, share in curves if len(x) >= 20 and residuals.any() else ():
         order = stretch(x[:, column], x[len(x) // 2, column], 1e4 / len(x))
@@ -105,3 +80,14 @@ def serial_residuals(mixture: Mixture, term: Sum, residuals: Array) -> list[str]
                 "date column or else the first input."
             ]
     return []
+
+
+def of_dependence(loop: Loop) -> list[str]:
+    """Noise with a long memory, and serial correlation that was not declared."""
+    mixture, term, notes = loop.mixture, loop.term, long_memory(loop.mixture)
+    if loop.rows.sample.clusters or (scores := loop.family.scores(loop)) is None:
+        return notes
+    if isinstance(term, Sum) and not term.lone:
+        return notes + serial_residuals(mixture, term, scores)
+    design = replace(loop.family.design, noise_sd=None)
+    return notes + serial_correlation(mixture, as_one_kernel(term), design, scores)

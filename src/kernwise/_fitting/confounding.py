@@ -11,18 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.design import Design
 from kernwise._design.linear import LinearTerm
 from kernwise._errors import listing
-from kernwise._fitting.mixture import Mixture
-from kernwise._fitting.screening import subsample
-from kernwise._fitting.smoother import Smoother
-from kernwise._fitting.sum_state import State
+from kernwise._fitting.kernels.screening import subsample
+from kernwise._fitting.sums.state import State
 from kernwise._kernels.shapes import Expansions, WithShapes
 from kernwise._kernels.stationary import Stationary
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
 from kernwise._solvers.dense import DenseSolver
-from kernwise._terms.contract import Term
-from kernwise._terms.piece_priors import CurvePriors, SurfacePriors
-from kernwise._terms.sum import Sum
+from kernwise._terms.kernel_term import KernelTerm
+from kernwise._terms.sum import Sum, as_one_kernel
+from kernwise._terms.table import Setting
 from kernwise._types import Array
 
 # A supple fit, with about ten dimensions along one input, shows what the inputs can explain.
@@ -34,7 +35,7 @@ def _supple(x: Array) -> Stationary:
     return Stationary(2.5, np.full(x.shape[1], _LENGTH * x.shape[1] ** 0.5))
 
 
-def confounded(mixture: Mixture, term: Term) -> list[int]:
+def confounded(mixture: Mixture, term: KernelTerm) -> list[int]:
     """The places, among the linear terms, of the user's columns that follow the inputs."""
     if not term.covariates:
         return []
@@ -46,17 +47,45 @@ def confounded(mixture: Mixture, term: Term) -> list[int]:
     return _inflated(mixture, rough, term.covariates)
 
 
-def confounded_in_sum(mixture: Mixture, state: State, term: Sum) -> list[int]:
-    """The same, with a supple prior on each curve or surface."""
-    if not term.covariates:
-        return []
-    held = list(state.held)
-    for k, summand in enumerate(state.summands):
-        if type(summand.priors) in (CurvePriors, SurfacePriors) and summand.piece.levels == 1:
-            variance = summand.priors.root(summand.priors.start, summand.piece.basis).variance
-            held[k] = summand.priors.start, math.log(variance / (_PENALTY * mixture.rows.n)) / 2
-    kernel: Any = state.kernel(held)
-    return _inflated(mixture, Smoother(mixture.solver.system(kernel), 1.0), term.covariates)
+def _supple_sum(mixture: Mixture, state: State) -> Smoother:
+    """With a supple prior on each curve or surface."""
+    settings = list(state.settings)
+    for k, term in enumerate(state.terms):
+        if term.prior.flexible and term.piece.levels == 1:
+            shape = term.prior.start.shape
+            variance = term.prior.root(shape, term.piece.basis).variance
+            settings[k] = Setting(shape, math.log(variance / (_PENALTY * mixture.rows.n)) / 2)
+    kernel: Any = state.kernel(settings)
+    return Smoother(mixture.solver.system(kernel), 1.0)
+
+
+def _loudness(mixture: Mixture) -> float:
+    """The variance of y, over that of the noise."""
+    noise = mixture.typical.penalised_squares / mixture.rows.n
+    return min(float(mixture.rows.sample.y.var()) / max(noise, 1e-300), 1e6)
+
+
+def confounded_in_sum(mixture: Mixture, state: State) -> tuple[Mixture, list[int]]:
+    """The same, with the mixture in which each term may hold its part of those functions."""
+    covariates = state.model.covariates
+    if not covariates:
+        return mixture, []
+    rough = _supple_sum(mixture, state)
+    places = _inflated(mixture, rough, covariates)
+    if not places or not state.design.averaged:
+        return mixture, places
+    factor, sample = rough.factor, mixture.rows.sample
+    trend = slice(len(sample.terms) - covariates)
+    lines = np.linalg.lstsq(factor.gram[trend, trend], factor.gram[trend, places])[0]
+    shapes = factor.solutions[:, places] - factor.solutions[:, trend] @ lines
+    shapes *= _loudness(mixture) ** 0.5 / np.maximum(sample.terms[places].std(axis=1), 1e-6)
+    terms = tuple(
+        replace(term, extra=shapes[own[0]]) if term.prior.flexible and len(own) == 1 else term
+        for term, own in zip(state.terms, state.solver.basis.places, strict=True)
+    )
+    kernels: list[Any] = [kernel for kernel, _ in mixture.settings]
+    settings = [(replace(kernel, terms=terms), 1.0) for kernel in kernels]
+    return Mixture.of(mixture.solver, settings, mixture.shares), places
 
 
 def _inflated(mixture: Mixture, rough: Smoother, covariates: int) -> list[int]:
@@ -69,7 +98,7 @@ def _inflated(mixture: Mixture, rough: Smoother, covariates: int) -> list[int]:
     return [k for k in flagged.tolist() if k >= len(usual) - covariates]
 
 
-def with_confounders(mixture: Mixture, places: list[int], term: Term) -> Mixture:
+def with_confounders(mixture: Mixture, places: list[int], term: KernelTerm) -> Mixture:
     """Each function's height has the prior standard deviation of y."""
     if not places or not mixture.solver.any_kernel or not term.of_points:
         return mixture
@@ -82,10 +111,19 @@ def with_confounders(mixture: Mixture, places: list[int], term: Term) -> Mixture
     coefficients = solved.smooth * solver.whiten.scale[:, None]
     spreads = np.maximum(few.terms[places].std(axis=1), 1e-6)
     shapes = Expansions(kernel, few.x, coefficients / spreads)
-    noise = mixture.typical.penalised_squares / mixture.rows.n
-    loudness = min(float(sample.y.var()) / max(noise, 1e-300), 1e6)
+    loudness = _loudness(mixture)
     settings = [(WithShapes(k, shapes, loudness * ridge), ridge) for k, ridge in mixture.settings]
     return Mixture.of(mixture.solver, settings, mixture.shares)
+
+
+def allowing_for_confounders(
+    mixture: Mixture, state: State | None, term: KernelTerm | Sum, design: Design
+) -> tuple[Mixture, list[int]]:
+    """Also the places of the linear terms that follow the inputs."""
+    if state is not None:
+        return confounded_in_sum(mixture, state)
+    places = confounded(mixture, as_one_kernel(term)) if design.penalty is None else []
+    return with_confounders(mixture, places * design.averaged, as_one_kernel(term)), places
 
 
 def confounding_notes(terms: list[LinearTerm], places: list[int]) -> list[str]:

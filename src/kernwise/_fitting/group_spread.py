@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Block, Sums, group_sums
+from kernwise._posterior.smoother import Smoother
 from kernwise._terms.piece import Piece
 from kernwise._types import Array
 

@@ -11,7 +11,7 @@ _SURE = 4.5  # standard errors, allowing for the several sizes of bin that are t
 
 
 def whitened(block: Block, dependence: Dependence, residuals: Array, working: bool) -> Array:
-    """With mean zero. ``working`` weights may depend on y, and then only each row's pull has it."""
+    """With mean zero. ``working`` weights may depend on y, and then only the scores have it."""
     if working and dependence == INDEPENDENT:
         return block.weighted(residuals)
     return Whitening(block, dependence)(residuals[:, None])[:, 0]
@@ -46,6 +46,15 @@ def hides_detail(places: Array, residuals: Array, coarsest: int, rare: bool = Fa
 
     Where events may be ``rare``, a few that fall together by chance are no sign of detail.
     """
+    ordered = np.sort(places)
+    if np.count_nonzero(np.diff(ordered) < 1e-12) > 1e-5 * len(places):  # ties count as one row
+        distinct = ordered[np.append(True, np.diff(ordered) >= 1e-12)]
+        if len(distinct) <= 2 * coarsest:
+            return False
+        codes = distinct.searchsorted(places, "right") - 1
+        places, residuals = distinct, np.bincount(codes, residuals) / np.sqrt(np.bincount(codes))
+    if len(places) <= 2 * coarsest:
+        return False
     bins = coarsest
     while 4 * bins <= len(places):
         bins *= 4

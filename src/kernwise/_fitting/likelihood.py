@@ -8,6 +8,7 @@ import numpy as np
 from kernwise._design.design import Design
 from kernwise._io.rows import Rows
 from kernwise._solvers.contract import System
+from kernwise._terms.table import AMPLITUDE_STEP
 from kernwise._types import Array
 
 # Bounds of lambda. Below the first, rounding spoils the variances. At the second, nothing is left
@@ -20,6 +21,15 @@ def ridge_bounds(n: float, penalty: float | None = None) -> tuple[float, float]:
     return math.log(n * (penalty or LOWEST)), math.log(n * (penalty or HIGHEST))
 
 
+def log_amplitudes(rows: Rows, fineness: float = 1.0) -> Array:
+    """From well below what the rows can show, to where the ridge reaches its bound."""
+    weight = rows.sample.weight  # whose mean is one, unless a row holds several trials
+    mean = 1.0 if weight is None else float(weight[:: len(weight) // 2000 + 1].mean())
+    worth, step = rows.n * (mean if mean >= 1.5 else 1), AMPLITUDE_STEP
+    low, high = math.log(min(0.02, 0.3 / worth**0.5)), step - math.log(rows.n * LOWEST) / 2
+    return np.arange(low, high, step / fineness)
+
+
 @dataclass(frozen=True)
 class Restricted:
     """Turns a solver's log determinants and sums of squares into log likelihoods."""
@@ -29,13 +39,14 @@ class Restricted:
     rounding: float  # in the sum of squares. Below it, a perfect fit would be tuned on noise.
 
     @staticmethod
-    def of(rows: Rows, design: Design, unseen: float = 0.0) -> "Restricted":
-        """``unseen`` counts rows that binning has folded into these."""
+    def of(rows: Rows, design: Design, free: float | None = None) -> "Restricted":
+        """``free`` degrees of freedom have a flat prior: by default, the linear terms."""
         sample = rows.sample
         energy = float(sample.weighted(sample.y) @ sample.y) * rows.n / sample.n
-        return Restricted(rows.n + unseen - len(sample.terms), design.noise_sd, 1e-14 * energy)
+        dof = rows.n * sample.predictors - (len(sample.terms) if free is None else free)
+        return Restricted(max(dof, 1), design.noise_sd, 1e-14 * energy)
 
-    def score(self, logdet: Array, squares: Array) -> Array:
+    def score(self, logdet: Array | float, squares: Array | float) -> Array:
         """From the log determinant and the penalised sum of squares, at unit noise variance."""
         squares = np.maximum(squares, self.rounding + 1e-200)
         fit = self.dof * np.log(squares) if self.noise_sd is None else squares / self.noise_sd**2

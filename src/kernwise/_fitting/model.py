@@ -2,27 +2,29 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from kernwise._design.design import Design
 from kernwise._design.linear import LinearTerm
 from kernwise._design.preparation import Encoder
 from kernwise._errors import KernwiseError
-from kernwise._families.contract import Family, WorkingResponse
+from kernwise._families.family import Family
 from kernwise._families.response import Response, offset_of, size_of
 from kernwise._families.spread import FAR, robust_spread
-from kernwise._fitting.dominance import Dominance
-from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.pipeline import Fitted
-from kernwise._fitting.posterior import Posterior
 from kernwise._io.rows import Block, Rows
 from kernwise._io.streamed import Streamed
+from kernwise._posterior.dominance import Dominance
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.posterior import Posterior
 from kernwise._runtime.threads import serial_blas
+from kernwise._saving import saved
 from kernwise._types import Array, Points
+
+_EACH_LEVERAGE = 5000  # rows up to which outliers are judged with their own leverages
 
 
 def _predictor(mixture: Mixture, block: Block) -> Array:
@@ -30,7 +32,7 @@ def _predictor(mixture: Mixture, block: Block) -> Array:
 
 
 def _family_settings(fitted: Fitted, sample: Block, noise_sd: float) -> dict[str, Any]:
-    response = fitted.response
+    response = fitted.family.response
     if response is None:
         return {"family": "gaussian", "link": "identity", "dispersion": noise_sd**2}
     family, mean = (
@@ -45,30 +47,32 @@ def _family_settings(fitted: Fitted, sample: Block, noise_sd: float) -> dict[str
     }
 
 
-def shared_settings(
-    fitted: Fitted, family: Family, design: Design, rows: Rows, given: bool
-) -> dict[str, Any]:
+def shared_settings(fitted: Fitted, given: bool) -> dict[str, Any]:
     """Those that points and bags have in common. ``given`` says that nothing was tuned."""
-    posterior, working, sample = fitted.posterior, fitted.working, rows.sample
+    posterior, family, rows = fitted.posterior, fitted.family, fitted.rows
+    design, sample = family.design, rows.sample
     mixture, smoother = posterior.mixture, posterior.smoother
     dependence = mixture.solver.dependence
-    level = 1.0 if posterior.noise is None else float(posterior.noise(sample).mean())
+    level = (
+        1.0 if posterior.noise is None else float(posterior.noise(sample.thinned(20_000)).mean())
+    )
     noise = "constant" if design.noise in ("auto", "varying") else design.noise
     settings = {
-        "penalty": design.penalty
-        or smoother.ridge / rows.n * (working.curvature if working else 1),
+        "penalty": None,
         "tune": None if given else "auto" if design.averaged else design.criterion,
         "averaged": len(mixture.parts),
         "solver": mixture.solver.name,
         "rank": mixture.solver.rank,
         "noise": "varying" if posterior.noise else noise,
         "noise_sd": (posterior.variance * level) ** 0.5,
-        "loss": family.name,
-        "loss_scale": working and working.sigma,
+        "loss": None,
+        "loss_scale": None,
         "effective_dimension": mixture.dimension,
         "norm": smoother.norm,
     }
-    settings |= family.settings(lambda: sample.y - _predictor(mixture, sample))
+    settings |= family.settings(
+        lambda: sample.y - _predictor(mixture, sample), smoother.ridge / rows.n
+    )
     settings |= _family_settings(fitted, sample, settings["noise_sd"])
     if design.noise == "ar1":
         settings |= {
@@ -82,6 +86,7 @@ def shared_settings(
     return settings
 
 
+@saved("model")
 @dataclass(frozen=True, eq=False)
 class Model:
     posterior: Posterior
@@ -90,15 +95,22 @@ class Model:
     notes: tuple[str, ...]  # the fit's warnings
     positions: Array | None  # of the observed rows in the user's table, unless they are its rows
     length: int  # of that table
-    working: WorkingResponse | None = None
+    family: Family | None = None  # until the model is saved
     remembered: dict[str, Array] = field(default_factory=dict)  # results of passes over every row
     about_coefficients: tuple[str, ...] = ()  # the notes that ``coefficients`` repeats
     roughest: float = math.inf  # the least nu among the settings, for points
     response: Response | None = None  # unless the fit is by a loss
-    tested_terms: Callable[[], Array] | None = None  # of a sum, from where its tuning ended
+    tested_terms: Callable[[], Array] | None = None  # from where tuning ended
+
+    first_format = False  # whether it was fitted before the tests of terms, checks and comparisons
+
+    def for_file(self) -> "Model":
+        self.outliers()  # which need the loss, and perhaps rows that stay behind
+        self.terms()
+        return replace(self, family=None, tested_terms=None)
 
     def terms(self) -> Array | None:
-        """A sum's tests, which wait until they are wanted."""
+        """The tests of the terms, which wait until they are wanted."""
         if self.tested_terms and "terms" not in self.remembered:
             self.remembered["terms"] = serial_blas(self.tested_terms)()
         return self.remembered.get("terms")
@@ -198,7 +210,8 @@ class Model:
             middle, limit = (0.0, FAR) if self.response else (middle, limit)
             for places, block in self.blocks():
                 residuals = self.residuals(block)
-                far = np.abs(self.standardised(block, residuals) - middle) > limit
+                scores = self.standardised(block, residuals) / self._shrinkage(block)
+                far = np.abs(scores - middle) > limit
                 parts.append(
                     np.array([places, residuals, self._discount(block, residuals)])[:, far]
                 )
@@ -206,9 +219,12 @@ class Model:
             self.remembered["outliers"] = found[:, np.argsort(found[0])]
         return self.remembered["outliers"]
 
+    def _shrinkage(self, block: Block) -> Array | float:
+        """Of each residual under a distribution, whose fit may bend toward a wild row."""
+        working = self.posterior.mixture.rows.sample
+        if not self.response or block is not self.observed or len(block) > _EACH_LEVERAGE:
+            return 1.0
+        return np.sqrt(1 - self.posterior.mixture.typical.leverages(working).clip(max=0.95))
+
     def _discount(self, block: Block, residuals: Array) -> Array:
-        if self.working is None:
-            return np.ones(len(block))
-        noise = self.posterior.noise
-        weighted = noise.reweigh(block) if noise and self.posterior.reweighted else block
-        return self.working.loss.weight(residuals * np.sqrt(weighted.precision), self.working.sigma)
+        return self.family.influence(block, residuals) if self.family else np.ones(len(block))

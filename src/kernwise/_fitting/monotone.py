@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 from scipy.special import chdtri
 
-from kernwise._fitting.mixture import Mixture
-from kernwise._fitting.smoother import Smoother
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
 from kernwise._terms.sum_basis import SumBasis, scoped
 from kernwise._types import Array
 
@@ -48,7 +48,7 @@ def rising(basis: SumBasis, term: int) -> csr_array:
     def slopes(places: Array) -> csr_array:
         points = variants.repeat(len(places), axis=0)
         points[:, column] = np.tile(places, len(variants))
-        return basis.design(scoped(points, term), order)
+        return basis.design(scoped(points, term, points.shape[1]), order)
 
     left, right = slopes(edges[:-1]), slopes(np.nextafter(edges[1:], -np.inf))
     middle = 2 * slopes((edges[:-1] + edges[1:]) / 2) - (left + right) / 2
@@ -56,7 +56,7 @@ def rising(basis: SumBasis, term: int) -> csr_array:
     return vstack([left, middle, right[np.tile(ends, len(variants))]], "csr")
 
 
-def _push(part: Smoother, rows: csr_array, spread: float) -> tuple[Array, Array, bool]:
+def _multipliers(part: Smoother, rows: csr_array, spread: float) -> tuple[Array, Array, bool]:
     """The multipliers; each one's share of the squared distance moved; and whether they suffice."""
     from scipy.optimize import nnls
 
@@ -94,12 +94,12 @@ def constrained(
     rows, ends = vstack(each, "csr"), np.cumsum([part.shape[0] for part in each])
     settings, distances, dimensions, met = [], 0.0, 0.0, True
     for part, share in zip(mixture.parts, mixture.shares, strict=True):
-        multipliers, moved, enough = _push(part, rows, variance**0.5)
+        multipliers, moved, enough = _multipliers(part, rows, variance**0.5)
         kernel: Any = part.system.kernel
         factor: Any = part.factor
-        settings.append((replace(kernel, push=multipliers @ rows), part.ridge))
+        settings.append((replace(kernel, shift=multipliers @ rows), part.ridge))
         distances += share * np.array([own.sum() for own in np.split(moved, ends[:-1])])
-        dimensions, met = dimensions + share * factor.equations.dimensions, met and enough
+        dimensions, met = dimensions + share * factor.edf, met and enough
     notes = [] if met else ["The shape was met only roughly. Use fewer levels, or drop shape."]
     for (term, (name, way)), distance in zip(shapes.items(), np.ravel(distances), strict=True):
         own = [k for k, piece in enumerate(solver.basis.pieces) if piece.term == term]

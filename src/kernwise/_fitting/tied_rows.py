@@ -6,19 +6,19 @@ from functools import cache
 
 import numpy as np
 
-from kernwise._design.design import Design, PointDesign
+from kernwise._design.design import Design
 from kernwise._design.schema import Schema
 from kernwise._fitting.dependence_search import DECISIVE, best_ratio
+from kernwise._fitting.kernels.one_kernel import screen_for
 from kernwise._fitting.lack_of_fit import are_alike
-from kernwise._fitting.one_kernel import screen_for
-from kernwise._fitting.sum_average import average_sum, first_state, sweep
-from kernwise._fitting.sum_resolution import HeldFit
-from kernwise._fitting.sum_state import State
-from kernwise._fitting.tuned import Round
+from kernwise._fitting.loop import Loop
+from kernwise._fitting.sums.resolution import BestFit
+from kernwise._fitting.sums.sweeps import sweep, with_dependence
 from kernwise._io.rows import SAMPLE, Block, Rows, group_sums
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
-from kernwise._terms.contract import Term
-from kernwise._terms.sum import Sum
+from kernwise._terms.kernel_term import KernelTerm
+from kernwise._terms.prior import Effort
+from kernwise._terms.sum import Sum, as_one_kernel
 from kernwise._types import Array
 
 _GROUPS = 30  # distinct x, and repeats, below which a rough curve cannot be told from shared noise
@@ -50,30 +50,24 @@ def _neighbours_differ(means: Block, noise_sd: float) -> bool:
     return bool(np.mean((means.y - means.y[nearest]) ** 2 / variances) > 1 + 4 / len(means) ** 0.5)
 
 
-def _has_ties(rows: Block) -> bool:
-    return rows.n == len(rows) and np.sum(np.diff(np.sort(rows.sample.x[:, 0])) == 0) >= _GROUPS
+def _ties(rows: Block) -> Array | None:
+    """The number of each row's x, if there are enough of those and enough repeats."""
+    if rows.n != len(rows) or len(rows) > SAMPLE:
+        return None
+    key = rows.x @ np.sqrt(np.arange(2, rows.x.shape[1] + 2) + np.pi)
+    distinct = np.unique(key)
+    return distinct.searchsorted(key) if _GROUPS <= len(distinct) <= len(rows) - _GROUPS else None
 
 
-def shared_by_ties(rows: Rows, term: Term, design: Design) -> tuple[Block, str] | None:
-    """The rows with each distinct x as a cluster, and a note, if the evidence for that is decisive.
-
-    Otherwise a kernel explains shared noise by a length scale shorter than the gaps between rows.
-    """
-    free = design.penalty is None and design.noise in ("auto", "constant", "varying")
-    free &= rows.sample.offset is None
-    takes_clusters = design.solver != "state-space" and design.tune != "loo"
-    if not (free and takes_clusters and isinstance(rows, Block)) or rows.clusters:
-        return None
-    if len(rows) > SAMPLE or not _has_ties(rows):
-        return None
-    distinct, codes = np.unique(rows.x, axis=0, return_inverse=True)
-    if not _GROUPS <= len(distinct) <= len(rows) - _GROUPS:
-        return None
+def _shared_under_kernel(rows: Block, codes: Array, term: KernelTerm, design: Design) -> bool:
+    """A kernel would explain shared noise by a length scale shorter than the gaps between rows."""
+    distinct = np.empty((codes.max() + 1, rows.x.shape[1]))
+    distinct[codes] = rows.x
     means, noise_sd = _group_means(rows, distinct, codes, term.covariates)
     distances = ((distinct - np.median(distinct, axis=0)) ** 2).sum(axis=1)
     means = means.take(np.argsort(distances)[: max(_WEIGHED // distinct.shape[1], 250)])
     if not _neighbours_differ(means, noise_sd):
-        return None
+        return False
     known = replace(design, noise="known", noise_sd=noise_sd, solver="auto")
 
     @cache
@@ -82,44 +76,48 @@ def shared_by_ties(rows: Rows, term: Term, design: Design) -> tuple[Block, str] 
         screen = screen_for(replace(means, weight=1 / variances), term, known)
         return screen(INDEPENDENT).score - float(np.log(variances).sum()) / 2
 
-    if score(best_ratio(score)) < score(INDEPENDENT) + DECISIVE:
-        return None
-    return _clustered(rows, codes)
+    return score(best_ratio(score)) >= score(INDEPENDENT) + DECISIVE
 
 
-def _clustered(rows: Block, codes: Array) -> tuple[Block, str]:
-    count = int(codes.max()) + 1
-    return replace(rows, cluster=codes, clusters=count), (
-        "Rows with the same x share part of their noise, as repeated or paired records do. So each "
-        f"of the {count:,} distinct x was taken as a cluster. If a column names the true "
-        "groups, give it as cluster."
-    )
-
-
-def shared_in_sum(rows: Rows, term: Sum, design: PointDesign) -> tuple[Block, str] | None:
-    """The same for a sum: where a draft leaves tied rows alike, and finer curves do no better."""
-    free = design.penalty is None and design.noise in ("auto", "constant", "varying")
-    if not free or design.random or not isinstance(rows, Block):
-        return None
-    if rows.clusters or rows.offset is not None or not _has_ties(rows):
-        return None
-    distinct, codes = np.unique(rows.x, axis=0, return_inverse=True)
-    if not _GROUPS <= len(distinct) <= len(rows) - _GROUPS:
-        return None
+def _shared_in_sum(clustered: Block, codes: Array, draft: BestFit) -> bool:
+    """Where a draft leaves tied rows alike, and finer curves do no better."""
+    state, residuals, count = draft.state, draft.residuals, clustered.clusters
     order = np.argsort(codes, kind="stable")
     pairs = order[np.append([True, True], codes[order[2:]] != codes[order[:-2]])]  # two of each
-    residuals = HeldFit.of(first_state(rows, term, design)).residuals[pairs]
-    paired = np.diff(codes[pairs]) == 0
+    residuals, paired = residuals[pairs], np.diff(codes[pairs]) == 0
     correlation = np.mean((residuals[1:] * residuals[:-1])[paired]) / np.mean(residuals**2)
-    harmless = correlation * (len(rows) / len(distinct) - 1) < _INFLATION
-    if harmless or not are_alike(codes[pairs], residuals):
+    if correlation * (len(codes) / count - 1) < _INFLATION or not are_alike(
+        codes[pairs], residuals
+    ):
+        return False
+    rows = replace(state.solver.rows.sample, cluster=codes, clusters=count)
+    rival = with_dependence(state.rebound(rows, state.terms, INDEPENDENT))
+    sweep(rival, Effort.DRAFT)
+    return rival.evidence() > state.evidence() + DECISIVE
+
+
+def as_clusters(loop: Loop) -> tuple[Block, str] | None:
+    """The rows with each distinct x as a cluster, and a note, if the evidence is decisive."""
+    rows, term, design = loop.rows, loop.term, loop.family.design
+    free = design.penalty is None and design.noise in ("auto", "constant", "varying")
+    takes_clusters = design.solver != "state-space" and design.tune != "loo"
+    if not (free and takes_clusters and term.of_points and isinstance(rows, Block)):
         return None
-    clustered, note = _clustered(rows, codes)
-    draft = Round(draft=True, focus=False)
-    rival = average_sum(clustered, term, design, draft).search
-    plain = State.of(rival.summands, rival.held, rows, INDEPENDENT, design)
-    sweep(plain, False, 1)
-    return (clustered, note) if rival.evidence() > plain.evidence() + DECISIVE else None
+    if loop.family.steps == "scoring" or loop.has_random_effects or design.outcome.offset:
+        return None
+    if rows.clusters or (codes := _ties(rows)) is None:
+        return None
+    clustered = replace(rows, cluster=codes, clusters=int(codes.max()) + 1)
+    if isinstance(term, Sum) and not term.lone:
+        shared = _shared_in_sum(clustered, codes, loop.tuned.search.fit)
+    else:
+        shared = _shared_under_kernel(rows, codes, as_one_kernel(term), design)
+    note = (
+        "Rows with the same x share part of their noise, as repeated or paired records do. So each "
+        f"of the {clustered.clusters:,} distinct x was taken as a cluster. If a column names the "
+        "true groups, give it as cluster."
+    )
+    return (clustered, note) if shared else None
 
 
 def few_values(rows: Rows, schema: Schema) -> list[str]:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernwise._fitting.mixture import Mixture
 from kernwise._kernels.questions import Kernel
+from kernwise._posterior.mixture import Mixture
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
+from kernwise._terms.prior import Effort
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Tuned:
     unfinished: bool = False  # a draft, which must be tuned again in full
     search: Any = None  # where the term's search ended, for the next round to start from
     unpenalised: int | None = None  # dimensions with a flat prior, unless just the linear terms
+    best: Mixture | None = None  # the most probable setting alone, if that is already solved
 
 
 @dataclass(frozen=True)
@@ -36,4 +38,4 @@ class Round:
     start: Tuned | None = None
     draft: bool = False  # the fit only informs the noise model or the loss
     screen: bool = True  # otherwise one kernel keeps the start's scales
-    focus: bool = True  # off while outliers have full weight, since a few would pass for a peak
+    effort: Effort = Effort.FULL

@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from kernwise._errors import KernwiseError
-from kernwise._inference.critical import Normal
+from kernwise._inference.critical import Correlated
 from kernwise._kernels.questions import Evaluation, Question, prior
 from kernwise._runtime.limits import JOINT_ANSWERS, at_most
 from kernwise._types import Array, Order, Points
 
 
-class Posterior(Protocol):
+class Answering(Protocol):
     """All that inference needs of a fit."""
 
     @property
@@ -26,7 +26,7 @@ class Posterior(Protocol):
     def averaged(self) -> bool: ...
 
     @property
-    def one_kernel(self) -> "Posterior": ...
+    def one_kernel(self) -> "Answering": ...
 
     def mean(self, question: Question) -> Array: ...
 
@@ -42,7 +42,7 @@ class Posterior(Protocol):
 
     def under_null(self, question: Question, null: Array) -> tuple[Array, Array]: ...
 
-    def for_optima(self) -> "Posterior": ...
+    def for_optima(self) -> "Answering": ...
 
 
 class _Independent:
@@ -68,7 +68,7 @@ class Answers:
     each answer's reach into directions that the data do not identify.
     """
 
-    posterior: Posterior
+    posterior: Answering
     question: Question
     beside: Question
     estimate: Array
@@ -76,7 +76,7 @@ class Answers:
 
     @staticmethod
     def of(
-        posterior: Posterior, question: Question, unidentified: Array, offset: Array | float = 0.0
+        posterior: Answering, question: Question, unidentified: Array, offset: Array | float = 0.0
     ) -> "Answers":
         mean, variance = posterior.answer(question, False)
         return Answers(
@@ -101,10 +101,10 @@ class Answers:
     def _require_few(self) -> None:
         at_most(len(self), JOINT_ANSWERS, "answers to be taken jointly", "Ask on a coarser grid.")
 
-    def errors(self, bias: str) -> Iterator[Normal]:
+    def errors(self, bias: str) -> Iterator[Correlated]:
         """The joint distribution of the estimates' errors, as a mixture."""
         if bias != "expected" or not self.posterior.averaged:
-            yield Normal(1.0, np.zeros(len(self)), self.covariance(True, bias))
+            yield Correlated(1.0, np.zeros(len(self)), self.covariance(True, bias))
             return
         self._require_few()
         centre, beside = (
@@ -112,15 +112,15 @@ class Answers:
             prior(_Independent(), self.beside, True),
         )
         for share, mean, covariance in self.posterior.components(self.question, True):
-            yield Normal(share, centre - mean, covariance + beside)
+            yield Correlated(share, centre - mean, covariance + beside)
 
-    def errors_under(self, null: Array) -> Normal:
+    def errors_under(self, null: Array) -> Correlated:
         """The same if the truth is ``null``, which leaves only as much bias as it allows."""
         offset = self.estimate - self.posterior.mean(self.question)
         shift, left = self.posterior.under_null(self.question, null - offset)
         sampling, root = self.covariance(True, "none"), np.sqrt(left)
         bias = (self.covariance(True) - sampling) * root * root[:, None]
-        return Normal(1.0, shift, sampling + bias)
+        return Correlated(1.0, shift, sampling + bias)
 
     def covariance(self, joint: bool, bias: str = "expected") -> Array:
         """Finite even for what is not identified."""

@@ -14,7 +14,7 @@ from kernwise._types import Array
 _DRAWS = 10_000
 
 
-def below(t: Array, dof: float) -> Array:
+def cdf(t: Array, dof: float) -> Array:
     """The distribution function of Student's t, which is normal at infinite degrees of freedom."""
     return ndtr(t) if dof == math.inf else stdtr(dof, t)
 
@@ -37,12 +37,12 @@ def biased_half_width(error: Array, bias: Array, level: float, dof: float) -> Ar
     low, high = -shift, np.full(len(shift), two_sided(level, dof))
     for _ in range(64):
         extra = (low + high) / 2
-        enough = below(extra, dof) - below(-extra - 2 * shift, dof) >= level
+        enough = cdf(extra, dof) - cdf(-extra - 2 * shift, dof) >= level
         low, high = np.where(enough, low, extra), np.where(enough, extra, high)
     return bias + high * error
 
 
-class Normal(NamedTuple):
+class Correlated(NamedTuple):
     """One part of a mixture. The covariance may be singular."""
 
     share: float
@@ -62,7 +62,7 @@ def _root(correlation: Array) -> tuple[Array, Array]:
 
 @serial_blas
 def largest_t(
-    parts: Iterable[Normal],
+    parts: Iterable[Correlated],
     errors: Array,
     dof: float,
     seed: int,
@@ -99,5 +99,5 @@ def share_above(draws: Array, t: Array) -> Array:
 
 def joint_p_value(draws: Array, t: Array, dof: float, count: int) -> Array:
     """The inverse of ``joint_critical``."""
-    alone = 2 * below(-np.abs(t), dof)
+    alone = 2 * cdf(-np.abs(t), dof)
     return np.clip(share_above(draws, np.abs(t)), alone, count * alone).clip(max=1)

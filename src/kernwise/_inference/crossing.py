@@ -6,7 +6,7 @@ import numpy as np
 
 from kernwise._inference.extremum import Frame
 from kernwise._inference.region import Region
-from kernwise._present.tables import Table, place_beside
+from kernwise._present.tables import TextTable, place_beside
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
@@ -75,13 +75,13 @@ class Crossing:
         spots = [[own[name] for own in self.locations], [self._height] * len(self.locations)]
         return mark_optimum(ax, spots, f"{100 * self._level:g}% set", self.pieces, name="crossing")
 
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         name, rows = self._frame.searched[0], []
         for low, high in self.pieces:
             inside = [own[name] for own in self.locations if low <= own[name] <= high]
             shown = ", ".join(place_beside(place, low, high)[0] for place in inside[:4])
             rows.append([name, shown or "none", *place_beside(low, low, high)[1:]])
-        return Table(
+        return TextTable(
             f"{self._title} ({100 * self._level:g}% confidence)",
             ["", "estimate", "low", "high"] if rows else [],
             rows,

@@ -185,7 +185,7 @@ class Estimates(Shown):
         if self._rule.rivals or (self._rule.simultaneous and len(self) > 1):
             return self._joint_p(self._t(0.0))
         dof = self._answers.posterior.dof
-        return critical.below(-self._t(0.0), dof) + critical.below(-self._t(0.0, 1), dof)
+        return critical.cdf(-self._t(0.0), dof) + critical.cdf(-self._t(0.0, 1), dof)
 
     def interval(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.region import Region
-from kernwise._present.tables import Table, place_beside
+from kernwise._present.tables import TextTable, place_beside
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
@@ -102,7 +102,7 @@ class Extremum:
         )
         return mark_optimum(ax, spot[:2], label, cloud=[cloud[name] for name in shown])
 
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         rows = [
             [name, *place_beside(self.location[name], self.low[name], self.high[name])]
             for name in self.location
@@ -114,7 +114,7 @@ class Extremum:
         if self.pieces is not None and len(self.pieces) > 1:
             spans = (" to ".join(place_beside(low, low, high)[1:]) for low, high in self.pieces[:8])
             notes.append(f"The set has {len(self.pieces)} pieces: {'; '.join(spans)}.")
-        return Table(
+        return TextTable(
             f"{self._title} ({100 * self._level:g}% confidence)",
             ["", "estimate", "low", "high"],
             rows,

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from kernwise._inference import critical
-from kernwise._inference.answers import Posterior
+from kernwise._inference.answers import Answering
 from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
@@ -24,7 +24,7 @@ _RIM = 0.03  # of the cube: so near to where there are no data, a point is at an
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class Landscape:
     """``ask(points, axes)`` is the surface, differentiated once along each of the axes."""
 
     ask: Callable[[Array, tuple[int, ...]], Question]
@@ -62,7 +62,7 @@ class Surface:
 
 
 def _peaks_on_line(
-    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
+    posterior: Answering, surface: Landscape, design: Array, heights: Array, count: int
 ) -> Array:
     padded = np.pad(heights, 1, constant_values=-np.inf)
     tops = np.flatnonzero((heights >= padded[:-2]) & (heights > padded[2:]))
@@ -75,7 +75,7 @@ def _peaks_on_line(
 
 
 def _peaks_within(
-    posterior: Posterior, surface: Surface, allowed: Callable[[Array], Array], peaks: Array
+    posterior: Answering, surface: Landscape, allowed: Callable[[Array], Array], peaks: Array
 ) -> Array:
     """A search by ever smaller steps, which can stop at an edge of any shape."""
     rng = np.random.default_rng(0)
@@ -90,7 +90,7 @@ def _peaks_within(
 
 
 def _peaks_in_box(
-    posterior: Posterior, surface: Surface, design: Array, heights: Array, count: int
+    posterior: Answering, surface: Landscape, design: Array, heights: Array, count: int
 ) -> Array:
     from scipy.optimize import minimize
     from scipy.spatial import KDTree
@@ -123,14 +123,14 @@ def _peaks_in_box(
     )
 
 
-def _peaks(posterior: Posterior, surface: Surface, design: Array, count: int) -> Array:
+def _peaks(posterior: Answering, surface: Landscape, design: Array, count: int) -> Array:
     """The highest local maxima of a fit, best first."""
     search = _peaks_on_line if surface.inputs == 1 else _peaks_in_box
     found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())), count)
     return found[np.argsort(-posterior.mean(surface.ask(found, ())), kind="stable")]
 
 
-def highest(posterior: Posterior, surface: Surface, design: Array) -> Array:
+def highest(posterior: Answering, surface: Landscape, design: Array) -> Array:
     return _peaks(posterior, surface, design, _LEADERS)[0]
 
 
@@ -138,7 +138,7 @@ class Tests:
     """The two tests, widened to admit the fit's own optimum."""
 
     def __init__(
-        self, posterior: Posterior, surface: Surface, design: Array, level: float, strict: bool
+        self, posterior: Answering, surface: Landscape, design: Array, level: float, strict: bool
     ):
         """If ``strict``, no point stays whose own interval lies wholly below the best one's."""
         self._reach, self._strict = critical.two_sided(level, posterior.dof), strict
@@ -169,7 +169,7 @@ class Tests:
         if not len(rivals):
             return alone
         covariance = self._rough.answer(self._below_best(rivals), True)[1]
-        normal = critical.Normal(1.0, np.zeros(len(rivals)), covariance)
+        normal = critical.Correlated(1.0, np.zeros(len(rivals)), covariance)
         errors = np.sqrt(covariance.diagonal().clip(0))
         draws = critical.largest_t([normal], errors, dof, seed, True, 2000)
         return max(alone, float(np.quantile(draws, 1 - self._risk)))

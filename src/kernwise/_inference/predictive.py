@@ -12,14 +12,14 @@ from kernwise._runtime.threads import slices
 from kernwise._types import Array
 
 _STEPS = np.linspace(-4.5, 4.5, 37)  # standard errors
-_HELD = 200_000  # chances at once
+_AT_ONCE = 200_000  # chances at once
 
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
     """Each row's predictor is one of some values, plus a normal error."""
 
-    below: Callable[[Array, Array, Array], Array]  # of y, predictors (..., rows), and those rows
+    cdf: Callable[[Array, Array, Array], Array]  # of y, predictors (..., rows), and those rows
     rows: Array
     predictors: Array  # (values, rows), equally likely
     errors: Array
@@ -29,7 +29,7 @@ class Predictive:
     def take(self, rows: Array) -> "Predictive":
         low, high = self.limits
         return Predictive(
-            self.below,
+            self.cdf,
             self.rows[rows],
             self.predictors[:, rows],
             self.errors[rows],
@@ -41,7 +41,7 @@ class Predictive:
         """Of y or less."""
         masses = np.exp(-(_STEPS**2) / 2)
         predictors = self.predictors + _STEPS[:, None, None] * np.minimum(self.errors, 1e3)
-        return masses @ self.below(y, predictors, self.rows).mean(axis=1) / masses.sum()
+        return masses @ self.cdf(y, predictors, self.rows).mean(axis=1) / masses.sum()
 
     def _quantile(self, level: float, guess: Array) -> Array:
         """The least y whose chance reaches the level."""
@@ -65,7 +65,7 @@ class Predictive:
         return high
 
     def quantile(self, level: float, guess: Array) -> Array:
-        runs = slices(len(guess), _HELD // (len(_STEPS) * len(self.predictors)))
+        runs = slices(len(guess), _AT_ONCE // (len(_STEPS) * len(self.predictors)))
         places = np.arange(len(guess))
         return np.concatenate([self.take(places[run])._quantile(level, guess[run]) for run in runs])
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from kernwise._errors import KernwiseError
 from kernwise._inference import critical
-from kernwise._inference.answers import Posterior
-from kernwise._inference.optimum import Surface, Tests
+from kernwise._inference.answers import Answering
+from kernwise._inference.optimum import Landscape, Tests
 from kernwise._types import Array
 
 
@@ -101,7 +101,7 @@ def in_box(tests: Tests, design: Array, seed: int) -> Region:
 
 
 def wald(
-    posterior: Posterior, surface: Surface, design: Array, location: Array, level: float
+    posterior: Answering, surface: Landscape, design: Array, location: Array, level: float
 ) -> Region:
     """Theorem 10's ellipsoid: the gradient's sampling covariance, through the inverse Hessian."""
     from scipy.special import chdtri, fdtri

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from kernwise._inference.answers import Answers
-from kernwise._present.tables import Table, estimates_table
+from kernwise._present.tables import TextTable, estimates_table
 from kernwise._types import Array
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Shown(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
-    def _table(self, whole: bool = False) -> Table:
+    def _table(self, whole: bool = False) -> TextTable:
         rule = self._rule
         kind = "band" if rule.simultaneous else "intervals" if len(self) > 1 else "interval"
         bias = {

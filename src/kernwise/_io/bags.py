@@ -10,6 +10,7 @@ from kernwise._io.rows import Block
 from kernwise._io.survey import Survey
 from kernwise._io.table import Table
 from kernwise._runtime.limits import INPUTS, LEVELS, at_most
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
@@ -42,6 +43,7 @@ def by_bag(table: Table, bag: str, names: tuple[str, ...]) -> Table:
     return Table(columns, table.zones)
 
 
+@saved("feature")
 @dataclass(frozen=True)
 class Feature:
     """A column of x. Categories become one indicator for each level."""
@@ -78,6 +80,7 @@ def features_of(names: tuple[str, ...], survey: Survey) -> tuple[Feature, ...]:
     return found
 
 
+@saved("point reader")
 @dataclass(frozen=True)
 class PointReader:
     """Turns a long table into a block whose clusters are the bags."""

@@ -5,42 +5,19 @@ import datetime
 import io
 import itertools
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from kernwise._errors import KernwiseError, listing
 from kernwise._io import parquet, sheet
+from kernwise._io.file import File, Part
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Request, Table
 from kernwise._io.totals import Line
 from kernwise._runtime.limits import UNPACKED_BYTES, at_most
 
-Part = Callable[[], Iterator[Table]]
-
 _SNIFFED = 2**22  # bytes from which the encoding is told
-
-
-@dataclass(frozen=True)
-class File:
-    """A path, or bytes that came from standard input."""
-
-    name: str
-    content: bytes | None = None
-
-    def open(self) -> IO[bytes]:
-        try:
-            return open(self.name, "rb") if self.content is None else io.BytesIO(self.content)
-        except OSError as error:
-            raise KernwiseError(
-                f"Cannot open {self.name!r}: {error.strerror}. Check the path."
-            ) from error
-
-    @property
-    def size(self) -> int:
-        return Path(self.name).stat().st_size if self.content is None else len(self.content)
 
 
 def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part], bool]:

@@ -34,12 +34,9 @@ def _is_missing(value: Any) -> bool:
 
 def as_text(values: Array) -> Array:
     if values.dtype.kind == "O":
-        known: dict[Any, str | None] = {}
-        texts = [
-            known[v] if v in known else known.setdefault(v, None if _is_missing(v) else label(v))
-            for v in values.tolist()
-        ]
-        return np.array(texts, dtype=object)
+        cells = values.tolist()
+        known = {cell: None if _is_missing(cell) else label(cell) for cell in dict.fromkeys(cells)}
+        return np.fromiter(map(known.__getitem__, cells), object, len(cells))
     distinct, codes = np.unique(values, return_inverse=True)
     if values.dtype.kind == "M":
         return np.array(
@@ -124,7 +121,9 @@ def _from_series(name: str, series: Any) -> Column:
         zone = kind.time_zone
         naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else series
         return naive.to_numpy().astype("M8[us]"), zone and zone_name(zone)
-    values = np.fromiter(series.to_list(), dtype=object, count=len(series))
+    worded = kind == nw.String and series.implementation.is_pandas()  # whose own lists are slow
+    values = series.to_native().to_numpy(object) if worded else series.to_list()
+    values = np.asarray(values) if worded else np.fromiter(values, object, len(series))
     return (
         (as_text(values), None)
         if kind in (nw.Categorical, nw.Enum)

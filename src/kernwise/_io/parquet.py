@@ -4,24 +4,22 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
 from kernwise._errors import KernwiseError
 from kernwise._io.cells import CellReader, as_category, by_options
+from kernwise._io.file import File, Part
 from kernwise._io.frames import as_text, column
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Request, Table, folded
-
-if TYPE_CHECKING:
-    from kernwise._io.files import File, Part
 
 _ROWS = 250_000
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextmanager
-def _opened(file: "File") -> Iterator[Any]:
+def _opened(file: File) -> Iterator[Any]:
     import pyarrow.parquet
 
     try:
@@ -33,7 +31,7 @@ def _opened(file: "File") -> Iterator[Any]:
         ) from error
 
 
-def parts(file: "File", request: Request, options: ReadOptions) -> list["Part"]:
+def parts(file: File, request: Request, options: ReadOptions) -> list[Part]:
     """A folder named like ``dose=10`` gives a column, unless the file has its own."""
     with _opened(file) as parquet:
         stored, about = parquet.schema_arrow.names, parquet.metadata
@@ -50,7 +48,7 @@ def parts(file: "File", request: Request, options: ReadOptions) -> list["Part"]:
 
 
 def _tables(
-    file: "File", wanted: dict[str, Any], groups: list[int], request: Request, options: ReadOptions
+    file: File, wanted: dict[str, Any], groups: list[int], request: Request, options: ReadOptions
 ) -> Iterator[Table]:
     """Each wanted column is one of the file's, or a list of one cell that holds for every row."""
     with _opened(file) as parquet:

@@ -10,12 +10,14 @@ from kernwise._io.cells import CellReader
 from kernwise._io.frames import as_text, from_moments, label, zone_named
 from kernwise._io.spellings import read_number
 from kernwise._io.table import Request, Table
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _DAY = 86_400_000_000  # microseconds
 _LARGEST = 1e60  # beyond this, fourth powers overflow
 
 
+@saved("unit")
 @dataclass(frozen=True)
 class Unit:
     """How a column's values map to numbers. Dates and durations count days."""

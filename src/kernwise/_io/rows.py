@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.linalg import lapack
 
+from kernwise._saving import saved
 from kernwise._types import Array, Points
 
 SAMPLE = 200_000  # rows that stand for a longer table wherever a rough figure will do
@@ -16,7 +17,7 @@ SERIES_GAP = 2.0  # times that are further apart belong to separate series
 _MANY = 30  # columns, beyond which a Cholesky factor is tried first
 _GOLDEN = (5**0.5 - 1) / 2
 
-OPTIONAL = ("weight", "cluster", "clock", "size", "offset", "excess")
+OPTIONAL = ("weight", "cluster", "clock", "size", "offset", "excess", "further")
 Sums = tuple[Array, ...]
 
 
@@ -47,6 +48,7 @@ class Rows(Protocol):
         """The rows with each block changed."""
 
 
+@saved("rows")
 @dataclass(frozen=True, eq=False)
 class Block:
     """Rows in memory."""
@@ -63,8 +65,16 @@ class Block:
     offset: Array | None = None  # added to the predictor
     excess: Array | None = None  # the noise's variance, over the one that the weight implies
 
+    # Working rows for each predictor after the first: (rows, those, 2 + predictors). Each holds a
+    # response, its weight, and the loadings of the predictors whose sum it measures.
+    further: Array | None = None
+
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def predictors(self) -> int:
+        return 1 if self.further is None else 1 + self.further.shape[1]
 
     @property
     def n(self) -> float:
@@ -118,6 +128,22 @@ class Block:
             count=None,
             **{name: values[rows] for name, values in self.optional.items()},
         )
+
+    def thinned(self, count: int) -> "Block":
+        """Evenly spaced rows, at most so many."""
+        return self if len(self) <= count else self.take(slice(None, None, len(self) // count + 1))
+
+    def column_products(self) -> Array:
+        """R' W R."""
+        columns = [*self.terms, self.y]
+        if len(columns) > 4:
+            stacked = self.columns
+            return self.weighted(stacked) @ stacked.T
+        found = np.empty((len(columns),) * 2)
+        for k, column in enumerate(columns):  # which spares a copy of them all
+            weighted = self.weighted(column)
+            found[k, : k + 1] = found[: k + 1, k] = [other @ weighted for other in columns[: k + 1]]
+        return found
 
     def copies(self) -> Array | None:
         """The number of each row's x, if rows share an x and always share their y too."""
@@ -175,15 +201,18 @@ def spanning_columns(gram: Array, tolerance: float = 1e-10) -> list[int]:
     return kept
 
 
-def floored_inverse(gram: Array) -> Array:
-    """Invert the inner products of some columns. Finite even where they are nearly dependent."""
+def inverse_root(gram: Array) -> Array:
+    """R, where RR' inverts the inner products of some columns, even nearly dependent ones."""
     scale = 1 / np.sqrt(np.abs(gram.diagonal()) + 1e-300)
     scaled = gram * scale * scale[:, None]
-    if len(gram) > _MANY:
-        lower, failed = lapack.dpotrf(scaled, lower=True)
-        half = lower if failed else lapack.dpotri(lower, lower=True)[0]
-        if not failed and half.trace() < 1e12:
-            return (half + np.tril(half, -1).T) * scale * scale[:, None]
+    lower, failed = lapack.dpotrf(scaled, lower=True)
+    if len(gram) and not failed:
+        half = lapack.dtrtri(lower, lower=True)[0]
+        if np.vdot(half, half) < 1e12:
+            return (half * scale).T
     values, vectors = np.linalg.eigh(scaled)
-    vectors *= scale[:, None]
-    return vectors / np.maximum(values, 1e-15) @ vectors.T
+    return vectors * scale[:, None] / np.sqrt(np.maximum(values, 1e-15))
+
+
+def floored_inverse(gram: Array) -> Array:
+    return (root := inverse_root(gram)) @ root.T

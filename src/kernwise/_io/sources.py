@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from kernwise._errors import KernwiseError
 from kernwise._io import files
 from kernwise._io.cells import by_options
+from kernwise._io.file import File, Part
 from kernwise._io.frames import frame_table
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.rows import SAMPLE
@@ -31,7 +32,7 @@ def _held(table: Table) -> Iterator[Table]:
     yield table
 
 
-def _on_part(work: Work[Result], position: int, part: files.Part) -> Result:
+def _on_part(work: Work[Result], position: int, part: Part) -> Result:
     return work(position, part())
 
 
@@ -57,7 +58,7 @@ class _Opaque:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    parts: list[Any]  # each a ``files.Part``, or else a delayed partition of a Dask frame
+    parts: list[Any]  # each a ``Part``, or else a delayed partition of a Dask frame
     request: Request
     client: Any = None
     delayed: Any = None  # what reads a partition, if the parts are those
@@ -158,9 +159,9 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _files(pattern: str) -> list[files.File]:
+def _files(pattern: str) -> list[File]:
     if pattern == "-":
-        return [files.File("standard input", sys.stdin.buffer.read())]
+        return [File("standard input", sys.stdin.buffer.read())]
     pattern = os.path.expanduser(pattern)
     if os.path.isdir(pattern):
         top = os.path.join(glob.escape(pattern), "*.parquet")
@@ -168,14 +169,14 @@ def _files(pattern: str) -> list[files.File]:
             top if glob.glob(top) else os.path.join(glob.escape(pattern), "*=*", "**", "*.parquet")
         )
     if os.path.exists(pattern) and not os.path.isfile(pattern):  # a pipe can be read only once
-        with files.File(pattern).open() as stream:
-            return [files.File(pattern, stream.read())]
+        with File(pattern).open() as stream:
+            return [File(pattern, stream.read())]
     names = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
     if not names:
         raise KernwiseError(
             f"There is no file {pattern!r}. Check the path; it is taken from {os.getcwd()!r}."
         )
-    return [files.File(name) for name in names]
+    return [File(name) for name in names]
 
 
 def open_source(data: Any, request: Request, read: Any = None, client: Any = None) -> Source:
@@ -188,9 +189,7 @@ def open_source(data: Any, request: Request, read: Any = None, client: Any = Non
     if is_path(data):
         found = _files(os.fspath(data))
         if client is not None:  # a worker has its own working folder
-            found = [
-                file if file.content else files.File(os.path.abspath(file.name)) for file in found
-            ]
+            found = [file if file.content else File(os.path.abspath(file.name)) for file in found]
         opened = [files.parts(file, request, options) for file in found]
         small = all(slow for _, slow in opened) and sum(file.size for file in found) < _SMALL_TEXT
         return Source(

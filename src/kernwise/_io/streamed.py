@@ -11,6 +11,7 @@ from kernwise._errors import KernwiseError
 from kernwise._io.rows import SAMPLE, Block, Sums, sample_positions
 from kernwise._io.sources import Source
 from kernwise._io.table import Table
+from kernwise._saving import saved
 from kernwise._types import Array
 
 Step = Callable[[Block], Block]
@@ -62,6 +63,7 @@ def _stacked(blocks: list[Block]) -> Block:
     return Block(join("x"), join("terms", 1), join("y"), clusters=first.clusters, **optional)
 
 
+@saved("sample of rows")
 @dataclass(frozen=True, eq=False)
 class Streamed:
     source: Source | None  # None in a fit that was loaded from a model file
@@ -81,6 +83,9 @@ class Streamed:
     @cached_property
     def sample(self) -> Block:
         return reduce(lambda block, step: step(block), self.steps, self.drawn)
+
+    def for_file(self) -> "Streamed":
+        return Streamed(None, None, self.n, self.sample)
 
     def reachable(self) -> Source:
         if self.source is None:

@@ -15,6 +15,7 @@ from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
 from kernwise._kernels.marginals import RampMap
 from kernwise._kernels.stationary import Stationary
 from kernwise._runtime.threads import threaded_blas
+from kernwise._saving import saved
 from kernwise._types import Array
 
 INNER = {"gaussian": math.inf, "laplace": 0.5, "matern": 1.5}
@@ -47,6 +48,7 @@ class _Linear(ABC):
         return self.points(x) - raw[codes]
 
 
+@saved("mean map")
 @dataclass(frozen=True, eq=False)
 class MeanMap(_Linear):
     """The linear kernel: an embedding is the bag's mean, with features kept within two bounds."""
@@ -69,6 +71,7 @@ class MeanMap(_Linear):
         return means
 
 
+@saved("landmark map")
 @dataclass(frozen=True, eq=False)
 class LandmarkMap(_Linear):
     """Kernel values at landmarks are averaged within each bag first, and whitened afterwards."""
@@ -93,6 +96,7 @@ class LandmarkMap(_Linear):
         return self.landmarks.whiten(means)
 
 
+@saved("exact map")
 @dataclass(frozen=True, eq=False)
 class ExactMap(_Linear):
     """Coordinates in the span of the training bags' embeddings."""

@@ -7,9 +7,11 @@ import numpy as np
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._kernels.respacing import Respacing
 from kernwise._kernels.stationary import Stationary
+from kernwise._saving import saved
 from kernwise._types import Array, Order
 
 
+@saved("focused kernel")
 @dataclass(frozen=True, eq=False)
 class Focused:
     stationary: Stationary

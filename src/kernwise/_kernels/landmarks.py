@@ -7,9 +7,11 @@ from scipy.linalg import blas, lapack
 
 from kernwise._kernels.questions import Kernel, Question, representers
 from kernwise._runtime.threads import threaded_blas
+from kernwise._saving import saved
 from kernwise._types import Array, Points
 
 
+@saved("landmarks")
 @dataclass(frozen=True, eq=False)
 class Landmarks:
     """Points Z and L with LL' = k(Z, Z). The features of x are L^-1 k(Z, x)."""

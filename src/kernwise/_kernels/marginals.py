@@ -11,6 +11,7 @@ import numpy as np
 
 from kernwise._io.bags import codes_of
 from kernwise._io.rows import Block, Sums
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _QUANTILES, _EVEN = 32, 12  # gaps between knots: at the points' quantiles, and evenly spaced
@@ -36,6 +37,7 @@ def knots_for(values: Array, low: float, high: float) -> Array:
     return knots[np.append(True, np.diff(knots) > 1e-9 * (last - first))]
 
 
+@saved("ramp map")
 @dataclass(frozen=True, eq=False)
 class RampMap:
     """Coordinates that are linear in the distribution, with Cramér's distance between bags."""
@@ -80,6 +82,7 @@ def _binomial(draws: int, chance: Array) -> Array:
     )
 
 
+@saved("order map")
 @dataclass(frozen=True, eq=False)
 class OrderMap(RampMap):
     """Expected order statistics of draws from the bag: quantiles that are smooth in its shares.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._kernels.embeddings import Remainders
+from kernwise._saving import saved
 from kernwise._types import Array, Order
 
 OUTER = ("linear", "gaussian", "laplace", "cauchy")
@@ -14,6 +15,7 @@ OUTER = ("linear", "gaussian", "laplace", "cauchy")
 ROUNDED, _ROUNDING = "rounded laplace", 0.05
 
 
+@saved("embedded bags")
 @dataclass(frozen=True, eq=False)
 class Embedded:
     """Bags as points of the outer kernel. With ``toward``, each is moving toward another."""
@@ -61,6 +63,7 @@ def _paired_dots(a: Embedded, b: Embedded) -> Array:
     return dots
 
 
+@saved("outer kernel")
 @dataclass(frozen=True)
 class Outer:
     name: str

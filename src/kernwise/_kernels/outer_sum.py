@@ -7,11 +7,13 @@ import numpy as np
 
 from kernwise._kernels.outer import Embedded, Outer
 from kernwise._runtime.threads import slices
+from kernwise._saving import saved
 from kernwise._types import Array, Order
 
 _TILE = 60_000  # kernel values that stay in the processor's cache
 
 
+@saved("outer summand")
 @dataclass(frozen=True)
 class Summand:
     kind: str  # those of one kind share a prior level
@@ -41,6 +43,7 @@ class Summand:
         return self._seen(self.outer.gradients(self.of(at), self.of(points), coefficients))
 
 
+@saved("outer sum")
 @dataclass(frozen=True, eq=False)
 class OuterSum:
     summands: tuple[Summand, ...]
@@ -48,6 +51,9 @@ class OuterSum:
     known: dict[Embedded, Array] = field(default_factory=dict)  # the training bags' own matrix
 
     on_line = markov = False
+
+    def for_file(self) -> "OuterSum":
+        return OuterSum(self.summands, self.weights)
 
     def compiling(self) -> "OuterSum":
         return self

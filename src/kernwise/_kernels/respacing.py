@@ -11,13 +11,16 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("respacing")
 @dataclass(frozen=True)
 class Respacing:
     centre: float
     width: float
+    within: "Respacing | None" = None  # another, which is applied first
 
     @cached_property
     def _frame(self) -> tuple[float, float]:
@@ -26,14 +29,19 @@ class Respacing:
         return (low + high) / 2, high - low
 
     def __call__(self, x: Array) -> Array:
-        middle, span = self._frame
+        (middle, span), x = self._frame, self.within(x) if self.within else x
         return (np.arcsinh((x - self.centre) / self.width) - middle) / span
 
     def inverse(self, u: Array) -> Array:
         middle, span = self._frame
-        return self.centre + self.width * np.sinh(u * span + middle)
+        x = self.centre + self.width * np.sinh(u * span + middle)
+        return self.within.inverse(x) if self.within else x
 
     def derivative(self, x: Array, order: int = 1) -> Array:
+        if self.within:
+            outer, inner = Respacing(self.centre, self.width), self.within(x)
+            rates = self.within.chain(x, order).items()
+            return np.asarray(sum(rate * outer.derivative(inner, k) for k, rate in rates))
         t = (x - self.centre) / self.width
         value = (1 + t * t) ** (0.5 - order) / (self._frame[1] * self.width**order)
         if order == 1:
@@ -43,10 +51,9 @@ class Respacing:
             top = top.deriv() * (1 + line**2) - (2 * k - 1) * line * top
         return top(t) * value
 
-    def zoom(self, other: "Respacing | None" = None) -> float:
-        """By how much it magnifies its centre, beyond what the other does."""
-        own = 1 / (self._frame[1] * self.width)
-        return own / float(other.derivative(np.array(self.centre))) if other else own
+    def zoom(self) -> float:
+        """By how much it magnifies its centre."""
+        return 1 / (self._frame[1] * self.width)
 
     def chain(self, x: Array, order: int) -> dict[int, Array]:
         """d^order / dx^order, as multiples of the derivatives in u (Faà di Bruno's formula)."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.stationary import Stationary
+from kernwise._saving import saved
 from kernwise._types import Array, Order
 
 # A sine series over twice the data's range, so that it is free at both ends of the data.
@@ -23,6 +24,7 @@ def sines(x: Array, times: int = 0) -> Array:
     return (turns.real if times % 2 else turns.imag).T * ((-1) ** (times // 2) * FREQUENCIES**times)
 
 
+@saved("waves")
 @dataclass(frozen=True, eq=False)
 class Waves:
     """Slow sines along some of the inputs."""
@@ -41,6 +43,7 @@ class Waves:
         )
 
 
+@saved("expansions")
 @dataclass(frozen=True, eq=False)
 class Expansions:
     """Fitted functions: sums of a kernel at some points."""
@@ -61,6 +64,7 @@ def _remembered(shapes: Waves | Expansions, points: bytes, inputs: int, order: O
     return values
 
 
+@saved("kernel with shapes")
 @dataclass(frozen=True, eq=False)
 class WithShapes:
     kernel: Kernel

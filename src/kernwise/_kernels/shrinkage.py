@@ -13,6 +13,7 @@ from scipy.linalg import eigh
 from kernwise._io.bags import codes_of
 from kernwise._io.rows import Block
 from kernwise._runtime.threads import slices
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
@@ -46,6 +47,7 @@ def reliabilities(sizes: Array) -> Array:
     return shares / shares.sum()
 
 
+@saved("shrinkage")
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
     """In the basis where W is the identity and B is the diagonal ``between``."""

@@ -10,6 +10,7 @@ import numpy as np
 from kernwise._kernels import bessel
 from kernwise._kernels.questions import Question
 from kernwise._runtime.threads import in_order, slices
+from kernwise._saving import saved
 from kernwise._types import Array, Order
 
 MARKOV = (0.5, 1.5, 2.5, 3.5)  # the values of nu that have a compiled form
@@ -17,6 +18,7 @@ WORTH_COMPILING = 1_000_000  # pairs of points
 _TILE = 30_000  # pairs whose temporaries stay in cache
 
 
+@saved("stationary kernel")
 @dataclass(frozen=True, eq=False)
 class Stationary:
     """A Matérn kernel in scikit-learn's parameterisation. An infinite nu is the Gaussian."""

@@ -60,14 +60,16 @@ def _cubics(_: Any, out: Any, at: Any, t: Any, scale: Any, source: Any, start: A
 def locate(
     x: Array, slots: Array, guesses: Array, cells: Array, values: Array, places: Array
 ) -> None:
-    """Each row's values in each slot; and their first row and column in the sums, or minus one."""
-    count = len(slots)
-    for s in range(count):
+    """For each slot in turn: the rows' values, and their first row and column in the sums.
+
+    The row is minus one where the slot has nothing.
+    """
+    for s in range(len(slots)):
         source, times, group = slots[s, 0], slots[s, 1], slots[s, 2]
         table, size, row, row_step = slots[s, 3], slots[s, 4], slots[s, 5], slots[s, 6]
         column, column_step = slots[s, 7], slots[s, 8]
         for i in range(np.uintp(len(x))):
-            at, first = np.intp(i) * count + s, 0
+            at, first = s * len(x) + np.intp(i), 0
             scale = 1.0 if times < 0 else x[i, np.uintp(times)]
             level = 0 if group < 0 else int(x[i, np.uintp(group)])
             if table < 0:
@@ -87,33 +89,61 @@ def locate(
 
 
 @compiled
-def add_sums(values: Array, places: Array, weights: Array, columns: Array, out: Array) -> None:
-    """B' W times [B, columns], with half of B' W B; or times the columns alone, if ``out`` has no
-    more room. Three spare rows and columns take the zeros at the end of a slot.
+def add_sums(
+    values: Array, places: Array, weights: Array, columns: Array, start: int, out: Array
+) -> None:
+    """Half of B' W B, and from ``start`` on, B' W times some columns, in fours.
+
+    Three spare rows and columns take the zeros at the end of a slot. A pair of slots is summed over
+    all the rows at once, since it touches few enough of the sums to keep them in the cache.
     """
-    width, count, slots = out.shape[1], len(columns), len(places) // (2 * len(weights))
-    start, dense = width - 3 - count, np.zeros(count + 3)
-    for i in range(len(weights)):
-        weight, end = weights[np.uintp(i)], (i + 1) * slots
-        for k in range(np.uintp(count)):
-            dense[k] = columns[k, np.uintp(i)]
-        for a in range(i * slots, end):
-            at = places[np.uintp(2 * a)] * width
-            if at < 0:
-                continue
-            v0, v1 = weight * values[np.uintp(4 * a)], weight * values[np.uintp(4 * a + 1)]
-            v2, v3 = weight * values[np.uintp(4 * a + 2)], weight * values[np.uintp(4 * a + 3)]
-            for j in range((count + 3) // 4):
-                _outer(out, at + start + 4 * j, width, v0, v1, v2, v3, dense, 4 * j)
-            if not start:
-                continue
-            for b in range(a + 1, end):
-                if places[np.uintp(2 * b)] >= 0:
+    rows, width = len(weights), out.shape[1]
+    slots, quads = len(places) // (2 * rows), columns.shape[1] // 4
+    for a in range(slots):
+        for i in range(rows):
+            own = a * rows + i
+            at = places[np.uintp(2 * own)] * width
+            if at >= 0:
+                v0, v1, v2, v3 = _weighted(values, own, weights[np.uintp(i)])
+                for j in range(quads):
                     _outer(
-                        out, at + places[np.uintp(2 * b + 1)], width, v0, v1, v2, v3, values, 4 * b
+                        out, at + start + 4 * j, width, v0, v1, v2, v3, columns, 4 * (quads * i + j)
                     )
-            at += places[np.uintp(2 * a + 1)]
-            _outer(out, at, width, v0 / 2, v1 / 2, v2 / 2, v3 / 2, values, 4 * a)
+                at += places[np.uintp(2 * own + 1)]
+                _outer(out, at, width, v0 / 2, v1 / 2, v2 / 2, v3 / 2, values, 4 * own)
+        for b in range(a + 1, slots):
+            for i in range(rows):
+                own, other = a * rows + i, b * rows + i
+                at = places[np.uintp(2 * own)] * width
+                if at >= 0 and places[np.uintp(2 * other)] >= 0:
+                    v0, v1, v2, v3 = _weighted(values, own, weights[np.uintp(i)])
+                    at += places[np.uintp(2 * other + 1)]
+                    _outer(out, at, width, v0, v1, v2, v3, values, 4 * other)
+
+
+@compiled
+def mirror(sums: Array, row: int, column: int) -> None:
+    """Add its transpose to the square from this row and column on, a tile at a time."""
+    size = len(sums) - row
+    for top in range(0, size, 32):
+        for left in range(top, size, 32):
+            for i in range(top, min(top + 32, size)):
+                for j in range(max(left, i), min(left + 32, size)):
+                    here = np.uintp(row + i), np.uintp(column + j)
+                    there = np.uintp(row + j), np.uintp(column + i)
+                    sums[here] = sums[there] = sums[here] + sums[there]
+
+
+@inlined
+def _weighted(values: Array, slot: int, weight: float) -> Any:
+    at = np.uintp(4 * slot)
+    one = np.uintp(1)
+    return (
+        weight * values[at],
+        weight * values[at + one],
+        weight * values[at + one + one],
+        weight * values[at + one + one + one],
+    )
 
 
 @inlined
@@ -127,16 +157,25 @@ def _outer(
 
 
 @compiled
-def evaluate(values: Array, places: Array, coefficients: Array, out: Array) -> None:
-    """B times the coefficients, which end in three spare zeros."""
-    slots = len(places) // (2 * len(out))
-    for i in range(len(out)):
-        total = 0.0
-        for a in range(i * slots, (i + 1) * slots):
-            at = places[np.uintp(2 * a)]
+def project(values: Array, places: Array, column: Array, out: Array) -> None:
+    """Add B' times a column to sums that end in three spare places."""
+    for a in range(len(places) // (2 * len(column))):
+        for i in range(len(column)):
+            own = a * len(column) + i
+            at = places[np.uintp(2 * own)]
             if at >= 0:
-                own = 0.0
+                _add(out, at, column[np.uintp(i)], values, 4 * own)
+
+
+@compiled
+def evaluate(values: Array, places: Array, coefficients: Array, out: Array) -> None:
+    """Add B times the coefficients, which end in three spare zeros."""
+    for a in range(len(places) // (2 * len(out))):
+        for i in range(len(out)):
+            own = a * len(out) + i
+            at = places[np.uintp(2 * own)]
+            if at >= 0:
+                total = 0.0
                 for k in range(4):
-                    own += values[np.uintp(4 * a + k)] * coefficients[np.uintp(at + k)]
-                total += own
-        out[np.uintp(i)] = total
+                    total += values[np.uintp(4 * own + k)] * coefficients[np.uintp(at + k)]
+                out[np.uintp(i)] += total

@@ -16,8 +16,8 @@ from kernwise._runtime.limits import UNPACKED_BYTES, at_most, require_memory
 from kernwise._types import Array
 from kernwise._version import __version__
 
-FORMAT, VERSION = "kernwise model", 2
-_MANIFEST, _MANIFEST_BYTES, _ENTRIES = "manifest.json", 2**27, 4000
+FORMAT, VERSION = "kernwise model", 3
+_MANIFEST, _MANIFEST_BYTES, _ENTRIES = "manifest.json", 2**27, 20_000
 
 
 class Archive(NamedTuple):
@@ -53,7 +53,7 @@ def write_archive(path: str | os.PathLike[str], contents: Archive) -> None:
 
     def write(stream: IO[bytes]) -> None:
         with zipfile.ZipFile(stream, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+            archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 2**30) as entry:
                     np.lib.format.write_array(entry, array, (1, 0), allow_pickle=False)

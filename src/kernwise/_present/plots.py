@@ -223,7 +223,7 @@ def plot_shares(ax: Axes, names: list[str], shares: Array) -> Axes:
     return with_glyphs(ax)
 
 
-class Curve(NamedTuple):
+class Trace(NamedTuple):
     """A term's curve for one level, with that level's partial residuals."""
 
     level: str | None
@@ -232,7 +232,7 @@ class Curve(NamedTuple):
     rows: tuple[Array, Array]
 
 
-def plot_term(ax: Axes, curves: list[Curve], breaks: Array, names: tuple[str, str, str]) -> Axes:
+def plot_term(ax: Axes, curves: list[Trace], breaks: Array, names: tuple[str, str, str]) -> Axes:
     """``names`` are those of the two axes, and of the points."""
     from matplotlib import colormaps
 

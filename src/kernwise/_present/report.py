@@ -9,7 +9,7 @@ from importlib.resources import files
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kernwise._present.tables import Table
+from kernwise._present.tables import TextTable
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Section:
     heading: str
     text: str = ""
     pictures: list[Picture] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Report:
     sections: list[Section]
     warnings: list[str]
     methods: str
-    settings: Table
+    settings: TextTable
 
     def html(self) -> str:
         from jinja2 import Environment

@@ -57,12 +57,12 @@ def place_beside(place: Any, low: Any, high: Any) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
-    parts: list["Table"] = field(default_factory=list)  # shown before the notes
+    parts: list["TextTable"] = field(default_factory=list)  # shown before the notes
 
     def text(self) -> str:
         lines = [[printable(cell) for cell in row] for row in [self.header, *self.rows] if row]
@@ -98,7 +98,7 @@ class Table:
 
 def estimates_table(
     title: str, inputs: dict[str, Array], *results: Array, whole: bool = False
-) -> Table:
+) -> TextTable:
     """``results`` are the estimates, their errors and the two bounds."""
     count, errors = len(results[0]), results[1]
     cut = count > _SHOWN and not whole
@@ -111,7 +111,7 @@ def estimates_table(
     ]
     if cut:
         rows.insert(10, ["..."] * len(rows[0]))
-    return Table(
+    return TextTable(
         title,
         [*inputs, "estimate", "std_error", "low", "high"],
         rows,

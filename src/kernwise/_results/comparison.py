@@ -19,8 +19,8 @@ def _order(name: str, fit: Any) -> Array:
         raise KernwiseError(
             f"{name!r} is a {type(fit).__name__}, not a fit. Give results of fit()."
         )
-    if not isinstance(fit._model.observed, Block) or fit._archive is not None:
-        why = "predates comparisons" if fit._archive else "left its rows in their files"
+    if not isinstance(fit._model.observed, Block) or fit._model.first_format:
+        why = "predates comparisons" if fit._model.first_format else "left its rows in their files"
         raise KernwiseError(f"The model {name!r} {why}. Fit it again, from a table in memory.")
     if "quantile" in fit._model.settings:
         raise KernwiseError(

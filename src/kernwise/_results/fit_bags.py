@@ -6,18 +6,17 @@ from typing import Any, cast
 
 import numpy as np
 
+from kernwise._bags import bag_errors
+from kernwise._bags.bag_choice import Regression
+from kernwise._bags.folds import Folds
 from kernwise._design import options
 from kernwise._design.bag_preparation import PreparedBags, prepare_bags
 from kernwise._design.design import BAG_SOLVERS, BagDesign
 from kernwise._design.linear import linear_terms
 from kernwise._design.outcome import suggested_family
 from kernwise._errors import flag, one_of, warn
-from kernwise._families.contract import Family
-from kernwise._families.table import family_of, with_family
-from kernwise._fitting import bag_errors
-from kernwise._fitting.bag_choice import Regression
+from kernwise._families.table import with_family
 from kernwise._fitting.confounding import confounding_notes
-from kernwise._fitting.folds import Folds
 from kernwise._fitting.model import Model, shared_settings
 from kernwise._fitting.pipeline import Fitted
 from kernwise._io.rows import Block
@@ -144,9 +143,8 @@ def fit_bags(
     )
     design = with_family(design, family, link, event, trials, exposure, offset)
     design.check()
-    chosen = family_of(design)
     with showing_progress(options.progress(progress)):
-        result = _fit(prepare_bags(design, data, labels, read, client), design, chosen)
+        result = _fit(prepare_bags(design, data, labels, read, client), design)
     for note in result._model.notes:
         warn(note)
     return result
@@ -182,17 +180,19 @@ def _kernel_settings(
 
 
 def _with_leak(fitted: Fitted, embedder: Embedder, places: list[int]) -> tuple[Fitted, list[int]]:
-    """Also the places of the linear terms whose leak is over half their standard error."""
+    """Also the places of the linear terms whose bias is over half their standard error."""
     posterior = fitted.posterior
-    leak = bag_errors.leak(posterior.mixture, embedder)
+    bias = bag_errors.attenuation(posterior.mixture, embedder)
     variances = posterior.variance * posterior.mixture.average(lambda part: part.slope_forms)
-    leaky = [place for place in places if leak[place] > variances[place] / 4]
-    leak *= np.isin(np.arange(len(leak)), leaky)
-    if leaky:
+    biased = [place for place in places if bias[place] > variances[place] / 4]
+    bias *= np.isin(np.arange(len(bias)), biased)
+    if biased:
         posterior = replace(
-            posterior, leak=leak + (0 if posterior.leak is None else posterior.leak)
+            posterior,
+            linear_variance=bias
+            + (0 if posterior.linear_variance is None else posterior.linear_variance),
         )
-    return replace(fitted, posterior=posterior), leaky
+    return replace(fitted, posterior=posterior), biased
 
 
 def _regress(
@@ -208,7 +208,7 @@ def _regress(
     return embedder, fitted, embedded if len(embedded) > 1 else [embedder.training], notes
 
 
-def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
+def _fit(prepared: PreparedBags, design: BagDesign) -> BagFit:
     schema, labelled, count = prepared.schema, prepared.labelled, len(prepared.labelled)
     if design.solver == "exact":
         require_memory(6 * count**2, f"solver='exact' on {count:,} bags", "Use solver='nystrom'.")
@@ -224,15 +224,15 @@ def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
     terms = linear_terms(schema.covariates, schema.kept, 1)
     cautions = confounding_notes(terms, fitted.confounded)
     if terms and design.penalty is None:
-        fitted, leaky = _with_leak(fitted, embedder, [term.place for term in terms])
-        cautions += [bag_errors.leak_note([t for t in terms if t.place in leaky])] if leaky else []
+        fitted, biased = _with_leak(fitted, embedder, [term.place for term in terms])
+        cautions += (
+            [bag_errors.attenuation_note([t for t in terms if t.place in biased])] if biased else []
+        )
     settings: dict[str, Any] = {"n": count, "points": int(prepared.points.n)}
     of_kernels = _kernel_settings(embedder, fitted, design, widths)
-    settings |= of_kernels | shared_settings(
-        fitted, family, design, rows, design.penalty is not None
-    )
+    settings |= of_kernels | shared_settings(fitted, design.penalty is not None)
     settings |= of_kernels | schema.outcome.settings
-    if fitted.response is None and design.family == "auto" and not design.robust:
+    if fitted.family.response is None and design.family == "auto" and not design.robust:
         notes = notes + suggested_family((rows.y + schema.level).round(9), schema.y)
     model = Model(
         fitted.posterior,
@@ -241,9 +241,9 @@ def _fit(prepared: PreparedBags, design: BagDesign, family: Family) -> BagFit:
         (*prepared.notes, *notes, *more, *fitted.notes, *cautions),
         prepared.positions,
         prepared.length,
-        fitted.working,
+        fitted.family,
         about_coefficients=tuple(cautions),
-        response=fitted.response,
+        response=fitted.family.response,
     )
     folds = Folds(rows, prepared.positions, regression, embedded, views.plain, views.summaries)
     return BagFit(schema, embedder, folds, model)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernwise._checks.term_tests import is_quick, tested_terms
 from kernwise._design import options, smooth
 from kernwise._design.design import POINT_SOLVERS, PointDesign
 from kernwise._design.linear import linear_terms
@@ -16,24 +17,22 @@ from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._errors import flag, one_of, warn
-from kernwise._families.contract import Family
 from kernwise._families.table import family_of, response_of, with_family
-from kernwise._fitting import sum_settings
 from kernwise._fitting.confounding import confounding_notes
+from kernwise._fitting.kernels.one_kernel import is_given
 from kernwise._fitting.model import Model, shared_settings
-from kernwise._fitting.one_kernel import is_given
 from kernwise._fitting.pipeline import Fitted, fit_rows
-from kernwise._fitting.term_tests import tested_terms
-from kernwise._fitting.tied_rows import few_values, shared_by_ties, shared_in_sum
+from kernwise._fitting.sums import sum_settings
+from kernwise._fitting.tied_rows import few_values
 from kernwise._io.rows import Block, Rows
 from kernwise._io.sources import Source, open_source
 from kernwise._io.survey import Survey
-from kernwise._kernels.stationary import Stationary
+from kernwise._kernels.stationary import MARKOV
 from kernwise._results.point_fit import Fit
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.points import term_of
-from kernwise._terms.sum import sum_of
+from kernwise._terms.sum import lone_curve, sum_of
 
 _SEARCHED_FOR_COPIES = 50_000  # rows
 SPLINE_NU = 2.5  # a sum's bases have two derivatives, whatever its kernels have
@@ -189,11 +188,10 @@ def fit(
     )
     design = with_family(design, family, link, event, trials, exposure, offset)
     design.check()
-    chosen = family_of(design)
     data, count = (data.table, data.count) if isinstance(data, Repeats) else (data, None)
     with showing_progress(options.progress(progress)):
         source = open_source(data, design.roles.request(), read, client)
-        schema, model = _fit(source, design, chosen, count)
+        schema, model = _fit(source, design, count)
     for note in model.notes:
         warn(note)
     return Fit(schema, model)
@@ -218,7 +216,8 @@ def _counted(
 
 
 def _kernel_settings(fitted: Fitted, design: PointDesign, schema: Schema) -> dict[str, Any]:
-    kernel, inputs = cast(Stationary, fitted.posterior.smoother.system.kernel), len(schema.axes)
+    chosen: Any = fitted.posterior.smoother.system.kernel
+    kernel, inputs = chosen.stationary, len(schema.axes)
     lengths = np.array(design.length_scale or [axis.frame[1] for axis in schema.axes])
     if design.length_scale is None:  # a constant input has no length scale, and any will do
         lengths[schema.varied] *= kernel.length_scale
@@ -231,46 +230,48 @@ def _kernel_settings(fitted: Fitted, design: PointDesign, schema: Schema) -> dic
 
 
 class _Solved(NamedTuple):
-    rows: Rows
     fitted: Fitted
     settings: dict[str, Any]
     notes: list[str]
     roughest: float
 
 
-def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign, family: Family) -> _Solved:
-    schema, notes = prepared.schema, []
+def _averaged(term: Any, rows: Rows, design: PointDesign) -> Any:
+    """An averaged curve is a sum of one term."""
+    if not (design.averaged and term.kernel.on_line):
+        return term
+    if design.solver == "state-space" and len(term.smoothnesses) > 1:
+        term = replace(term, smoothnesses=MARKOV[2:])
+    return lone_curve(term, rows.sample.x)
+
+
+def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
+    schema = prepared.schema
     term, inputs = term_of(design, schema), len(schema.varied)
     # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
     design = design.for_rows(rows.n, 1 - inputs / (2 * term.kernel.nu + 2 * inputs))
-    response = response_of(design, schema.outcome)
-    if not response and (grouped := shared_by_ties(rows, term, design)):
-        rows, notes = grouped[0], [grouped[1]]
-    fitted = fit_rows(rows, term, response or family, design)
+    family = family_of(design, schema.outcome, term.covariates)
+    fitted = fit_rows(rows, _averaged(term, rows, design), family)
     settings = _kernel_settings(fitted, design, schema)
-    settings |= shared_settings(fitted, family, design, rows, is_given(term, design))
-    return _Solved(rows, fitted, settings, notes + few_values(rows, schema), min(term.smoothnesses))
+    settings |= shared_settings(fitted, is_given(term, design))
+    return _Solved(fitted, settings, few_values(rows, schema), min(term.smoothnesses))
 
 
-def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign, family: Family) -> _Solved:
-    schema, design, notes = prepared.schema, design.for_rows(rows.n), []
-    term = sum_of(schema, rows.x if isinstance(rows, Block) else rows.sample.x, design.averaged)
-    response = response_of(design, schema.outcome)
-    if not response and (grouped := shared_in_sum(rows, term, design)):
-        rows, notes = grouped[0], [grouped[1]]
-    fitted = fit_rows(rows, term, response or family, design)
-    settings = sum_settings.of_kernels(schema, fitted.search)
-    settings |= shared_settings(fitted, family, design, rows, False) | {"penalty": design.penalty}
-    settings |= sum_settings.of_groups(schema, fitted, prepared.series)
-    notes += sum_settings.few_groups(schema)
+def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
+    schema, design = prepared.schema, design.for_rows(rows.n)
+    model = sum_of(schema, rows.x if isinstance(rows, Block) else rows.sample.x, design.averaged)
+    fitted = fit_rows(rows, model, family_of(design, schema.outcome, model.covariates))
+    state = fitted.state
+    assert state is not None
+    settings = sum_settings.of_kernels(schema, state)
+    settings |= shared_settings(fitted, False) | {"penalty": design.penalty}
+    settings |= sum_settings.of_groups(schema, state, fitted.posterior.variance, prepared.series)
     roughest = min(SPLINE_NU, *(each.nu or SPLINE_NU for each in design.terms))
-    return _Solved(rows, fitted, settings, notes, roughest)
+    return _Solved(fitted, settings, sum_settings.few_groups(schema), roughest)
 
 
 @serial_blas
-def _fit(
-    source: Source, design: PointDesign, family: Family, count: float | None
-) -> tuple[Schema, Model]:
+def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:
     prepared = prepare(source, design)
     schema, rows, notes = prepared.schema, prepared.rows, prepared.notes
     n = count or rows.n
@@ -279,20 +280,20 @@ def _fit(
         rows, notes = _counted(rows, count, design.tunes_penalty, notes)
     if by_loss and design.family == "auto" and not design.robust:
         notes = notes + suggested_family((rows.sample.y + schema.level).round(9), schema.y)
-    found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design, family)
+    found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design)
     terms = linear_terms(schema.covariates, schema.kept, schema.first)
     confounding = confounding_notes(terms, found.fitted.confounded)
-    tests = partial(tested_terms, schema, found.fitted.posterior, found.fitted.search)
+    tests = partial(tested_terms, schema, found.fitted.posterior, found.fitted.state)
     return schema, Model(
         found.fitted.posterior,
-        found.rows,
+        found.fitted.rows,
         {"n": int(n) if n == int(n) else n} | found.settings | schema.outcome.settings,
         (*notes, *found.notes, *found.fitted.notes, *confounding),
         prepared.positions,
         prepared.length,
-        found.fitted.working,
+        found.fitted.family,
         about_coefficients=tuple(confounding),
         roughest=found.roughest,
-        response=found.fitted.response,
-        tested_terms=tests if schema.summed else None,
+        response=found.fitted.family.response,
+        tested_terms=tests if schema.summed or is_quick(schema, rows) else None,
     )

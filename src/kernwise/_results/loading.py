@@ -1,35 +1,37 @@
 """``load``: open a model file."""
 
 import os
+from typing import Any
 
 from kernwise._errors import KernwiseError
-from kernwise._persist import bag_file, fold_file, model_file, point_file
 from kernwise._persist.archive import VERSION, Archive, damaged, read_archive
 from kernwise._persist.format1 import reader as format1
 from kernwise._persist.format1.baselines import LeftOut
+from kernwise._persist.format2 import bag_file, fold_file, model_file, point_file
+from kernwise._persist.objects import contents_of
 from kernwise._results.bag_fit import BagFit
 from kernwise._results.point_fit import Fit
 from kernwise._runtime.threads import serial_blas
 
 
-def _rebuild(archive: Archive) -> Fit | BagFit:
+def _older(archive: Archive) -> dict[str, Any]:
+    """The contents of a file of format 1 or 2, as format 3 has them."""
     manifest, arrays, version = archive
     bags = bag_file.rebuild(manifest, arrays) if manifest["kind"] == "bags" else None
     if version == 1:
         model = format1.rebuild(manifest, arrays, bags[1] if bags else None)
     else:
         model = model_file.rebuild(manifest["fit"], arrays)
-    result: Fit | BagFit
     if bags is None:
-        result = Fit(point_file.schema_from(manifest["columns"], arrays), model)
-    elif "folds" in manifest:
-        result = BagFit(
-            *bags[:2], fold_file.rebuild(manifest["folds"], arrays, *bags, model), model
-        )
-    else:
-        result = BagFit(*bags[:2], LeftOut(model, bags[2]), model)
-    result._archive = archive if version < VERSION or (bags and "folds" not in manifest) else None
-    return result
+        return {"schema": point_file.schema_from(manifest["columns"], arrays), "model": model}
+    folds = manifest.get("folds") and fold_file.rebuild(manifest["folds"], arrays, *bags, model)
+    validation = folds or LeftOut(model, bags[2])
+    return {"schema": bags[0], "embedder": bags[1], "validation": validation, "model": model}
+
+
+def _rebuild(archive: Archive) -> Fit | BagFit:
+    contents = contents_of(archive) if archive.version == VERSION else _older(archive)
+    return (BagFit if "embedder" in contents else Fit)(**contents)
 
 
 @serial_blas

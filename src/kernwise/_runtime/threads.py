@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -101,10 +101,14 @@ def _claim_threads(wanted: int) -> Iterator[int]:
         turn.release()
 
 
-@contextmanager
-def threaded_blas(multiplications: float) -> Iterator[None]:
+def threaded_blas(multiplications: float) -> AbstractContextManager[None]:
     """Lend BLAS the threads for one step, if it is large enough to gain from them."""
-    with _claim_threads(2 if multiplications > _WORTH_THREADS else 1) as count:
+    return _lending() if multiplications > _WORTH_THREADS else nullcontext()
+
+
+@contextmanager
+def _lending() -> Iterator[None]:
+    with _claim_threads(2) as count:
         if count == 1:
             yield
             return

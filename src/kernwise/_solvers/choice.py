@@ -24,7 +24,8 @@ SMALL = 256  # rows that the dense solver fits sooner than the others compile
 _FILTERED = 800  # rows beyond which the grid is faster than the exact filter
 _CONVERGED = 0.15  # the change from half the rank; what is left is several times smaller
 _DRAFT_RANK = 192
-_AVERAGED_ROWS, _AVERAGED_RANK = 999, 1100  # a surface whose every question goes to many settings
+# For a surface whose every question goes to many settings, which differ by far more than this.
+_AVERAGED_ROWS, _AVERAGED_RANK, _AVERAGED_CHANGE = 500, 1100, 0.4
 _WORK = 2.5e10  # rows x rank^2 beyond which the rank stops growing by itself
 
 
@@ -77,6 +78,7 @@ class Plan:
     automatic: bool = False
     draft: bool = False  # a fit that only informs the noise model need not converge in its rank
     most_rank: int = 4096  # to which landmarks grow by themselves
+    tolerance: float = _CONVERGED
 
     @property
     def needs_markov(self) -> bool:
@@ -133,16 +135,16 @@ class Plan:
             system = FeatureSolver(rows, basis, dependence).system(kernel)
             complete = basis.size < rank or basis.size >= rows.n
             moved = 0.0 if complete else nystrom.last_change(system, ridge)
-            if moved <= _CONVERGED:
+            if moved <= self.tolerance:
                 return system, []
             if self.rank or rank >= most:
                 return system, [
                     _unsettled(basis.size, moved, isinstance(rows.sample.x, np.ndarray))
                 ]
             # Each doubling cuts the change by a factor of two to four.
-            doublings = int(np.clip(np.log(moved / _CONVERGED) / np.log(3), 1, 5))
-            rank = min(rank * 2**doublings, most)
-            rank = most if 2 * rank > most else rank
+            doublings = np.clip(np.log(moved / self.tolerance) / np.log(3), 0.75, 5)
+            rank = min(int(rank * 2**doublings), most)
+            rank = most if 1.3 * rank > most else rank
 
 
 def _basis_numbers(rows: Rows, rank: int) -> float:
@@ -178,7 +180,7 @@ def plan(
         name = "state-space"
     elif rank is None and averaged and not line and isinstance(rows.sample.x, np.ndarray):
         name = "dense" if dense_fits(rows, _AVERAGED_ROWS) else "nystrom"
-        return Plan(name, automatic=True, most_rank=_AVERAGED_RANK)
+        return Plan(name, automatic=True, most_rank=_AVERAGED_RANK, tolerance=_AVERAGED_CHANGE)
     elif rank is None and dense_fits(rows, DENSE_ROWS if given or not line else SMALL):
         name = "dense"
     else:

@@ -20,6 +20,10 @@ from kernwise._types import Array, Points
 Excess = Callable[[Block], Array]
 Function = Callable[[Points], Array]
 
+Form = Callable[
+    [Question, bool], Array
+]  # a covariance of answers, or without ``joint`` its diagonal
+
 BATCH = 4096  # answers taken at a time, so that memory does not grow with the question
 
 
@@ -156,6 +160,9 @@ class Solver(Protocol):
 
     def covariance(self, weights: Array, joint: bool, excess: Excess | None) -> Array:
         """Of weights times a right-hand side, when the noise's is Omega times the excess."""
+
+    def unseen(self, kernels: Sequence[Kernel], weights: Array) -> Form | None:
+        """The weighted sum of any prior covariance that its systems leave out of their forms."""
 
     def average(self, curves: Sequence[Function], shares: Array) -> Function: ...
 

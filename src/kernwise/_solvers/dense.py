@@ -1,10 +1,10 @@
 """The n x n system, exactly, for any kernel."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import cho_solve, eigh, lapack, solve_triangular
+from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from kernwise._errors import KernwiseError
 from kernwise._io.rows import group_sums
@@ -18,21 +18,24 @@ from kernwise._kernels.questions import (
     representers,
 )
 from kernwise._runtime.threads import threaded_blas
+from kernwise._saving import saved
 from kernwise._solvers.contract import BATCH, Excess, Function
 from kernwise._solvers.exact import ExactSolver
+from kernwise._solvers.profiles import Tridiagonal
 from kernwise._types import Array, Points
 
 MATRICES = 4  # n x n arrays alive at the peak
-_HELD = 12e6  # entries of the kernel matrices of an average, together
+_AT_ONCE = 12e6  # entries of the kernel matrices of an average, together
 
 
+@saved("dense solver")
 class DenseSolver(ExactSolver):
     name, batch = "dense", BATCH
     any_kernel = cubic = True
 
     @property
     def most_kernels(self) -> int:
-        return max(int(_HELD / len(self.rows) ** 2), 1)
+        return max(int(_AT_ONCE / len(self.rows) ** 2), 1)
 
     @property
     def most_ridges(self) -> int:
@@ -59,18 +62,15 @@ class DenseSystem:
         return Latest()
 
     @cached_property
-    def _spectrum(self) -> tuple[Array, Array]:
-        white = self.solver.whiten(self.half_white.T)
-        with threaded_blas(4 * len(white) ** 3):
-            values, vectors = eigh(white, driver="evd", check_finite=False)
-        return values.clip(0), vectors.T @ self.solver.columns
+    def _tridiagonal(self) -> Tridiagonal:
+        return Tridiagonal.of(self.solver.whiten(self.half_white.T), self.solver.columns)
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
-        values, rotated = self._spectrum
-        shifted = values + ridges[:, None]
-        repeats = (self.solver.rows.n - len(values)) * np.log(ridges)  # if rows stand for them
-        logdet = np.log(shifted).sum(axis=1) + self.solver.whiten.logdet + repeats
-        return logdet, rotated.T / shifted[:, None, :] @ rotated
+        logdet, gram = self._tridiagonal.likelihood(ridges)
+        repeats = (self.solver.rows.n - len(self.solver.rows)) * np.log(
+            ridges
+        )  # if rows stand for them
+        return logdet + self.solver.whiten.logdet + repeats, gram
 
     def factor(self, ridge: float) -> "DenseFactor":
         return DenseFactor(self, ridge)
@@ -129,13 +129,13 @@ class DenseFactor:
     def mean(self, question: Question, solutions: Array) -> Array:
         return self._representers(question).T @ solutions
 
-    def curve(self, solution: Array) -> Function:
-        def values(x: Points) -> Array:
-            if x is self.solver.rows.x:
-                return solution @ self.system.half_white
-            return self.mean(Question.at(x, np.empty((len(x), 0))), solution)
+    def _values(self, solution: Array, x: Points) -> Array:
+        if x is self.solver.rows.x:
+            return solution @ self.system.half_white
+        return self.mean(Question.at(x, np.empty((len(x), 0))), solution)
 
-        return values
+    def curve(self, solution: Array) -> Function:
+        return partial(self._values, solution)
 
     def expansion(self, solution: Array) -> tuple[Points, Array]:
         return self.solver.rows.x, solution * self.solver.whiten.scale

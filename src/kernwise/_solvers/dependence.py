@@ -6,9 +6,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kernwise._io.rows import Block, group_sums
+from kernwise._saving import saved
 from kernwise._types import Array
 
 
+@saved("dependence")
 @dataclass(frozen=True)
 class Dependence:
     """How the noise of different rows is related. For serial noise the rows are sorted."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from kernwise._io.rows import Block, Rows
-from kernwise._kernels.questions import inner
+from kernwise._kernels.questions import Kernel, inner
 from kernwise._solvers.contract import Excess, Function, averaged
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array
@@ -66,6 +66,9 @@ class ExactSolver:
 
     def covariance(self, weights: Array, joint: bool, excess: Excess | None) -> Array:
         return inner(weights * self.excess(excess), weights, joint)
+
+    def unseen(self, kernels: Sequence[Kernel], weights: Array) -> None:
+        return None
 
     def average(self, curves: Sequence[Function], shares: Array) -> Function:
         return averaged(curves, shares)

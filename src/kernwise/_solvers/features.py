@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 from scipy.linalg import block_diag
 
-from kernwise._io.rows import Rows, floored_inverse
+from kernwise._io.rows import Block, Rows, floored_inverse
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import (
     Evaluation,
@@ -23,37 +23,41 @@ from kernwise._kernels.questions import (
     prior,
 )
 from kernwise._runtime.threads import threaded_blas
+from kernwise._saving import saved
 from kernwise._solvers.contract import BATCH, Excess, Function, with_excess
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
-from kernwise._solvers.moments import Basis, Moments
+from kernwise._solvers.moments import FeatureBasis, Moments
+from kernwise._terms.table import DRAWS
 from kernwise._types import Array, Points
 
 _POINTS = 1024  # of a long sum, enough to size the part that the features miss
-_HELD = 4e6  # entries of the Gram matrices of an average, together
+_AT_ONCE = 4e6  # entries of the Gram matrices of an average, together
+_SUMMED_AGAIN = 2e10  # multiplications
 _ROTATED = 128  # rank up to which estimates alone are not worth a shortcut
 
 
 @dataclass(frozen=True, eq=False)
 class BasisCurve:
-    basis: Basis
+    basis: FeatureBasis
     coefficients: Array
 
     def __call__(self, x: Points) -> Array:
         return self.basis.evaluate(self.coefficients, x)
 
 
+@saved("feature solver")
 @dataclass(eq=False)
 class FeatureSolver:
     """A right-hand side is [B H]' Omega^-1 z. The sums take a pass over the rows, and are kept."""
 
     rows: Rows
-    basis: Basis
+    basis: FeatureBasis
     dependence: Dependence = INDEPENDENT
     summed: Moments | None = None
     inflated: Array | None = None  # the Gram matrix under the fit's one model of the excess
-    _latest: Latest = field(default_factory=Latest)
+    _latest: Latest = field(default_factory=Latest, init=False)
 
-    batch, most_ridges = BATCH, 4
+    batch, most_ridges = BATCH, DRAWS
     any_kernel, cubic, common_basis = True, False, False
 
     @property
@@ -66,7 +70,7 @@ class FeatureSolver:
 
     @property
     def most_kernels(self) -> int:
-        return max(int(_HELD / self.rank**2), 1)
+        return max(int(_AT_ONCE / self.rank**2), 1)
 
     @property
     def moments(self) -> Moments:
@@ -81,6 +85,12 @@ class FeatureSolver:
     @property
     def rhs(self) -> Array:
         return self.whitened[0][:-1, -1]
+
+    def for_file(self) -> "FeatureSolver":
+        """Its sums go along only if the rows cannot give them again within about a second."""
+        if isinstance(self.rows, Block) and len(self.rows) * self.rank**2 < _SUMMED_AGAIN:
+            return FeatureSolver(self.rows, self.basis, self.dependence)
+        return replace(self, summed=Moments(*self.whitened))
 
     def on(self, rows: Rows) -> "FeatureSolver":
         return FeatureSolver(rows, self.basis, self.dependence)
@@ -111,6 +121,9 @@ class FeatureSolver:
     def covariance(self, weights: Array, joint: bool, excess: Excess | None) -> Array:
         return inner(weights @ self.meat(excess)[:-1, :-1], weights, joint)
 
+    def unseen(self, kernels: Sequence[Kernel], weights: Array) -> None:
+        return None
+
     def average(self, curves: Sequence[Function], shares: Array) -> Function:
         parts = [cast(BasisCurve, curve).coefficients for curve in curves]
         return BasisCurve(self.basis, shares @ np.array(parts))
@@ -119,6 +132,7 @@ class FeatureSolver:
         return self._latest(self.basis.condensed, question)
 
 
+@saved("spectrum")
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     """Features rotated so that their Gram matrix is the diagonal ``values``."""
@@ -294,5 +308,5 @@ class FeatureSandwich:
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         weights = self.factor.system.features(question) * self.factor.gain
         rank = weights.shape[1]
-        pushed = weights @ self.meat[:rank]
-        return self._solved(pushed), inner(pushed[:, :rank], weights, joint)
+        product = weights @ self.meat[:rank]
+        return self._solved(product), inner(product[:, :rank], weights, joint)

@@ -15,17 +15,18 @@ from kernwise._kernels.landmarks import Landmarks, pivoted
 from kernwise._kernels.questions import Evaluation, Kernel, Question
 from kernwise._kernels.respacing import Respacing
 from kernwise._kernels.stationary import Stationary
-from kernwise._solvers import cell_sums
+from kernwise._saving import saved
 from kernwise._solvers.features import FeatureFactor
+from kernwise._terms import cell_sums
 from kernwise._types import Array, Points
 
 # Row j: the cubic in t that is one at node j - 1 and zero at the other three, lowest power first.
 _LAGRANGE = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0], increasing=True)).T
-_PRODUCTS = np.array([np.convolve(a, b) for a in _LAGRANGE for b in _LAGRANGE])
 MISSED = 0.002  # of the variance of a value. A slope loses more, and stays within a few percent.
 SHIFT = 0.05  # standard errors between the cubics and the kernel's own curve
 
 
+@saved("grid")
 @dataclass(frozen=True)
 class GridBasis:
     """Cells over the scaled input, which runs from -1/2 to 1/2: equal, or equal once respaced."""
@@ -80,22 +81,7 @@ class GridBasis:
         return cell_sums.piecewise_cubic(self.places(x), coefficients[self._stencils] @ _LAGRANGE)
 
     def gram(self, block: Block) -> Sums:
-        sums = cell_sums.column_sums(self.places(block.x), self.cells, block)
-        size, columns = self.size, [*block.terms, block.y]
-        width, local = size + len(columns), sums[:, 0, :7] @ _PRODUCTS.T
-        places = self._stencils[:, :, None] * width + self._stencils[:, None]
-        gram = np.bincount(places.ravel(), local.ravel(), width**2).reshape(width, width)
-        gram[size:, :size] = [self._at_nodes(sums[:, 1 + k, :4]) for k in range(len(columns))]
-        gram[:size, size:] = gram[size:, :size].T
-        if len(columns) > 8:
-            stacked = block.columns
-            gram[size:, size:] = block.weighted(stacked) @ stacked.T
-            return (gram,)
-        for k, column in enumerate(columns):  # which spares a copy of them all
-            weighted = block.weighted(column)
-            products = [other @ weighted for other in columns[: k + 1]]
-            gram[size + k, size : size + k + 1] = gram[size : size + k + 1, size + k] = products
-        return (gram,)
+        return (cell_sums.gram(self.places(block.x), self.cells, block, _LAGRANGE),)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
         return pivoted(kernel, self.nodes, 2e-15, self.size)

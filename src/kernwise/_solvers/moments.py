@@ -10,13 +10,14 @@ from kernwise._io.rows import Block, Rows, Sums, group_sums
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel, Question
 from kernwise._runtime.threads import in_order, slices
+from kernwise._saving import saved
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array, Points
 
 _TILE = 2048  # rows of the design held at once
 
 
-class Basis(Protocol):
+class FeatureBasis(Protocol):
     """Functions that span f at the training rows."""
 
     @property
@@ -44,7 +45,7 @@ class Basis(Protocol):
         """Landmarks, and the matrix that turns B into their features."""
 
 
-def tiled_gram(basis: Basis, block: Block) -> Sums:
+def tiled_gram(basis: FeatureBasis, block: Block) -> Sums:
     """[B R]' diag(weight) [B R], a tile of rows at a time."""
 
     def tile(rows: slice) -> Sums:
@@ -61,7 +62,7 @@ def tiled_gram(basis: Basis, block: Block) -> Sums:
     return (np.block([[sums[0], sums[1].T], [sums[1], sums[2]]]),)
 
 
-def _serial_gram(basis: Basis, block: Block, whiten: Whitening) -> Array:
+def _serial_gram(basis: FeatureBasis, block: Block, whiten: Whitening) -> Array:
     """[B R]' Omega^-1 [B R]. Each tile starts from the state in which the last one ended."""
     width = basis.size + len(block.terms) + 1
     gram, state = np.zeros((width, width)), np.zeros(width)
@@ -72,7 +73,7 @@ def _serial_gram(basis: Basis, block: Block, whiten: Whitening) -> Array:
     return gram
 
 
-def cluster_sums(basis: Basis, block: Block) -> Sums:
+def cluster_sums(basis: FeatureBasis, block: Block) -> Sums:
     """For each cluster, the weighted sums of [B R], and of the weights."""
     assert block.cluster is not None
 
@@ -88,7 +89,7 @@ def cluster_sums(basis: Basis, block: Block) -> Sums:
     return sums, np.bincount(block.cluster, block.precision, block.clusters)
 
 
-def _project(basis: Basis, dependence: Dependence, block: Block) -> Sums:
+def _project(basis: FeatureBasis, dependence: Dependence, block: Block) -> Sums:
     if dependence.correlation:
         values = Whitening(block, dependence).serial_precision(block.y)
     else:
@@ -103,6 +104,7 @@ def _times_y(block: Block) -> Block:
     return replace(block, weight=block.weighted(block.y))
 
 
+@saved("moments")
 @dataclass(frozen=True, eq=False)
 class Moments:
     """Sums of [B R]. Clusters are kept apart, so any ratio can be applied later."""
@@ -113,7 +115,7 @@ class Moments:
     totals: Array | None = None
 
     @staticmethod
-    def of(basis: Basis, rows: Rows, dependence: Dependence) -> "Moments":
+    def of(basis: FeatureBasis, rows: Rows, dependence: Dependence) -> "Moments":
         if dependence.correlation:
             assert isinstance(rows, Block)
             whiten = Whitening(rows, dependence)
@@ -130,14 +132,14 @@ class Moments:
         shared = self.sums.T * dependence.absorbed(self.totals) @ self.sums
         return self.gram - shared, float(np.log1p(dependence.ratio * self.totals).sum())
 
-    def project(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
+    def project(self, basis: FeatureBasis, rows: Rows, dependence: Dependence) -> Array:
         """[B H]' Omega^-1 y for the same rows with another y."""
         projected, *by_cluster = rows.total(partial(_project, basis, dependence))
         if self.sums is None or self.totals is None:
             return projected
         return projected - (dependence.absorbed(self.totals) * by_cluster[0]) @ self.sums[:, :-1]
 
-    def project_clusters(self, basis: Basis, rows: Rows, dependence: Dependence) -> Array:
+    def project_clusters(self, basis: FeatureBasis, rows: Rows, dependence: Dependence) -> Array:
         """The same for each cluster's part of y: (columns, clusters)."""
         assert self.sums is not None and self.totals is not None
         products, sums = rows.mapped(_times_y).total(partial(cluster_sums, basis))

@@ -11,6 +11,7 @@ from kernwise._io.ties import Ties
 from kernwise._kernels.landmarks import Landmarks, candidates, pivoted
 from kernwise._kernels.questions import Evaluation, Kernel, Question, representers
 from kernwise._runtime.threads import in_order, slices
+from kernwise._saving import saved
 from kernwise._solvers.features import FeatureSystem
 from kernwise._solvers.moments import tiled_gram
 from kernwise._types import Array, Points
@@ -23,6 +24,7 @@ _INTERPOLATING = (
 )
 
 
+@saved("nystrom basis")
 @dataclass(frozen=True, eq=False)
 class NystromBasis:
     """The landmarks' kernel values, or their features where sums of those would lose digits."""

@@ -1,90 +1,92 @@
-"""The restricted likelihood's pieces for many priors on one basis, each at many ridges.
+"""The restricted likelihood's pieces for many roots on one basis, each at many amplitudes.
 
-The linear terms are eliminated once. A prior with the root L then leaves the Gram matrix
-A = L'GL and the vector c = L'b. Tridiagonalising A with c as its border costs a fifth of an
-eigendecomposition, and after it each ridge takes O(rank).
+A root L leaves the Gram matrix A = L'GL and the vector c = L'b. Tridiagonalising A with c as its
+border costs a fifth of an eigendecomposition. After it a continued fraction gives the determinant
+and the sum of squares at each amplitude, in O(rank).
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from kernwise._io.rows import floored_inverse
+from kernwise._runtime.threads import threaded_blas
 from kernwise._types import Array
 
-_MANY = 12  # priors, from which their ridges are taken together
 _FACTORS = 10  # pivots whose product cannot overflow
 
 
-class Profiles:
-    def __init__(self, gram: Array, logdet: float, size: int) -> None:
-        """From the sums of a basis of this size, the linear terms and y; and log det Omega."""
-        kept, linear = np.append(np.arange(size), len(gram) - 1), slice(size, -1)
-        cross = gram[kept, linear]
-        rest = gram[np.ix_(kept, kept)] - cross @ floored_inverse(gram[linear, linear]) @ cross.T
-        self.gram, self.rhs, self.squares = rest[:-1, :-1], rest[:-1, -1], rest[-1, -1]
-        self.logdet = logdet + np.linalg.slogdet(gram[linear, linear])[1]
+def _tridiagonal_forms(gram: Array, roots: Sequence[Array]) -> tuple[Array, Array]:
+    """Diagonals and squared off-diagonals, (steps, roots), padded above. y takes the last step."""
+    ranks = np.array([len(root) for root in roots])
+    ends = np.cumsum(ranks + 1)
+    stacked, own = np.zeros((ends[-1], len(gram))), np.ones(ends[-1], bool)
+    own[ends - 1], stacked[ends - 1, -1] = False, 1.0
+    stacked[own, :-1] = np.concatenate(roots)
+    product = stacked @ gram
+    diagonals, beside = np.zeros((2, len(roots), ranks.max() + 1))
+    for k, (rank, end) in enumerate(zip(ranks.tolist(), ends.tolist(), strict=True)):
+        rows = slice(end - rank - 1, end)
+        form = lapack.dsytrd((product[rows] @ stacked[rows].T).T, overwrite_a=True)
+        diagonals[k, -1 - rank :], beside[k, -rank:] = form[1], form[2]
+    return diagonals.T, beside.T**2
 
-    def _tridiagonal(self, root: Array) -> tuple[Array, Array]:
-        rank = root.shape[1]
-        bordered = np.zeros((rank + 1, rank + 1), order="F")
-        bordered[:-1, :-1], bordered[:-1, -1] = root.T @ (self.gram @ root), self.rhs @ root
-        _, diagonal, beside, _, _ = lapack.dsytrd(bordered, lower=False, overwrite_a=True)
-        return diagonal[:-1], beside
 
-    def _at_ridges(self, diagonal: Array, beside: Array, ridges: Array) -> Array:
-        # One long factorisation serves every ridge, with zeros to keep them apart.
-        links = np.zeros((len(ridges), len(diagonal)))
-        links[:, :-1] = beside[:-1]
-        shifted = diagonal + ridges[:, None]
-        pivots, _, failed = lapack.dpttrf(shifted.ravel(), links.ravel()[:-1], True, True)
-        if failed:  # rounding has left A below zero by more than the least ridge
-            return self._at_ridges(diagonal, beside, np.maximum(ridges, 10 * ridges.min()))
-        pivots = pivots.reshape(shifted.shape)
-        logdet = np.log(pivots).sum(axis=1) - len(diagonal) * np.log(ridges)
-        return np.array([logdet, beside[-1] ** 2 / pivots[:, -1]])
+def profiles(gram: Array, roots: Sequence[Array], log_amplitudes: Array) -> tuple[Array, Array]:
+    """log det(I + t^2 A), and the penalised sum of squares, at unit noise variance.
 
-    def _together(self, forms: list[tuple[Array, Array]], ridges: Array) -> Array:
-        """The same recursion for all priors at once. Each joins it when its own rank is left."""
-        ranks = np.array([len(diagonal) for diagonal, _ in forms])
-        order, steps = np.argsort(-ranks, kind="stable"), int(ranks.max())
-        diagonals, squares = np.zeros((steps, len(forms), 1)), np.zeros((steps + 1, len(forms), 1))
-        for k, (diagonal, beside) in enumerate(forms[i] for i in order):
-            diagonals[steps - len(diagonal) :, k, 0] = diagonal
-            squares[steps + 1 - len(diagonal) :, k, 0] = beside**2
-        counts = (ranks >= np.arange(steps, 0, -1)[:, None]).sum(axis=1).tolist()
-        shifts = ridges[order]
-        pivots, product, logdet = shifts.copy(), np.ones(shifts.shape), np.zeros(shifts.shape)
-        least, inverse = shifts.copy(), 1 / shifts
-        with np.errstate(all="ignore"):
-            for step, count in enumerate(counts):
-                own = pivots[:count]
-                np.divide(squares[step, :count], own, out=own)
-                np.subtract(diagonals[step, :count], own, out=own)
-                own += shifts[:count]
-                np.minimum(least[:count], own, out=least[:count])
-                product[:count] *= own * inverse[:count]
-                if step % _FACTORS == _FACTORS - 1 or step == steps - 1:
-                    logdet += np.log(product)
-                    product[:] = 1
-            found = np.stack([logdet, squares[-1] / pivots], axis=1)
-        failed = ~((least > 0) & np.isfinite(logdet)).all(axis=1)
-        for k in np.flatnonzero(failed).tolist():
-            diagonal, beside = forms[order[k]]
-            found[k] = self._at_ridges(diagonal, beside, shifts[k])
-        return found[np.argsort(order)]
+    ``gram`` holds the sums of the basis and then y. Each root is given as L', and has a row of log
+    amplitudes t. Both results are (roots, amplitudes).
+    """
+    order = np.argsort([-len(root) for root in roots], kind="stable")
+    diagonals, squares = _tridiagonal_forms(gram, [roots[k] for k in order])
+    steps, ranks = len(diagonals) - 1, np.array([len(roots[k]) for k in order])
+    # Each root joins the recursion when its own rank is left.
+    counts = (ranks >= np.arange(steps, 0, -1)[:, None]).sum(axis=1).tolist()
+    ridges = np.exp(-2 * log_amplitudes[order])
+    pivots, product, logdet = ridges.copy(), np.ones(ridges.shape), np.zeros(ridges.shape)
+    for step, count in enumerate(counts):
+        own = pivots[:count]
+        np.divide(squares[step, :count, None], own, out=own)
+        np.subtract(diagonals[step, :count, None], own, out=own)
+        np.maximum(own, 0.0, out=own)  # which only rounding can make negative
+        own += ridges[:count]
+        product[:count] *= own
+        if step % _FACTORS == _FACTORS - 1 or step == steps - 1:
+            logdet += np.log(product)
+            product[:] = 1
+    logdet += 2 * ranks[:, None] * log_amplitudes[order]
+    back = np.argsort(order)
+    return logdet[back], (gram[-1, -1] - squares[-1, :, None] / pivots)[back]
 
-    def __call__(self, roots: Iterable[Array], ridges: Array) -> Array:
-        """At unit noise variance: the log determinant, and the penalised sum of squares.
 
-        Each root has a row of ridges. The result is (roots, 2, ridges).
-        """
-        forms = [self._tridiagonal(root) for root in roots]
-        if len(forms) < _MANY:
-            found = np.array([self._at_ridges(*f, r) for f, r in zip(forms, ridges, strict=True)])
-        else:
-            found = self._together(forms, ridges)
-        found[:, 0] += self.logdet
-        found[:, 1] = self.squares - found[:, 1]
-        return found
+class Tridiagonal(NamedTuple):
+    """The same for one large matrix K = Q T Q' and several columns R, which it holds as Q'R."""
+
+    diagonal: Array
+    beside: Array
+    rotated: Array
+
+    @staticmethod
+    def of(matrix: Array, columns: Array) -> "Tridiagonal":
+        size, rotated = len(matrix), columns.copy()
+        with threaded_blas(size**3):
+            reflectors, diagonal, beside, scales, _ = lapack.dsytrd(matrix.T, True, 32 * size)
+        room = 64 * columns.shape[1]
+        rotated[1:] = lapack.dormqr("L", "T", reflectors[1:, :-1], scales, columns[1:], room)[0]
+        return Tridiagonal(diagonal, beside, rotated)
+
+    def likelihood(self, ridges: Array) -> tuple[Array, Array]:
+        """log det(K + aI) and R'(K + aI)^-1 R at each ridge a."""
+        logdets, grams = np.empty(len(ridges)), np.empty((len(ridges), *self.rotated.shape[1:] * 2))
+        jitters = [0.0, *((self.diagonal.sum() + 1e-280) * np.geomspace(1e-15, 1, 16)).tolist()]
+        for k, ridge in enumerate(ridges.tolist()):
+            for jitter in jitters:
+                pivots, _, solved, failed = lapack.dptsv(
+                    self.diagonal + (ridge + jitter), self.beside, self.rotated
+                )
+                if not failed:  # unless rounding has left K below zero by more than the ridge
+                    break
+            logdets[k], grams[k] = np.log(pivots).sum(), self.rotated.T @ solved
+        return logdets, grams

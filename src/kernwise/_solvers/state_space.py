@@ -1,7 +1,7 @@
 """One input and a half-integer nu, exactly, in O(n + q) after the sort."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -12,15 +12,17 @@ from kernwise._kernels.questions import Evaluation, Kernel, Question, inner, rep
 from kernwise._kernels.stationary import Stationary
 from kernwise._runtime.limits import require_memory
 from kernwise._runtime.threads import slices
+from kernwise._saving import saved
 from kernwise._solvers.contract import BATCH, Excess, Function
 from kernwise._solvers.exact import ExactSolver
-from kernwise._types import Array
+from kernwise._types import Array, Points
 
 _STEP = 1e-20  # of the complex step, relative to the ridge
 _MIXED = 96  # answers taken together where each involves several points
 _FILTERED = 300_000  # rows that the settings of an average may pass over, together
 
 
+@saved("state-space solver")
 class StateSpaceSolver(ExactSolver):
     name, batch = "state-space", 64 * BATCH
     any_kernel = cubic = False
@@ -152,8 +154,11 @@ class StateSpaceFactor:
     def mean(self, question: Question, solutions: Array) -> Array:
         return self.system.means(self.precision, solutions.T, question)
 
+    def _values(self, solution: Array, x: Points) -> Array:
+        return self.mean(Question.at(x, np.empty((len(x), 0))), solution[:, None])[:, 0]
+
     def curve(self, solution: Array) -> Function:
-        return lambda x: self.mean(Question.at(x, np.empty((len(x), 0))), solution[:, None])[:, 0]
+        return partial(self._values, solution)
 
     def weights(self, question: Question) -> tuple[Array, Array]:
         solver = self.system.solver

@@ -1,6 +1,6 @@
 """The sums of a sum's rows: [B R]' Omega^-1 [B R], with the local levels' zeros left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -10,29 +10,23 @@ from scipy.sparse import csr_array, hstack
 from kernwise._io.rows import Block, Rows, Sums
 from kernwise._io.streamed import added
 from kernwise._runtime.threads import slices
+from kernwise._saving import saved
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
+from kernwise._terms import cell_sums
+from kernwise._terms.splines import EQUAL_CUBICS
 from kernwise._terms.stencils import Stencils
-from kernwise._terms.sum_basis import SumBasis
+from kernwise._terms.sum_basis import SumBasis, loaded
+from kernwise._terms.sum_kernel import BlockRoot, by_level
 from kernwise._types import Array
 
-_HELD = 4_000_000  # numbers of a dense design at once
+_AT_ONCE = 4_000_000  # numbers of a dense design at once
+_SPARSE = 300  # coefficients, beyond which it pays to skip a design's zeros
 
 
 def cluster_members(block: Block) -> csr_array:
     """(clusters, rows), holding each row's weight."""
     entries = block.precision, (block.cluster, np.arange(len(block)))
     return csr_array(entries, (block.clusters, len(block)))
-
-
-def weighted(block: Block, dependence: Dependence, values: Array) -> Array:
-    """Omega^-1 times a vector. A block holds whole clusters, or whole series."""
-    if dependence.correlation:
-        return Whitening(block, dependence).serial_precision(values)
-    if not dependence.ratio:
-        return block.weighted(values)
-    members = cluster_members(block)
-    levels = (members @ values) * dependence.absorbed(members.sum(axis=1))
-    return block.weighted(values - levels[block.cluster])
 
 
 def _folded(design: csr_array, basis: SumBasis) -> csr_array:
@@ -47,34 +41,72 @@ def _product(left: Any, right: Any) -> Array:
     """left' right, for sparse matrices that may be nearly full."""
     if left.nnz * right.nnz * 60 < left.shape[0] ** 2 * left.shape[1] * right.shape[1]:
         return (left.T @ right).toarray()
-    runs = slices(left.shape[0], _HELD // left.shape[1])
+    runs = slices(left.shape[0], _AT_ONCE // left.shape[1])
     return np.asarray(sum(left[rows].toarray().T @ right[rows].toarray() for rows in runs))
 
 
 def _compiled_sums(basis: SumBasis, stencils: Stencils, block: Block) -> Array:
-    width, local, columns = basis.width, basis.levels * basis.width, block.columns
-    folded = basis.size - local + width
-    upper = stencils.sums(block.x, block.precision, columns, folded)
-    blocks = upper[:local, :width].reshape(basis.levels, width, width)
-    upper[:local, :width] = (blocks + blocks.transpose(0, 2, 1)).reshape(local, width)
-    upper[local:, width:folded] += upper[local:, width:folded].T.copy()
-    beside = np.zeros((len(columns), width)), upper[local:, folded:].T
-    return np.vstack([upper, np.hstack([*beside, block.weighted(columns) @ columns.T])])
+    width, local, size = basis.width, basis.levels * basis.width, basis.size
+    folded = size - local + width
+    sums = stencils.sums(block.x, block.weight, block.terms, block.y, folded)
+    blocks = sums[:local, :width].reshape(basis.levels, width, width)
+    sums[:local, :width] = (blocks + blocks.mT).reshape(local, width)
+    sums[size:, folded:] = block.column_products()
+    return sums
+
+
+def _dense_sums(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
+    whitening = Whitening(block, dependence)
+    design = whitening(np.hstack([basis.at_rows(block.x).toarray(), block.columns.T]))
+    return design.T @ design, np.array(whitening.logdet)
+
+
+def _sparse_sums(design: csr_array, block: Block) -> Array:
+    weighted = design.copy()
+    weighted.data *= np.repeat(block.precision, np.diff(design.indptr))
+    cross = weighted.T @ block.columns.T
+    return np.block([[_product(design, weighted), cross], [cross.T, block.column_products()]])
+
+
+def working_rows(block: Block, dependence: Dependence) -> list[tuple[Block, Dependence]]:
+    """One block for each predictor, as weighted least squares. Only the first's are dependent."""
+    found = [(replace(block, further=None), dependence)]
+    for own in () if block.further is None else block.further.transpose(1, 2, 0):
+        y, weight, loadings = own[0], own[1], own[2:].T
+        x, terms = loaded(block.x, loadings), block.terms * loadings[:, 0]
+        found.append((replace(found[0][0], x=x, terms=terms, y=y, weight=weight), INDEPENDENT))
+    return found
+
+
+def _all_sums(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
+    each = (_block_sums(basis, own, rows) for rows, own in working_rows(block, dependence))
+    return reduce(added, each)
 
 
 def _block_sums(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
+    if dependence == INDEPENDENT and (own := basis.equal_cells(block.x)):
+        places, cells, reached = own
+        used = np.append(reached, basis.size + np.arange(len(block.terms) + 1))
+        sums = np.zeros((used[-1] + 1,) * 2)
+        sums[used[:, None], used] = cell_sums.gram(places, cells, block, EQUAL_CUBICS)
+        return sums, np.zeros(())
     if dependence == INDEPENDENT and (stencils := basis.stencils(block.x)):
         return _compiled_sums(basis, stencils, block), np.zeros(())
     runs = basis.runs(len(block))
     if len(runs) > 1 and dependence == INDEPENDENT:
         return reduce(added, (_block_sums(basis, dependence, block.take(rows)) for rows in runs))
+    sparse = dependence == INDEPENDENT and basis.size > _SPARSE
+    if not (basis.locals or sparse) and len(block) * basis.size <= _AT_ONCE:
+        return _dense_sums(basis, dependence, block)
+    if sparse and not basis.locals:
+        return _sparse_sums(basis.at_rows(block.x), block), np.zeros(())
     design = hstack([basis.at_rows(block.x), csr_array(block.columns.T)], "csr")
     folded = _folded(design, basis)
     if dependence.correlation:
         whitening, by_column = Whitening(block, dependence), folded.tocsc()
         parts = [
             design.T @ whitening.serial_precision(by_column[:, columns].toarray())
-            for columns in slices(folded.shape[1], _HELD // len(block))
+            for columns in slices(folded.shape[1], _AT_ONCE // len(block))
         ]
         return np.hstack(parts), np.array(whitening.logdet)
     folded = csr_array(folded * block.precision[:, None]) if block.weight is not None else folded
@@ -88,6 +120,7 @@ def _block_sums(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
     return sums, np.array(logdet)
 
 
+@saved("sums of a basis")
 @dataclass(frozen=True, eq=False)
 class Gram:
     blocks: Array  # (levels, width, width): each local level with itself
@@ -97,20 +130,46 @@ class Gram:
 
     @staticmethod
     def of(basis: SumBasis, rows: Rows, dependence: Dependence) -> "Gram":
-        sums, logdet = rows.total(partial(_block_sums, basis.portable, dependence))
+        sums, logdet = rows.total(partial(_all_sums, basis.portable, dependence))
         width, local = basis.width, basis.levels * basis.width
         blocks, rest = (
             sums[:local, :width].reshape(basis.levels, width, width),
             sums[local:, width:],
         )
         cross = np.ascontiguousarray(sums[:local, width:])
-        return Gram(blocks.copy(), cross, (rest + rest.T) / 2, float(logdet))
+        rest = rest if dependence == INDEPENDENT else (rest + rest.T) / 2
+        return Gram(blocks.copy(), cross, rest, float(logdet))
+
+    def reduced(self, root: BlockRoot) -> "Gram":
+        """In the coordinates of a root: T'GT, bordered by the linear terms and y."""
+        start, (local, *shared) = len(self.cross), root.segments
+        first, count = local.reduced.stop, len(self.rest) + start - root.size
+        # Only the blocks from the diagonal rightward are worked out.
+        rows = np.empty((root.rank - first + count, len(self.rest)))
+        rest, cross = np.empty((len(rows),) * 2), np.empty((start, len(rows)))
+        for coefficients, reduced, levels, own in shared:
+            run = slice(coefficients.start - start, coefficients.stop - start)
+            place = slice(reduced.start - first, reduced.stop - first)
+            rows[place, run.start :] = by_level(own.T, levels, self.rest[run, run.start :])
+            rest[place, : place.stop] = block = by_level(own.T, levels, rows[: place.stop, run].T)
+            rest[: place.start, place] = block[:, : place.start].T
+            if start:
+                cross[:, place] = by_level(own.T, levels, self.cross[:, run].T).T
+        rows[-count:, -count:] = self.rest[-count:, -count:]
+        rest[:, -count:], rest[-count:] = rows[:, -count:], rows[:, -count:].T
+        if not start:
+            return Gram(self.blocks, cross, rest, self.logdet)
+        cross[:, -count:] = self.cross[:, -count:]
+        cross = by_level(local.root.T, local.levels, cross)
+        return Gram(local.root.T @ self.blocks @ local.root, cross, rest, self.logdet)
 
     def last_columns(self, count: int) -> Array:
         return np.vstack([self.cross[:, -count:], self.rest[:, -count:]])
 
     def times(self, matrix: Array) -> Array:
         """A matrix with fewer rows is taken to end in zeros."""
+        if not len(self.cross):
+            return self.rest[:, : len(matrix)] @ matrix
         local, others = matrix[: len(self.cross)], matrix[len(self.cross) :]
         own = self.blocks @ local.reshape(*self.blocks.shape[:2], matrix.shape[1])
         upper = own.reshape(local.shape) + self.cross[:, : len(others)] @ others

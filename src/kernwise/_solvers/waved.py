@@ -11,6 +11,7 @@ from kernwise._io.rows import Block, Sums
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.questions import Kernel, Question
 from kernwise._kernels.shapes import FREQUENCIES, Waves, WithShapes
+from kernwise._saving import saved
 from kernwise._solvers.moments import tiled_gram
 from kernwise._solvers.nystrom import NystromBasis
 from kernwise._types import Array, Points
@@ -46,6 +47,7 @@ def _apart(kernel: Kernel) -> tuple[Kernel, Waves | None]:
     return replace(kernel, kernel=inner), found
 
 
+@saved("waved basis")
 @dataclass(frozen=True, eq=False)
 class WavedBasis:
     plain: NystromBasis

@@ -8,14 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernwise._terms.piece_priors import Root
+from kernwise._saving import saved
+from kernwise._terms.basis import Basis
+from kernwise._terms.prior import Prior, Root
+from kernwise._terms.table import Setting
 from kernwise._types import Array
 
 _REACHES = np.array([0.05, 0.1, 0.2])  # in ranges
 
 
+@saved("bends")
 @dataclass(frozen=True)
-class Bends:
+class Bends(Basis):
     column: int
     breaks: tuple[float, ...]
 
@@ -27,10 +31,6 @@ class Bends:
     def size(self) -> int:
         return 1 + 2 * len(self.breaks) * len(_REACHES)
 
-    @property
-    def constant(self) -> Array:
-        return np.eye(self.size)[0]
-
     def factor(self, column: int, x: Array, order: int) -> Array:
         stretch, found = np.searchsorted(self.breaks, x, "right"), [np.full(len(x), order == 0)]
         for k, place in enumerate(self.breaks):
@@ -39,14 +39,17 @@ class Bends:
                 found += list(decays * (side / _REACHES[:, None]) ** order)
         return np.column_stack(found)
 
-    def finish(self, product: Array) -> Array:
-        return product
+    @property
+    def seams(self) -> Array:
+        return np.union1d(np.linspace(-0.5, 0.5, 41), self.breaks)
 
 
-class BendPriors:
+@saved("bend prior")
+@dataclass(frozen=True)
+class BendPrior(Prior):
     """Independent heights. The amplitude is the standard deviation of their sum at a break."""
 
-    start = "independent"
+    start = Setting(None)
 
-    def root(self, prior: str, basis: Bends, whole: bool = False) -> Root:
+    def root(self, shape: None, basis: Bends) -> Root:
         return Root(np.eye(basis.size)[:, 1:], len(_REACHES))

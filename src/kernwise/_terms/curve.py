@@ -1,4 +1,4 @@
-"""A smooth function of one input, and its table of priors.
+"""A smooth function of one input, and the kernels that it may have.
 
 Half of the prior goes to stationary kernels. The rest goes to the same kernels on a respaced
 input, so that the curve may be detailed in one place and plain elsewhere. Lengths and places are
@@ -6,9 +6,9 @@ in units of the data's range.
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,28 +16,38 @@ import numpy as np
 from kernwise._kernels.focused import Focused
 from kernwise._kernels.respacing import Respacing
 from kernwise._kernels.stationary import Stationary
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _LONGEST, _STEP, _LENGTHS = 1.6, (1.6 / 0.035) ** (1 / 8), 9  # of the stationary kernels
-_FOCUSED_LENGTHS = (0.1, 0.2, 0.4, 0.8)
-_FOCUSES = {0.04: 21, 0.1: 11, 0.25: 6}  # each width, and its number of evenly spread centres
+_FOCUSED_LENGTHS, _SCOUT_LENGTHS = (0.1, 0.2, 0.4, 0.8), (0.2, 0.8)
+_CENTRES = {0.04: 21, 0.1: 11, 0.25: 6}  # each width of focus, and its number of centres
 _NARROWER = 2.5
 SMOOTHNESSES = (2.5, 4.5, math.inf)  # equally likely
 
+Focus = tuple[float, float]  # the centre and the width of a respacing
+Place = tuple[Focus | None, bool]  # the last two fields of a shape
+FOCUSES: tuple[Focus, ...] = tuple(
+    (centre, width)
+    for width, count in _CENTRES.items()
+    for centre in np.linspace(-0.5, 0.5, count).tolist()
+)
 
-class Prior(NamedTuple):
+
+@saved("curve shape")
+class CurveShape(NamedTuple):
+    """A Matérn kernel of unit variance."""
+
     nu: float
     length: float
-    focus: Respacing | None = None
+    focus: Focus | None = None
+    evened: bool = False  # whether it acts on the scale that spreads crowded rows evenly
 
-    @property
-    def kernel(self) -> Stationary | Focused:
-        stationary = Stationary(self.nu, np.array([self.length]))
-        return Focused(stationary, self.focus) if self.focus else stationary
-
-    def is_focused(self, spacing: Respacing | None) -> bool:
-        """On a place of its own choosing, and not merely where the rows crowd."""
-        return bool(self.focus and not (spacing and self.focus.centre == spacing.centre))
+    def kernel(self, spacing: Respacing | None) -> Stationary | Focused:
+        """``spacing`` gives that scale."""
+        stationary, within = Stationary(self.nu, np.array([self.length])), self.evened and spacing
+        respacing = Respacing(*self.focus, within or None) if self.focus else within
+        return Focused(stationary, respacing) if respacing else stationary
 
 
 def evening(x: Array) -> Respacing | None:
@@ -45,92 +55,115 @@ def evening(x: Array) -> Respacing | None:
 
     Its derivative is a density for the rows, so this is maximum likelihood.
     """
-    few = np.sort(x[:: len(x) // 500 + 1])
+    few = x[:: len(x) // 500 + 1]
     if np.bincount(((few + 0.5) * 7.999).astype(np.intp).clip(0)).max() < 0.4 * len(few):
         return None
     few = np.unique(few)  # ties would reward a respacing that magnifies one value alone
-    centres = np.quantile(few, np.linspace(0, 1, 9))
-    trials = [
-        Respacing(float(centre), float(width))
-        for centre in centres
-        for width in np.quantile(np.abs(few - centre), [0.15, 0.3, 0.5, 0.7]).clip(1e-12)
-    ]
-    gains = [float(np.log(trial.derivative(few)).mean()) for trial in trials]
-    return trials[int(np.argmax(gains))] if max(gains) > math.log(2) and len(few) > 4 else None
+    centres = np.quantile(few, np.linspace(0, 1, 9))[:, None]
+    widths = np.quantile(np.abs(few - centres), [0.15, 0.3, 0.5, 0.7], axis=1).T.clip(1e-12)
+    spans = np.arcsinh((0.5 - centres) / widths) + np.arcsinh((0.5 + centres) / widths)
+    squares = (few - centres)[:, None] ** 2 + widths[:, :, None] ** 2
+    gains = -np.log(squares).mean(axis=2) / 2 - np.log(spans)
+    centre, width = np.unravel_index(gains.argmax(), gains.shape)
+    worthwhile = gains.max() > math.log(2) and len(few) > 4
+    return (
+        Respacing(float(centres[centre, 0]), float(widths[centre, width])) if worthwhile else None
+    )
 
 
-def thinned(priors: dict[Prior, float], whole: Collection[Respacing | None]) -> dict[Prior, float]:
-    """Outside the focuses in ``whole``, a length keeps one nu in turn, with the weight of all."""
-    nus = list(dict.fromkeys(prior.nu for prior in priors))
-    kept: dict[Prior, float] = {}
-    of_all = math.log(len(nus))
-    for turn, ((_, focus), own) in enumerate(groupby(priors.items(), lambda pair: pair[0][1:])):
-        if focus in whole:
-            kept.update(own)
-            continue
-        for prior, weight in own:
-            if prior.nu == nus[turn % len(nus)]:
-                kept[prior] = weight + of_all
-    return kept
+def usual_gap(x: Array) -> float:
+    """About the gap between neighbouring values, below which a fit only interpolates."""
+    gaps = np.diff(np.sort(x))
+    middle = np.ptp(x[len(x) // 4 : -len(x) // 4 or None]) or 1e-7
+    gaps = np.sort(gaps[gaps > 1e-7 * middle + 1e-14])
+    # Weighted toward wide gaps, so that near-ties count as ties, but blind to a few stray values.
+    usual = gaps[: max(int(0.95 * len(gaps)), 1)]
+    return min(float(usual @ usual / usual.sum()), 1.0) if len(gaps) else 1.0
 
 
-def narrower(focus: Respacing) -> list[Respacing]:
+def narrower(focus: Focus) -> list[Focus]:
     """Three focuses that share the place of one, in finer detail."""
-    width = focus.width / _NARROWER
-    return [Respacing(focus.centre + side * width, width) for side in (-1, 0, 1)]
+    width = focus[1] / _NARROWER
+    return [(focus[0] + side * width, width) for side in (-1, 0, 1)]
+
+
+@lru_cache(1024)
+def zoom(focus: Focus | None) -> float:
+    """By how much a focus magnifies its centre."""
+    return Respacing(*focus).zoom() if focus else 1.0
+
+
+def _focus_weight(width: float) -> float:
+    """The widths share the weight equally. A narrower focus has a third of its parent's."""
+    nearest = min(_CENTRES, key=lambda own: abs(math.log(own / width)))
+    narrowings = max(round(math.log(nearest / width, _NARROWER)), 0)
+    return 1 / (len(_CENTRES) * _CENTRES[nearest] * 3**narrowings)
+
+
+def _weighted(
+    lengths: Iterable[float], nus: tuple[float, ...], weight: float, *where: object
+) -> dict[CurveShape, float]:
+    """A length's weight is in proportion to its root, and its smoothnesses share that."""
+    return {
+        CurveShape._make((nu, length, *where)): math.log(weight * length**0.5 / len(nus))
+        for length in lengths
+        for nu in nus
+    }
+
+
+@lru_cache(256)
+def _stationary(
+    nus: tuple[float, ...], count: int, place: Place, share: float, step: int
+) -> dict[CurveShape, float]:
+    lengths = (_LONGEST / _STEP ** np.arange(max(count, _LENGTHS))).tolist()
+    weight = share * max(step, 1) / sum(map(math.sqrt, lengths[:_LENGTHS]))
+    found: dict[CurveShape, float] = {}
+    for turn, length in enumerate(lengths[step // 2 : count : step or 1]):
+        own = (nus[(turn if step == 1 else 1) % len(nus)],) if step else nus
+        found |= _weighted([length], own, weight, *place)
+    return found
+
+
+def stationary_shapes(
+    nus: tuple[float, ...], finest: float, place: Place, share: float, step: int
+) -> dict[CurveShape, float]:
+    """On one scale, with their log priors, down to a length of ``finest``.
+
+    With a ``step``, only every so many lengths stand for the rest, each with one smoothness.
+    """
+    count = 1 + math.floor(math.log(_LONGEST / min(finest, 0.3), _STEP))
+    return _stationary(nus, count, place, share, step)
+
+
+def like_rows(spacing: Respacing) -> list[Place]:
+    """Looser respacings about the same centre, and logarithms from the nearer end of the data."""
+    end = math.copysign(0.5, spacing.centre)
+    focuses = [(spacing.centre, spacing.width * _NARROWER**power) for power in (1, 2, 4)]
+    if abs(end - spacing.centre) < 3 * spacing.width:
+        focuses += [(end, spacing.width * _NARROWER**power) for power in (-1.5, 0)]
+    return [(focus, False) for focus in focuses if focus[1] < 0.5]
+
+
+@lru_cache(2048)
+def focused_shapes(
+    nus: tuple[float, ...], finest: float, focus: Focus, scouts: bool
+) -> dict[CurveShape, float]:
+    """The same at one focus. Two ``scouts`` stand for all of its shapes, with their weight."""
+    lengths = [length for length in _FOCUSED_LENGTHS if length >= finest * zoom(focus)]
+    weight = _focus_weight(focus[1]) / sum(map(math.sqrt, _FOCUSED_LENGTHS))
+    if scouts and (few := [length for length in _SCOUT_LENGTHS if length in lengths]):
+        weight *= sum(map(math.sqrt, lengths)) / sum(map(math.sqrt, few))
+        lengths, nus = few, (nus[len(nus) // 2],)
+    return _weighted(lengths, nus, weight, focus, True)
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """As one stationary kernel."""
+
     kernel: Stationary
     free_scale: bool
     smoothnesses: tuple[float, ...]
     covariates: int = 0
 
     of_points = True
-
-    def focuses(self, spacing: Respacing | None) -> dict[Respacing, float]:
-        """Each with its prior weight. They are spread evenly on the scale of ``spacing``."""
-        found = {}
-        for width, count in _FOCUSES.items() if self.free_scale else ():
-            centres, widths = np.linspace(-0.5, 0.5, count), np.full(count, width)
-            if spacing:
-                centres = spacing.inverse(centres)
-                widths = np.minimum(widths / spacing.derivative(centres), width)
-            for pair in zip(centres.tolist(), widths.tolist(), strict=True):
-                found[Respacing(*pair)] = 1 / (count * len(_FOCUSES))
-        return found
-
-    def _each(
-        self, focus: Respacing | None, lengths: Iterable[float], weight: float
-    ) -> Iterator[tuple[Prior, float]]:
-        for length in lengths:
-            belief = math.log(weight * length**0.5)
-            for nu in self.smoothnesses:
-                yield Prior(nu, length, focus), belief
-
-    def priors(
-        self, spacing: Respacing | None, focuses: dict[Respacing, float], finest: float
-    ) -> dict[Prior, float]:
-        """Each with its log weight, which is in proportion to the root of its length.
-
-        None has detail below ``finest``, on the scale of ``spacing``, where its detail is finest.
-        """
-        if not self.free_scale:
-            return dict(self._each(None, self.kernel.length_scale.tolist(), 1.0))
-        lengths = _LONGEST / _STEP ** np.arange(60.0)
-        total = np.sqrt(lengths[:_LENGTHS]).sum()
-        lengths = lengths[lengths >= min(finest, 0.3)].tolist()
-        found = dict(self._each(None, lengths, 1 / total))
-        if spacing:  # a curve may well vary as the rows are spaced
-            steps = max(math.ceil(-math.log(spacing.width, _NARROWER)), 1)
-            widths = np.geomspace(spacing.width / _NARROWER, 0.5, min(steps + 1, 6))
-            for width in widths.tolist():
-                like_rows = Respacing(spacing.centre, width)
-                found.update(self._each(like_rows, lengths, 1 / (total * len(widths))))
-        total = sum(map(math.sqrt, _FOCUSED_LENGTHS))
-        for focus, weight in focuses.items():
-            shortest = finest * focus.zoom(spacing)
-            kept = [length for length in _FOCUSED_LENGTHS if length >= shortest]
-            found.update(self._each(focus, kept, weight / total))
-        return found

@@ -19,6 +19,7 @@ from kernwise._kernels.embeddings import (
 from kernwise._kernels.outer import Embedded
 from kernwise._kernels.shrinkage import Shrinkage, reliabilities, scatter, within_covariance
 from kernwise._runtime.threads import slices
+from kernwise._saving import saved
 from kernwise._types import Array
 
 _PRIOR_POINTS = 10  # the pooled variance counts as this many of a bag's own points
@@ -30,6 +31,7 @@ def effective_sizes(totals: Array, squares: Array) -> Array:
     return (totals**2 / squares).round(9)
 
 
+@saved("view")
 @dataclass(frozen=True, eq=False)
 class View:
     """The training bags under one feature map."""
@@ -69,6 +71,7 @@ class Measured(NamedTuple):
     sizes: Array
 
 
+@saved("embedder")
 @dataclass(frozen=True, eq=False)
 class Embedder:
     views: tuple[View, ...]

@@ -4,7 +4,7 @@ Each coefficient after the plane's is the surface's value at one node, so a kern
 them as it is for splines.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +12,13 @@ from scipy.linalg import cho_factor, cho_solve
 
 from kernwise._design.periods import Period
 from kernwise._kernels.stationary import Stationary
+from kernwise._saving import saved
+from kernwise._terms.basis import Basis
 from kernwise._types import Array
 
 _NU = 2.5  # of the interpolating kernel, which is a product over the inputs
 _LENGTH = 6.0  # its length scale, in distances between nodes
+_MOST_NODES, _MOST_EACH = 1600, 128  # the second, for each of many levels
 _POOL = 4000  # rows from which nodes are taken
 _EMPTY = 0.4  # by how much a place without rows counts less, in the distance to the nodes
 
@@ -39,13 +42,18 @@ def spread_nodes(places: Array, count: int, cyclic: Array) -> Array:
     return pool[chosen]
 
 
+@saved("patches")
 @dataclass(frozen=True, eq=False)
-class Patches:
+class Patches(Basis):
     """Over the scaled inputs, or over their phases."""
 
-    columns: tuple[int, ...]
+    inputs: tuple[int, ...]
     periods: tuple[Period | None, ...]
     nodes: Array  # (nodes, inputs)
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.inputs
 
     @property
     def plane(self) -> int:
@@ -61,8 +69,18 @@ class Patches:
         return np.array([period is not None for period in self.periods])
 
     @property
-    def constant(self) -> Array:
-        return np.eye(self.size)[0]
+    def straight(self) -> Array:
+        return np.eye(self.size, self.plane)[:, 1:][:, ~self.cyclic]
+
+    @property
+    def seams(self) -> Array:
+        return np.linspace(-0.5, 0.5, 2 + round(len(self.nodes) ** (1 / len(self.columns))))
+
+    def finer(self, data: Array, levels: int) -> "Patches | None":
+        if 2 * len(self.nodes) > max(_MOST_NODES // levels, _MOST_EACH):
+            return None
+        nodes = spread_nodes(self.along(data), 2 * len(self.nodes), self.cyclic)
+        return replace(self, nodes=nodes) if len(nodes) > len(self.nodes) else None
 
     def along(self, x: Array) -> Array:
         """Points, on the scale of the nodes."""

@@ -6,36 +6,19 @@ for each column, so that average is exact, and costs one pass however many point
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
 
 from kernwise._kernels.questions import Evaluation
 from kernwise._runtime.threads import slices
+from kernwise._saving import saved
+from kernwise._terms.basis import Basis
 from kernwise._terms.slopes import Slope
 from kernwise._types import Array, Order
 
-_HELD = 2_000_000  # values of a basis at once
-
-
-class Basis(Protocol):
-    @property
-    def columns(self) -> tuple[int, ...]:
-        """Of the points."""
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def constant(self) -> Array:
-        """The coefficients of the function one."""
-
-    def factor(self, column: int, x: Array, order: int) -> Any:
-        """(rows, size), differentiated. Sparse, if it is the only factor."""
-
-    def finish(self, product: Any) -> Any:
-        """From the product of the factors to the basis functions, by a linear map."""
+_AT_ONCE = 2_000_000  # values of a basis at once
 
 
 def _dense(matrix: Any) -> Array:
@@ -46,6 +29,7 @@ def _key(omitted: list[int], order: dict[int, int]) -> tuple[int | None, ...]:
     return (*omitted, None, *(order.get(k, 0) for k in omitted))
 
 
+@saved("piece")
 @dataclass(frozen=True, eq=False)
 class Piece:
     """Its coefficients run by level, and within a level by basis function."""
@@ -56,6 +40,7 @@ class Piece:
     group: int | None = None  # the column of its levels
     levels: int = 1
     random: bool = False  # zero, where its group is left out or new
+    predictor: int = 0  # which of the family's it is part of
     _means: dict[Any, Array] = field(default_factory=dict, init=False)
 
     @property
@@ -66,6 +51,21 @@ class Piece:
     def columns(self) -> tuple[int, ...]:
         """Apart from its group."""
         return (*self.basis.columns, *([self.times.column] if self.times else []))
+
+    @property
+    def plain_curve(self) -> bool:
+        """Whether it is one curve along one input, without a period, for all rows alike."""
+        return self.basis.open_curve and self.levels == 1 and not (self.times or self.predictor)
+
+    def loading(self, points: Array, width: int) -> Array | float:
+        """The weight of its predictor in each point: see ``loaded``."""
+        place = width + 1 + self.predictor
+        return points[:, place] if points.shape[1] > width + 1 else float(not self.predictor)
+
+    def counts_in(self, points: Array, width: int) -> bool:
+        """Whether points with one scope ask for it at all."""
+        scope = points[0, width] if points.shape[1] > width else np.nan
+        return bool((np.isnan(scope) or scope == self.term) and np.any(self.loading(points, width)))
 
     def _product(self, points: Array, order: dict[int, int], columns: list[int]) -> Any:
         own = [k for k in self.basis.columns if k in columns]
@@ -81,7 +81,7 @@ class Piece:
         if key not in self._means:
             by_level = self.group in omitted
             total = np.zeros((self.levels if by_level else 1, self.basis.size))
-            for rows in slices(len(data), _HELD // self.basis.size):
+            for rows in slices(len(data), _AT_ONCE // self.basis.size):
                 part = data[rows]
                 codes = part[:, self.group].astype(int) if by_level else np.zeros(len(part), int)
                 entries = np.ones(len(part)), (codes, np.arange(len(part)))
@@ -120,24 +120,28 @@ class Piece:
 
     def in_any_level(self, part: Evaluation, data: Array) -> Array:
         """A pointwise evaluation of one level's basis functions."""
-        scoped = part.points.shape[1] > data.shape[1] and part.points[0, -1] != self.term
-        if scoped or not self.depends_on(part.order):
+        if not (self.counts_in(part.points, data.shape[1]) and self.depends_on(part.order)):
             return np.zeros((len(part.points), self.basis.size))
         values = self.values(part.points, part.order, data, self.omitted(part.points[0]))
-        return part.reduce(_dense(values))
+        loading = np.reshape(self.loading(part.points, data.shape[1]), (-1, 1))
+        return part.reduce(_dense(values) * loading)
 
     def design(self, points: Array, order: Order, data: Array) -> csr_array:
         """For points that all leave out the same columns. ``data`` are the training points."""
-        omitted, empty = self.omitted(points[0]), csr_array((len(points), self.size))
-        if not self.depends_on(order) or (self.random and np.isnan(points[0, self.group])):
-            return empty
-        step = _HELD // (self.size if self.group in omitted else self.basis.size) + 1
+        omitted, shape, width = self.omitted(points[0]), (len(points), self.size), data.shape[1]
+        typical = self.random and np.isnan(points[0, self.group])
+        if typical or not (self.depends_on(order) and self.counts_in(points, width)):
+            return csr_array(shape)
+        step = _AT_ONCE // (self.size if self.group in omitted else self.basis.size) + 1
         if (omitted or len(self.basis.columns) > 1) and len(points) > step:
             parts = [self.design(points[rows], order, data) for rows in slices(len(points), step)]
             return vstack(parts, "csr")
-        values = csr_array(self.values(points, order, data, omitted))
+        values = self.values(points, order, data, omitted)
+        values = values if issparse(values) else csr_array(values)
+        if points.shape[1] > width + 1:
+            values.data *= np.repeat(self.loading(points, width), np.diff(values.indptr))
         if self.group is None or self.group in omitted:
             return values
         codes = np.repeat(points[:, self.group].astype(np.intp), np.diff(values.indptr))
         places = values.indices + codes.clip(0) * self.basis.size
-        return csr_array((values.data * (codes >= 0), places, values.indptr), empty.shape)
+        return csr_array((values.data * (codes >= 0), places, values.indptr), shape)

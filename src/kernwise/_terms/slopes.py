@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernwise._saving import saved
+from kernwise._terms.basis import Basis
 from kernwise._types import Array
 
 
+@saved("slope")
 @dataclass(frozen=True)
 class Slope:
     """A column of numbers, or one level of a column of labels, standardised over the data."""
@@ -27,8 +30,9 @@ class Slope:
         return ((x if self.level is None else x == self.level) - self.centre) / self.scale
 
 
+@saved("slopes")
 @dataclass(frozen=True)
-class Slopes:
+class Slopes(Basis):
     slopes: tuple[Slope, ...] = ()
 
     @property
@@ -39,16 +43,9 @@ class Slopes:
     def size(self) -> int:
         return 1 + len(self.slopes)
 
-    @property
-    def constant(self) -> Array:
-        return np.eye(self.size)[0]
-
     def factor(self, column: int, x: Array, order: int) -> Array:
         found = np.full((len(x), self.size), float(order == 0))
         for k, slope in enumerate(self.slopes, 1):
             if slope.column == column:
                 found[:, k] = slope(x, order)
         return found
-
-    def finish(self, product: Array) -> Array:
-        return product

@@ -4,39 +4,43 @@ Cells are equal over the data, or equal once respaced. Beyond the data they wide
 extrapolation has the kernel's own uncertainty. A break is a knot at which the curve may jump.
 """
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from kernwise._design.periods import Period
 from kernwise._kernels.respacing import Respacing
+from kernwise._saving import saved
+from kernwise._terms.basis import Basis, Cells
 from kernwise._types import Array
 
-DEGREE = 3
-_REACH = 4.0  # ranges beyond the data, past which the curve is level
+DEGREE, FIRST_CELLS = 3, 64
+REACH = 4.0  # ranges beyond the data, past which the curve is level
+_MOST_CELLS, _MOST_EACH = 2048, 128  # the second, for each of many levels
+# The four splines in one of many equal cells, as cubics with the lowest power first.
+EQUAL_CUBICS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
+_PROBES = np.array([0.05, 0.35, 0.65, 0.95])  # places in a cell, which fix its cubics
 
 
-def _design(x: Array, knots: Array, order: int) -> csr_array:
-    """A derivative is a spline of one degree less, in the differences of the coefficients."""
-    from scipy.interpolate import BSpline
-
-    inner = knots[order : len(knots) - order]
-    # x is within the knots, and SciPy's check of that takes longer than the splines do.
-    design = csr_array(BSpline.design_matrix(x, inner, DEGREE - order, extrapolate=True))
-    for degree in range(DEGREE - order + 1, DEGREE + 1):
-        own = knots[DEGREE - degree : len(knots) - DEGREE + degree]
-        spans = own[degree + 1 : -1] - own[1 : -degree - 1]
-        rates = np.divide(degree, spans, out=np.zeros(len(spans)), where=spans > 0)
-        places = np.arange(len(spans))
-        entries = np.append(-rates, rates), (np.tile(places, 2), np.append(places, places + 1))
-        design = design @ csr_array(entries)
-    return design
+def _local_values(x: Array, knots: Array, order: int) -> tuple[Array, Array]:
+    """Each row's first spline that is not zero, and the four from it on, by de Boor's recursion."""
+    span = (knots.searchsorted(x, "right") - 1).clip(DEGREE, len(knots) - DEGREE - 2)
+    near, values = knots[span + np.arange(1 - DEGREE, DEGREE + 1)[:, None]], np.ones((1, len(x)))
+    for degree in range(1, DEGREE + 1):
+        left, right = near[DEGREE - degree : DEGREE], near[DEGREE : DEGREE + degree]
+        shares, values = values / (right - left), np.zeros((degree + 1, len(x)))
+        differentiated = degree > DEGREE - order
+        values[:-1] = shares * (-degree if differentiated else right - x)
+        values[1:] += shares * (degree if differentiated else x - left)
+    return span - DEGREE, values.T * (order <= DEGREE)
 
 
+@saved("splines")
 @dataclass(frozen=True)
-class Splines:
+class Splines(Basis):
     """Over the scaled input, or over its phase. Either runs from -1/2 to 1/2."""
 
     column: int
@@ -45,16 +49,26 @@ class Splines:
     period: Period | None = None
     breaks: tuple[float, ...] = ()
     joined: bool = False  # whether the two ends of a period meet smoothly
+    margins: tuple[tuple[float, ...], ...] = ()  # knots below and above the data, if they are given
 
     @property
     def columns(self) -> tuple[int, ...]:
         return (self.column,)
 
-    def refined(self) -> "Splines":
-        return replace(self, cells=2 * self.cells)
+    def _margin(self, side: int) -> Array:
+        """Distances of the knots beyond one end, as many whatever the spacing.
+
+        The first three go on as the cells do, so that the splines over the data are smooth in them.
+        """
+        near = side * (0.5 + np.array([1, 2, 4]) / self.cells)
+        near = side * (self.spacing.inverse(near) if self.spacing else near) - 0.5
+        count = round(math.log2(REACH * self.cells)) - 1
+        return np.append(near[:2], near[2] * max(REACH / near[2], 2) ** np.linspace(0, 1, count))
 
     @cached_property
     def knots(self) -> Array:
+        if self.anywhere is not self:
+            return self.anywhere.knots
         if self.joined:
             return np.arange(-DEGREE, self.cells + DEGREE + 1) / self.cells - 0.5
         edges = np.linspace(-0.5, 0.5, self.cells + 1)
@@ -62,8 +76,7 @@ class Splines:
             edges[1:-1] = self.spacing.inverse(edges[1:-1])
         if self.period is None:
             below, above = (
-                first * 2 ** np.arange(np.log2(_REACH / first) + 0.01)
-                for first in np.diff(edges)[[0, -1]].clip(1e-4)
+                map(np.array, self.margins) if self.margins else map(self._margin, (-1, 1))
             )
             edges = np.concatenate([-0.5 - below[::-1], edges, 0.5 + above])
         for place in self.breaks:  # a sliver of a cell would have a wild slope
@@ -82,50 +95,138 @@ class Splines:
         return np.convolve(self.knots[1:-1], np.ones(DEGREE) / DEGREE, "valid")[: self.size]
 
     @cached_property
-    def stretches(self) -> Array:
-        """For each coefficient, the number of breaks below it."""
-        return np.searchsorted(self.breaks, self.knots[: self.size], "right")
-
-    @cached_property
     def inside(self) -> Array:
         """Which coefficients the rows can reach."""
         return (self.knots[: self.size] < 0.5) & (self.knots[DEGREE + 1 :][: self.size] > -0.5)
 
-    @property
+    @cached_property
+    def at_outer_nodes(self) -> Array:
+        return self.at(self.nodes[~self.inside]).toarray()
+
+    @cached_property
+    def interpolating(self) -> Array:
+        """From values at the nodes to the reached coefficients of the spline that passes through.
+
+        The outer coefficients are taken to be those values. It needs a curve without breaks.
+        """
+        at_nodes, inside = self.at(self.nodes[self.inside]).toarray(), self.inside
+        wanted = np.where(inside, np.eye(self.size)[inside], -at_nodes)
+        return np.linalg.solve(at_nodes[:, inside], wanted)
+
+    @cached_property
     def constant(self) -> Array:
         return np.ones(self.size)
 
-    def lines(self) -> Array:
-        """The coefficients of a straight line within each stretch: (size, stretches)."""
-        if self.joined:
-            return np.empty((self.size, 0))
-        return self.steps() * self.nodes[:, None]
-
+    @cached_property
     def steps(self) -> Array:
-        """The same for a constant."""
-        return 1.0 * (self.stretches[:, None] == np.arange(len(self.breaks) + 1))
+        """The coefficients of a constant within each stretch between breaks: (size, stretches)."""
+        stretches = np.searchsorted(self.breaks, self.knots[: self.size], "right")
+        return 1.0 * (stretches[:, None] == np.arange(len(self.breaks) + 1))
 
-    def along(self, x: Array) -> Array:
-        """The place of a scaled input among the knots."""
+    @property
+    def lines(self) -> Array:
+        """The same for a straight line."""
+        return np.empty((self.size, 0)) if self.joined else self.steps * self.nodes[:, None]
+
+    @property
+    def straight(self) -> Array:
+        return np.hstack([self.steps[:, 1:], self.lines])
+
+    @cached_property
+    def free_span(self) -> Array:
+        """The constant and then the straight functions, orthonormal over the reached nodes."""
+        return np.linalg.qr(np.column_stack([self.constant, self.straight])[self.inside])[0]
+
+    @property
+    def open_curve(self) -> bool:
+        return self.period is None
+
+    @property
+    def tabulated(self) -> bool:
+        """Whether its knots depend on no data."""
+        return not (self.spacing or self.breaks)
+
+    @property
+    def was_refined(self) -> bool:
+        return self.cells > FIRST_CELLS
+
+    @cached_property
+    def anywhere(self) -> "Splines":
+        """The one object that stands for these knots along any column."""
+        own = replace(self, column=0, period=None if self.joined else self.period)
+        found = _interned(own)
+        return vars(found).setdefault("anywhere", found)
+
+    @cached_property
+    def unspaced(self) -> "Splines":
+        return replace(self, spacing=None).anywhere
+
+    def place(self, x: Array) -> Array:
         return self.period.phase(x)[0] if self.period else x
+
+    def evened(self, x: Array) -> Array:
+        return self.spacing(x) if self.spacing else self.place(x)
+
+    @property
+    def seams(self) -> Array:
+        return np.unique(self.knots)
 
     def at(self, places: Array, order: int = 0) -> csr_array:
         within = places.clip(self.knots[DEGREE], self.knots[-DEGREE - 1])
-        design = _design(within, self.knots, order)
+        first, values = _local_values(within, self.knots, order)
         if order:
-            design.data *= np.repeat(within == places, np.diff(design.indptr))
-        if not self.joined:
-            return design
-        wrapped = design.data, design.indices % self.size, design.indptr
-        return csr_array(wrapped, (len(places), self.size))
+            values *= (within == places)[:, None]
+        columns = first.astype(np.int32)[:, None] + np.arange(DEGREE + 1, dtype=np.int32)
+        starts = np.arange(0, values.size + 1, DEGREE + 1, dtype=np.int32)
+        entries = values.ravel(), (columns % self.size if self.joined else columns).ravel(), starts
+        return csr_array(entries, (len(places), self.size))
 
     def factor(self, column: int, x: Array, order: int) -> csr_array:
         if self.period is None:
             return self.at(x, order)
         phase, rate = self.period.phase(x)
         design = self.at(phase, order)
-        design.data *= np.repeat(np.broadcast_to(rate**order, len(x)), np.diff(design.indptr))
+        design.data *= np.repeat(np.broadcast_to(rate**order, len(x)), DEGREE + 1)
         return design
 
-    def finish(self, product: Array) -> Array:
-        return product
+    @cached_property
+    def _cell_tables(self) -> list[Array]:
+        """A row for each cell: four cubics, its two ends, one over its width, and its first place.
+
+        Coefficients that wrap around a cycle make a second table.
+        """
+        knots = self.knots
+        spans = DEGREE + np.flatnonzero(np.diff(knots[DEGREE:-DEGREE]) > 0)
+        low, width, first = knots[spans], knots[spans + 1] - knots[spans], spans - DEGREE
+        probes = low[:, None] + width[:, None] * _PROBES
+        values = _local_values(probes.ravel(), knots, 0)[1].reshape(-1, 4, 4)
+        cubics, high = np.linalg.inv(np.vander(_PROBES)) @ values, np.append(low[1:], np.inf)
+
+        def table(cubics: Array, first: Array) -> Array:
+            return np.column_stack([cubics.reshape(-1, 16), low, high, 1 / width, first])
+
+        over, wrapped = first + 4 - self.size, np.zeros_like(cubics)
+        for cell in np.flatnonzero(over > 0):
+            wrapped[cell, :, : over[cell]] = cubics[cell, :, 4 - over[cell] :]
+            cubics[cell, :, 4 - over[cell] :] = 0
+        return [table(cubics, first), table(wrapped, np.where(over > 0, 0, -1))][: 1 + self.joined]
+
+    @cached_property
+    def local_cubics(self) -> Cells:
+        reached = np.flatnonzero(self.inside) if self.tabulated and self.period is None else None
+        tables = self.anywhere._cell_tables
+        return Cells(self.column, self.cells, tables, self.period is not None, reached)
+
+    def finer(self, data: Array, levels: int) -> "Splines | None":
+        most = min(max(_MOST_CELLS // levels, _MOST_EACH), 2 * len(data))
+        return replace(self, cells=2 * self.cells) if 2 * self.cells <= most else None
+
+    def carried(self, coefficients: Array, finer: "Splines") -> Array:
+        coarse, fine = (np.hstack([each.steps, each.lines]) for each in (self, finer))
+        return fine @ np.linalg.lstsq(coarse, coefficients)[0]
+
+
+@lru_cache(256)
+def _interned(basis: Splines) -> Splines:
+    """The first of all that are equal, so that they share what it has worked out."""
+    return basis

@@ -1,25 +1,19 @@
 """A sum's pieces as tables for the compiled pass, which sums their moments without rounding x."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kernwise._runtime.threads import in_order, slices
 from kernwise._terms.piece import Piece
-from kernwise._terms.splines import DEGREE, Splines
 from kernwise._types import Array
 
-if TYPE_CHECKING:
-    from kernwise._terms.sum_basis import SumBasis
-
-WORTH_COMPILING = 5000  # rows
 _TASK, _RUN = 65_536, 2048  # rows for a thread, at least; and for one call
 _WIDEST = 40  # a basis that is dense in every row, beyond which BLAS is faster
 _GUESSES = 32  # for each cell
-_PROBES = np.array([0.05, 0.35, 0.65, 0.95])
 
 
 class _Slot(NamedTuple):
@@ -36,31 +30,6 @@ class _Slot(NamedTuple):
     column_step: int
 
 
-@lru_cache(64)
-def _cell_tables(basis: Splines) -> list[Array]:
-    """A row for each cell: four cubics, its two ends, one over its width, and its first place.
-
-    Coefficients that wrap around a cycle make a second table.
-    """
-    knots = basis.knots
-    spans = DEGREE + np.flatnonzero(np.diff(knots[DEGREE:-DEGREE]) > 0)
-    low, width, first = knots[spans], knots[spans + 1] - knots[spans], spans - DEGREE
-    probes = low[:, None] + width[:, None] * _PROBES
-    values = basis.at(probes.ravel()).data.reshape(-1, 4, 4)
-    cubics = np.linalg.solve(np.vander(_PROBES), values)
-    high = np.append(low[1:], np.inf)
-
-    def table(cubics: Array, first: Array) -> Array:
-        return np.column_stack([cubics.reshape(-1, 16), low, high, 1 / width, first])
-
-    over = first + 4 - basis.size
-    wrapped = np.zeros_like(cubics)
-    for cell in np.flatnonzero(over > 0):
-        wrapped[cell, :, : over[cell]] = cubics[cell, :, 4 - over[cell] :]
-        cubics[cell, :, 4 - over[cell] :] = 0
-    return [table(cubics, first), table(wrapped, np.where(over > 0, 0, -1))][: 1 + basis.joined]
-
-
 def _small_values(piece: Piece, x: Array) -> Array:
     """In sets of four."""
     return np.pad(piece.values(x, (), x, []), ((0, 0), (0, -piece.basis.size % 4)))
@@ -70,30 +39,34 @@ def _small_values(piece: Piece, x: Array) -> Array:
 class Stencils:
     pieces: list[Piece]  # the local ones first
     size: int
+    local: int  # of the coefficients
+    inputs: int  # the columns of a training point
+    loads: bool  # whether each piece is multiplied by its predictor's loading
     tables: tuple[Array, Array, Array]  # the slots, the guesses and the cells
 
     @staticmethod
-    def of(basis: "SumBasis") -> "Stencils | None":
+    def of(
+        pieces: Sequence[Piece], places: list[Array], local: list[int], inputs: int
+    ) -> "Stencils | None":
         """None if some basis is wide and dense, as a surface's is."""
-        if any(not isinstance(p.basis, Splines) and p.basis.size > _WIDEST for p in basis.pieces):
+        if any(not p.basis.local_cubics and p.basis.size > _WIDEST for p in pieces):
             return None
         slots, guesses, cells = [], [np.empty(0, np.intp)], [np.empty((0, 20))]
-        extra, folded = basis.data.shape[1], (basis.levels - 1) * basis.width
-        for k in (order := basis.locals + basis.shared):
-            piece, row = basis.pieces[k], int(basis.places[k][0, 0])
-            own, group = piece.basis, -1 if piece.group is None else piece.group
-            steps = (
-                (basis.width, row, 0) if basis.is_local(k) else (own.size, row - folded, own.size)
-            )
-            if not isinstance(own, Splines):
-                for j in range(0, own.size, 4):
-                    places = row + j, steps[0], steps[1] + j, steps[2]
-                    slots.append(_Slot(extra, -1, group, -1, 0, *places))
+        width, loads = sum(pieces[k].basis.size for k in local), any(p.predictor for p in pieces)
+        extra, folded = inputs, sum(pieces[k].size for k in local) - width
+        for k in (order := local + [k for k in range(len(pieces)) if k not in local]):
+            piece, row = pieces[k], int(places[k][0, 0])
+            size, group = piece.basis.size, -1 if piece.group is None else piece.group
+            steps = (width, row, 0) if k in local else (size, row - folded, size)
+            if (own := piece.basis.local_cubics) is None:
+                for j in range(0, size, 4):
+                    where = row + j, steps[0], steps[1] + j, steps[2]
+                    slots.append(_Slot(extra, -1, group, -1, 0, *where))
                     extra += 4
                 continue
-            source, extra = (extra, extra + 1) if own.period else (own.column, extra)
-            times, extra = (extra, extra + 1) if piece.times else (-1, extra)
-            for table in _cell_tables(own):
+            source, extra = (extra, extra + 1) if own.mapped else (own.column, extra)
+            times, extra = (extra, extra + 1) if piece.times or loads else (-1, extra)
+            for table in own.tables:
                 start, count = sum(map(len, guesses)), _GUESSES * own.cells
                 slots.append(_Slot(source, times, group, start, count, row, *steps))
                 found = np.searchsorted(table[:, 17], np.arange(count) / count - 0.5 - 1e-12)
@@ -104,17 +77,23 @@ class Stencils:
             np.concatenate(guesses, dtype=np.int32),
             np.concatenate(cells),
         )
-        return Stencils([basis.pieces[k] for k in order], basis.size, tables)
+        size = sum(piece.size for piece in pieces)
+        return Stencils([pieces[k] for k in order], size, folded + width, inputs, loads, tables)
 
     def _inputs(self, x: Array) -> Array:
         """x, followed by what the slots cannot read from it."""
         extras = []
         for piece in self.pieces:
-            if not isinstance(piece.basis, Splines):
-                extras.append(_small_values(piece, x))
+            loading = np.broadcast_to(piece.loading(x, self.inputs), len(x))
+            if (own := piece.basis.local_cubics) is None:
+                extras.append(_small_values(piece, x) * loading[:, None])
                 continue
-            extras += [piece.basis.along(x[:, piece.basis.column])] if piece.basis.period else []
-            extras += [piece.times(x[:, piece.times.column], 0)] if piece.times else []
+            extras += [piece.basis.place(x[:, own.column])] if own.mapped else []
+            if piece.times:
+                extras.append(piece.times(x[:, piece.times.column], 0) * loading)
+            elif self.loads:
+                extras.append(loading)
+        x = x[:, : self.inputs]
         return np.column_stack([x, *extras]) if extras else np.ascontiguousarray(x)
 
     def _located(self, x: Array, rows: slice) -> Iterator[tuple[slice, Array, Array]]:
@@ -128,30 +107,53 @@ class Stencils:
             whole = slice(rows.start + run.start, rows.start + run.stop)
             yield whole, values, places[: 2 * slots * (run.stop - run.start)]
 
-    def sums(self, x: Array, weights: Array, columns: Array, folded: int = 0) -> Array:
-        """B' W times the columns, after half of B' W B if that has ``folded`` columns."""
-        from kernwise._native.stencils import add_sums
-
-        shape = self.size + 3, folded + len(columns) + 3
+    def _total(self, x: Array, shape: tuple[int, ...], add: Callable[..., None]) -> Array:
+        """What ``add`` puts into an array, over each run of the located rows."""
 
         def task(rows: slice) -> Array:
             out = np.zeros(shape)
-            for run, *located in self._located(x, rows):
-                own = np.array(weights[run], float), np.array(columns[:, run], float, order="C")
-                add_sums(*located, *own, out)
+            for located in self._located(x, rows):
+                add(*located, out)
             return out
 
-        size = min(max(_TASK, shape[0] * shape[1] // 2), 16 * _TASK)
+        size = min(max(_TASK, math.prod(shape) // 2), 16 * _TASK)
         parts = in_order(task, slices(len(x), size), "Summing rows")
         total = next(parts)
         for part in parts:
             total += part
-        return total[:-3, :-3]
+        return total
+
+    def sums(self, x: Array, weights: Array | None, terms: Array, y: Array, folded: int) -> Array:
+        """[B R]' W [B R] without R' W R, where R holds the terms and then y.
+
+        B takes ``folded`` columns, with its local levels laid over each other. Each level has only
+        half of its own block, which its transpose completes.
+        """
+        from kernwise._native.stencils import add_sums, mirror
+
+        def add(run: slice, values: Array, places: Array, out: Array) -> None:
+            columns = np.zeros((run.stop - run.start, (len(terms) + 4) // 4 * 4))
+            columns[:, : len(terms)], columns[:, len(terms)] = terms[:, run].T, y[run]
+            own = np.ones(len(columns)) if weights is None else np.array(weights[run], float)
+            add_sums(values, places, own, columns, folded, out)
+
+        sums = self._total(x, (self.size + len(terms) + 4, folded + len(terms) + 4), add)
+        mirror(sums, self.local, self.local - (self.size - folded))
+        return sums[:-3, :-3]
+
+    def project(self, x: Array, column: Array) -> Array:
+        """B' times a column."""
+        from kernwise._native.stencils import project
+
+        def add(run: slice, values: Array, places: Array, out: Array) -> None:
+            project(values, places, np.array(column[run], float), out)
+
+        return self._total(x, (self.size + 3,), add)[:-3]
 
     def values(self, x: Array, coefficients: Array) -> Array:
         from kernwise._native.stencils import evaluate
 
-        out, padded = np.empty(len(x)), np.append(coefficients, np.zeros(3))
+        out, padded = np.zeros(len(x)), np.append(coefficients, np.zeros(3))
 
         def task(rows: slice) -> None:
             for run, *located in self._located(x, rows):

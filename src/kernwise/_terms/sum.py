@@ -15,46 +15,35 @@ from kernwise._design.periods import Period
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._errors import KernwiseError
-from kernwise._kernels.stationary import Stationary
 from kernwise._terms import curve, surface
-from kernwise._terms.bends import BendPriors, Bends
+from kernwise._terms.bends import BendPrior, Bends
+from kernwise._terms.curve import usual_gap
+from kernwise._terms.curve_prior import CurvePrior
+from kernwise._terms.kernel_term import KernelTerm
 from kernwise._terms.patches import Patches, spread_nodes
 from kernwise._terms.piece import Piece
-from kernwise._terms.piece_priors import CurvePriors, RandomPriors, SurfacePriors
 from kernwise._terms.points import DEFAULT_NU
+from kernwise._terms.prior import Prior
+from kernwise._terms.random_prior import RandomPrior
 from kernwise._terms.slopes import Slope, Slopes
-from kernwise._terms.splines import Splines
+from kernwise._terms.splines import FIRST_CELLS, Splines
+from kernwise._terms.surface_prior import SurfacePrior, quantiles_of
+from kernwise._terms.term import Term
 from kernwise._types import Array
 
-FIRST_CELLS, FIRST_NODES = 64, 200
+FIRST_NODES = 200
 # A jump is read at the ends of two curves, where a smoother kernel would carry far rows' trend on.
 _BROKEN_NU = 1.5
 _SHARED = 5  # levels up to which each starts with a basis as fine as the shared one
 
 
 @dataclass(frozen=True, eq=False)
-class Summand:
-    piece: Piece
-    free: Array  # (basis, count): coefficients of the functions that have a flat prior
-    priors: Any = None  # of the rest, if there is any
-
-    def on(self, basis: Any) -> "Summand":
-        """The same on a finer basis."""
-        old = self.piece.basis
-        if isinstance(old, Splines):
-            lines = [np.hstack([each.steps(), each.lines()]) for each in (old, basis)]
-            free = lines[1] @ np.linalg.lstsq(lines[0], self.free)[0]
-        else:
-            free = np.pad(self.free, ((0, basis.size - old.size), (0, 0)))
-        return replace(self, piece=replace(self.piece, basis=basis), free=free)
-
-
-@dataclass(frozen=True, eq=False)
 class Sum:
-    summands: tuple[Summand, ...]
-    shapes: dict[int, tuple[str, str]]  # by term: its name, and the way that it must go
-    names: tuple[str, ...]  # of the terms
+    terms: tuple[Term, ...]
+    shapes: dict[int, tuple[str, str]]  # by the user's term: its name, and the way that it must go
+    names: tuple[str, ...]  # of the user's terms
     covariates: int = 0
+    lone: curve.Curve | None = None  # the same model as one kernel, if it is one plain curve
 
     of_points, free_scale = True, True
 
@@ -63,17 +52,10 @@ def _free(basis: Any, *columns: Array) -> Array:
     return np.column_stack([np.empty((basis.size, 0)), *columns])
 
 
-def _gap(values: Array) -> float:
-    """The usual one between distinct values, blind to a few wide ones."""
-    gaps = np.diff(np.sort(values[:: len(values) // 50_000 + 1].round(12)))
-    gaps = np.sort(gaps[gaps > 0])
-    usual = gaps[: max(int(0.95 * len(gaps)), 1)]
-    return float(usual @ usual / usual.sum()) if len(gaps) else 1.0
-
-
 class _Builder:
     def __init__(self, schema: Schema, data: Array, averaged: bool) -> None:
         self.schema, self.data, self.averaged = schema, data, averaged
+        self.terms = schema.terms
         self.linear = {covariate.name for covariate in schema.covariates}
         self.lined = set(self.linear)  # columns whose line, or whose levels' heights, are taken
         self.lined |= {group.name for group in schema.groups if group.random}
@@ -102,7 +84,7 @@ class _Builder:
             basis = Splines(k, cells, None, period, tuple(others[others > -0.5].tolist()))
         if not basis.breaks:
             return basis
-        stretches = np.searchsorted(basis.breaks, basis.along(x), "right")
+        stretches = np.searchsorted(basis.breaks, basis.place(x), "right")
         beyond = any(abs(place) >= 0.5 - 1e-9 for place in basis.breaks)
         if beyond or not np.bincount(stretches, minlength=len(basis.breaks) + 1).all():
             low, high = axis.unit.restore(np.array([axis.low, axis.high])).tolist()
@@ -126,26 +108,28 @@ class _Builder:
             return self._splines(term, FIRST_CELLS // coarser)
         return self._patches(term, FIRST_NODES // coarser // min(levels, 2))
 
-    def _priors(self, term: Smooth, basis: Splines | Patches, lined: bool) -> Any:
+    def _prior(self, term: Smooth, basis: Splines | Patches, lined: bool) -> Prior:
         spans = [
             period.length if period else self.schema.axes[k].frame[1]
             for k, period in zip(basis.columns, self._periods(term), strict=True)
         ]
-        lengths = np.array(term.length_scale or spans) / spans
-        kernel, free = Stationary(term.nu or DEFAULT_NU, lengths), term.length_scale is None
+        lengths = term.length_scale and tuple((np.array(term.length_scale) / spans).tolist())
         # A smoother kernel could not be level along one stretch and rise along another.
-        nus = (kernel.nu,) if term.nu or term.shape or not self.averaged else ()
+        nus = (term.nu or DEFAULT_NU,) if term.nu or term.shape or not self.averaged else ()
         if term.breaks and self.averaged and not term.nu:
             nus = (_BROKEN_NU,)
         if isinstance(basis, Splines):
-            finest = _gap(basis.along(self.data[:, basis.column]))
-            return CurvePriors(curve.Curve(kernel, free, nus or curve.SMOOTHNESSES), finest, lined)
+            gap = usual_gap(
+                basis.evened(self.data[:: len(self.data) // 50_000 + 1, basis.columns[0]])
+            )
+            return CurvePrior(
+                nus or curve.SMOOTHNESSES, lengths[0] if lengths else None, gap, lined
+            )
         own = list(zip(term.columns, term.period, strict=True))
-        others = [set(zip(t.columns, t.period, strict=True)) for t in self.schema.terms]
-        covered = [frozenset(map(own.index, other)) for other in others if other < set(own)]
-        quantiles = SurfacePriors.quantiles_of(basis.along(self.data))
-        shape = surface.Surface(kernel, free, nus or surface.SMOOTHNESSES)
-        return SurfacePriors(shape, lined, tuple(covered), quantiles)
+        others = [set(zip(t.columns, t.period, strict=True)) for t in self.terms]
+        covered = [tuple(sorted(map(own.index, other))) for other in others if other < set(own)]
+        quantiles = quantiles_of(basis.along(self.data))
+        return SurfacePrior(nus or surface.SMOOTHNESSES, lengths, lined, tuple(covered), quantiles)
 
     def _lines(self, term: Smooth, basis: Splines | Patches, taken: set[str]) -> list[Array]:
         """Those that are not yet ``taken``, which then are."""
@@ -155,30 +139,30 @@ class _Builder:
         if isinstance(basis, Patches):
             return [np.eye(basis.size)[1 + term.columns.index(column)] for column in wanted]
         first = 0 if wanted or basis.period else 1
-        return [*basis.steps().T[1:], *basis.lines().T[first:]]
+        return [*basis.steps.T[1:], *basis.lines.T[first:]]
 
-    def _height(self, number: int, by: str, levels: int) -> Iterator[Summand]:
+    def heights(self, number: int | None, by: str, levels: int) -> Iterator[Term]:
         if by not in self.lined:
             self.lined.add(by)
             piece = Piece(Slopes(), number, None, self.schema.place(by), levels)
-            yield Summand(piece, np.ones((1, 1)))
+            yield Term(piece, np.ones((1, 1)))
 
-    def _by_number(self, number: int, term: Smooth, by: str) -> Summand:
+    def _by_number(self, number: int, term: Smooth, by: str) -> Term:
         basis = self._basis(term)
         level = [] if by in self.lined else [basis.constant]
         self.lined.add(by)
         piece = Piece(basis, number, Slope.of(self.data, self.schema.place(by)))
         free = _free(basis, *level, *self._lines(term, basis, set()))
-        return Summand(piece, free, self._priors(term, basis, True))
+        return Term(piece, free, self._prior(term, basis, True))
 
-    def _unpooled(self, number: int, term: Smooth, levels: int) -> Iterator[Summand]:
+    def _unpooled(self, number: int, term: Smooth, levels: int) -> Iterator[Term]:
         basis, column = self._basis(term, levels), self.schema.place(str(term.by))
         free = _free(basis, *self._lines(term, basis, set()))
         for level in range(levels):
             piece = Piece(basis, number, Slope(column, level, 0.0, 1.0))
-            yield Summand(piece, free, self._priors(term, basis, True))
+            yield Term(piece, free, self._prior(term, basis, True))
 
-    def term(self, number: int, term: Smooth) -> Iterator[Summand]:
+    def term(self, number: int, term: Smooth) -> Iterator[Term]:
         group = next((group for group in self.schema.groups if group.name == term.by), None)
         if not term.pool and (group is None or group.random):
             raise KernwiseError(
@@ -189,22 +173,22 @@ class _Builder:
         if term.pool:
             basis = self._basis(term)
             free = _free(basis, *self._lines(term, basis, self.lined))
-            yield Summand(Piece(basis, number), free, self._priors(term, basis, True))
+            yield Term(Piece(basis, number), free, self._prior(term, basis, True))
         if term.breaks and self.averaged and not (term.shape or any(term.period)):
             k = self.schema.place(term.columns[0])
             bends = Bends(k, self._splines(term, FIRST_CELLS).breaks)
-            yield Summand(Piece(bends, number), _free(bends), BendPriors())
+            yield Term(Piece(bends, number), _free(bends), BendPrior())
         if group is None:
             yield from [self._by_number(number, term, term.by)] if term.by else []
             return
         levels = len(group.levels)
-        yield from self._height(number, group.name, levels)
+        yield from self.heights(number, group.name, levels)
         if not term.pool:
             yield from self._unpooled(number, term, levels)
             return
         basis = self._basis(term, levels)
         piece = Piece(basis, number, None, self.schema.place(group.name), levels, group.random)
-        yield Summand(piece, _free(basis), self._priors(term, basis, False))
+        yield Term(piece, _free(basis), self._prior(term, basis, False))
 
     def _slopes(self, name: str) -> list[Slope]:
         k = self.schema.place(name)
@@ -213,31 +197,49 @@ class _Builder:
         levels = self.schema.groups[k - len(self.schema.axes)].levels
         return [Slope.of(self.data, k, level) for level in range(1, len(levels))]
 
-    def random(self, name: str, slopes: tuple[str, ...]) -> Iterator[Summand]:
+    def random(self, name: str, slopes: tuple[str, ...]) -> Iterator[Term]:
         """Slopes vary about the population's, which is free if no other term has it."""
         for slope in (slope for slope in slopes if slope not in self.lined):
             self.lined.add(slope)
             basis = Slopes(tuple(self._slopes(slope)))
-            yield Summand(Piece(basis), np.eye(basis.size)[:, 1:])
+            yield Term(Piece(basis), np.eye(basis.size)[:, 1:])
         k, basis = (
             self.schema.place(name),
             Slopes(tuple(s for n in slopes for s in self._slopes(n))),
         )
         levels = len(self.schema.groups[k - len(self.schema.axes)].levels)
         piece = Piece(basis, None, None, k, levels, random=True)
-        yield Summand(piece, _free(basis), RandomPriors(basis.size))
+        yield Term(piece, _free(basis), RandomPrior(basis.size))
 
 
 def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
     """``data`` are the training points."""
     builder, numbered = _Builder(schema, data, averaged), list(enumerate(schema.terms))
     numbered.sort(key=lambda pair: (not pair[1].shape, len(pair[1].columns), bool(pair[1].by)))
-    summands = [summand for pair in numbered for summand in builder.term(*pair)]
+    terms = [each for pair in numbered for each in builder.term(*pair)]
+    if factor := schema.absorbed:
+        terms += builder.heights(None, factor.name, len(factor.levels))
     random = [group for group in schema.groups if group.random]
-    summands += [each for group in random for each in builder.random(group.name, group.slopes)]
+    terms += [each for group in random for each in builder.random(group.name, group.slopes)]
     return Sum(
-        tuple(summands),
+        tuple(terms),
         {k: (term.name, term.shape) for k, term in numbered if term.shape},
         tuple(term.name for term in schema.terms),
         sum(place >= schema.first for place in schema.kept),
     )
+
+
+def lone_curve(term: curve.Curve, data: Array) -> Sum:
+    """One plain curve on splines. Its constant and its line are among the linear terms."""
+    x = data[:, 0]
+    basis = Splines(0, FIRST_CELLS, curve.evening(x))
+    length = None if term.free_scale else float(term.kernel.length_scale[0])
+    gap = usual_gap(basis.evened(x[:: len(x) // 50_000 + 1]))
+    own = Term(Piece(basis, 0), _free(basis), CurvePrior(term.smoothnesses, length, gap, True))
+    return Sum((own,), {}, ("x",), term.covariates, term)
+
+
+def as_one_kernel(term: KernelTerm | Sum) -> KernelTerm:
+    one = term.lone if isinstance(term, Sum) else term
+    assert one is not None
+    return one

@@ -1,32 +1,45 @@
-"""The pieces of a sum side by side, and a setting of their priors.
+"""The pieces of a sum side by side.
 
 One group's pieces may be *local*: each of their levels meets no other level in any row, so a
 solver can eliminate them level by level. Their coefficients come first, ordered by level.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, vstack
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.sparse import csr_array, hstack, issparse, vstack
 
 from kernwise._kernels.questions import Evaluation, Latest, Question
 from kernwise._runtime.threads import slices
+from kernwise._saving import saved
+from kernwise._terms.cell_sums import piecewise_cubic, power_sums
 from kernwise._terms.piece import Piece
-from kernwise._terms.stencils import WORTH_COMPILING, Stencils
+from kernwise._terms.splines import EQUAL_CUBICS
+from kernwise._terms.stencils import Stencils
 from kernwise._types import Array, Order
 
 _ROWS = 20_000  # whose design is worked out at once
 _ENTRIES = 8_000_000  # of a design that is held
-_BROAD = 100.0  # a free coefficient's standard deviation, where it must be finite, over the others'
+_COMPILED_ROWS, _COMPILED_WORK = 5000, 5e8  # rows, or multiplications in their dense sums
+_DENSE = 60_000  # numbers up to which answers are held as a dense matrix
 
 
-def scoped(points: Array, term: int) -> Array:
-    """Points at which one term alone is asked for. Its number is an extra column."""
-    return np.column_stack([points, np.full(len(points), term)])
+def scoped(points: Array, term: int, width: int) -> Array:
+    """Points at which one term alone is asked for. Its number follows their ``width`` columns."""
+    return np.column_stack([points[:, :width], np.full(len(points), term), points[:, width + 1 :]])
 
 
+def loaded(points: Array, loadings: Array) -> Array:
+    """Points that stand for a weighted sum of the predictors, where others stand for the first."""
+    weights = np.broadcast_to(loadings, (len(points), loadings.shape[-1]))
+    return np.column_stack([points, np.full(len(points), np.nan), weights])
+
+
+@saved("sum basis")
 @dataclass(frozen=True, eq=False)
 class SumBasis:
     pieces: tuple[Piece, ...]
@@ -34,6 +47,7 @@ class SumBasis:
     local: int | None = None  # the column of the group that is eliminated
     means: Array | None = None  # over all rows, of which ``data`` may be a sample
     _asked: Latest = field(default_factory=Latest, init=False)
+    _split: Latest = field(default_factory=Latest, init=False)
     _trained: Latest = field(default_factory=Latest, init=False)
 
     def is_local(self, k: int) -> bool:
@@ -50,6 +64,10 @@ class SumBasis:
     @property
     def levels(self) -> int:
         return self.pieces[self.locals[0]].levels if self.locals else 0
+
+    @cached_property
+    def predictors(self) -> int:
+        return 1 + max(piece.predictor for piece in self.pieces)
 
     @cached_property
     def width(self) -> int:
@@ -74,16 +92,34 @@ class SumBasis:
             start += found[k].size
         return [found[k] for k in range(len(self.pieces))]
 
+    @cached_property
+    def segments(self) -> list[tuple[slice, int]]:
+        """The coefficients and the levels of the local pieces together, then of each shared one."""
+        ends = np.cumsum([self.levels * self.width, *(self.pieces[k].size for k in self.shared)])
+        runs = map(slice, [0, *ends[:-1].tolist()], ends.tolist())
+        levels = [self.levels, *(self.pieces[k].levels for k in self.shared)]
+        return list(zip(runs, levels, strict=True))
+
+    @cached_property
+    def _order(self) -> Array:
+        return np.concatenate(self.places, axis=None)
+
     def _alike(self, points: Array, order: Order) -> csr_array:
-        scope = points[0, -1] if points.shape[1] > self.data.shape[1] else None
-        parts = [
-            piece.design(points, order, self.data)
-            if scope in (None, piece.term)
-            else csr_array((len(points), piece.size))
-            for piece in self.pieces
-        ]
-        joined, places = hstack(parts, "csr"), np.concatenate(self.places, axis=None)
-        return csr_array((joined.data, places[joined.indices], joined.indptr), joined.shape)
+        parts = [piece.design(points, order, self.data) for piece in self.pieces]
+        joined = hstack(parts, "csr") if len(parts) > 1 else parts[0]
+        if not self.locals:
+            return joined
+        return csr_array((joined.data, self._order[joined.indices], joined.indptr), joined.shape)
+
+    def split(self, rows: csr_array) -> list[Any]:
+        """Rows over the coefficients, as a matrix for each segment: (rows * levels, one level)."""
+        count, whole = rows.shape[0], rows.toarray() if math.prod(rows.shape) <= _DENSE else rows
+        parts = []
+        for run, levels in self.segments[not self.locals :]:
+            part = whole[:, run] if run.stop - run.start < self.size else whole
+            part = part.reshape(count * levels, -1) if levels > 1 else part
+            parts.append(part.tocsr() if issparse(part) else part)
+        return parts
 
     def design(self, points: Array, order: Order = ()) -> csr_array:
         """(rows, size)."""
@@ -94,7 +130,10 @@ class SumBasis:
             return vstack(
                 [self.design(points[s], order) for s in slices(len(points), _ROWS)], "csr"
             )
-        kinds = np.column_stack([np.isnan(points), points[:, self.data.shape[1] :]])
+        if points.shape[1] == self.data.shape[1] and not np.isnan(points).any():
+            return self._alike(points, order)
+        scope = np.nan_to_num(points[:, self.data.shape[1] :][:, :1], nan=-1)
+        kinds = np.column_stack([np.isnan(points), scope])
         if (kinds == kinds[0]).all():
             return self._alike(points, order)
         codes = np.unique(kinds, axis=0, return_inverse=True)[1]
@@ -103,20 +142,36 @@ class SumBasis:
 
     def runs(self, count: int) -> list[slice]:
         """Of so many rows, those whose design is held at once."""
-        dense = [piece.basis.size for piece in self.pieces if len(piece.basis.columns) > 1]
+        dense = [piece.basis.size for piece in self.pieces if not piece.basis.local_cubics]
         return slices(count, _ENTRIES // (4 * len(self.pieces) + sum(dense)))
 
     @cached_property
     def _stencils(self) -> Stencils | None:
-        return Stencils.of(self)
+        return Stencils.of(self.pieces, self.places, self.locals, self.data.shape[1])
 
     def stencils(self, x: Array) -> Stencils | None:
         """For these training points, if the compiled pass suits them."""
-        plain = x.shape[1:] == self.data.shape[1:] and not np.isnan(x[:1]).any()
-        return self._stencils if plain and len(x) >= WORTH_COMPILING else None
+        width = self.data.shape[1]
+        plain = x.ndim == 2 and x.shape[1] != width + 1 and not np.isnan(x[:1, :width]).any()
+        work = len(x) * (self.size - (self.levels - 1) * self.width) ** 2
+        worthwhile = len(x) >= _COMPILED_ROWS or work >= _COMPILED_WORK
+        return self._stencils if plain and worthwhile else None
+
+    def equal_cells(self, x: Array) -> tuple[Array, int, Array] | None:
+        """For one curve on equal cells, which power sums serve: its input, cells and functions."""
+        (piece, *others), plain = self.pieces, x.shape[1:] == self.data.shape[1:]
+        cells = piece.basis.local_cubics if plain and piece.plain_curve and not others else None
+        if cells is None or cells.reached is None:
+            return None
+        return x[:, cells.column], cells.cells, cells.reached
 
     def values(self, x: Array, coefficients: Array) -> Array:
         """B times the coefficients, at training points."""
+        if own := self.equal_cells(x):
+            places, _, reached = own
+            return piecewise_cubic(
+                places, sliding_window_view(coefficients[reached], 4) @ EQUAL_CUBICS
+            )
         if stencils := self.stencils(x):
             return stencils.values(x, coefficients)
         if len(runs := self.runs(len(x))) == 1:
@@ -125,8 +180,13 @@ class SumBasis:
 
     def project(self, x: Array, values: Array) -> Array:
         """B' times some values."""
+        if own := self.equal_cells(x):
+            (places, cells, reached), found = own, np.zeros(self.size)
+            for k, sums in enumerate(EQUAL_CUBICS @ power_sums(places, cells, values, 4).T):
+                found[reached[k : k + cells]] += sums
+            return found
         if stencils := self.stencils(x):
-            return stencils.sums(x, values, np.broadcast_to(1.0, (1, len(x))))[:, 0]
+            return stencils.project(x, values)
         if len(runs := self.runs(len(x))) == 1:
             return values @ self.at_rows(x)
         return np.asarray(sum(values[rows] @ self.design(x[rows]) for rows in runs))
@@ -138,6 +198,9 @@ class SumBasis:
         vars(known)["portable"] = self.portable  # with its tables
         return known
 
+    def from_file(self) -> "SumBasis":
+        return self if self.means is None else self.knowing(self.means)
+
     @cached_property
     def portable(self) -> "SumBasis":
         """For a worker, which needs neither the training points nor what was last asked."""
@@ -148,6 +211,13 @@ class SumBasis:
         return self._trained(self.design, x)
 
     def _sum(self, question: Question) -> csr_array:
+        first, *others = question.evaluations
+        if first.points.ndim == 1 and not (others or first.pointwise):  # as ``condensed`` gives
+            return csr_array(first.weights)
+        if first.pointwise and not others:
+            design = self.design(first.points, first.order)
+            design.data = design.data * np.repeat(first.weights, np.diff(design.indptr))
+            return design
         count, total = len(question), csr_array((len(question), self.size))
         alike: dict[Any, list[Evaluation]] = {}
         for part in question.evaluations:
@@ -169,6 +239,10 @@ class SumBasis:
         """Each answer, as a row that multiplies the coefficients."""
         return self._asked(self._sum, question)
 
+    def parts_of(self, question: Question) -> list[Any]:
+        """The same, split."""
+        return self._split(self.split, self.rows_of(question))
+
     def condensed(self, question: Question) -> Question:
         """The same answers as sums of the coefficients, whose *points* are their numbers."""
         whole = Evaluation(np.arange(self.size), (), self.rows_of(question).toarray())
@@ -177,35 +251,3 @@ class SumBasis:
     def mean(self, k: int) -> Array:
         """Of a piece's basis functions over the data, whatever their level."""
         return self.pieces[k].basis_mean(self.data)
-
-
-@dataclass(frozen=True, eq=False)
-class SumKernel:
-    """A setting: a root of each piece's prior covariance, which all its levels share.
-
-    The first ``free`` columns of a root are so large that their prior tells nothing.
-    """
-
-    basis: SumBasis
-    roots: tuple[Array, ...]
-    free: tuple[int, ...]
-    push: Array | None = None  # on the right-hand side, which holds a shape's constraints
-
-    on_line = markov = False
-
-    def _features(self, points: Array, order: Order) -> Array:
-        design = self.basis.design(points, order).toarray()
-        pairs = list(zip(self.roots, self.free, strict=True))
-        loudest = max(np.abs(root[:, free:]).max(initial=1e-3) for root, free in pairs)
-        parts = []
-        for places, (root, free) in zip(self.basis.places, pairs, strict=True):
-            root = root.copy()
-            root[:, :free] *= _BROAD * loudest / np.abs(root[:, :free]).max(initial=1e-300)
-            parts.append((design[:, places] @ root).reshape(len(points), -1))
-        return np.hstack(parts)
-
-    def matrix(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
-        return self._features(a, order_a) @ self._features(b, order_b).T
-
-    def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
-        return np.vecdot(self._features(a, order_a), self._features(b, order_b))

@@ -14,6 +14,16 @@ _USUAL, _SPREAD = 0.3, 1.0
 SMOOTHNESSES = (2.5, math.inf)  # equally likely. Each takes a search of its own.
 
 
+def usual_length(inputs: int) -> float:
+    return _USUAL * math.sqrt(inputs)
+
+
+def log_length_prior(log_lengths: Array) -> tuple[float, Array]:
+    """Of the length scales, with its gradient."""
+    apart = (log_lengths - math.log(usual_length(len(log_lengths)))) / _SPREAD
+    return -float(np.square(apart).sum()) / 2, -apart / _SPREAD
+
+
 @dataclass(frozen=True, eq=False)
 class Surface:
     kernel: Stationary
@@ -22,8 +32,3 @@ class Surface:
     covariates: int = 0
 
     of_points = True
-
-    def log_prior(self, log_lengths: Array) -> tuple[float, Array]:
-        """Of the length scales, with its gradient."""
-        apart = (log_lengths - math.log(_USUAL * math.sqrt(len(log_lengths)))) / _SPREAD
-        return -float(np.square(apart).sum()) / 2, -apart / _SPREAD

@@ -3,18 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import cast
 
+from kernwise._bags.folds import error_table
 from kernwise._design.design import Design
 from kernwise._errors import KernwiseError
 from kernwise._families.response import Response, offset_of, size_of
-from kernwise._fitting.folds import error_table
+from kernwise._fitting.kernels.one_kernel import one_kernel
+from kernwise._fitting.kernels.screening import common_scale, subsample
 from kernwise._fitting.likelihood import ridge_bounds
 from kernwise._fitting.model import Model
-from kernwise._fitting.one_kernel import one_kernel
-from kernwise._fitting.screening import common_scale, subsample
 from kernwise._fitting.tuned import Round
 from kernwise._io.rows import Block
 from kernwise._kernels.outer import Embedded, Outer, typical_distance
 from kernwise._runtime.threads import serial_blas
+from kernwise._saving import saved
 from kernwise._solvers.dense import DenseSolver
 from kernwise._terms.embedding import LOG_SCALES, Embedding
 from kernwise._types import Array
@@ -42,6 +43,7 @@ def _errors_on_means(rows: Block, outer: str) -> Array:
     return one_kernel(rows, Embedding(kernel), _PLAIN, Round()).mixture.left_out_residuals(rows)
 
 
+@saved("format 1 validation")
 @dataclass(frozen=True, eq=False)
 class LeftOut:
     model: Model

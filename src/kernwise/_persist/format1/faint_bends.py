@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernwise._fitting.binning import binned
-from kernwise._fitting.screening import shortest_scale
-from kernwise._fitting.smoother import Smoother
+from kernwise._fitting.kernels.binning import binned
 from kernwise._io.rows import Block
 from kernwise._kernels.questions import Evaluation, Question
+from kernwise._posterior.smoother import Smoother
 from kernwise._runtime.threads import slices
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
+from kernwise._terms.curve import usual_gap
 from kernwise._types import Array
 
 _ROWS = 1000  # enough to judge how far the fit follows a wave
@@ -29,7 +29,7 @@ _FLAT = 0.05  # the mean square of a wave over too few distinct values to show i
 
 
 @dataclass(frozen=True, eq=False)
-class Waves:
+class FaintWaves:
     """Sines along one input, each less the line that the trend takes from it."""
 
     along: int
@@ -41,20 +41,20 @@ class Waves:
     height: Array
 
     @staticmethod
-    def over(along: int, x: Array, weight: Array, cycles: Array) -> "Waves":
+    def over(along: int, x: Array, weight: Array, cycles: Array) -> "FaintWaves":
         """A sine for each number of cycles, then a cosine: of unit height, if x can show them."""
         share, ones = weight / weight.sum(), np.ones(2 * len(cycles))
         centre = float(share @ x)
         spread = max(share @ (x - centre) ** 2, 1e-12)
         frequency = np.tile(cycles, 2) * np.pi / np.sqrt(3 * spread)
         phase = np.repeat([0, np.pi / 2], len(cycles))
-        waves = Waves(along, centre, frequency, phase, 0 * ones, 0 * ones, ones)
+        waves = FaintWaves(along, centre, frequency, phase, 0 * ones, 0 * ones, ones)
         values = waves.at(x)
         level, tilt = share @ values, (share * (x - centre)) @ values / spread
         left = share @ values**2 - level**2 - tilt**2 * spread
         return replace(waves, level=level, tilt=tilt, height=1.0 * (left > _FLAT))
 
-    def blended(self, heights: Array) -> "Waves":
+    def blended(self, heights: Array) -> "FaintWaves":
         """Each sine and its cosine as one wave, from their (2, cycles) heights."""
         kept = np.flatnonzero(heights.any(axis=0))
         heights, height = heights[:, kept], np.hypot(*heights[:, kept])
@@ -63,7 +63,7 @@ class Waves:
             for part in (self.level, self.tilt)
         )
         frequency, phase = self.frequency[kept], np.arctan2(heights[1], heights[0])
-        return Waves(self.along, self.centre, frequency, phase, level, tilt, height)
+        return FaintWaves(self.along, self.centre, frequency, phase, level, tilt, height)
 
     def at(self, x: Array, times: int = 0) -> Array:
         """Each wave, differentiated so many times: (points, waves)."""
@@ -88,12 +88,12 @@ class Waves:
         return total
 
 
-def _hidden(smoother: Smoother, variance: float) -> list[Waves]:
+def _hidden(smoother: Smoother, variance: float) -> list[FaintWaves]:
     """One cycle as high as the noise can hide, to the extent that the fit would not follow it."""
     sample, n = smoother.rows.sample, smoother.rows.n
     rows = sample.take(sample.shuffled[:_ROWS])
     share = rows.precision / rows.precision.sum()
-    waves = [Waves.over(k, x, share, _CYCLES[:1]) for k, x in enumerate(rows.x.T)]
+    waves = [FaintWaves.over(k, x, share, _CYCLES[:1]) for k, x in enumerate(rows.x.T)]
     values = np.hstack([wave.at(x) for wave, x in zip(waves, rows.x.T, strict=True)])
     # Where the fit follows a wave, its variance already holds that wave's height.
     weights = (values * share[:, None] / np.sqrt(share @ values**2 + 1e-12)).T
@@ -103,23 +103,23 @@ def _hidden(smoother: Smoother, variance: float) -> list[Waves]:
     return [replace(w, height=w.height * h) for w, h in zip(waves, room, strict=True)]
 
 
-def _shown(along: int, residuals: Block, dependence: Dependence, variance: float) -> Waves:
+def _shown(along: int, residuals: Block, dependence: Dependence, variance: float) -> FaintWaves:
     """The waves in the residuals along one input, less what chance would put there."""
     rows = replace(residuals, x=residuals.x[:, along : along + 1])
     if len(rows) > 5 * _BINS and dependence == INDEPENDENT:
         rows = binned(rows, _BINS).means
     x, white = rows.x[:, 0], Whitening(rows, dependence)
-    waves = Waves.over(along, x, rows.precision, _CYCLES)
+    waves = FaintWaves.over(along, x, rows.precision, _CYCLES)
     values = white(waves.at(x))
     projections = (white(rows.y[:, None]).T @ values).reshape(2, -1)
     heights = projections / (np.einsum("ij,ij->j", values, values).reshape(2, -1) + 1e-300)
     explained = (projections * heights).sum(axis=0)
     beyond = (explained - _CHANCE * variance).clip(0) / (explained + 1e-300)
-    beyond *= waves.frequency[: len(_CYCLES)] * shortest_scale(x) < np.pi  # or it is an alias
+    beyond *= waves.frequency[: len(_CYCLES)] * usual_gap(x) < np.pi  # or it is an alias
     return waves.blended(heights * np.sqrt(_SHARE * beyond))
 
 
-def faint_bends(smoother: Smoother, variance: float) -> list[Waves]:
+def faint_bends(smoother: Smoother, variance: float) -> list[FaintWaves]:
     """The waves that a tuned fit of points may have missed."""
     sample = smoother.rows.sample
     inputs = sample.x.shape[1]

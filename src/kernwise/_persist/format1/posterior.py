@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from kernwise._fitting.posterior import Posterior
-from kernwise._fitting.smoother import Smoother, Solved
-from kernwise._kernels.questions import Question, inner
-from kernwise._persist.format1.faint_bends import Waves, faint_bends
+from kernwise._kernels.questions import Kernel, Question, inner
+from kernwise._persist.format1.faint_bends import FaintWaves, faint_bends
+from kernwise._posterior.posterior import Posterior
+from kernwise._posterior.smoother import Smoother, Solved
+from kernwise._saving import saved
 from kernwise._solvers.contract import Excess
-from kernwise._solvers.features import FeatureSystem
+from kernwise._solvers.features import FeatureSolver, FeatureSystem, Spectrum
 from kernwise._types import Array
 
 
@@ -32,6 +33,20 @@ class StoredSystem(FeatureSystem):
         return self.inflated if excess and self.inflated is not None else super().meat(None)
 
 
+@saved("format 1 solver")
+@dataclass(eq=False)
+class StoredSolver(FeatureSolver):
+    spectrum: Spectrum | None = None
+
+    def for_file(self) -> "StoredSolver":
+        return self
+
+    def system(self, kernel: Kernel) -> StoredSystem:
+        system = StoredSystem(self, kernel, inflated=self.inflated)
+        vars(system)["spectrum"] = self.spectrum
+        return system
+
+
 def _residual_rhs(smoother: Smoother) -> Array:
     system, rows = smoother.system, smoother.rows
     if not isinstance(system, StoredSystem):
@@ -41,13 +56,14 @@ def _residual_rhs(smoother: Smoother) -> Array:
     return smoother.ridge * np.append(smoother.solved.smooth, np.zeros(len(smoother.slopes)))
 
 
+@saved("format 1 posterior")
 @dataclass(frozen=True, eq=False)
 class WidenedPosterior(Posterior):
     local: float = 0.0  # the multiple of the fit's own squared bias
     of_points: bool = True
 
     @cached_property
-    def _bends(self) -> list[Waves]:
+    def _bends(self) -> list[FaintWaves]:
         return faint_bends(self.smoother, self.variance) if self.of_points else []
 
     @cached_property

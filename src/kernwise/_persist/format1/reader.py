@@ -6,28 +6,29 @@ from typing import Any, cast
 
 import numpy as np
 
+from kernwise._bags import bag_errors
 from kernwise._design.linear import LinearTerm
 from kernwise._errors import warn
-from kernwise._fitting import bag_errors
-from kernwise._fitting.clusters import ClusterScores
 from kernwise._fitting.confounding import confounding_notes
-from kernwise._fitting.mixture import Mixture
 from kernwise._fitting.model import Model
-from kernwise._fitting.smoother import Smoother
 from kernwise._io.rows import Rows
 from kernwise._kernels.landmarks import Landmarks
 from kernwise._kernels.outer import Outer
 from kernwise._kernels.questions import Kernel
 from kernwise._kernels.stationary import Stationary
-from kernwise._persist import parts
-from kernwise._persist.format1.posterior import StoredSystem, WidenedPosterior
-from kernwise._persist.parts import Arrays
+from kernwise._persist.format1.posterior import StoredSolver, WidenedPosterior
+from kernwise._persist.format2 import parts
+from kernwise._persist.format2.parts import Arrays
+from kernwise._posterior.clusters import ClusterScores
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
+from kernwise._saving import saved
 from kernwise._solvers.choice import plan
 from kernwise._solvers.contract import System
 from kernwise._solvers.dependence import Dependence
-from kernwise._solvers.features import FeatureSolver, Spectrum
+from kernwise._solvers.features import Spectrum
 from kernwise._solvers.grid import GridBasis
-from kernwise._solvers.moments import Basis
+from kernwise._solvers.moments import FeatureBasis
 from kernwise._solvers.nystrom import NystromBasis
 from kernwise._terms.embedder import Embedder
 from kernwise._types import Array
@@ -35,9 +36,12 @@ from kernwise._types import Array
 _DECOMPOSITION = ("values", "rotation", "from_basis", "cross", "plain")
 
 
+@saved("format 1 model")
 @dataclass(frozen=True, eq=False)
 class WidenedModel(Model):
     embedder: Embedder | None = None
+
+    first_format = True
 
     def coefficient_allowance(self, terms: list[LinearTerm], variances: Array) -> Array:
         posterior, places = cast(WidenedPosterior, self.posterior), [term.place for term in terms]
@@ -48,10 +52,10 @@ class WidenedModel(Model):
             warn(note)
         if self.embedder is None:
             return allowance[places]
-        leak = bag_errors.leak(posterior.mixture, self.embedder)[places]
-        if (leaky := leak > variances / 4).any():
-            warn(bag_errors.leak_note([terms[k] for k in np.flatnonzero(leaky)]))
-        return allowance[places] + leak * leaky
+        bias = bag_errors.attenuation(posterior.mixture, self.embedder)[places]
+        if (biased := bias > variances / 4).any():
+            warn(bag_errors.attenuation_note([terms[k] for k in np.flatnonzero(biased)]))
+        return allowance[places] + bias * biased
 
 
 def _system(saved: dict[str, Any], arrays: Arrays, rows: Rows, kernel: Kernel) -> System:
@@ -60,12 +64,11 @@ def _system(saved: dict[str, Any], arrays: Arrays, rows: Rows, kernel: Kernel) -
         exact = plan(name, None, rows, kernel, False, True)
         return exact.system(rows, kernel, dependence, saved["ridge"])[0]
     landmarks = Landmarks(kernel, parts.points_from("landmarks", arrays), arrays["landmarks.lower"])
-    basis: Basis = NystromBasis(landmarks, saved["basis"]["whitened"])
+    basis: FeatureBasis = NystromBasis(landmarks, saved["basis"]["whitened"])
     basis = GridBasis(saved["basis"]["size"] - 3) if name == "grid" else basis
-    solver = FeatureSolver(rows, basis, dependence)
-    system = StoredSystem(solver, kernel, inflated=arrays.get("features.meat"))
-    system.spectrum = Spectrum(landmarks, *(arrays[f"features.{part}"] for part in _DECOMPOSITION))
-    return system
+    spectrum = Spectrum(landmarks, *(arrays[f"features.{part}"] for part in _DECOMPOSITION))
+    meat = arrays.get("features.meat")
+    return StoredSolver(rows, basis, dependence, None, meat, spectrum).system(kernel)
 
 
 def rebuild(manifest: dict[str, Any], arrays: Arrays, embedder: Embedder | None = None) -> Model:

@@ -1,0 +1,1 @@
+"""What only bags need: the choice of embedding, folds, and their own sampling error."""

@@ -1,0 +1,49 @@
+"""What the bags' own sampling error does to a fit."""
+
+import numpy as np
+
+from kernwise._design.linear import LinearTerm
+from kernwise._errors import listing
+from kernwise._kernels.outer import Embedded, Outer
+from kernwise._kernels.outer_sum import OuterSum
+from kernwise._kernels.questions import Question, inner
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
+from kernwise._runtime.threads import slices
+from kernwise._terms.embedder import Embedder
+from kernwise._types import Array
+
+
+def gradients(mixture: Mixture, bags: Embedded) -> Array:
+    """Of the fit, in each bag's embedding."""
+
+    def of(part: Smoother) -> Array:
+        kernel = part.system.kernel
+        assert isinstance(kernel, Outer | OuterSum)
+        pieces = slices(len(bags), 1000)
+        return np.vstack([kernel.gradients(bags[rows], *part.expansion) for rows in pieces])
+
+    return np.asarray(mixture.average(of))
+
+
+def attenuation(mixture: Mixture, embedder: Embedder) -> Array:
+    """For each linear term, the square of the effect that it takes from f.
+
+    Bags are noisy samples, so a column that tracks the true f makes up for their error.
+    """
+    sample = mixture.rows.sample
+    few = sample.take(slice(None, None, len(sample) // 2000 + 1))
+    smooth = mixture.mean(Question.at(few.x, 0 * few.terms.T))
+    directions = embedder.pooled_variance(gradients(mixture, few.x), few.x.sizes)[1]
+    noise = np.mean(inner(directions @ embedder.within, directions, False) / few.x.sizes)
+    tracking = np.linalg.lstsq(few.terms.T, smooth)[0]
+    rest = np.var(smooth - tracking @ few.terms)
+    return (tracking * noise / max(rest - noise, rest / 4, 1e-300)) ** 2
+
+
+def attenuation_note(terms: list[LinearTerm]) -> str:
+    return (
+        f"{listing(term.label for term in terms)} goes with the bags' features, which small bags "
+        "show only roughly, so it takes some of their effect. Its interval is widened. Values for "
+        "bags much larger than the training ones may be off."
+    )

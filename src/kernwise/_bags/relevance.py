@@ -1,0 +1,76 @@
+"""Which features explain a fit to bags: each one's covariance with the fit, over the bags."""
+
+import numpy as np
+
+from kernwise._io.bags import codes_of
+from kernwise._io.rows import Block
+from kernwise._kernels.outer import Embedded, Outer
+from kernwise._kernels.outer_sum import OuterSum, Summand
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
+from kernwise._terms.embedder import Embedder, View
+from kernwise._types import Array
+
+_BAGS = 1000
+_WORK = 4e7  # numbers read while the features are shuffled in turn
+
+
+def _as_sum(kernel: Outer | OuterSum, width: int) -> OuterSum:
+    if isinstance(kernel, OuterSum):
+        return kernel
+    return OuterSum((Summand("joint", None, tuple(range(width)), kernel),), np.ones(1))
+
+
+def _by_shuffling(
+    views: list[tuple[View, Array]], points: Block, owners: Array, fitted: Array
+) -> Array:
+    """How much of some terms' covariance with the fit goes when a feature is shuffled.
+
+    Each view comes with the terms' gradients in it. The shuffle is over the points of all bags.
+    """
+    codes, others = codes_of(points), points.x[np.random.default_rng(0).permutation(len(points))]
+    shares = points.precision / np.bincount(codes, points.precision)[codes]
+
+    def covariance(x: Array) -> float:
+        each = (np.vecdot(v.features.influence(x, v.raw, codes), g[codes]) for v, g in views)
+        return float(sum(each) @ (shares * fitted[codes]))
+
+    whole = covariance(points.x)
+    features = range(owners[-1] + 1)
+    return np.array([whole - covariance(np.where(owners == k, others, points.x)) for k in features])
+
+
+def relevance(mixture: Mixture, embedder: Embedder, owners: Array) -> Array:
+    """Shares that sum to one, unless the fit is level. ``owners`` are the columns' features."""
+    rows = np.arange(0, len(embedder.sizes), len(embedder.sizes) // _BAGS + 1)
+    bags, count = embedder.training[rows], int(owners[-1]) + 1
+    # A gradient half way from the centre gives the change along the whole way.
+    halfway = Embedded((bags.coordinates + bags.coordinates.mean(axis=0)) / 2, bags.sizes)
+
+    def split(part: Smoother) -> Array:
+        """Each feature's terms, the joint ones, and then the joint ones' gradients."""
+        kernel = _as_sum(part.system.kernel, bags.coordinates.shape[1])  # type: ignore[arg-type]
+        points, coefficients = part.expansion
+        values, gradients = np.zeros((len(bags), count + 1)), np.zeros(bags.coordinates.shape)
+        for summand, weight in kernel.weighted:
+            own = weight * coefficients
+            place = count if summand.feature is None else summand.feature
+            values[:, place] += summand.matrix(bags, points) @ own
+            if summand.feature is None:
+                gradients[:, summand.columns] += summand.gradients(halfway, points, own)
+        return np.hstack([values, gradients])
+
+    values, gradients = np.split(mixture.average(split), [count + 1], axis=1)
+    fitted = values.sum(axis=1) - values.sum(axis=1).mean()
+    *own, joint = (fitted @ values).tolist()
+    directions = embedder.pooled_variance(gradients, bags.sizes)[1]
+    pairs = zip(embedder.views, embedder.columns, strict=True)
+    places = np.searchsorted(rows, np.arange(len(embedder.sizes))).clip(0, len(rows) - 1)
+    views = [(v, directions[places, own]) for v, own in pairs if directions[:, own].any()]
+    points = embedder.points.take(np.flatnonzero(np.isin(codes_of(embedder.points), rows)))
+    points = points.take(slice(max(int(_WORK / count / len(owners)), 200)))
+    lost = (
+        _by_shuffling(views, points, owners, fitted[places]).clip(0) if views else np.zeros(count)
+    )
+    shares = (np.array(own) + joint * lost / (lost.sum() or 1.0)).clip(0)
+    return shares / (shares.sum() or 1.0)

@@ -1,0 +1,292 @@
+"""A distribution with its link, fitted by Fisher scoring.
+
+A row's working weight is that of one typical trial times ``unit``, so a kernel's amplitude means
+what it does under least squares. Raising a row's weight while keeping its score changes the steps,
+and not where they end.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+
+from kernwise._design.design import Design
+from kernwise._families.family import Family, Predictor, Progress
+from kernwise._families.overdispersion import overdispersion
+from kernwise._families.response import Response, is_exact, offset_of, size_of
+from kernwise._io.rows import Block, Rows, Sums
+from kernwise._types import Array
+
+_DRAFTS, _FINALS = 12, 2
+_ROUGH = 0.3  # standard errors between one fit and the next
+_OVERSTATED = 2.0  # a squared residual over its deviance
+_LEAST_WEIGHT = 1e-12  # of a typical one
+_SERIES = 50  # rows from which residuals can show serial correlation
+
+
+def _totals(block: Block) -> Sums:
+    sizes = size_of(block) + np.zeros(len(block))
+    return (np.array([block.weighted(block.y).sum(), block.weighted(sizes).sum(), sizes.sum()]),)
+
+
+def _level(predictor: float, block: Block) -> Array:
+    return np.full(len(block), predictor)
+
+
+def _own_means(response: Response, usual: float, block: Block) -> Array:
+    """Each row's, drawn toward the usual one."""
+    size, family = size_of(block), response.distribution
+    prior = 1.0 if family.name == "binomial" else size
+    least = usual / 2 if family.name == "gaussian" else 0
+    mean = np.maximum((block.y + prior * usual) / (size + prior), least)
+    return response.link.of(mean) - offset_of(block)
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(Family):
+    fitted: Response  # with its dispersion
+    usual: float = math.nan  # the mean of y, for one trial or unit of exposure
+    usual_size: float = 1.0
+    trials: float = 1.0  # for each row, where a given penalty counts those
+    unit: float = 1.0  # a typical weight, by which all are divided
+    may_overdisperse: bool = False
+    dependent: bool = False  # then the noise's size is estimated, or its shares could not be
+    unknown: bool = False  # whether the dispersion is not yet known well enough to tune by
+    changed: float = 0.0  # by the last update, in a mean log weight
+    firth: Array | float | None = None  # each row's leverage, where the data show separation
+    spread: Predictor | None = None  # the variance of each row's random effects
+    observed_curvature: bool = False
+
+    @property
+    def steps(self) -> Literal["scoring"]:
+        return "scoring"
+
+    @property
+    def response(self) -> Response:
+        return self.fitted
+
+    @property
+    def _binomial(self) -> bool:
+        return self.fitted.distribution.name == "binomial"
+
+    @property
+    def _noise(self) -> float:
+        """sigma^2, of a working row of unit weight."""
+        return self.fitted.variance / self.unit
+
+    def observed(self, rows: Rows) -> Rows:
+        return rows
+
+    def _start(self, sample: Block) -> Predictor:
+        """A row with an event or two says too little to start from."""
+        family, link = self.fitted.distribution, self.fitted.link
+        events = np.mean(size_of(sample)) * min(self.usual, family.limits[1] - self.usual)
+        if not family.whole or events >= 1:
+            return partial(_own_means, self.fitted, self.usual)
+        return partial(_level, float(link.of(np.array(self.usual)) - np.mean(offset_of(sample))))
+
+    def _with_dispersion(self, sample: Block, predictor: Array, share: float) -> Self:
+        response, size = self.fitted, size_of(sample)
+        if not response.distribution.fixed:
+            mean = response.mean(predictor)
+            family = response.distribution.fitted(sample.y, mean, size, sample.precision, share)
+            response = replace(response, distribution=family)
+        if self.may_overdisperse and share:
+            found = overdispersion(
+                self.fitted, sample, predictor, share, self.design.penalty is None
+            )
+            response = replace(response, overdispersion=found)
+        sizes, usual = np.array([self.usual_size]), np.array([self.usual])
+        typical = Block(None, np.empty((0, 1)), usual * sizes, size=sizes)
+        unit = float(response.working(typical, response.link.of(usual))[1][0])
+        return replace(self, fitted=response, unit=unit, unknown=False)
+
+    def started(self, rows: Rows) -> tuple[Self, Rows]:
+        sample, design, family = rows.sample, self.design, self.fitted.distribution
+        events, sizes, trials = rows.total(_totals)[0].tolist()
+        usual, single = events / sizes, self._binomial and sample.size is None
+        if family.name == "gaussian" and usual <= 0 and self.fitted.link.name == "log":
+            usual = float(np.abs(sample.y).mean())
+        new = replace(
+            self,
+            usual=usual,
+            usual_size=1.0 if self._binomial else sizes / sample.precision.mean() / rows.n,
+            trials=trials / rows.n if self._binomial and not single else 1.0,
+            may_overdisperse=family.fixed and not single and design.noise_sd is None,
+            dependent=bool(sample.clusters) or design.noise == "ar1",
+        )
+        new = new._with_dispersion(sample, self.fitted.link.of(np.full(len(sample), usual)), 0.0)
+        new = replace(new, unknown=new.may_overdisperse or not family.fixed)
+        return new, new.working(rows, new._start(sample), True)
+
+    def _penalised(self, block: Block) -> Block:
+        """Firth's penalty: half an event for each degree of freedom, and half a failure."""
+        if self.firth is None:
+            return block
+        extra = self.firth / block.precision
+        size = size_of(block) + extra if self._binomial else block.size
+        return replace(block, y=block.y + extra / 2, size=size)
+
+    def _spread(self, block: Block) -> Array | None:
+        return None if self.spread is None else self.spread(block)
+
+    def _curving(self, block: Block, predictor: Array, residual: Array, weight: Array) -> Array:
+        """Each row's own curvature over its expected one, where that is more."""
+        step = 1e-5 * np.minimum(weight**-0.5, 1 + np.abs(predictor))
+        moved, its_weight = self.fitted.working(block, predictor + step, self._spread(block))
+        return np.clip((residual - moved * its_weight / weight) / step, 1.0, 1e6)
+
+    def _tempering(self, block: Block, predictor: Array, residual: Array, weight: Array) -> Array:
+        """By how much to raise the weights of rare events.
+
+        Their quadratics promise far more than the whole of their deviance for a spike at each.
+        """
+        factor, promised = np.ones(len(block)), weight * residual**2
+        rows = np.flatnonzero(promised > _OVERSTATED)
+        few, own = block.take(rows), predictor[rows]
+        deviance = (
+            self.fitted.deviance(few, own) * self.fitted.weight_of(few, own) if len(rows) else 0
+        )
+        promised = promised[rows] / np.maximum(deviance, 1.0)
+        factor[rows] = np.where(promised > _OVERSTATED, promised, 1.0)
+        return factor
+
+    def _quadratic(self, block: Block, predictor: Array, tuning: bool) -> tuple[Array, Array]:
+        """Each row's working residual and weight."""
+        residual, weight = self.fitted.working(block, predictor, self._spread(block))
+        if not (self.tempers if tuning else self.observed_curvature):
+            return residual, weight
+        factor = (self._tempering if tuning else self._curving)(block, predictor, residual, weight)
+        return residual / factor, weight * factor
+
+    def _working(self, predictor: Predictor, tuning: bool, block: Block) -> Block:
+        own, block = predictor(block), self._penalised(block)
+        residual, weight = self._quadratic(block, own + offset_of(block), tuning)
+        weight = weight / self.unit
+        if weight.min() < _LEAST_WEIGHT:
+            floored = np.maximum(weight, _LEAST_WEIGHT)
+            residual, weight = residual * (weight / floored), floored
+        # A count's weight says how much it matters, and does not change its variance.
+        excess = block.weight if self.fitted.distribution.whole else None
+        return replace(
+            block, y=own + residual, weight=weight, size=None, offset=None, excess=excess
+        )
+
+    def working(self, rows: Rows, predictor: Predictor, tuning: bool = False) -> Rows:
+        return rows.mapped(partial(self._working, predictor, tuning))
+
+    @property
+    def tempers(self) -> bool:
+        return self.fitted.distribution.whole
+
+    def step_sums(self, old: Predictor, new: Predictor, block: Block) -> Sums:
+        start, response = old(block), self.fitted
+        step, start, block = new(block) - start, start + offset_of(block), self._penalised(block)
+        (residual, weight), spread = self._quadratic(block, start, False), self._spread(block)
+        length = weight @ step**2
+        if np.abs(step).max() < 0.02 and response.link.name != "identity":
+            return (np.array([length / response.variance, 0.0]),)  # the quadratic holds so near
+        before, after = (response.log_density(block, at, spread) for at in (start, start + step))
+        shortfall = (
+            weight @ (step * residual)
+            - length / 2
+            - response.weight_of(block, start) @ (after - before)
+        )
+        return (np.array([length, shortfall]) / response.variance,)
+
+    def for_tuning(self) -> Design:
+        given, free = self.design.penalty, self.unknown or self.dependent
+        return replace(
+            self.design,
+            support=self.fitted.distribution,
+            noise="ar1" if self.design.noise == "ar1" else "constant" if free else "known",
+            noise_sd=None if free else math.sqrt(self._noise),
+            penalty=given and given * self.trials / self.unit,
+        )
+
+    def _has_settled(self, fit: Progress) -> bool:
+        moved, given = max(fit.moved, 5 * self.changed), self.design.penalty is not None
+        if not fit.final:
+            enough = fit.rounds > (self.firth is not None)
+            return fit.rounds >= _DRAFTS or (enough and moved < _ROUGH)
+        close = fit.rounds > 0 and moved < (1e-3 if given else 4 * _ROUGH)
+        return close or fit.rounds >= (_DRAFTS if given else _FINALS)
+
+    def updated(self, fit: Progress) -> Self | None:
+        """The dispersion, and any penalty on separation."""
+        if self._has_settled(fit):
+            return None
+        sample, new = fit.rows.sample, self
+        if self.firth is not None and isinstance(fit.rows, Block) and fit.rows is sample:
+            new = replace(self, firth=fit.leverages())
+        if self.fitted.distribution.fixed and not self.may_overdisperse:
+            return new
+        predictor = fit.predictor(sample) + offset_of(sample)
+        new = new._with_dispersion(sample, predictor, min(fit.share, 0.95))
+        old, now = (
+            np.log(own.working(sample, predictor)[1] / own.variance)
+            for own in (self.fitted, new.fitted)
+        )
+        return replace(new, changed=float(np.abs(now - old).mean()))
+
+    def tolerance(self, fit: Progress) -> float:
+        exact = fit.final and self.design.penalty is not None
+        return 1e-7 if exact else super().tolerance(fit)
+
+    def cautious(self, wanted: bool) -> Self:
+        return replace(self, observed_curvature=wanted)
+
+    def given_spread(self, spread: Callable[[float], Predictor]) -> Self:
+        return replace(self, spread=spread(self._noise))
+
+    @property
+    def may_run_away(self) -> bool:
+        unbounded = self.fitted.link.name != "identity" and self.fitted.distribution.whole
+        return unbounded and self.firth is None
+
+    def kept_finite(self, fit: Progress) -> tuple[Self, Predictor]:
+        return replace(self, firth=min(fit.share, 0.95)), self._start(fit.rows.sample)
+
+    def variances(self, fit: Progress) -> tuple[Array, float]:
+        left, squares = max(fit.rows.n - fit.edf, 2.0), fit.squares(not self.dependent)
+        if not self.dependent:
+            known = self.fitted.distribution.fixed and not any(self.fitted.overdispersion)
+            return np.full(len(squares), self._noise), math.inf if known else left
+        spent = 1 + 2 * fit.dependence.inflation if fit.dependence.correlation else 1
+        return squares / left, max(left / spent, 2.0)
+
+    def scores(self, fit: Progress) -> Array | None:
+        sample = fit.rows.sample
+        if self.design.noise == "ar1" or len(sample) < _SERIES or self.firth is not None:
+            return None
+        few = sample.take(slice(None, None, len(sample) // 5000 + 1))
+        predictor = (fit.predictor(sample) + offset_of(sample))[:: len(sample) // 5000 + 1]
+        return None if is_exact(self.fitted, few, predictor) else fit.working_residuals()
+
+    def notes(self, fit: Progress, converged: bool) -> list[str]:
+        notes, name, sample = [], self.fitted.distribution.name, fit.rows.sample
+        if self.firth is not None:
+            always = "the same" if self._binomial else "zero"
+            notes.append(
+                f"The data show separation: over some levels or some stretch, y is always "
+                f"{always}, so the best fit there is infinite. Firth's penalty has kept it finite. "
+                "Answers there show a direction, and their size is rough. Merge such levels, or "
+                "add rows."
+            )
+        if not converged:
+            notes.append(
+                "The fit did not converge, so its answers may be off. Use the family's usual link, "
+                "or fewer terms."
+            )
+        if any(self.fitted.overdispersion):
+            mean = self.fitted.mean(fit.predictor(sample) + offset_of(sample))
+            inflation = float(self.fitted.inflation(mean, size_of(sample)).mean())
+            other = "family='negative-binomial'" if name == "poisson" else "a random effect"
+            notes.append(
+                f"y is overdispersed: its variance is {inflation:.3g} times the {name} one, "
+                f"and the intervals allow for that. Consider {other}. To forbid it, use noise=1."
+            )
+        return notes

@@ -1,0 +1,89 @@
+"""The average for several inputs: over smoothness, length scales and amplitude, near their best."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from kernwise._design.design import Design
+from kernwise._fitting.kernels import one_kernel
+from kernwise._fitting.kernels.kernel_table import averaged, weigh
+from kernwise._fitting.kernels.main_effects import with_main_effects
+from kernwise._fitting.kernels.surface_search import WHOLE, Objective, objective_near
+from kernwise._fitting.likelihood import Restricted, ridge_bounds
+from kernwise._fitting.tuned import Choice, Round, Tuned
+from kernwise._io.rows import Rows
+from kernwise._kernels.questions import Kernel
+from kernwise._terms.surface import Surface, log_length_prior
+from kernwise._terms.table import SettingTable
+from kernwise._types import Array
+
+TABULATED = 2000  # rows up to which the dense solver decomposes several kernels
+_PAIRS = 4  # of opposite draws of the length scales, for each smoothness
+_HOPELESS = 8.0  # below the best log posterior
+_STEP = 0.05  # of the differences of the gradient
+
+
+def _laplace_draws(objective: Objective, top: Array) -> list[tuple[Kernel, float]]:
+    """Length scales from a normal approximation, each with its log prior over its log density."""
+    gradient, inputs = objective.cost(top)[1], len(top) - 1
+    hessian = np.array(
+        [objective.cost(top + _STEP * unit)[1] - gradient for unit in np.eye(len(top))]
+    )
+    values, vectors = np.linalg.eigh((hessian + hessian.T) / (2 * _STEP))
+    covariance = (vectors / np.maximum(values, 0.1) @ vectors.T)[:-1, :-1]
+    values, vectors = np.linalg.eigh(covariance)
+    spreads = np.sqrt(values.clip(1e-6, 1.0))  # no wider than the prior
+    root = vectors * spreads @ vectors.T  # symmetric, and so free of the eigenvectors' signs
+    steps = np.random.default_rng(0).normal(size=(_PAIRS, inputs))
+    steps /= np.sqrt(np.mean(steps**2, axis=0))
+    draws = []
+    for step in np.vstack([steps, -steps]):
+        point = (top + np.append(root @ step, 0)).clip(*objective.limits.T)
+        density = -step @ step / 2 - np.log(spreads).sum()
+        draws.append((objective.kernel(point), log_length_prior(point[:-1])[0] - density))
+    return [(kernel, float(weight)) for kernel, weight in draws]
+
+
+def _kernels(rows: Rows, term: Surface, design: Design, best: Choice) -> list[tuple[Kernel, float]]:
+    terms = [replace(term, kernel=replace(term.kernel, nu=nu)) for nu in term.smoothnesses]
+    if not term.free_scale:
+        return [(each.kernel, 0.0) for each in terms]
+    tops, sample = [], rows.sample.distinct()
+    for each in terms:
+        objective, point = objective_near(best, sample, each, design, ridge_bounds(rows.n))
+        if each.kernel.nu != term.kernel.nu:  # a smoother kernel says the same with shorter scales
+            tops.append((objective, *objective.climb(point - np.append(0 * point[1:] + 0.5, 0))))
+        else:
+            tops.append((objective, point, -objective.cost(point)[0]))
+    if len(sample) > WHOLE:  # so many rows leave the length scales little room
+        return [(o.kernel(top), log_length_prior(top[:-1])[0]) for o, top, _ in tops]
+    least = max(score for *_, score in tops) - _HOPELESS
+    return [pair for o, top, score in tops if score > least for pair in _laplace_draws(o, top)]
+
+
+def _truncated(table: SettingTable) -> SettingTable:
+    """Importance weights are capped at sqrt(draws) times their mean, so that no fluke rules."""
+    totals = logsumexp(table.scores, axis=1)
+    cap = logsumexp(totals) - math.log(len(totals)) / 2
+    return replace(table, log_priors=table.log_priors - np.maximum(totals - cap, 0))
+
+
+def average_surface(rows: Rows, term: Surface, design: Design, round_: Round) -> Tuned:
+    tuned = one_kernel.one_kernel(rows, term, design, round_)
+    if round_.draft:
+        return replace(tuned, unfinished=True)
+    solver = tuned.mixture.solver
+    if solver.most_kernels == 1 or (solver.cubic and len(rows.sample) > TABULATED):
+        spread = one_kernel.over_amplitude(tuned)
+    else:
+        kernels = _kernels(solver.rows, term, design, tuned.choice)
+        table = weigh(solver, Restricted.of(rows, design), kernels, term.covariates)
+        table = _truncated(table) if len(kernels) > len(term.smoothnesses) else table
+        spread = replace(tuned, mixture=averaged(table, solver))
+    if design.rank or not term.free_scale:
+        return spread
+    return replace(
+        spread, mixture=with_main_effects(spread.mixture, tuned.mixture.parts[0], design)
+    )

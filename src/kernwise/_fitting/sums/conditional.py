@@ -1,0 +1,170 @@
+"""The evidence for one term's setting, with every other term of the sum at its present one."""
+
+import math
+from collections.abc import Container, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernwise._fitting.likelihood import log_amplitudes
+from kernwise._fitting.sums.state import SEEN, State
+from kernwise._runtime.threads import slices
+from kernwise._solvers.profiles import profiles
+from kernwise._solvers.sum_equations import Equations
+from kernwise._terms.prior import Effort, Root, Weights
+from kernwise._terms.sum_kernel import by_level
+from kernwise._terms.table import Setting, SettingTable, log_amplitude_prior, scan
+from kernwise._types import Array
+
+_RESOLVED = 6  # columns that the rows are at first taken to pin down
+_ROUGH = 12  # columns of a root that is weighed roughly, beside half of those pinned down
+_AT_ONCE = 4_000_000  # numbers in the roots that are scored together
+
+
+class _Conditional:
+    """Its tables share the work on any shape that they have in common."""
+
+    def __init__(self, state: State, k: int) -> None:
+        self.state, self.k, self.term = state, k, state.terms[k]
+        self.averaged, self.size = state.design.averaged, self.term.piece.size
+        # More coefficients tell amplitudes apart more finely, and one setting must be placed well.
+        fineness = max(math.sqrt(self.size / 80), 1.0) * (1 if self.averaged else 2)
+        self._grid = self.log_amplitudes(fineness)
+        self._rows: dict[Any, tuple[Array, Array]] = {}
+
+    def log_amplitudes(self, fineness: float) -> Array:
+        return log_amplitudes(self.state.solver.rows, fineness)
+
+    def _root(self, shape: Any) -> Root:
+        return self.term.prior.root(shape, self.term.piece.basis)
+
+    def _grid_for(self, root: Root) -> Array:
+        """A given penalty leaves one amplitude."""
+        if (penalty := self.state.design.penalty) is None:
+            return self._grid
+        return np.array([math.log(root.variance / (penalty * self.state.solver.rows.n)) / 2])
+
+    def _log_prior(self, log_amplitude: Array) -> Array:
+        """The noise that an amplitude is measured by includes the clusters' part."""
+        noise = math.log1p(self.state.solver.dependence.ratio) / 2
+        return log_amplitude_prior(log_amplitude - noise) * self.averaged
+
+    def _scored(self, shapes: list[tuple[Any, bool]]) -> Iterable[tuple[Array, Array]]:
+        """For each shape, which may be weighed roughly: its log amplitudes and their scores."""
+        raise NotImplementedError
+
+    def table(self, log_priors: dict[Any, float], rough: Container[Any] = ()) -> SettingTable:
+        keys = [(shape, shape in rough) for shape in log_priors]
+        if new := [key for key in keys if key not in self._rows]:
+            self._rows.update(zip(new, self._scored(new), strict=True))
+        grids, scores = map(np.array, zip(*map(self._rows.__getitem__, keys), strict=True))
+        priors = np.fromiter(log_priors.values(), float) * self.averaged
+        return SettingTable(list(log_priors), grids, scores, priors)
+
+
+class _Shared(_Conditional):
+    """From the sums of the term's basis and y, given the others.
+
+    Shapes that fit the rows alike pin down about as many columns. So each root is cut where its
+    columns fall to ``SEEN`` of the last that the best shape pins down.
+    """
+
+    def __init__(self, state: State, k: int) -> None:
+        super().__init__(state, k)
+        self._sums, self._logdet = state.system.conditional(k)
+
+    @cached_property
+    def _centred_sums(self) -> Array:
+        """So that roots need no centring. An intercept does as much for a plain term."""
+        piece = self.term.piece
+        if self.term.centre is None or (piece.levels == 1 and piece.times is None):
+            return self._sums
+        centring = self.term.centred(np.eye(piece.basis.size))
+        return self._turned(centring)
+
+    def _turned(self, root: Array) -> Array:
+        def rows(matrix: Array) -> Array:
+            return np.concatenate(
+                [by_level(root.T, self.term.piece.levels, matrix[:-1]), matrix[-1:]]
+            )
+
+        return rows(rows(self._sums).T)
+
+    @cached_property
+    def _information(self) -> float:
+        """In a column of unit mean square, for the level that has most."""
+        sums, constant = self.state.own_sums[self.k], self.term.piece.basis.constant
+        return max(float((sums @ constant @ constant).max()), float(sums.trace(0, 1, 2).max()))
+
+    def _scored(self, shapes: list[tuple[Any, bool]]) -> Iterable[tuple[Array, Array]]:
+        resolved, levels = self.state.resolved.get(self.k, _RESOLVED), self.term.piece.levels
+        for some in slices(
+            len(shapes), _AT_ONCE // (self.size * min(self.size, 4 * resolved * levels))
+        ):
+            roots = [self._root(shape) for shape, _ in shapes[some]]
+            grids = np.array([self._grid_for(root) for root in roots])
+            leading = [
+                root.leading(resolved, SEEN)[: _ROUGH + resolved // 2 if rough else None]
+                for root, (_, rough) in zip(roots, shapes[some], strict=True)
+            ]
+            if levels > 1:
+                leading = [np.kron(np.eye(levels), rows) for rows in leading]
+            logdets, squares = profiles(self._centred_sums, leading, grids)
+            scores = self.state.criterion.score(logdets + self._logdet, squares)
+            usual = self._log_prior(grids[:1])
+            yield from zip(grids, scores + usual, strict=True)
+
+    def table(self, log_priors: dict[Any, float], rough: Container[Any] = ()) -> SettingTable:
+        while True:
+            table = super().table(log_priors, rough)
+            shape, log_amplitude = table.best
+            least = math.exp(-2 * log_amplitude) / self._information
+            pinned = self._root(shape).columns_above(least)
+            if pinned <= 1.2 * self.state.resolved.get(self.k, _RESOLVED):
+                return table
+            self.state.resolved[self.k] = math.ceil(1.1 * pinned)
+            self._rows.clear()
+
+    def at(self, setting: Setting) -> float:
+        sums = self._turned(self.state.seen_root(self.k, setting))
+        equations = Equations(np.empty((0, 0, 0)), sums[:0], sums[:-1, :-1], 1.0)
+        squares = sums[-1, -1] - np.square(equations.half(sums[:-1, -1:])).sum()
+        return float(self.state.criterion.score(self._logdet + equations.logdet, squares))
+
+
+class _Local(_Conditional):
+    """For a term with many levels, which are eliminated afresh under each setting."""
+
+    def __init__(self, state: State, k: int) -> None:
+        super().__init__(state, k)
+        self._pieces, self._best = state.system.varying(k), -math.inf
+
+    def at(self, setting: Setting) -> float:
+        pieces = self._pieces(self.state.seen_root(self.k, setting))
+        return float(self.state.criterion.score(*map(np.array, pieces)))
+
+    def _row(self, shape: Any) -> tuple[Array, Array]:
+        def score(amplitude: float) -> float:
+            return self.at(Setting(shape, amplitude)) + float(self._log_prior(np.array(amplitude)))
+
+        grid = self._grid_for(self._root(shape))
+        scores = scan(score, self.state.settings[self.k].log_amplitude, grid, self._best)
+        self._best = max(self._best, scores.max())
+        return grid, scores
+
+    def _scored(self, shapes: list[tuple[Any, bool]]) -> Iterable[tuple[Array, Array]]:
+        """The present shape goes first, so that hopeless ones are soon dropped."""
+        present = self.state.settings[self.k].shape
+        found = {key: self._row(key[0]) for key in sorted(shapes, key=lambda s: s[0] != present)}
+        return map(found.__getitem__, shapes)
+
+
+def weigh(state: State, k: int, effort: Effort) -> Weights:
+    """Weigh one term's settings, and leave it at the best."""
+    evidence = (_Local if state.solver.basis.is_local(k) else _Shared)(state, k)
+    term, earlier = state.terms[k], state.weights.get(k)
+    weights = term.prior.weigh(evidence, term.piece.basis, state.settings[k], earlier, effort)
+    state.weights[k] = weights
+    state.choose(k, weights.best)
+    return weights

@@ -1,0 +1,79 @@
+"""Whether a sum's bases are fine enough for its fit, and finer ones where they are not."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kernwise._fitting import lack_of_fit
+from kernwise._fitting.sums.state import State
+from kernwise._posterior.mixture import Mixture
+from kernwise._types import Array
+
+_LONE_CELLS = 256  # beyond which an exact solver serves a lone curve better
+
+
+@dataclass(frozen=True, eq=False)
+class BestFit:
+    """The fit at each term's present setting."""
+
+    state: State
+    mixture: Mixture
+
+    @staticmethod
+    def of(state: State) -> "BestFit":
+        return BestFit(state, state.mixture([state.settings]))
+
+    @property
+    def edf(self) -> Array:
+        """Of each term, for one level."""
+        factor: Any = self.mixture.typical.factor
+        return factor.edf / [term.piece.levels for term in self.state.terms]
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Whitened."""
+        solver, working = self.state.solver, self.state.design.support is not None
+        residuals = solver.rows.sample.y - self.mixture.fitted()(solver.rows.sample)
+        return lack_of_fit.whitened(solver.rows.sample, solver.dependence, residuals, working)
+
+    def crowded(self) -> list[int]:
+        """The terms that use much of their basis, or have detail as fine as its cells."""
+        state, rows = self.state, len(self.state.solver.basis.data)
+        each = zip(state.terms, state.settings, self.edf.tolist(), strict=True)
+        return [
+            k
+            for k, (term, setting, edf) in enumerate(each)
+            if term.prior.is_crowded(term.piece.basis, setting, edf, rows)
+            and (k not in state.exhausted or edf > term.piece.basis.size / 2.5)
+        ]
+
+    def hides_detail(self, k: int) -> bool:
+        """Rows with one x count as one: what only they share is no part of a curve."""
+        piece, x = self.state.terms[k].piece, self.state.solver.rows.sample.x
+        cells, of_level = piece.basis.local_cubics, piece.times and piece.times.level is not None
+        if cells is None or piece.levels > 1 or piece.predictor or (piece.times and not of_level):
+            return False
+        places, residuals = piece.basis.evened(x[:, cells.column]), self.residuals
+        if piece.times:
+            own = x[:, piece.times.column] == piece.times.level
+            places, residuals = places[own], residuals[own]
+        rare = self.state.design.support is not None
+        return lack_of_fit.hides_detail(places, residuals, cells.cells, rare)
+
+    def hiding(self) -> list[int]:
+        return [k for k in self.state.tuned if self.hides_detail(k)]
+
+
+def refined(state: State, wanted: list[int]) -> tuple[State | None, list[int]]:
+    """With finer bases for some terms, if any can have one; and those that cannot."""
+    terms, stuck, solver = list(state.terms), [], state.solver
+    for k in wanted:
+        piece = terms[k].piece
+        finer = piece.basis.finer(solver.basis.data, piece.levels)
+        if finer is None or (state.model.lone and piece.basis.size > _LONE_CELLS):
+            stuck.append(k)
+        else:
+            terms[k] = terms[k].on(finer)
+    if len(stuck) == len(wanted):
+        return None, stuck
+    return state.rebound(solver.rows, terms, solver.dependence), stuck

@@ -1,0 +1,145 @@
+"""The average over a sum's settings: sweeps over its terms, on bases that follow the data.
+
+Each term is weighed with the others at their best. The settings of the average take each term's
+from its own table, independently.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from kernwise._design.design import Design
+from kernwise._errors import KernwiseError
+from kernwise._fitting.dependence_search import DECISIVE, best_dependence
+from kernwise._fitting.kernels.screening import subsample
+from kernwise._fitting.search import climb
+from kernwise._fitting.sums.conditional import weigh
+from kernwise._fitting.sums.resolution import BestFit, refined
+from kernwise._fitting.sums.state import State
+from kernwise._io.rows import Rows
+from kernwise._runtime.progress import track
+from kernwise._solvers.dependence import INDEPENDENT, Dependence
+from kernwise._terms.prior import Effort
+from kernwise._terms.sum import Sum
+from kernwise._terms.table import DRAWS, Setting
+
+_SWEEPS = 6
+_SETTLED = 0.5  # a change in log evidence, for each term, after which a sweep changes little
+_SEARCHED = 500  # coefficients up to which every kind of serial noise is tried
+_STRETCH = 10_000  # rows of a long series on which its dependence is sought
+
+
+def sweep(state: State, effort: Effort, only: Sequence[int] | None = None) -> None:
+    for k in track(state.tuned if only is None else only, None, "Weighing terms"):
+        weigh(state, k, effort)
+
+
+def _settle(state: State) -> None:
+    """Weigh the probable settings again, until each term has seen the others' last."""
+    count = len(state.tuned)
+    after = state.evidence() if count > 1 else 0.0
+    for _ in range(_SWEEPS * (count > 1)):
+        sweep(state, Effort.AGAIN)
+        before, after = after, state.evidence()
+        if after - before < _SETTLED * count:
+            break
+
+
+def first_state(rows: Rows, model: Sum, design: Design) -> State:
+    state = State.start(model, rows, design, INDEPENDENT)
+    if rows.n < state.unpenalised + 2:
+        raise KernwiseError(
+            f"Too few rows: {rows.n:g} can be used, and this model needs at least "
+            f"{state.unpenalised + 2}. Add rows, use fewer terms, or put a by column in random."
+        )
+    return state
+
+
+def _mimics(state: State) -> list[int]:
+    """Terms that can take dependent noise for signal: a curve along time, or the only term."""
+    sample = state.solver.rows.sample
+    if len(state.tuned) == 1 or sample.clock is None:
+        return state.tuned * (len(state.tuned) == 1)
+    return [
+        k
+        for k, term in enumerate(state.terms)
+        if term.piece.plain_curve
+        and (np.diff(sample.x[:, term.piece.columns[0]])[sample.gaps < np.inf] >= 0).all()
+    ]
+
+
+def with_dependence(state: State) -> State:
+    """Under the dependence of the noise that has the most evidence."""
+    design, solver, mimics = state.design, state.solver, _mimics(state)
+    if design.noise == "ar1" and all(term.piece.levels == 1 for term in state.terms):
+        few = subsample(solver.rows.sample, _STRETCH, serial=True)
+        solver = solver if few is solver.rows.sample else solver.on(few)
+
+    @cache
+    def score(dependence: Dependence) -> float:
+        trial = state.moved(solver=solver.under(dependence))
+        return weigh(trial, mimics[0], Effort.DRAFT).total if mimics else trial.evidence()
+
+    now = solver.dependence
+    if len(state.solver.gram.rest) <= _SEARCHED or not now.correlation:
+        best = best_dependence(score, solver.rows.sample, design)
+    else:
+
+        def at(t: float) -> Dependence:
+            return replace(now, correlation=math.tanh(t))
+
+        start = math.atanh(now.correlation)
+        best = at(climb(lambda t: score(at(t)), (start - 0.4, start, 0.3), (0.01, 4.0), 0.1))
+    return state.moved(solver=state.solver.under(best))
+
+
+class Resolved(NamedTuple):
+    fit: BestFit
+    stuck: list[int]  # terms that are crowded, and can have no finer basis
+    hidden: bool = False  # whether the residuals hold detail that even the finest basis missed
+
+
+def resolve(state: State, effort: Effort, probing: bool) -> Resolved:
+    """Weigh every term, on bases that hold the fit.
+
+    A crowded basis is refined until that gains no evidence. Detail in the residuals may take
+    several doublings to reach, and may be noise. If ``probing``, finer bases are tried for it, and
+    kept only if the evidence gains.
+    """
+    kept, changed, before = None, state.tuned, -math.inf
+    state.thorough = effort is Effort.FULL or (state.thorough and effort is Effort.AGAIN)
+    while True:
+        sweep(state, effort, changed)
+        if effort is Effort.FULL or kept is not None:
+            _settle(state)
+        fit, evidence = BestFit.of(state), state.evidence()
+        if evidence < before + DECISIVE * len(changed) and kept is None:
+            state.exhausted |= frozenset(changed)
+        gained = kept is None or evidence > kept.fit.state.evidence() + DECISIVE
+        changed = fit.crowded() if gained else []
+        finer, stuck = refined(state, changed)
+        if gained:
+            kept = None if finer else Resolved(fit, stuck)
+        if kept is not None and probing:
+            changed = fit.hiding()
+            finer, hidden = refined(state, changed)
+            kept = kept._replace(hidden=bool(hidden))
+        if finer is None:
+            assert kept is not None
+            return kept
+        state, before, effort = finer, evidence, Effort.FULL if state.thorough else Effort.DRAFT
+
+
+def drawn(state: State) -> list[tuple[Setting, ...]]:
+    """The settings of the average. Each term's draws are in an order of their own."""
+    if not state.design.averaged:
+        return [tuple(state.settings)]
+    each = [[setting] * DRAWS for setting in state.settings]
+    for turn, k in enumerate(state.tuned):
+        own = state.weights[k].draw(DRAWS)
+        each[k] = [own[i] for i in np.random.default_rng(turn).permutation(DRAWS)] if turn else own
+    return list(zip(*each, strict=True))

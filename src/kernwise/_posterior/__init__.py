@@ -1,0 +1,1 @@
+"""Weighted settings with their solutions: all that a fit needs to answer."""

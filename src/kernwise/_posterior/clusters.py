@@ -1,0 +1,64 @@
+"""The cluster sandwich: each cluster's residuals, as one more right-hand side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from kernwise._io.rows import Block, Sums
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
+from kernwise._saving import saved
+from kernwise._solvers.contract import Expanded, Solver
+from kernwise._types import Array
+
+Recast = tuple[Solver, Callable[[Block], Block]]
+
+_ABSORBED = 0.3  # of a cluster's level by the fit, up to which its residuals are merely enlarged
+
+
+def _ones(block: Block) -> Block:
+    return replace(block, y=np.ones(len(block)), further=None)
+
+
+def _totals(block: Block) -> Sums:
+    assert block.cluster is not None
+    return (np.bincount(block.cluster, block.precision, block.clusters),)
+
+
+def _level_forms(smoother: Smoother) -> Array:
+    """The posterior variance of f's mean over each cluster, at unit noise variance."""
+    means = cast(Expanded, smoother.factor).cluster_means()
+    return smoother.complete(*means, False)[1] / smoother.ridge
+
+
+@saved("cluster scores")
+@dataclass(frozen=True, eq=False)
+class ClusterScores:
+    """The residuals are enlarged for what the fit absorbed of them."""
+
+    rhs: Array
+    dof: float
+
+    @staticmethod
+    def of(mixture: Mixture, other: "Recast | None" = None) -> "ClusterScores":
+        """As right-hand sides of the mixture's solver, or of another that takes the rows recast."""
+        rows, ratio = mixture.rows, mixture.solver.dependence.ratio
+        solver, recast = other or (mixture.solver, replace)
+        (totals,) = rows.total(_totals)
+        leverage = (mixture.average(_level_forms) * totals / (1 + ratio * totals)).clip(0, 1)
+        rhs = solver.project_clusters(rows.mapped(mixture.fitted().residuals).mapped(recast))
+        rhs = rhs / np.sqrt(1 - np.minimum(leverage, _ABSORBED))
+        if len(heavy := np.flatnonzero(leverage > _ABSORBED)):
+            # Such a cluster's residuals hardly show its level, so the working model supplies it.
+            unseen = (leverage[heavy] - _ABSORBED) / (1 - _ABSORBED) * (ratio + 1 / totals[heavy])
+            unseen *= mixture.typical.residual_squares / max(rows.n - mixture.dimension, 1)
+            levels = solver.project_clusters(solver.rows.mapped(_ones))[:, heavy]
+            rhs = np.hstack([rhs, levels * np.sqrt(unseen)])
+        if rhs.shape[1] > len(rhs):
+            rhs = np.asarray(np.linalg.qr(rhs.T, mode="r")).T
+        # Clusters that each see a small part of the curve leave few to judge any one answer by.
+        total = leverage.sum()
+        local = 1.5 * total**2 / max(leverage @ leverage * max(total, 1), 1e-300)
+        return ClusterScores(rhs, min(len(totals) - 1, max(local - 1, 4)))

@@ -1,0 +1,1 @@
+"""From the user's words to functionals, and from those to answers."""

@@ -1,0 +1,60 @@
+"""What the questions of a fit to points share: its scales, its cautions, and its captions."""
+
+from dataclasses import replace
+from typing import Any
+
+from kernwise._design.schema import Schema
+from kernwise._fitting.model import Model
+from kernwise._inference.answers import Answers
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
+from kernwise._questions import asking, estimates, scales
+from kernwise._questions.asker import Asker
+from kernwise._questions.asking import Places
+from kernwise._questions.cautions import Cautions
+from kernwise._questions.support import DataRegion
+from kernwise._types import Array, Order
+
+
+class Answerer:
+    def __init__(self, schema: Schema, model: Model) -> None:
+        self.schema, self.model, self.cautions = schema, model, Cautions(schema, model)
+        self.asker = Asker(schema, model)  # of the predictor
+        self.support = DataRegion(schema, model.observed.sample)
+
+    def on(self, scale: str) -> Asker:
+        link = scales.link_for(self.model, scale)
+        return self.asker if link is None else replace(self.asker, link=link)
+
+    def first_order(self, wrt: str | None) -> Order:
+        name = self.schema.names[asking.axis_of(self.schema, wrt)]
+        return asking.order_of(self.schema, {name: 1}, self.model.roughest)
+
+    def answers(self, asker: Asker, places: Places, order: Order = ()) -> Answers:
+        self.cautions.at(self.schema.points(places.full))
+        self.cautions.along(order)
+        return asker.answers(asker.ask(places, order))
+
+    def quantity(self, asker: Asker, order: Order, places: Places | None = None) -> str:
+        sized = places is not None and "size" in places.extras
+        return asking.quantity(
+            self.schema, estimates.subject(self.model, self.schema.y, asker.link, sized), order
+        )
+
+    def values(self, asker: Asker, places: Places, caption: Caption) -> Estimates:
+        typical = {group.name for group in self.schema.groups if group.random}
+        if asker.link is None or {*self.schema.every_column} - typical - places.given:
+            return estimates.as_mean(
+                self.model, self.answers(asker, places), caption, asker.link, places.size
+            )
+        # Nothing is averaged, so the predictor keeps its digits where the mean is near a limit.
+        answers = self.answers(self.asker, replace(places, extras={"offset": places.offset}))
+        return estimates.checked(
+            self.model, answers, caption, scales.to_mean(asker.link, places.size)
+        )
+
+    def box(self, over: Any) -> tuple[dict[int, Array], Places]:
+        box, held = asking.box_of(self.schema, over)
+        for k, limits in box.items():
+            self.cautions.beyond(k, limits)
+        return box, held

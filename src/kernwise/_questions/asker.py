@@ -1,0 +1,255 @@
+"""From places to questions, with omitted columns averaged over, on the link's scale or the mean's.
+
+A mean is not linear in the fit, so its question is its tangent at the estimate.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from kernwise._design.schema import Schema
+from kernwise._errors import KernwiseError, warn
+from kernwise._families.links import Link
+from kernwise._fitting.model import Model
+from kernwise._inference.answers import Answers
+from kernwise._io.rows import SAMPLE
+from kernwise._kernels.questions import Evaluation, Question
+from kernwise._questions.asking import Asked, Places, ask
+from kernwise._questions.omitted import Omitted, known_part
+from kernwise._runtime.threads import slices
+from kernwise._terms.sum_basis import scoped
+from kernwise._types import Array, Order
+
+_AT_ONCE = 2_000_000  # pairs of an asked row and a row of the data
+_ROUGH = 0.25  # standard errors
+
+
+def _single_orders(order: Order) -> list[Order]:
+    """The first derivatives that make up a derivative."""
+    each = np.eye(len(order), dtype=int).repeat(order, axis=0) if any(order) else ()
+    return [tuple(row.tolist()) for row in each]
+
+
+def _chain_rule(
+    link: Link, order: Order, values: dict[Order, Array]
+) -> tuple[Array, list[tuple[Order, Array]]]:
+    """A derivative of the mean, and its rates in the predictor and in that one's derivatives."""
+    rates, singles = (
+        [link.mean(values[()], k) for k in range(sum(order) + 2)],
+        _single_orders(order),
+    )
+    if not singles:
+        return rates[0], [((), rates[1])]
+    whole = values[order]
+    if len(singles) == 1:
+        return rates[1] * whole, [((), rates[2] * whole), (order, rates[1])]
+    (a, b), (first, second) = singles, (values[single] for single in singles)
+    return rates[2] * first * second + rates[1] * whole, [
+        ((), rates[3] * first * second + rates[2] * whole),
+        (a, rates[2] * second),
+        (b, rates[2] * first),
+        (order, rates[1]),
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Asker:
+    schema: Schema
+    model: Model
+    link: Link | None = None  # on the response's scale, under a family
+    _omitted: dict[Any, Omitted] = field(default_factory=dict)
+
+    @cached_property
+    def dimension(self) -> float:
+        """The degrees of freedom of the most detailed curve or surface."""
+        mixture = self.model.posterior.mixture
+        if not self.schema.summed:
+            return mixture.dimension
+        factor: Any = mixture.typical.factor
+        return max(factor.edf / [piece.levels for piece in factor.basis.pieces])
+
+    def answers(self, asked: Asked) -> Answers:
+        """The level that was taken off y goes back in with the intercept."""
+        found = Answers.of(self.model.posterior, asked.question, asked.beside.linear)
+        return replace(found, beside=asked.beside, estimate=found.estimate + self._level(asked))
+
+    def estimates(self, asked: Asked) -> Array:
+        """Without their errors, which cost far more."""
+        return self.model.posterior.mean(asked.question) + self._level(asked)
+
+    def _level(self, asked: Asked) -> Array | float:
+        return self.schema.level * asked.question.linear[:, 0] if self.schema.level else 0.0
+
+    def ask(self, places: Places, order: Order = (), scaled: bool = False) -> Asked:
+        """A derivative at each row: in the user's units, or along the scaled inputs."""
+        asked = self._for_one(places, order, scaled)
+        if not places.extras:
+            return asked
+        if self.link is not None:
+            return Asked(
+                *(part.take(slice(None), places.size) for part in (asked.question, asked.beside))
+            )
+        shift = 0.0 if any(order) else places.offset + self._log_exposure(places)
+        return replace(asked, question=replace(asked.question, constant=shift))
+
+    def _log_exposure(self, places: Places) -> Array | float:
+        logged = self.schema.outcome.exposure and self.model.settings["link"] == "log"
+        return np.log(places.size) if logged else 0.0
+
+    def _for_one(self, places: Places, order: Order, scaled: bool) -> Asked:
+        """Of one trial or unit of exposure. On the link scale, without the offset."""
+        schema, order = self.schema, order if any(order) else ()
+        missing = np.isnan(places.full[1 : 1 + len(schema.axes), 0])
+        # A sum averages its own terms, unless a warp's rate varies over the rows.
+        warped = any(n and missing[k] and schema.axes[k].warp for k, n in enumerate(order))
+        if self.link is None and not (warped if schema.summed else missing.any()):
+            asked = ask(schema, places.full, order, scaled, places.given)
+            return replace(asked, beside=self._with_new_groups(asked, places))
+        if self.link is not None and sum(order) > 2:
+            raise KernwiseError(
+                "On the response scale a derivative's order is at most 2. Use scale='link'."
+            )
+        omitted = self.omitted(places, order)
+        omitted = omitted.averaged() if self.link is None else omitted
+        size = max(len(omitted.shares), 20 * len(omitted.nodes))
+        runs = slices(len(places), _AT_ONCE // size)
+        parts = [self._tangent(places.take(rows), omitted, order, scaled) for rows in runs]
+        return Asked(_stacked([p.question for p in parts]), _stacked([p.beside for p in parts]))
+
+    def term(self, places: Places, number: int) -> Asked:
+        """One term's part of the predictor, less its mean over the data."""
+        asked = self.ask(places)
+        usual = self.ask(Places.nowhere(self.schema)).question.take(
+            np.zeros(len(places), int), -1.0
+        )
+        question = asked.question + usual
+        if not self.schema.summed:
+            return replace(asked, question=question)
+        own = tuple(
+            replace(e, points=scoped(e.points, number, self.schema.first - 1))
+            for e in question.evaluations
+        )
+        asked = Asked(Question(own[:1], 0 * question.linear), Question((), 0 * asked.beside.linear))
+        return Asked(replace(asked.question, evaluations=own), self._with_new_groups(asked, places))
+
+    def omitted(self, places: Places, order: Order = ()) -> Omitted:
+        moving = {name for name, count in zip(self.schema.names, order, strict=False) if count}
+        key = places.given, *sorted(moving - places.given)
+        if key not in self._omitted:
+            each = Omitted.of(self.schema, self.model, places.given, moving)
+            merges = self.schema.summed and self.link is not None
+            self._omitted[key] = each.merged(self.model) if merges else each
+        found = self._omitted[key]
+        if found.error > _ROUGH:
+            warn(
+                "The average over the omitted inputs is off by about "
+                f"{found.error:.1f} standard errors, because a few rows stand for them all. For an "
+                "exact one, give average() a table of the rows."
+            )
+        if self.model.observed.n > SAMPLE and len(found.shares) > 1:
+            warn(f"Omitted columns were averaged over a sample of {SAMPLE:,} rows.")
+        return found
+
+    def _at_nodes(
+        self, places: Places, omitted: Omitted, order: Order, scaled: bool
+    ) -> tuple[Asked, Array]:
+        """Also the estimates, for each asked row and each row of the data."""
+        mean, full = self.model.posterior.mean, omitted.at_nodes(self.schema, places)
+        asked = ask(self.schema, full, order, scaled, places.given)
+        asked = replace(asked, question=known_part(self.schema, asked.question))
+        values = (omitted.blend @ mean(asked.question).reshape(-1, len(places))).T
+        if order:
+            return asked, values
+        return asked, values + places.offset[:, None] + (
+            mean(omitted.others) if omitted.others else 0
+        )
+
+    def predictors(self, places: Places) -> Iterator[tuple[Array, Array]]:
+        """For runs of asked rows: the predictor at each row of the data, and those rows' shares."""
+        omitted = self.omitted(places)
+        for rows in slices(len(places), _AT_ONCE // max(len(omitted.shares), len(omitted.nodes))):
+            yield self._at_nodes(places.take(rows), omitted, (), False)[1], omitted.shares
+
+    def _tangent(self, places: Places, omitted: Omitted, order: Order, scaled: bool) -> Asked:
+        count, linear = len(places), self.link is None
+        orders = [order] if linear else dict.fromkeys([(), *_single_orders(order), order])
+        each = {own: self._at_nodes(places, omitted, own, scaled) for own in orders}
+        values, rates = each[order][1], [(order, np.ones((count, 1)))]
+        if self.link is not None:
+            values, rates = _chain_rule(self.link, order, {k: v for k, (_, v) in each.items()})
+        parts, besides = [], []
+        for own, rate in rates:
+            asked, weights = each[own][0], rate * omitted.shares
+            on_nodes, runs = weights @ omitted.blend, slices(len(asked.question), count)
+            beside = self._with_new_groups(
+                asked, places.take(np.arange(len(asked.question)) % count)
+            )
+            parts += [asked.question.take(rows, on_nodes[:, j]) for j, rows in enumerate(runs)]
+            besides += [beside.take(rows, on_nodes[:, j]) for j, rows in enumerate(runs)]
+            parts += [omitted.others.combine(weights)] if omitted.others and not own else []
+        question = _total(parts)
+        if self.schema.summed and len(omitted.shares) + len(omitted.nodes) > 2:
+            solver: Any = self.model.posterior.mixture.solver
+            question = solver.basis.condensed(question)
+        if not linear:
+            offsets: dict[Order, Array] = {(): places.offset[:, None]}
+            tangent = sum(rate * (each[own][1] - offsets.get(own, 0)) for own, rate in rates)
+            constant = (values - tangent) @ omitted.shares
+            question = replace(question, constant=constant)
+        return Asked(question, _merged(_total(besides)))
+
+    def _with_new_groups(self, asked: Asked, places: Places) -> Question:
+        """A new group's effects are errors of their own, shared by the rows of that group."""
+        posterior, evaluations = self.model.posterior, []
+        kernels: list[Any] = [part.system.kernel for part in posterior.mixture.parts]
+        weights = np.sqrt(posterior.mixture.shares * posterior.variances)
+        for name, labels in places.strangers.items():
+            basis = kernels[0].basis
+            for k, piece in enumerate(basis.pieces):
+                if piece.group != self.schema.place(name):
+                    continue
+                whole = [np.hstack([kernel.roots[k], kernel.unseen(k)]) for kernel in kernels]
+                roots = np.hstack([w * root for w, root in zip(weights, whole, strict=True)])
+                own = sum(
+                    piece.in_any_level(part, basis.data) for part in asked.question.evaluations
+                )
+                for j, root in enumerate(np.linalg.qr(roots.T, mode="r")):
+                    label = labels * 2**20 + 2**12 * k + j  # one for each piece and each direction
+                    evaluations.append(Evaluation(label, (), own @ root * (labels != 0)))
+        return replace(asked.beside, evaluations=tuple(evaluations))
+
+
+def _total(parts: list[Question]) -> Question:
+    evaluations = tuple(each for part in parts for each in part.evaluations)
+    return Question(evaluations, reduce(add, (part.linear for part in parts)))
+
+
+def _merged(beside: Question) -> Question:
+    """Errors with the same labels, as one."""
+    found: dict[bytes, Evaluation] = {}
+    for part in beside.evaluations:
+        before = found.get(key := part.points.tobytes())
+        found[key] = replace(part, weights=part.weights + before.weights) if before else part
+    return replace(beside, evaluations=tuple(found.values()))
+
+
+def _stacked(parts: list[Question]) -> Question:
+    """Questions of the same make, one after another."""
+    if len(parts) == 1:
+        return parts[0]
+    evaluations = [
+        Evaluation(
+            np.concatenate([each.points for each in alike])
+            if alike[0].pointwise
+            else alike[0].points,
+            alike[0].order,
+            np.concatenate([each.weights for each in alike]),
+        )
+        for alike in zip(*(part.evaluations for part in parts), strict=True)
+    ]
+    constant = np.concatenate([np.broadcast_to(part.constant, len(part)) for part in parts])
+    return Question(tuple(evaluations), np.vstack([part.linear for part in parts]), constant)

@@ -1,0 +1,344 @@
+"""Users' places, boxes and orders, as questions."""
+
+import difflib
+import itertools
+import math
+import os
+import zlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from kernwise._design import options
+from kernwise._design.groups import NEW
+from kernwise._design.linear import unidentified
+from kernwise._design.outcome import Outcome
+from kernwise._design.schema import Schema
+from kernwise._errors import KernwiseError, listing, one_of, warn, whole_number
+from kernwise._io.frames import frame_table, is_table, names_in
+from kernwise._io.records import Records, Roles, records
+from kernwise._io.rows import Block
+from kernwise._io.sources import is_path, open_source
+from kernwise._io.table import Request, Table, folded
+from kernwise._kernels.questions import Evaluation, Question
+from kernwise._runtime.limits import DERIVATIVE_ORDER, GRID_POINTS, at_most
+from kernwise._types import Array, Order
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """A question, with what the fit's own error leaves out of it: see ``Answers``."""
+
+    question: Question
+    beside: Question
+
+    @staticmethod
+    def joined(parts: "list[Asked]") -> "Asked":
+        """One after another."""
+        questions, besides = zip(*((part.question, part.beside) for part in parts), strict=True)
+        return Asked(reduce(Question.then, questions), reduce(Question.then, besides))
+
+    def summed(self, weights: Array) -> "Asked":
+        beside = self.beside.combine(weights[None])
+        reach = np.abs(weights[None]) @ np.abs(self.beside.linear)
+        return Asked(self.question.combine(weights[None]), replace(beside, linear=reach))
+
+
+def extras_of(outcome: Outcome, found: Records) -> dict[str, Array]:
+    extras = {key: values for key, values in outcome.extras(found).items() if values is not None}
+    for rows, reason in outcome.size_faults(extras["size"]) if "size" in extras else ():
+        if rows.any():
+            raise KernwiseError(
+                f"The question gives {outcome.size} = {extras['size'][rows][0]:g}. {reason}"
+            )
+    return extras
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """The rows at which a question is asked. A column that is not ``given`` is averaged over."""
+
+    full: Array
+    given: frozenset[str]
+    strangers: dict[str, Array] = field(default_factory=dict)  # labels of new groups, or zeros
+    extras: dict[str, Array] = field(default_factory=dict)  # "size" and "offset", where given
+
+    @property
+    def size(self) -> Array:
+        return self.extras.get("size", np.ones(len(self)))
+
+    @property
+    def offset(self) -> Array:
+        return self.extras.get("offset", np.zeros(len(self)))
+
+    @staticmethod
+    def of(schema: Schema, found: Records) -> "Places":
+        full, strangers = schema.full(found), {}
+        for group in schema.groups:
+            if (new := full[1 + schema.place(group.name)] == NEW).any():
+                coded = found.categories[group.name]
+                labels = [zlib.crc32(f"{group.name}={level}".encode()) for level in coded.levels]
+                strangers[group.name] = (1 + np.array(labels))[coded.codes] * new
+        given = frozenset([*found.numbers, *found.categories]) & {*schema.every_column}
+        return Places(full, given, strangers, extras_of(schema.outcome, found))
+
+    @staticmethod
+    def nowhere(schema: Schema) -> "Places":
+        """One row, with every column left out."""
+        points = np.array([[0.0 if axis.constant else np.nan for axis in schema.axes]])
+        return Places(schema.full_at(points), frozenset())
+
+    def __len__(self) -> int:
+        return self.full.shape[1]
+
+    def take(self, rows: Array | slice) -> "Places":
+        strangers = {name: labels[rows] for name, labels in self.strangers.items()}
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        return Places(self.full[:, rows], self.given, strangers, extras)
+
+    def moved(self, schema: Schema, inputs: dict[int, Array]) -> "Places":
+        """With scaled values for some inputs, by number. A single row stands for all."""
+        count = len(next(iter(inputs.values())))
+        moved = self.take(np.arange(count) % len(self))
+        for k, values in inputs.items():
+            moved.full[1 + k] = values
+        schema.aligned(moved.full)
+        return replace(moved, given=self.given | {schema.names[k] for k in inputs})
+
+
+def _single(schema: Schema, what: str, example: str) -> str:
+    if len(schema.inputs) > 1:
+        raise KernwiseError(
+            f"With several inputs ({listing(schema.inputs)}), {what}, such as {example}."
+        )
+    return schema.inputs[0]
+
+
+def _table(schema: Schema, at: Any, request: Request) -> Table:
+    if is_table(at):
+        return frame_table(at, request, broadcast=True)
+    name = _single(
+        schema, "give a table or a dict of columns", "{" + repr(schema.names[0]) + ": [1, 2], ...}"
+    )
+    return frame_table({name: at}, request)
+
+
+def _check_names(at: Any, request: Request, table: Table, columns: list[str]) -> None:
+    """A misspelt column would otherwise be averaged over in silence."""
+    omitted = [name for name in request.optional if name not in table.columns]
+    taken = {folded(name) for name in table.columns}
+    for key in names_in(at) if omitted else ():
+        close = difflib.get_close_matches(folded(key), [*map(folded, omitted)], n=1, cutoff=0.8)
+        if close and folded(key) not in taken:
+            hint = omitted[[*map(folded, omitted)].index(close[0])]
+            message = f"{key!r} is no column of this fit. Did you mean {hint!r}?"
+            if isinstance(at, Mapping):
+                raise KernwiseError(message)
+            warn(f"{message} That column was left out of the question.")
+    if not set(columns) & set(table.columns):
+        raise KernwiseError(
+            f"There is no column {listing(columns)} in the rows asked at"
+            + (f", which have {listing(given)}" if (given := names_in(at)) else "")
+            + ". Give at least one of the model's columns, or ask for average()."
+        )
+
+
+def places(schema: Schema, at: Any, also: Iterable[str | None] = ()) -> Records:
+    """The rows of ``at``, in the model's columns and ``also`` in some columns of numbers."""
+    labels = tuple(schema.labelled)
+    request = Request(
+        (),
+        tuple(dict.fromkeys([*schema.every_column, *schema.outcome.columns, *filter(None, also)])),
+        labels,
+    )
+    # Text may be a value, such as a date, rather than a path.
+    if is_path(at) and (not isinstance(at, str) or os.path.exists(at) or "*" in at):
+        at = open_source(at, request).whole()
+    table = _table(schema, at, request)
+    _check_names(at, request, table, [*schema.every_column, *schema.outcome.columns])
+    if not len(table):
+        raise KernwiseError("There are no rows to ask at. Give at least one.")
+    given = [name for name in table.columns if name not in labels]
+    roles = Roles(tuple(given), (), tuple(name for name in labels if name in table.columns))
+    return records(table, roles, "Give a value for it.", schema.units)
+
+
+def shown(found: Records, names: Iterable[str]) -> dict[str, Array]:
+    """Those of some columns that the asked rows have, for display."""
+    columns = {name: found.units[name].restore(v.copy()) for name, v in found.numbers.items()}
+    columns |= {
+        name: np.array(c.levels, dtype=object)[c.codes] for name, c in found.categories.items()
+    }
+    return {name: columns[name] for name in names if name in columns}
+
+
+def axis_of(schema: Schema, wrt: Any) -> int:
+    if wrt is None:
+        wrt = _single(schema, "say which to differentiate along", f"wrt={schema.names[0]!r}")
+    if wrt in schema.labelled and any(group.name == wrt for group in schema.groups):
+        raise KernwiseError(
+            f"{wrt!r} names groups, so there is no slope along it. Compare them by difference()."
+        )
+    if wrt not in schema.names and any(covariate.name == wrt for covariate in schema.covariates):
+        raise KernwiseError(
+            f"{wrt!r} is a linear column, whose slope is the same everywhere. Use coefficients()."
+        )
+    return schema.names.index(one_of("wrt", str(wrt), schema.names))
+
+
+def inputs_named(schema: Schema, along: Any) -> list[int]:
+    """By default, every input of a smooth term."""
+    names = schema.inputs if along is None else options.names("along", along)
+    if not names:
+        raise KernwiseError(f"along names no column. Give some of {listing(schema.inputs)}.")
+    return [schema.names.index(one_of("along", name, schema.names)) for name in names]
+
+
+def grid(schema: Schema, sample: Block, size: int, chosen: list[int]) -> dict[str, Array]:
+    """About ``size`` points: a lattice, or where that would be too coarse, training rows."""
+    at_most(size * len(chosen), GRID_POINTS, "numbers in this grid", "Lower size.")
+    varied = [k for k in chosen if k in schema.varied] or chosen
+    side = round(size ** (1 / len(varied)))
+    if len(varied) > 1 and side < 3:
+        points = schema.widened(sample.x[sample.shuffled[:size]])
+    else:
+        lattice = np.meshgrid(*[schema.spread(k, side) for k in varied], indexing="ij")
+        points = np.zeros((lattice[0].size, len(schema.axes)))
+        points[:, varied] = np.column_stack([values.ravel() for values in lattice])
+    columns = schema.columns(points)
+    return {schema.names[k]: columns[schema.names[k]] for k in chosen}
+
+
+def order_of(schema: Schema, order: Any, nu: float) -> Order:
+    """From an integer, or a dict of them by input."""
+    if not isinstance(order, Mapping):
+        example = f"order={{{schema.names[0]!r}: 2}}"
+        order = {} if order == 0 else {_single(schema, "give the order by input", example): order}
+    counts = [0] * len(schema.axes)
+    for name, count in order.items():
+        counts[axis_of(schema, name)] = whole_number("order", count, 0, 10**6)
+    if schema.summed and sum(counts) > 2:
+        raise KernwiseError(
+            "A sum of terms has derivatives up to the second, whatever nu is. Ask for a lower one, "
+            "or fit one plain curve."
+        )
+    require_smoothness(sum(counts), nu)
+    return tuple(counts)
+
+
+def require_smoothness(total: int, nu: float, what: str = "A derivative") -> None:
+    if total >= nu:
+        raise KernwiseError(
+            f"{what} of order {total} needs nu above {total}, and this fit allows nu={nu:g}. "
+            f"Fit again with nu={total + 0.5:g} or more."
+        )
+    if total > DERIVATIVE_ORDER:
+        raise KernwiseError(
+            f"The limit on a derivative's total order is {DERIVATIVE_ORDER}, whatever nu is. Ask "
+            "for a lower one."
+        )
+
+
+def ask(
+    schema: Schema,
+    full: Array,
+    order: Order = (),
+    scaled: bool = False,
+    given: Collection[str] = (),
+) -> Asked:
+    """A derivative at each column of full rows: in the user's units, or along the scaled inputs."""
+    points, ones = schema.points(full), np.ones(full.shape[1])
+    if not any(order):
+        return _asked(schema, (Evaluation(points, (), ones),), full, given)
+    chains = [
+        {count: 1.0} if scaled else axis.chain(full[1 + k], count)
+        for k, (axis, count) in enumerate(zip(schema.axes, order, strict=True))
+    ]
+    terms, linear = [], np.zeros_like(full)
+    constant = [1 + k for k, count in enumerate(order) if count and schema.axes[k].constant]
+    for inner in itertools.product(*chains):
+        weights = (
+            ones
+            * math.prod(chain[j] for chain, j in zip(chains, inner, strict=True))
+            * (not constant)
+        )
+        terms.append(Evaluation(points, tuple(inner[k] for k in schema.varied), weights))
+        if sum(inner) == 1:
+            linear[1 + inner.index(1)] = weights
+    for place, covariate, k in schema.twice_used:
+        if sum(order) == 1 and k < len(order) and order[k]:
+            linear[place] = (schema.axes[k].stretch(full[1 + k]) if scaled else 1) / covariate.scale
+    linear[constant] = 1.0
+    return _asked(schema, tuple(terms), linear)
+
+
+def _asked(
+    schema: Schema, terms: tuple[Evaluation, ...], linear: Array, given: Collection[str] = ()
+) -> Asked:
+    linear = np.nan_to_num(linear)
+    reach = unidentified(linear, schema.null_space, schema.covariates, schema.kept, given)
+    return Asked(Question(terms, linear[list(schema.kept)].T), Question((), reach))
+
+
+def is_box(over: Any) -> bool:
+    """Tuples of two are limits. Lists in a dict are rows."""
+    if isinstance(over, Mapping):
+        return any(isinstance(value, tuple) and len(value) == 2 for value in over.values())
+    return isinstance(over, tuple | list) and len(over) == 2
+
+
+def box_of(schema: Schema, over: Any) -> tuple[dict[int, Array], Places]:
+    """Scaled limits by input, where one value holds it; and any other columns that it holds."""
+    if not isinstance(over, Mapping):
+        over = {
+            _single(
+                schema, "give the box as a dict", "{" + repr(schema.names[0]) + ": (0, 1)}"
+            ): over
+        }
+    known = {*schema.every_column, *schema.outcome.columns} - {*schema.names}
+    others = {key: value for key, value in over.items() if key in known}
+    over = {key: limits for key, limits in over.items() if key not in others}
+    box = {}
+    for key, limits in over.items():
+        k = schema.names.index(one_of("The box's input", str(key), schema.names))
+        name = schema.names[k]
+        table = frame_table({name: limits}, Request((name,)))
+        values = records(table, Roles((name,)), "Give both limits.", schema.units).numbers[name]
+        if len(values) not in (1, 2) or values[0] > values[-1]:
+            raise KernwiseError(
+                f"The limits {limits!r:.60} of {name!r} are not a range. Give (low, high), with "
+                "low first."
+            )
+        box[k] = schema.axes[k].scaled(values[[0, -1]])
+    return box, held_at(schema, others or None)
+
+
+def held_at(schema: Schema, at: Any) -> Places:
+    """One row, of the columns that a question holds still."""
+    if at is None:
+        return Places.nowhere(schema)
+    held = Places.of(schema, places(schema, at))
+    if len(held) > 1:
+        raise KernwiseError(
+            f"Only inputs take a range, and {listing(sorted(held.given))} must be held at one "
+            "value each. Give single values, and ask again for others."
+        )
+    return held
+
+
+def quantity(schema: Schema, subject: str, order: Order) -> str:
+    """A name for a derivative of f, with its unit of time."""
+    along = [(axis, count) for axis, count in zip(schema.axes, order, strict=False) if count]
+    if not along:
+        return subject
+    days = ", per day" if any(axis.unit.kind != "number" for axis, _ in along) else ""
+    if sum(order) == 1:
+        return f"slope of {subject} along {along[0][0].name}{days}"
+    return (
+        f"derivative of {subject} of order "
+        + " and ".join(f"{n} in {a.name}" for a, n in along)
+        + days
+    )

@@ -1,0 +1,331 @@
+"""The questions that a fit to bags answers."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernwise._bags import bag_errors
+from kernwise._bags.folds import Validation
+from kernwise._bags.novelty import Novelty
+from kernwise._bags.relevance import relevance
+from kernwise._checks.residuals import Diagnosed
+from kernwise._design.bag_preparation import BagSchema
+from kernwise._errors import KernwiseError, listing, warn
+from kernwise._families.links import Link
+from kernwise._fitting.model import Model
+from kernwise._inference.answers import Answers, apply, fresh_labels
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
+from kernwise._io.bags import codes_of
+from kernwise._io.frames import is_table
+from kernwise._io.rows import group_sums
+from kernwise._io.sources import is_path
+from kernwise._kernels.embeddings import normalised
+from kernwise._kernels.outer import Embedded
+from kernwise._kernels.questions import Question
+from kernwise._questions import asking, estimates, new_bags, predictions, scales
+from kernwise._questions.diagnosis import linear_column
+from kernwise._questions.new_bags import NewBags
+from kernwise._questions.shared import Questions
+from kernwise._runtime.threads import serial_blas
+from kernwise._terms.embedder import Embedder, Measured
+from kernwise._types import Array
+
+
+class BagQuestions(Questions):
+    _schema: BagSchema
+
+    def __init__(
+        self, schema: BagSchema, embedder: Embedder, validation: Validation, model: Model
+    ) -> None:
+        super().__init__(model, schema.covariates, schema.kept, 1, schema.level, schema.y)
+        self._schema, self._embedder, self._validation = schema, embedder, validation
+
+    @serial_blas
+    def value(self, bags: Any, *, scale: str = "response") -> Estimates:
+        """f of the distribution that each bag was drawn from.
+
+        The interval counts the fit's error and the bag's own sampling error.
+        """
+        new, link = new_bags.read(self._schema, bags), scales.link_for(self._model, scale)
+        caption = Caption(
+            self._subject(link, self._schema.outcome.size in new.given),
+            {self._schema.reader.bag: new.names},
+        )
+        answers = self._values(new)[0]
+        if link is not None:
+            return self._means_of(answers, new, caption, link)
+        if self._schema.outcome.exposure and self._model.settings["link"] == "log":
+            answers = replace(answers, estimate=answers.estimate + np.log(new.size))
+        return estimates.checked(self._model, answers, caption)
+
+    def _left_out(self, given: tuple[str, ...]) -> Array:
+        """The linear columns that are not given, about their means: (terms, training bags)."""
+        terms = self._model.observed.sample.terms
+        return (terms - terms.mean(axis=1)[:, None]) * self._omitted_terms(given)[:, None]
+
+    def _means_of(self, answers: Answers, new: NewBags, caption: Caption, link: Link) -> Estimates:
+        others = self._left_out(new.given)
+        if not others.any():
+            return estimates.checked(self._model, answers, caption, scales.to_mean(link, new.size))
+        predictors = answers.estimate[:, None] + self._model.posterior.mixture.slopes @ others
+        rates = link.mean(predictors, 1) / others.shape[1]
+        scaled = answers.take(np.arange(len(answers)), rates.sum(axis=1))
+        question = replace(scaled.question, linear=scaled.question.linear + rates @ others.T)
+        mean = scaled.derived(question, scaled.beside, link.mean(predictors).mean(axis=1))
+        return estimates.checked(
+            self._model,
+            scales.on_link(mean, link, np.ones(len(mean))),
+            caption,
+            scales.to_mean(link, new.size),
+        )
+
+    @serial_blas
+    def prediction(self, bags: Any, *, scale: str = "response") -> Estimates:
+        """The same estimates, with an interval for each bag's label."""
+        predictions.require_response(self._model, scale)
+        new = new_bags.read(self._schema, bags, weighted=True)
+        if new.weight.min() <= 0:
+            raise KernwiseError(
+                f"A new bag needs a weight above zero. Correct column {self._schema.weights!r}, or "
+                "leave it out."
+            )
+        answers, embedded, gradients = self._values(new)
+        if response := self._model.response:
+            caption = Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
+            others = self._model.posterior.mixture.slopes @ self._left_out(new.given)
+            others = others if others.any() else others[:1]
+            spread = answers.estimate[:, None] + others, np.full(len(others), 1 / len(others))
+            means, errors = (
+                self._means_of(answers, new, caption, response.scale),
+                np.sqrt(answers.covariance(False)),
+            )
+            return predictions.under_family(response, means, errors, [spread], new.size, new.weight)
+        noise = self._model.new_noise(embedded, new.linear.T, new.weight)
+        # The residuals of the training bags already hold their sampling error: count it once.
+        sizes = self._embedder.sizes
+        if self._model.posterior.noise is None:
+            counted: Array | float = self._training_sampling
+        else:
+            counted = self._embedder.pooled_variance(
+                gradients, embedded.sizes.clip(sizes.min(), sizes.max())
+            )[0]
+        noise = (noise - counted).clip(0) + self._spread_left_out(new.given)
+        answers = answers.with_noise(fresh_labels(len(noise)), noise)
+        return estimates.checked(
+            self._model,
+            answers,
+            Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names}),
+        )
+
+    @serial_blas
+    def influence(self, points: Any, bag: Any, *, scale: str = "response") -> Estimates:
+        """The rate at which the prediction for ``bag`` changes as mass moves to each point.
+
+        Beyond the bag's own range the first few points move its extremes a long way, so the rate
+        there is large and uncertain, and holds for about a hundredth of the mass.
+
+        Parameters
+        ----------
+        points
+            A table or a dict of features. With one feature, bare values will do.
+        bag
+            A long table of one bag.
+        """
+        reader, new = self._schema.reader, new_bags.read(self._schema, bag, unnamed=True)
+        if len(new.names) != 1:
+            raise KernwiseError(
+                f"influence takes one bag, and got {len(new.names)}: {listing(new.names)}. Give "
+                "the rows of one."
+            )
+        names = tuple(feature.name for feature in reader.features)
+        points = (
+            points if is_table(points) or is_path(points) or len(names) > 1 else {names[0]: points}
+        )
+        found = new_bags.single_points(self._schema, points)
+        answers = self._influence(reader.matrix(found), self._embedder.measure(new.points))
+        if (link := scales.link_for(self._model, scale)) is not None:
+            own = self._values(new)[0]
+            rate, bend = (new.size * link.mean(own.estimate, order) for order in (1, 2))
+            answers = apply("*", answers, replace(own.take(np.arange(1), bend), estimate=rate))
+        return Estimates(
+            answers,
+            Caption(f"influence on {self._subject(link)}", asking.shown(found, names), signed=True),
+        )
+
+    @serial_blas
+    def subgroups(self, points: Any, by: str, *, scale: str = "response") -> Estimates:
+        """The mean outcome among the points of each level of a column.
+
+        It assumes that a label is the average, over its bag, of one function of each point. That
+        fails if a point's outcome depends on its bag, and no check of the labels can tell. Fit
+        with ``outer="linear"``; and with ``shrink=False`` if a label averages the very points
+        listed, and not a larger bag from which they were drawn.
+
+        Parameters
+        ----------
+        points
+            A table with the features and ``by``. Point weights and linear columns count where it
+            has them.
+        by
+            The column whose levels are the subgroups. It may be a feature.
+
+        Returns
+        -------
+        Estimates
+            One row a level, in sorted order.
+        """
+        settings, link = self._model.settings, scales.link_for(self._model, scale)
+        if settings["outer"] != "linear":
+            raise KernwiseError(
+                "subgroups needs a label to be an average over its bag's points, and this fit is "
+                "not linear in them. Fit again with outer='linear'."
+            )
+        if settings["link"] != "identity":
+            warn(
+                f"This fit averages over points on the {settings['link']} scale. If a label is "
+                "the plain average of its points' outcomes, as a share of votes is, subgroups far "
+                "from the usual bag are biased. Then fit with link='identity'."
+            )
+        new = new_bags.subgroups(self._schema, points, by)
+        measured = self._embedder.measure(new.points)
+        whole = measured._replace(sizes=np.full(len(new.names), np.inf))  # so nothing is shrunk
+        question = Question.at(self._embedder.embed(whole), new.linear)
+        answers = Answers.of(self._model.posterior, question, new.unidentified, self._schema.level)
+        caption = Caption(f"mean {self._subject(link)}", {by: new.names})
+        if link is None:
+            return estimates.checked(self._model, answers, caption)
+        return self._means_of(answers, new, caption, link)
+
+    @cached_property
+    @serial_blas
+    def _shares(self) -> Array:
+        mixture = self._model.posterior.mixture
+        return relevance(mixture, self._embedder, self._schema.reader.owners)
+
+    def relevance(self) -> dict[str, Array]:
+        """Which features the fit rests on. Features that go together share their credit.
+
+        Returns
+        -------
+        dict of columns
+            ``feature``, most relevant first, and its ``share`` of the variation that the features
+            explain. Shares sum to one however little that is, so read ``baselines()`` too.
+        """
+        names = np.array([feature.name for feature in self._schema.reader.features], dtype=object)
+        order = np.argsort(-self._shares, kind="stable")
+        return {"feature": names[order], "share": self._shares[order]}
+
+    def held_out(self) -> Array:
+        """Each bag's prediction from a model fitted, tuning included, without its fold.
+
+        Bags are dealt into five folds in order of first appearance. The entries are in that order
+        too, on the scale of y, with NaN for bags that were dropped.
+        """
+        predicted = np.full(self._model.length, np.nan)
+        predicted[self._model.positions] = self._validation.held_out() + self._schema.level
+        return predicted
+
+    def baselines(self) -> dict[str, Array]:
+        """Errors of this model and of simple ones, each scored as in ``held_out``.
+
+        Returns
+        -------
+        dict of columns
+            ``model``, ``rmse`` and its ``std_error``, for one trial or unit of exposure. With a
+            family, also ``log_loss``: minus the mean log probability of a bag's label.
+        """
+        return self._validation.baselines(self._model.response)
+
+    def outliers(self) -> dict[str, Array]:
+        """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
+        found = super().outliers()
+        names = dict(
+            zip(np.asarray(self._model.positions).tolist(), self._schema.reader.bags, strict=True)
+        )
+        return found | {
+            "bag": np.array([names[row] for row in found["row"].tolist()], dtype=object)
+        }
+
+    def _diagnosed(self) -> Diagnosed:
+        terms = dict(zip(self._kept, self._model.observed.sample.terms, strict=True))
+        ends = 1 + np.cumsum([0, *(len(covariate.means) for covariate in self._covariates)])
+        columns = [
+            linear_column(covariate, np.array([terms[k] for k in range(start, end)]))
+            for covariate, start, end in zip(self._covariates, ends, ends[1:], strict=False)
+            if start < end and set(range(start, end)) <= set(terms)
+        ]
+        return Diagnosed(self._model, self._schema.y, self._level, tuple(columns))
+
+    def _gradients(self, embedded: Embedded) -> Array:
+        return bag_errors.gradients(self._model.posterior.mixture, embedded)
+
+    @cached_property
+    def _training_sampling(self) -> float:
+        training = self._embedder.training[:: len(self._embedder.sizes) // 2000 + 1]
+        return float(
+            self._embedder.pooled_variance(self._gradients(training), training.sizes)[0].mean()
+        )
+
+    @cached_property
+    def _novelty(self) -> Novelty:
+        return Novelty(self._embedder)
+
+    def _note_unusual(self, new: NewBags, measured: Measured) -> None:
+        seen, points = self._embedder.points.x, normalised(new.points)
+        means = group_sums(codes_of(points), points.x * points.precision[:, None], points.clusters)
+        widths = np.ptp(seen, axis=0)
+        beyond = np.abs(means - seen.min(axis=0) - widths / 2) > 0.6 * widths
+        if (beyond & (widths > 0)).any():
+            warn(
+                "The question lies outside the data: a bag's mean is beyond the range of the "
+                "training points. The answer rests on the kernel more than on the labels."
+            )
+        unlike, columns = self._novelty.unlike(measured)
+        if unlike.any():
+            reader = self._schema.reader
+            names = [reader.features[k].name for k in np.unique(reader.owners[columns])]
+            warn(
+                f"Bag {listing(new.names[unlike], 6)} is unlike any in training"
+                f"{f', in {listing(names, 6)}' if names else ''}. Its answer may fall back toward "
+                "the overall mean, and its interval may be too narrow. For a part of the bags' "
+                "points, fit with outer='linear' and ask subgroups()."
+            )
+
+    def _values(self, new: NewBags) -> tuple[Answers, Embedded, Array]:
+        measured = self._embedder.measure(new.points)
+        embedded = self._embedder.embed(measured)
+        self._note_unusual(new, measured)
+        question, gradients = Question.at(embedded, new.linear), self._gradients(embedded)
+        answers = Answers.of(
+            self._model.posterior, question, new.unidentified, self._schema.level + new.offset
+        )
+        own = self._embedder.sampling_variance(gradients, measured)
+        if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
+            warn(
+                "No training bag has two points, so the sampling error of a one-point bag is "
+                "unknown and left out."
+            )
+        return answers.with_noise(new.fingerprints, own), embedded, gradients
+
+    def _influence(self, x: Array, bag: Measured) -> Answers:
+        question = Question.at(self._embedder.moving(bag, x), np.zeros((len(x), len(self._kept))))
+        answers = Answers.of(self._model.posterior, question, self._no_reach(len(x)))
+        if self._model.settings["outer"] != "laplace":
+            return answers
+        warn(
+            "With outer='laplace' f has no derivative, so influence has no finite standard error. "
+            "Use outer='gaussian'."
+        )
+        return replace(answers, beside=Question((), self._no_reach(len(x)) + 1))
+
+    def _no_reach(self, count: int) -> Array:
+        """The last direction is that of a derivative which f lacks."""
+        return np.zeros((count, self._schema.null_space.shape[1] + 1))
+
+    def _title(self) -> str:
+        reader = self._schema.reader
+        features = listing((feature.name for feature in reader.features), 8)
+        return f"{self._schema.y} against the distribution of {features} in each {reader.bag}"

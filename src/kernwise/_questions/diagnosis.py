@@ -1,0 +1,102 @@
+"""A fit to points, as the checks see it."""
+
+from functools import partial
+
+import numpy as np
+
+from kernwise._checks.pooled import serial_gain
+from kernwise._checks.residuals import Column, Diagnosed
+from kernwise._design.linear import Covariate
+from kernwise._design.periods import Period
+from kernwise._design.schema import Schema
+from kernwise._fitting.model import Model
+from kernwise._io.rows import Block
+from kernwise._questions.asker import Asker
+from kernwise._questions.asking import Places
+from kernwise._types import Array
+
+
+def _columns(schema: Schema, block: Block) -> list[Column]:
+    points, full, found = schema.widened(block.x), schema.training_rows(block), {}
+    for k in schema.varied:
+        axis, terms = schema.axes[k], [t for t in schema.terms if schema.names[k] in t.columns]
+        cycles = {term.period[term.columns.index(axis.name)] for term in terms}
+        phases = tuple(
+            Period(axis, cycle).phase(points[:, k])[0]
+            for cycle in sorted(filter(None, cycles), key=str)
+        )
+        shown = axis.unit.restore(axis.unscaled(points[:, k]))
+        found[axis.name] = Column(
+            axis.name, "input" if terms else "linear", points[:, k], shown, 0, phases
+        )
+    for group in schema.groups:
+        codes, role = points[:, schema.place(group.name)], "random" if group.random else "by"
+        shown = np.array(group.levels, dtype=object)[codes.astype(int)]
+        found[group.name] = Column(group.name, role, codes, shown, len(group.levels))
+    for covariate in schema.covariates:
+        places = schema.rows_of(covariate.name)
+        if covariate.name not in found and places and set(places) <= set(schema.kept):
+            found[covariate.name] = linear_column(covariate, full[places])
+    return list(found.values())
+
+
+def linear_column(covariate: Covariate, rows: Array) -> Column:
+    """From its rows among the linear terms."""
+    if covariate.unit:
+        shown = covariate.unit.restore(rows[0] * covariate.scale + covariate.centre)
+        return Column(covariate.name, "linear", rows[0], shown)
+    codes = np.arange(1, len(covariate.levels)) @ rows
+    shown = np.array(covariate.levels, dtype=object)[codes.astype(int)]
+    return Column(covariate.name, "linear", codes, shown, len(covariate.levels))
+
+
+def _effects(schema: Schema, model: Model) -> dict[str, tuple[frozenset[str], Array]]:
+    """Of the terms that have an effect worth mimicking."""
+    if not schema.summed or (tested := model.terms()) is None:
+        return {}
+    asker, places = (
+        Asker(schema, model),
+        Places(schema.training_rows(model.observed.sample), frozenset(schema.every_column)),
+    )
+    return {
+        term.name: (
+            frozenset([*term.columns, term.by or ""]),
+            asker.estimates(asker.term(places, k)),
+        )
+        for k, term in enumerate(schema.terms)
+        if tested[k, 1] < 0.05
+    }
+
+
+def _serial_gain(schema: Schema, model: Model, column: Column) -> float:
+    own = [term for term in schema.terms if term.columns == (column.name,) and not any(term.period)]
+    return serial_gain(schema, model.posterior.mixture, column.values) if own else 0.0
+
+
+def of_points(schema: Schema, model: Model) -> Diagnosed:
+    together = [frozenset([*term.columns, term.by or ""]) for term in schema.terms]
+    together += [
+        frozenset([group.name, slope]) for group in schema.groups for slope in group.slopes
+    ]
+    return Diagnosed(
+        model,
+        schema.y,
+        schema.level,
+        tuple(c for c in _columns(schema, model.observed.sample) if c.distinct > 1),
+        tuple(together),
+        partial(_effects, schema, model),
+        partial(_serial_gain, schema, model),
+    )
+
+
+def columns_at(schema: Schema, model: Model, rows: Array) -> dict[str, Array]:
+    """The user's columns at some rows of their table. None, if those rows stayed in their files."""
+    block = model.observed
+    if not isinstance(block, Block) or not len(rows):
+        return {}
+    positions = np.arange(len(block)) if model.positions is None else model.positions
+    order = np.argsort(positions)
+    few = block.take(order[positions[order].searchsorted(rows)])
+    return {column.name: column.shown for column in _columns(schema, few)} | {
+        schema.y: few.y + schema.level
+    }

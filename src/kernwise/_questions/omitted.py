@@ -1,0 +1,175 @@
+"""The columns that a question leaves out, spread as they are in the data.
+
+Those that share a term with a given column are *linked*: their effect differs from one asked row
+to the next. The others add the same amount to every row, so they are worked out once.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse import csr_array
+
+from kernwise._design.schema import Schema
+from kernwise._design.smooth import Smooth
+from kernwise._fitting.model import Model
+from kernwise._kernels.questions import Evaluation, Question
+from kernwise._kernels.stationary import Stationary
+from kernwise._questions.asking import Places, ask
+from kernwise._types import Array
+
+_NODES = (16, 32, 64)  # that stand for the rows under one kernel, until they are close enough
+_CLOSE = 0.02  # standard errors
+_POOL, _CHECKED = 500, 3000  # rows
+_BINS, _AT_ONCE = 2048, 20_000_000  # of the predictor, and numbers that their means may take
+
+
+def linked_to(schema: Schema, given: frozenset[str]) -> set[str]:
+    """The given columns, and every other that a chain of terms joins to them."""
+    typical = {group.name for group in schema.groups if group.random} - given
+    terms = [{*term.columns, *filter(None, [term.by])} - typical for term in schema.terms]
+    terms += [{group.name, *group.slopes} for group in schema.groups if group.name in given]
+    linked = set(given)
+    for term in terms * len(terms):
+        linked |= term if term & linked else set()
+    return linked
+
+
+def stands_alone(schema: Schema, term: Smooth) -> bool:
+    """Whether no other term, and no number in ``by``, changes the fit along a term's columns."""
+    shared = any(other is not term and {*other.columns} & {*term.columns} for other in schema.terms)
+    return not shared and term.by not in schema.names
+
+
+def known_part(schema: Schema, question: Question) -> Question:
+    """One kernel has nothing to say of a point that is left out. A sum averages over it."""
+    if schema.summed:
+        return question
+    parts = [part for part in question.evaluations if not np.isnan(part.points).any()]
+    first = question.evaluations[0]
+    nothing = replace(first, points=np.zeros_like(first.points), weights=0 * first.weights)
+    return replace(question, evaluations=tuple(parts) or (nothing,))
+
+
+def _without_zeros(question: Question) -> Question:
+    """If it asks only for linear terms, one idle point stands for all of its points."""
+    if any(part.weights.any() for part in question.evaluations):
+        return question
+    idle = Evaluation(question.evaluations[0].points[:1], (), np.zeros((len(question), 1)))
+    return replace(question, evaluations=(idle,))
+
+
+def _interpolation(
+    model: Model, values: Array, inputs: list[int], count: int
+) -> tuple[Array, Array]:
+    """A few rows, and the matrix that takes a smooth function from them to all."""
+    fitted: Any = model.posterior.smoother.system.kernel
+    kernel = Stationary(2.5, np.minimum(fitted.stationary.length_scale[inputs], 1.0))
+
+    def matrix(a: Array, b: Array) -> Array:
+        return kernel.matrix(a, b) + 1e3 * (1 + a @ b.T)  # which makes it exact for a plane
+
+    pool = values[:: len(values) // _POOL + 1]
+    _, pivots, rank, _ = lapack.dpstrf(matrix(pool, pool), tol=1e-8)
+    nodes = pool[pivots[: min(rank, count)] - 1]
+    return nodes, np.linalg.solve(matrix(nodes, nodes), matrix(nodes, values)).T
+
+
+@dataclass(frozen=True, eq=False)
+class Omitted:
+    """Each distinct row of the data is a blend of nodes, plus what the other columns add."""
+
+    places: list[int]  # of the linked columns, in the full row
+    nodes: Array  # (nodes, places)
+    blend: Any  # (rows, nodes)
+    others: Question | None  # for each row
+    shares: Array  # of each row
+    error: float = 0.0  # of the nodes, in standard errors
+
+    @staticmethod
+    def of(schema: Schema, model: Model, given: frozenset[str], moving: set[str]) -> "Omitted":
+        """``moving`` are the columns that are differentiated."""
+        random = {group.name for group in schema.groups if group.random}
+        omitted = [name for name in schema.every_column if name not in given | random]
+        linked = linked_to(schema, given | moving)
+        places = [k for name in omitted if name in linked for k in schema.rows_of(name)]
+        rest = [k for name in omitted if name not in linked for k in schema.rows_of(name)]
+        if not places + rest:
+            return Omitted([], np.empty((1, 0)), np.ones((1, 1)), None, np.ones(1))
+        data = schema.training_rows(model.observed.sample)
+        rows, counts = np.unique(data[places + rest].T, axis=0, return_counts=True)
+        nodes, codes = np.unique(rows[:, : len(places)], axis=0, return_inverse=True)
+        blend, others = csr_array((np.ones(len(rows)), (np.arange(len(rows)), codes))), None
+        if rest:
+            usual = Places.nowhere(schema).full
+            if schema.summed:  # any value of a linked column cancels, and costs less than its mean
+                fixed = [k for name in linked - random for k in schema.rows_of(name)]
+                usual[fixed] = data[fixed, :1]
+            usual = usual.repeat(len(rows), axis=1)
+            changed = usual.copy()
+            changed[rest] = rows[:, len(places) :].T
+            each, base = (known_part(schema, ask(schema, f).question) for f in (changed, usual))
+            others = _without_zeros(each + base.take(slice(None), -1.0))
+        found = Omitted(places, nodes, blend, others, counts / counts.sum())
+        return found if schema.summed else found._on_few_nodes(schema, model, data)
+
+    def _on_few_nodes(self, schema: Schema, model: Model, data: Array) -> "Omitted":
+        """One kernel's cost grows as the square of the nodes. They are checked at a usual row."""
+        live = [k for k, place in enumerate(self.places) if place - 1 in schema.varied]
+        inputs = [schema.varied.index(self.places[k] - 1) for k in live]
+        usual, part = np.median(data, axis=1)[:, None], model.posterior.mixture.typical
+
+        def at(nodes: Array) -> Question:
+            full = usual.repeat(len(nodes), axis=1)
+            full[self.places] = nodes.T
+            return ask(schema, full).question
+
+        found, some = self, slice(None, None, len(self.nodes) // _CHECKED + 1)
+        shares = (self.shares @ self.blend)[some]
+        exact = part.mean(at(self.nodes[some])) @ shares if len(self.nodes) > _NODES[0] else 0.0
+        for count in _NODES:
+            if len(self.nodes) <= count:
+                return self
+            few, matrix = _interpolation(model, self.nodes[:, live], inputs, count)
+            nodes = np.zeros((len(few), len(self.places)))
+            nodes[:, live] = few
+            mean, form = part.answer(at(nodes).combine((shares @ matrix[some])[None]), False)
+            spread = np.sqrt(max(form[0] * model.posterior.variance / part.ridge, 1e-300))
+            error = float(abs(mean[0] - exact) / spread)
+            found = replace(self, nodes=nodes, blend=self.blend @ matrix, error=error)
+            if error < _CLOSE and count >= 2 ** (len(live) + 2):
+                break
+        return found
+
+    def merged(self, model: Model) -> "Omitted":
+        """For a sum: rows that share a node, and whose predictors all but agree, as their mean.
+
+        A link bends so little within a bin that an answer moves by about a millionth of itself.
+        """
+        if self.others is None or len(self.shares) < 4 * _BINS:
+            return self
+        solver: Any = model.posterior.mixture.solver
+        basis, predictor = solver.basis, model.posterior.mean(self.others)
+        bins = np.digitize(predictor, np.linspace(predictor.min(), predictor.max(), _BINS))
+        kept, codes = np.unique(bins + (_BINS + 1.0) * self.blend.indices, return_inverse=True)
+        if 4 * len(kept) > len(codes) or len(kept) * basis.size > _AT_ONCE:
+            return self
+        shares = np.bincount(codes, self.shares)
+        means = csr_array((self.shares / shares[codes], (codes, np.arange(len(codes)))))
+        sums = Evaluation(np.arange(basis.size), (), (means @ basis.rows_of(self.others)).toarray())
+        others = replace(replace(self.others, evaluations=()).combine(means), evaluations=(sums,))
+        return replace(self, blend=means @ self.blend, others=others, shares=shares)
+
+    def averaged(self) -> "Omitted":
+        """As one row, which is all that a linear question needs."""
+        others = self.others and self.others.combine(self.shares[None])
+        return replace(
+            self, blend=(self.shares @ self.blend)[None], others=others, shares=np.ones(1)
+        )
+
+    def at_nodes(self, schema: Schema, places: Places) -> Array:
+        """Full rows: every asked row at the first node, then at the second, and so on."""
+        full = np.tile(places.full, len(self.nodes))
+        full[self.places] = self.nodes.T.repeat(len(places), axis=1)
+        return full

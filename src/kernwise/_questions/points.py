@@ -1,0 +1,349 @@
+"""The questions that a fit to points answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from kernwise._checks.residuals import Diagnosed
+from kernwise._checks.term_tests import tested_terms
+from kernwise._design.schema import Schema
+from kernwise._errors import KernwiseError, number, whole_number
+from kernwise._fitting.model import Model
+from kernwise._inference.answers import Answers
+from kernwise._inference.crossing import Crossing
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.extremum import Extremum
+from kernwise._inference.shown import Caption
+from kernwise._kernels.questions import Evaluation, Question
+from kernwise._present.tables import plain
+from kernwise._questions import (
+    asking,
+    contrasts,
+    crossings,
+    diagnosis,
+    estimates,
+    optima,
+    predictions,
+)
+from kernwise._questions.answerer import Answerer
+from kernwise._questions.asker import Asker
+from kernwise._questions.asking import Places
+from kernwise._questions.integrals import BoxIntegral, mean_over, over_data
+from kernwise._questions.shared import Questions
+from kernwise._runtime.threads import serial_blas
+from kernwise._types import Array, Order
+
+
+def _title_of(schema: Schema) -> str:
+    terms = [
+        term.name + (f" by {term.by}" if term.by and term.by not in term.name.split() else "")
+        for term in schema.terms
+    ]
+    inputs = " + ".join(terms) if schema.summed else ", ".join(schema.names)
+    roles = {
+        "linear": schema.linear_names,
+        "random": [group.name for group in schema.groups if group.random],
+    }
+    others = " and ".join(f"{', '.join(names)} {role}" for role, names in roles.items() if names)
+    return f"{schema.y} against {inputs}" + (f", with {others}" if others else "")
+
+
+class PointQuestions(Questions):
+    _schema: Schema
+
+    def __init__(self, schema: Schema, model: Model) -> None:
+        super().__init__(
+            model, schema.covariates, schema.kept, schema.first, schema.level, schema.y
+        )
+        self._schema, self._answerer = schema, Answerer(schema, model)
+
+    def value(self, at: Any, *, scale: str = "response") -> Estimates:
+        """f at each row of ``at``, in units of y."""
+        return self._at(at, (), scale)
+
+    def prediction(self, at: Any, *, scale: str = "response") -> Estimates:
+        """The same estimates, with intervals for a new observation.
+
+        It is from a new cluster, and from a new group of any random column left out. Its weight is
+        the one in ``at``, or else the mean weight. Other columns left out are unknown for it, and
+        their spread widens the interval. Under a family the bounds are quantiles of y.
+        """
+        predictions.require_response(self._model, scale)
+        found = asking.places(self._schema, at, [self._schema.weights])
+        return predictions.at_points(self._answerer, found, self._spread_left_out)
+
+    def slope(self, at: Any, wrt: str | None = None, *, scale: str = "response") -> Estimates:
+        """The first derivative along ``wrt``: units of y for each unit of it, or for each day."""
+        return self._at(at, self._answerer.first_order(wrt), scale)
+
+    def derivative(
+        self, at: Any, order: int | Mapping[str, int], *, scale: str = "response"
+    ) -> Estimates:
+        """Any derivative: an integer, or ``{"a": 1, "b": 1}``.
+
+        Its total order must be below nu, and at most 2 in a sum of terms.
+        """
+        return self._at(at, asking.order_of(self._schema, order, self._model.roughest), scale)
+
+    def difference(
+        self, between: Mapping[str, Any], at: Any = None, *, scale: str = "response"
+    ) -> Estimates:
+        """f at the first of two values of a column, less f at the second, at each row of ``at``.
+
+        ``between={"arm": ("new", "old")}`` may name any column of the model, or several to change
+        together. Without ``at``, there is one row, averaged over the data.
+        """
+        return contrasts.difference(self._answerer, self._answerer.on(scale), between, at)
+
+    def jump(self, at: Any = None, *, scale: str = "response") -> Estimates:
+        """One row a break: f just above it, less f just below. With ``at``, at each of its rows."""
+        return contrasts.jump(self._answerer, self._answerer.on(scale), at)
+
+    def term(self, name: str, at: Any = None) -> Estimates:
+        """One term's part of the predictor, centred over the data. By default on a grid."""
+        return contrasts.term(self._answerer, name, at)
+
+    def terms(self) -> dict[str, Array]:
+        """One row a smooth term.
+
+        Returns
+        -------
+        dict of columns
+            ``term``; its ``effective_dimension``; and p-values for the hypotheses that it has no
+            effect (``p_value``), that a straight line would do (``p_value_bend``), and that the
+            levels of its ``by`` share one shape (``p_value_by``, NaN without one).
+        """
+        if self._model.first_format:
+            raise KernwiseError("This model file predates the tests of terms. Fit the data again.")
+        names = np.array([term.name for term in self._schema.terms], dtype=object)
+        keys = "effective_dimension", "p_value", "p_value_bend", "p_value_by"
+        return {"term": names} | dict(zip(keys, self._tested.T.copy(), strict=True))
+
+    @cached_property
+    def _tested(self) -> Array:
+        stored = self._model.terms()
+        return (
+            serial_blas(tested_terms)(self._schema, self._model.posterior)
+            if stored is None
+            else stored
+        )
+
+    def integral(
+        self, over: Any, weight: Callable[..., Any] | None = None, *, scale: str = "response"
+    ) -> Estimates:
+        """The integral of f times ``weight`` over a box. Dates count days.
+
+        ``weight`` is called with one array for each input. Inputs that the box leaves out are
+        averaged over the data.
+        """
+        if weight is not None and not callable(weight):
+            raise KernwiseError(
+                f"weight={weight!r:.40} is not a function. Give one, or multiply the answer by a "
+                "number."
+            )
+        box, held = self._answerer.box(over)
+        if not any(low < high for low, high in box.values()):
+            raise KernwiseError(
+                "The box has no width, so its integral is zero. Give (low, high), with low below "
+                "high."
+            )
+        asker = self._answerer.on(scale)
+        integral = BoxIntegral(asker, box, held, (), weight)
+        kind = "weighted integral" if weight else "integral"
+        days = ", in days" if any(self._schema.axes[k].unit.kind != "number" for k in box) else ""
+        caption = Caption(
+            f"{kind} of {self._answerer.quantity(asker, (), held)} {self._over(box)}{days}"
+        )
+        link = None if weight else asker.link
+        return estimates.as_mean(
+            self._model, integral.answers(), caption, link, integral.volume * held.size
+        )
+
+    def average(self, over: Any = None, *, scale: str = "response") -> Estimates:
+        """The mean of f over a box (limits are tuples), over a table's rows, or over the data."""
+        return self._average((), over, self._answerer.on(scale))
+
+    def average_slope(
+        self, wrt: str | None = None, over: Any = None, *, scale: str = "response"
+    ) -> Estimates:
+        """The mean slope along ``wrt``, over a box, a table's rows, or the data."""
+        return self._average(self._answerer.first_order(wrt), over, self._answerer.on(scale))
+
+    def argmax(
+        self,
+        within: Any = None,
+        *,
+        along: str | Sequence[str] | None = None,
+        at: Any = None,
+        of: str = "value",
+        wrt: str | None = None,
+        method: str = "set",
+        scale: str = "response",
+        level: float = 0.95,
+    ) -> Extremum:
+        """Where f is highest, with a confidence set.
+
+        Parameters
+        ----------
+        within
+            A box. Inputs that it leaves out are searched over the data's range, or over one cycle.
+            Without it, inputs that a term takes together are searched only where there are data.
+        along
+            The inputs to search. The others are averaged over the data.
+        at
+            One row of columns to hold.
+        of : {"value", "slope"}
+            With "slope", where f rises fastest along ``wrt``.
+        method : {"set", "wald"}
+            "set" survives flat tops, rival peaks and the boundary. "wald" is the normal
+            approximation through the Hessian, which does not.
+        level : float
+        """
+        search = optima.search(
+            self._answerer, self._answerer.on(scale), 1.0, within, along, at, of, wrt
+        )
+        return search.run(method, level)
+
+    def argmin(
+        self,
+        within: Any = None,
+        *,
+        along: str | Sequence[str] | None = None,
+        at: Any = None,
+        of: str = "value",
+        wrt: str | None = None,
+        method: str = "set",
+        scale: str = "response",
+        level: float = 0.95,
+    ) -> Extremum:
+        """Where f is lowest. See ``argmax``."""
+        search = optima.search(
+            self._answerer, self._answerer.on(scale), -1.0, within, along, at, of, wrt
+        )
+        return search.run(method, level)
+
+    def crossing(
+        self,
+        height: Any,
+        within: Any = None,
+        *,
+        of: str = "value",
+        along: str | None = None,
+        at: Any = None,
+        between: Mapping[str, Any] | None = None,
+        scale: str = "response",
+        level: float = 0.95,
+    ) -> Crossing:
+        """Where, along one input, f equals ``height``, with a confidence set.
+
+        Parameters
+        ----------
+        height
+            A number, or a one-row answer of this fit, whose uncertainty then counts.
+        within, along, at
+            As for ``argmax``.
+        of : {"value", "slope"}
+        between
+            As for ``difference``: where that difference, of values or slopes, equals ``height``.
+        """
+        line = crossings.line(self._answerer, self._answerer.on(scale), within, along, at, of)
+        return crossings.find(self._answerer, line, height, between, number("level", level, 0, 1))
+
+    def grid(self, size: int = 200, along: str | Sequence[str] | None = None) -> dict[str, Array]:
+        """Evenly spread points over the data's range, to pass as ``at``.
+
+        ``along`` names the inputs to spread, and by default all are. With several it has about
+        ``size`` points in all: a lattice, or where that would be too coarse, training rows.
+        """
+        schema, size = self._schema, whole_number("size", size, 2, 10**12)
+        return asking.grid(
+            schema, self._model.observed.sample, size, asking.inputs_named(schema, along)
+        )
+
+    def _mean(self, at: Any, scale: str = "response") -> Array:
+        """Values without their errors, which cost far more."""
+        asker, places = (
+            self._answerer.on(scale),
+            Places.of(self._schema, asking.places(self._schema, at)),
+        )
+        return asker.estimates(asker.ask(places))
+
+    def _at(self, at: Any, order: Order, scale: str) -> Estimates:
+        schema, asker, found = (
+            self._schema,
+            self._answerer.on(scale),
+            asking.places(self._schema, at),
+        )
+        places, shown = Places.of(schema, found), asking.shown(found, schema.shown)
+        among = partial(self._answerer.support, places.full[1:].T)
+        caption = Caption(self._answerer.quantity(asker, order, places), shown, any(order), among)
+        if not any(order):
+            return self._answerer.values(asker, places, caption)
+        return estimates.checked(self._model, self._answerer.answers(asker, places, order), caption)
+
+    def _average(self, order: Order, over: Any, asker: Asker) -> Estimates:
+        schema, places = self._schema, Places.nowhere(self._schema)
+        self._answerer.cautions.along(order)
+        if over is None:
+            answers, where = over_data(asker, order), "over the data"
+        elif asking.is_box(over):
+            box, places = self._answerer.box(over)
+            answers = BoxIntegral(asker, box, places, order, normalised=True).answers()
+            where = self._over(box)
+        else:
+            places = Places.of(schema, asking.places(schema, over))
+            self._answerer.cautions.at(schema.points(places.full))
+            asked = mean_over(asker, places, order)
+            answers, where = asker.answers(asked), f"over {len(places):,} rows"
+        caption = Caption(
+            f"average {self._answerer.quantity(asker, order, places)} {where}", signed=any(order)
+        )
+        return estimates.as_mean(
+            self._model, answers, caption, None if any(order) else asker.link, places.size.mean()
+        )
+
+    def _over(self, box: dict[int, Array]) -> str:
+        axes = self._schema.axes
+        ends = {
+            axes[k].name: axes[k].unit.restore(axes[k].unscaled(limits)).tolist()
+            for k, limits in box.items()
+        }
+        return "over " + ", ".join(
+            f"{name} {plain(low)} to {plain(high)}" for name, (low, high) in ends.items()
+        )
+
+    @property
+    def _has_coefficients(self) -> bool:
+        return bool(self._schema.absorbed) or super()._has_coefficients
+
+    def _coefficients(self) -> tuple[list[str], Answers | None]:
+        """The levels of an absorbed column are among the basis's coefficients."""
+        schema, (labels, answers) = self._schema, super()._coefficients()
+        if (group := schema.absorbed) is None:
+            return labels, answers
+        solver: Any = self._model.posterior.mixture.solver
+        pieces = [piece.group for piece in solver.basis.pieces]
+        first, *others = solver.basis.places[pieces.index(schema.place(group.name))][:, 0]
+        before = {label for own in schema.covariates[: group.position] for label in own.labels}
+        start, count = len(before.intersection(labels)), len(others)
+        linear = answers.question.linear if answers else np.empty((0, len(schema.kept)))
+        linear = np.insert(linear, [start] * count, 0.0, axis=0)
+        weights, rows = np.zeros((len(linear), solver.rank)), start + np.arange(count)
+        weights[rows, others], weights[rows, first] = 1.0, -1.0
+        labels[start:start] = [f"{group.name}[{level}]" for level in group.levels[1:]]
+        question = Question((Evaluation(np.arange(solver.rank), (), weights),), linear)
+        return labels, Answers.of(self._model.posterior, question, self._no_reach(len(labels)))
+
+    def _no_reach(self, count: int) -> Array:
+        return np.zeros((count, self._schema.null_space.shape[1]))
+
+    def _title(self) -> str:
+        return _title_of(self._schema)
+
+    def _diagnosed(self) -> Diagnosed:
+        return diagnosis.of_points(self._schema, self._model)
+
+    def _row_columns(self, rows: Array) -> dict[str, Array]:
+        return diagnosis.columns_at(self._schema, self._model, rows)

@@ -1,0 +1,122 @@
+"""Intervals for a new observation."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kernwise._design.groups import NEW
+from kernwise._design.schema import Schema
+from kernwise._errors import KernwiseError
+from kernwise._families.response import Response
+from kernwise._fitting.model import Model
+from kernwise._inference.answers import fresh_labels
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.predictive import Predictions, Predictive
+from kernwise._inference.shown import Caption
+from kernwise._io.records import Records
+from kernwise._questions import asking, estimates, scales
+from kernwise._questions.answerer import Answerer
+from kernwise._questions.asking import Places
+from kernwise._types import Array
+
+_STANDING = 20  # values of the predictor that stand for the omitted columns
+
+
+def _weights(schema: Schema, found: Records) -> Array:
+    usual = np.array([schema.mean_weight])
+    weight = found.numbers.get(schema.weights or "", usual) / schema.mean_weight
+    if weight.min() <= 0:
+        raise KernwiseError(
+            f"A new observation needs a weight above zero. Correct column {schema.weights!r}, "
+            "or leave it out."
+        )
+    return weight
+
+
+def _in_new_groups(schema: Schema, places: Places) -> Places:
+    """Where a random column is left out, each row is from a group of its own."""
+    omitted = [g.name for g in schema.groups if g.random and g.name not in places.given]
+    full, strangers = places.full.copy(), dict(places.strangers)
+    for name in omitted:
+        full[schema.rows_of(name)] = NEW
+        strangers[name] = fresh_labels(len(places)) % 2**40 + 2**33
+    return replace(places, full=full, given=places.given | {*omitted}, strangers=strangers)
+
+
+def _spread_left_out(fit: Answerer, places: Places) -> Array:
+    """The variance over the data of what the omitted columns add."""
+    parts = []
+    for values, shares in fit.asker.predictors(places):
+        parts.append((values - (values @ shares)[:, None]) ** 2 @ shares)
+    return np.concatenate(parts)
+
+
+def require_response(model: Model, scale: str) -> None:
+    if scales.link_for(model, scale) is None and model.response is not None:
+        raise KernwiseError(
+            "A new observation is on the scale of y. Leave scale out, or ask for value()."
+        )
+
+
+def _quantiles(values: Array, shares: Array) -> Array:
+    """Of each row, a few equally likely values that stand for it: (those, rows)."""
+    if len(shares) == 1:
+        return values.T
+    order = np.argsort(values, axis=1)
+    levels = (np.arange(_STANDING) + 0.5) / _STANDING
+    pairs = zip(np.take_along_axis(values, order, 1), shares[order].cumsum(axis=1), strict=True)
+    return np.array([own[np.searchsorted(below, levels)] for own, below in pairs]).T
+
+
+def _cdf(response: Response, size: Array, weight: Array, y: Array, at: Array, rows: Array) -> Array:
+    return response.with_weight(weight[rows]).cdf(y, at, size[rows])
+
+
+def under_family(
+    response: Response,
+    means: Estimates,
+    errors: Array,
+    predictors: Iterable[tuple[Array, Array]],
+    size: Array,
+    weight: Array,
+) -> Predictions:
+    """``errors`` are the predictor's. ``predictors`` are its values over the omitted columns."""
+    values = np.hstack([_quantiles(*part) for part in predictors])
+    family, weight = response.distribution, np.broadcast_to(weight, len(size))
+    limits = family.limits[0] * size, family.limits[1] * size
+    cdf = partial(_cdf, response, size, weight)
+    predictive = Predictive(cdf, np.arange(len(size)), values, errors, limits, family.whole)
+    each = response.mean(values)
+    own = response.with_weight(weight).distribution.variance(each, size) * response.inflation(
+        each, size
+    )
+    answers = means._tangent.with_noise(
+        fresh_labels(len(size)), own.mean(axis=0) + (size * each).var(axis=0)
+    )
+    return Predictions(answers, means._caption, predictive=predictive)
+
+
+def at_points(
+    fit: Answerer, found: Records, linear_spread: Callable[[Collection[str]], float]
+) -> Estimates:
+    """``linear_spread`` is the variance of the linear columns that are not among those given."""
+    schema, model, weight = fit.schema, fit.model, _weights(fit.schema, found)
+    places = _in_new_groups(schema, Places.of(schema, found))
+    caption = Caption(f"new {schema.y}", asking.shown(found, schema.shown))
+    if model.response is not None:
+        means = fit.values(fit.on("response"), places, caption)
+        errors = np.sqrt(fit.asker.answers(fit.asker.ask(places)).covariance(False))
+        predictors = fit.asker.predictors(places)
+        return under_family(model.response, means, errors, predictors, places.size, weight)
+    points = schema.points(places.full)
+    unseen = np.arange(points.shape[1]) >= len(schema.axes)
+    points = np.where(unseen & (points == NEW), np.nan, points)
+    noise = model.new_noise(points, np.nan_to_num(places.full[list(schema.kept)]), weight)
+    if {*schema.names, *(group.name for group in schema.groups)} <= places.given:
+        noise = noise + linear_spread(places.given)
+    else:
+        noise = noise + _spread_left_out(fit, places)
+    answers = fit.answers(fit.asker, places).with_noise(fresh_labels(len(noise)), noise)
+    return estimates.checked(fit.model, answers, caption)

@@ -1,0 +1,140 @@
+"""The questions that any fit answers, of points or of bags."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from kernwise._checks.residuals import Diagnosed
+from kernwise._checks.table import checked
+from kernwise._design.linear import Covariate, LinearTerm, linear_terms
+from kernwise._errors import KernwiseError, warn
+from kernwise._families.links import Link
+from kernwise._fitting.model import Model
+from kernwise._inference.answers import Answers
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.shown import Caption
+from kernwise._kernels.questions import Evaluation, Question
+from kernwise._questions import estimates
+from kernwise._types import Array
+
+
+class Questions(ABC):
+    _schema: Any
+
+    def __init__(
+        self,
+        model: Model,
+        covariates: tuple[Covariate, ...],
+        kept: tuple[int, ...],
+        first: int,
+        level: float,
+        y: str,
+    ) -> None:
+        """The covariates start at ``first`` in the full linear row. ``level`` was taken off y."""
+        self._level, self._y = level, y
+        self._model, self._covariates, self._kept, self._first = model, covariates, kept, first
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was chosen, in the user's units."""
+        return copy.deepcopy(self._model.settings)
+
+    @property
+    def residuals(self) -> Array:
+        """y less the fit, one entry for each input row (or bag), and NaN for those dropped."""
+        residuals = np.full(self._model.length, np.nan)
+        for places, block in self._model.blocks():
+            residuals[places] = self._model.residuals(block)
+        return residuals
+
+    def outliers(self) -> dict[str, Array]:
+        """Rows over 3.5 robust standard deviations from the fit.
+
+        Returns
+        -------
+        dict of columns
+            ``row`` (from 0), ``residual``, and the ``weight`` that the loss left it (1 is full).
+        """
+        row, residual, weight = self._model.outliers().copy()
+        return {"row": row.astype(np.int64), "residual": residual, "weight": weight}
+
+    def check(self) -> dict[str, Array]:
+        """Test the model against its own residuals. ``plot(kind="checks")`` draws them.
+
+        Returns
+        -------
+        dict of columns
+            ``check``, whether it ``passed``, and its ``finding``, with the remedy. The checks are
+            shape, interaction, distribution, dispersion, serial, overlap and influence, where they
+            apply.
+        """
+        return checked(self._diagnosed())
+
+    @abstractmethod
+    def _diagnosed(self) -> Diagnosed: ...
+
+    def _row_columns(self, rows: Array) -> dict[str, Array]:
+        """The user's columns at some rows of their table, where they are at hand."""
+        return {}
+
+    def _linear_terms(self) -> list[LinearTerm]:
+        return linear_terms(self._covariates, self._kept, self._first)
+
+    def _coefficients(self) -> tuple[list[str], Answers | None]:
+        model, terms = self._model, self._linear_terms()
+        if not terms:
+            return [], None
+        labels, places, scales = map(np.array, zip(*terms, strict=True))
+        linear = np.eye(len(self._kept))[places] / scales[:, None]
+        nothing = Evaluation(model.observed.sample.x[:1], (), np.zeros((len(terms), 1)))
+        answers = Answers.of(
+            model.posterior, Question((nothing,), linear), self._no_reach(len(terms))
+        )
+        allowance = model.coefficient_allowance(terms, answers.fit_variance * scales**2)
+        if allowance.any():
+            answers = answers.with_noise(places, allowance / scales**2)
+        return labels.tolist(), answers
+
+    @property
+    def _has_coefficients(self) -> bool:
+        return bool(self._linear_terms())
+
+    def coefficients(self) -> Estimates:
+        """The linear terms: a slope for each number, and each level's shift from the first."""
+        model, (labels, answers) = self._model, self._coefficients()
+        if answers is None:
+            raise KernwiseError(
+                "This fit has no linear terms. Name columns in linear to get their coefficients."
+            )
+        scale = f", on the {model.settings['link']} scale" if model.response else ""
+        for note in model.about_coefficients:
+            warn(note)
+        return Estimates(
+            answers,
+            Caption(f"coefficients{scale}", {"term": np.array(labels, object)}, signed=True),
+        )
+
+    def _omitted_terms(self, given: Collection[str]) -> Array:
+        """Which of the fitted linear terms belong to columns that a question does not give."""
+        owners = [covariate.name for covariate in self._covariates for _ in covariate.labels]
+        names = dict(enumerate(owners, self._first))
+        return np.array([k in names and names[k] not in given for k in self._kept], dtype=bool)
+
+    def _spread_left_out(self, given: Collection[str]) -> float:
+        """The variance over the data of the linear columns that a question does not give."""
+        unknown = self._omitted_terms(given)
+        slopes, terms = self._model.posterior.mixture.slopes, self._model.observed.sample.terms
+        return float(np.var(slopes[unknown] @ terms[unknown]))
+
+    @abstractmethod
+    def _no_reach(self, count: int) -> Array:
+        """The ``unidentified`` of answers that the data do identify."""
+
+    def _subject(self, link: Link | None, sized: bool = False) -> str:
+        return estimates.subject(self._model, self._y, link, sized)

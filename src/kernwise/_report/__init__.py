@@ -1,0 +1,1 @@
+"""Summaries, findings, pictures and the page: what a fit's answers show."""

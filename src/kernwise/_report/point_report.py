@@ -1,0 +1,129 @@
+"""The report on a fit to points."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from kernwise._design.smooth import Smooth
+from kernwise._present.report import Picture, Report, Section
+from kernwise._present.tables import plain
+from kernwise._questions.points import PointQuestions
+from kernwise._report import findings, term_pictures
+from kernwise._report.point_pictures import section
+from kernwise._report.report_parts import assemble
+from kernwise._report.summaries import random_table, terms_table
+from kernwise._report.term_findings import about_terms, compared_levels, quick_scale
+from kernwise._report.term_pictures import panel
+
+
+def _difference(fit: PointQuestions, term: Smooth, between: dict[str, Any]) -> Picture:
+    ((name, (level, first)),), scale = between.items(), quick_scale(fit, term)
+    band = fit.difference(between, fit.grid(100, term.columns[0]), scale=scale)
+    band = band._changed(caption=replace(band._caption, title=f"{level} less {first}"))
+    subject = fit._subject(fit._answerer.on(scale).link)
+    caption = (
+        f"The difference in {subject} between two levels of {name}, with a band for all of it."
+    )
+    return Picture(caption, band.interval(simultaneous=True).plot)
+
+
+def _sum_described(fit: PointQuestions) -> str:
+    """For the methods."""
+    parts = []
+    for term in fit._schema.terms:
+        traits = [f"a period of {p if isinstance(p, str) else plain(p)}" for p in term.period if p]
+        traits += [f"{len(term.breaks)} break(s)"] if term.breaks else []
+        traits += [f"a constraint to be {term.shape}"] if term.shape else []
+        if term.by:
+            own = "a departure" if term.pool else "a curve"
+            levelled = term.by in fit._schema.labelled
+            traits.append(
+                f"{own} for each {term.by}" if levelled else f"a part that {term.by} multiplies"
+            )
+        parts.append(term.name + (f", with {' and '.join(traits)}" if traits else ""))
+    return f"as a sum of smooth terms with kernel priors ({'; '.join(parts)})"
+
+
+def _of_sum(fit: PointQuestions) -> Report:
+    means = "The fitted mean by the term {}, with the others averaged."
+    pictures = [
+        Picture(
+            (
+                means
+                if fit._model.response and len(term.columns) == 1
+                else "The term {}, centred over the data."
+            ).format(term.name),
+            partial(panel, fit, number),
+        )
+        for number, term in enumerate(fit._schema.terms)
+    ]
+    sections = [
+        Section("The terms", pictures=pictures, tables=[*terms_table(fit), *random_table(fit)])
+    ]
+    if pairs := [pair for pair in compared_levels(fit) if len(pair[0].columns) == 1]:
+        sections.append(
+            Section("Differences between groups", pictures=[_difference(fit, *p) for p in pairs])
+        )
+    opening = f"We fitted {fit._title()} on {fit.settings['n']:,} rows {_sum_described(fit)}"
+    return assemble(fit, about_terms(fit), sections, opening, "the inputs", "Outliers")
+
+
+def build(fit: PointQuestions) -> Report:
+    if fit._schema.summed:
+        return _of_sum(fit)
+    schema, settings = fit._schema, fit.settings
+    count, pictures = len(schema.varied), []
+    adjusted = " The rows are adjusted to the linear columns' means." if schema.covariates else ""
+    caption = (
+        "The fitted mean."
+        if fit._model.response
+        else f"The fitted curve. The band covers all of it at once.{adjusted}",
+        "The fitted surface, where there are data. The rows are white.",
+        "Observed against fitted values.",
+    )
+    pictures.append(Picture(caption[min(count, 3) - 1], partial(term_pictures.overview, fit)))
+    along = pictures if count == 1 else []
+    for k in schema.varied[: findings.DRAWN]:
+        if count > 1:
+            along.append(
+                Picture(
+                    f"The curve along {schema.names[k]}, with its band.",
+                    section(fit, [k]).plot,
+                )
+            )
+        if settings["nu"] > 1:
+            along.append(
+                Picture(
+                    f"The slope along {schema.names[k]}. Where the band leaves out zero, the "
+                    "direction is sure.",
+                    findings.slope_band(fit, k).plot,
+                )
+            )
+    sections = [Section("The fit", pictures=pictures)]
+    if count > 1:
+        rest = f" Only the first {findings.DRAWN} are shown." if count > findings.DRAWN else ""
+        sections.append(
+            Section(
+                "One input at a time", f"The other inputs are held at their medians.{rest}", along
+            )
+        )
+    kernel = (
+        "a Gaussian kernel"
+        if settings["kernel"] == "gaussian"
+        else f"a Matérn kernel of smoothness {settings['nu']:g}"
+    )
+    if settings["tune"] == "auto":
+        kernel = f"an average of {settings['averaged']} kernel settings"
+    warps = "".join(
+        f", with {axis.name} on the {axis.warp} scale" for axis in schema.axes if axis.warp
+    )
+    opening = f"We fitted {fit._title()} on {settings['n']:,} rows "
+    opening += f"by kernel ridge regression, using {kernel}{warps}"
+    return assemble(
+        fit,
+        findings.about_points(fit),
+        sections,
+        opening,
+        "the inputs" + (" and linear columns" if schema.covariates else ""),
+        "Outliers",
+    )

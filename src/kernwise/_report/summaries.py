@@ -1,0 +1,73 @@
+"""The tables of a summary: the terms, the random effects, and the variation explained."""
+
+from typing import Any
+
+import numpy as np
+
+from kernwise._checks.term_tests import is_quick
+from kernwise._present.tables import TextTable, short
+from kernwise._questions.points import PointQuestions
+from kernwise._questions.shared import Questions
+
+
+def p_text(p_value: float) -> str:
+    return "" if np.isnan(p_value) else "<0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
+
+
+def terms_table(fit: PointQuestions) -> list[TextTable]:
+    """Left out where it would take long, or the model file is too old for it."""
+    quick = is_quick(fit._schema, fit._model.observed)
+    if fit._model.first_format or not (quick or fit._schema.summed):
+        return []
+    found, header = fit.terms(), ["term", "dimension", "p: no effect", "p: straight"]
+    keys = ["p_value", "p_value_bend"]
+    if not np.isnan(found["p_value_by"]).all():
+        header, keys = [*header, "p: one shape"], [*keys, "p_value_by"]
+    rows = [
+        [name, f"{found['effective_dimension'][k]:.1f}", *(p_text(found[key][k]) for key in keys)]
+        for k, name in enumerate(found["term"])
+    ]
+    return [TextTable("smooth terms", header, rows)]
+
+
+def random_table(fit: PointQuestions) -> list[TextTable]:
+    schema, settings, rows = fit._schema, fit._model.settings, []
+    levels = {group.name: group.levels for group in schema.groups}
+    for group in (group for group in schema.groups if group.random):
+        effects = ["intercept"]
+        for slope in group.slopes:
+            effects += [f"{slope}[{v}]" for v in levels[slope][1:]] if slope in levels else [slope]
+        related = [
+            "",
+            *(f"{r:.2f}" for r in settings.get("random_correlation", {}).get(group.name, ())),
+        ]
+        rows += [
+            [group.name, f"{len(group.levels):,}", effect, f"{size:.4g}", correlation]
+            for effect, size, correlation in zip(
+                effects, settings["random"][group.name], related, strict=True
+            )
+        ]
+    header = ["column", "groups", "effect", "std_dev", "correlation"]
+    width = 5 if any(row[-1] for row in rows) else 4
+    return (
+        [TextTable("random effects", header[:width], [row[:width] for row in rows])] if rows else []
+    )
+
+
+def around(fit: PointQuestions, coefficients: list[TextTable]) -> list[TextTable]:
+    share = fit._model.explained
+    what = "deviance" if fit._model.response else "variation"
+    explained = [] if share is None else [TextTable(f"{what} explained: {share:.1%}", [], [])]
+    return [*terms_table(fit), *coefficients, *random_table(fit), *explained]
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_setting, value[:12])) + (", ..." if len(value) > 12 else "")
+    return short(value)
+
+
+def settings_table(fit: Questions) -> TextTable:
+    settings = fit._model.settings.items()
+    shown = {key: value for key, value in settings if not isinstance(value, dict | None)}
+    return TextTable(fit._title(), [], [[key, _setting(value)] for key, value in shown.items()])

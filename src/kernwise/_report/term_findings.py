@@ -1,0 +1,100 @@
+"""What a sum of terms shows, in plain sentences."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kernwise._design.smooth import Smooth
+from kernwise._present.tables import plain
+from kernwise._questions.omitted import stands_alone
+from kernwise._questions.points import PointQuestions
+from kernwise._report import findings
+from kernwise._report.findings import subject_of, with_interval
+from kernwise._report.summaries import p_text
+
+_CLEAR = 0.05  # a p-value
+_EACH, _COMPARED = 3, 8  # levels up to which each is described; and compared with the first
+
+
+def compared_levels(fit: PointQuestions) -> Iterator[tuple[Smooth, dict[str, Any]]]:
+    """Each term with a few fixed levels, and each ``between`` of a level and its first."""
+    groups = {group.name: group for group in fit._schema.groups if not group.random}
+    for term in fit._schema.terms:
+        if term.by in groups and len(levels := groups[term.by].levels) <= _COMPARED:
+            yield from ((term, {term.by: (level, levels[0])}) for level in levels[1:])
+
+
+def quick_scale(fit: PointQuestions, term: Smooth) -> str:
+    """The link's, where other terms would ripple through a mean."""
+    return "response" if stands_alone(fit._schema, term) else "link"
+
+
+def _p(p_value: float) -> str:
+    return f"p {text.replace('<', '< ')}" if (text := p_text(p_value))[0] == "<" else f"p = {text}"
+
+
+def _curve(fit: PointQuestions, term: Smooth, varies: bool) -> Iterator[str]:
+    name, scale, schema = term.columns[0], quick_scale(fit, term), fit._schema
+    subject = subject_of(fit) if scale == "response" else fit._subject(None)
+    levels = next((g.levels for g in schema.groups if g.name == term.by and not g.random), ())
+    each: list[dict[str, Any]] = [{str(term.by): level} for level in levels]
+    grid = {column: values[1:] for column, values in fit.grid(121, name).items()}
+    for at in each if varies and 0 < len(each) <= _EACH else [{}]:
+        held = "".join(f"(For {column} = {level}.) " for column, level in at.items())
+        if fit._model.roughest > 1:
+            band = fit.slope(grid | at, name, scale="link").interval(simultaneous=True)
+            yield findings.directions(subject, name, band, held)
+        if not term.shape:
+            top = fit.argmax(
+                along=name, at=at or None, scale=scale if at or not term.by else "link"
+            )
+            said = subject if at or not term.by else fit._subject(None)
+            yield from (
+                [findings.optimum(said, top, "highest", held)]
+                if top.status in ("interior", "multiple")
+                else []
+            )
+
+
+def _term(fit: PointQuestions, number: int) -> Iterator[str]:
+    term, (_, p_value, bend, by) = fit._schema.terms[number], fit._tested[number]
+    if p_value >= _CLEAR:
+        yield f"There is no clear effect of {term.name} ({_p(p_value)})."
+        return
+    straight = bend >= _CLEAR and not any(term.period)
+    shape = f", and a straight line would do ({_p(bend)})" if straight else ""
+    swing = np.ptp(fit.term(term.name).estimate)
+    moves = f"moves {fit._subject(None)} over a range of {swing:.3g}"
+    yield f"The term {term.name} {moves} ({_p(p_value)}){shape}."
+    if term.by:
+        verdict = "differs" if by < _CLEAR else "shows no clear difference"
+        yield f"The shape of {term.name} {verdict} by {term.by} ({_p(by)})."
+    alone = sum(term.columns[0] in other.columns for other in fit._schema.terms) == 1
+    if len(term.columns) == 1 and alone:
+        yield from _curve(fit, term, by < _CLEAR)
+
+
+def about_terms(fit: PointQuestions) -> list[str]:
+    schema, subject = fit._schema, subject_of(fit)
+    sentences = [sentence for k in range(len(schema.terms)) for sentence in _term(fit, k)]
+    for name, (level, first) in dict.fromkeys(
+        p for _, own in compared_levels(fit) for p in own.items()
+    ):
+        gap = with_interval(fit.difference({name: (level, first)}))
+        sentences.append(
+            f"On average, {subject} for {name} = {level} less that for {first} is {gap}."
+        )
+    if any(term.breaks for term in schema.terms):
+        jumps = fit.jump()
+        for k in range(len(jumps)):
+            where = " ".join(
+                f"{n} = {plain(v.tolist()[k])}" for n, v in jumps._caption.inputs.items()
+            )
+            sentences.append(f"At {where}, {subject} jumps by {with_interval(jumps[k])}.")
+    for name, sizes in fit.settings.get("random", {}).items():
+        sentences.append(
+            f"Between groups of {name}, {fit._subject(None)} has a standard deviation of "
+            f"{sizes[0]:.3g}."
+        )
+    return [*sentences, findings.overall(fit)]

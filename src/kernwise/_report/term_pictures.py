@@ -1,0 +1,157 @@
+"""One panel a term."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import DateFormatter
+
+from kernwise._families.response import size_of
+from kernwise._fitting.model import Model
+from kernwise._io.frames import zone_named
+from kernwise._io.rows import Block
+from kernwise._present import plots
+from kernwise._questions import asking, contrasts
+from kernwise._questions.asking import Places
+from kernwise._questions.omitted import stands_alone
+from kernwise._questions.points import PointQuestions
+from kernwise._report import point_pictures
+from kernwise._types import Array
+
+_TICKS = {"day": "%H:%M", "week": "%a", "year": "%b"}
+_ROWS, _LATTICE = 2000, 1600  # points that are drawn
+
+
+def _partial_residuals(fit: PointQuestions, number: int) -> tuple[Array, Array, Array]:
+    """Some training points, the term at each, and that plus what the whole fit leaves."""
+    schema, sample, mixture = fit._schema, fit._model.observed.sample, fit._model.posterior.mixture
+    few = mixture.rows.sample.take(np.sort(sample.shuffled[:_ROWS]))
+    full = schema.full_at(schema.widened(few.x))
+    if (by := schema.terms[number].by) and by not in schema.labelled:
+        full[schema.rows_of(by)] = np.nan
+    own = fit._answerer.asker.estimates(
+        fit._answerer.asker.term(Places(full, frozenset(schema.every_column)), number)
+    )
+    if fit._model.response:
+        return few.x, own, own + few.y - mixture.fitted()(few)
+    return few.x, own, own + fit._model.residuals(sample.take(np.sort(sample.shuffled[:_ROWS])))
+
+
+def _in_first_cycle(fit: PointQuestions, number: int, x: Array) -> Array:
+    """The points, moved into the cycle that the panel shows."""
+    own, x = replace(fit._schema, terms=(fit._schema.terms[number],)), x.copy()
+    for k in map(own.place, own.inputs):
+        if cycle := own.cycle(k):
+            x[:, k] = ((x[:, k] + 0.5 + 1e-12) % cycle).round(10) - 0.5
+    return x
+
+
+def _surface(fit: PointQuestions, number: int, ax: Axes, title: str) -> Axes:
+    schema, term = fit._schema, fit._schema.terms[number]
+    x, own, partial = _partial_residuals(fit, number)
+    if len(term.columns) > 2:
+        return plots.plot_against(ax, own, partial, (title, "partial residual"), diagonal=True)
+    grid, inputs = (
+        contrasts.term_grid(fit._answerer, number, _LATTICE),
+        schema.columns(_in_first_cycle(fit, number, x)),
+    )
+    lattice = {name: grid[name][:_LATTICE] for name in term.columns}
+    values, points = (
+        fit.term(term.name, lattice).estimate,
+        schema.full(asking.places(schema, lattice))[1:].T,
+    )
+    plots.plot_estimates(
+        ax, lattice, (values,) * 3, title, "", False, lambda: fit._answerer.support(points)
+    )
+    return plots.add_points(ax, inputs[term.columns[0]], inputs[term.columns[1]], "white")
+
+
+def _observed_means(
+    model: Model, rows: Block, x: Array, curve: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """Proportions or rates in bins, moved by what the other columns add to the fit there."""
+    size = size_of(rows) + np.zeros(len(rows))
+    moved = np.interp(x, *curve) + model.residuals(rows) / size
+    places, means = plots.binned(x, moved, size)
+    limits: Any = model.response and model.response.distribution.limits
+    return places, means.clip(*limits)
+
+
+def _curves(fit: PointQuestions, number: int) -> list[plots.Trace]:
+    """Under a family they are means, since its single residuals show little."""
+    schema, term, model = fit._schema, fit._schema.terms[number], fit._model
+    name = next(column for column in term.columns if schema.place(column) in schema.varied)
+    k, size = schema.place(name), int(np.clip(6 * fit._answerer.asker.dimension, 200, 1500))
+    grid, axis, curves = contrasts.term_grid(fit._answerer, number, size), schema.axes[k], []
+    if model.response and stands_alone(schema, term):
+        found = fit.value(grid)
+    else:
+        found = fit.term(term.name, grid)
+        if model.response:  # with the rest of the predictor at its average
+            found = (found + fit.average(scale="link")).transform(model.response.scale.mean)
+    levels = grid.get(term.by or "", np.full(len(found), None))
+    x, _, partial = (
+        (model.observed.sample.x,) * 3 if model.response else _partial_residuals(fit, number)
+    )
+    codes = x[:, schema.place(term.by)] if term.by in grid else np.zeros(len(x))
+    shown = _in_first_cycle(fit, number, x) if schema.summed else x
+    for code, level in enumerate(dict.fromkeys(levels)):
+        bounds = tuple(bound[levels == level] for bound in (found.estimate, found.low, found.high))
+        places, points = schema.widened(shown)[codes == code, k], partial[codes == code]
+        if model.response:
+            rows = model.observed.sample.take(np.flatnonzero(codes == code))
+            line = replace(schema, terms=(term,)).spread(k, size), bounds[0]
+            places, points = _observed_means(model, rows, places, line)
+        places = axis.unit.restore(axis.unscaled(places))
+        curves.append(plots.Trace(level, grid[name][levels == level], bounds, (places, points)))
+    return curves
+
+
+def _points_name(fit: PointQuestions) -> str:
+    response, schema = fit._model.response, fit._schema
+    if response is None:
+        return "partial residuals"
+    kind = (
+        "proportions"
+        if response.distribution.limits[1] == 1
+        else "rates"
+        if schema.outcome.exposure
+        else "means"
+    )
+    own = {*schema.terms[0].columns, schema.terms[0].by}
+    adjusted = len(schema.terms) > 1 or schema.outcome.offset or {*schema.every_column} - own
+    return f"binned {kind}" + (", adjusted" if adjusted else "")
+
+
+def panel(fit: PointQuestions, number: int, ax: Axes) -> Axes:
+    schema, term, response = fit._schema, fit._schema.terms[number], fit._model.response
+    title = f"{term.name}: effect on {fit._subject(None)}"
+    columns = [name for name in term.columns if schema.place(name) in schema.varied]
+    if len(columns) > 1:
+        return _surface(fit, number, ax, title)
+    if response:
+        title = fit._subject(response.scale)
+    breaks = schema.units[columns[0]].restore(np.array(term.breaks))
+    plots.plot_term(ax, _curves(fit, number), breaks, (columns[0], title, _points_name(fit)))
+    if schema.units[columns[0]].kind == "date" and term.period[0] in _TICKS:
+        ax.xaxis.set_major_formatter(
+            DateFormatter(
+                _TICKS[str(term.period[0])], zone_named(schema.units[columns[0]].zone or "UTC")
+            )
+        )
+    return ax
+
+
+def panels(fit: PointQuestions, ax: Any) -> Any:
+    axes = plots.panel_axes(ax, len(fit._schema.terms))
+    for number, own in enumerate(axes):
+        panel(fit, number, own)
+    return axes[0] if len(axes) == 1 else axes
+
+
+def overview(fit: PointQuestions, ax: Any = None) -> Any:
+    """A panel for each term, or the one picture of one kernel."""
+    if fit._schema.summed or (fit._model.response and len(fit._schema.varied) == 1):
+        return panels(fit, ax)
+    return point_pictures.overview(fit, ax)

@@ -1,0 +1,122 @@
+"""A sum's equations while it is tuned. One term's change mends one block of them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kernwise._solvers.sum_equations import Equations
+from kernwise._solvers.sum_gram import Gram
+from kernwise._terms.sum_basis import SumBasis
+from kernwise._terms.sum_kernel import by_level, side_by_side
+from kernwise._types import Array
+
+_LINEAR = 1e12  # the information that a linear term has, over that of its prior
+_FIXED = -1  # the block of the linear terms and of all the shared terms' fixed columns
+
+
+class RunningSystem:
+    """T'GT for the shared terms, in blocks, with the rows T'G that each block is mended from."""
+
+    def __init__(
+        self, basis: SumBasis, gram: Gram, fixed: Sequence[Array], tuned: Sequence[Array]
+    ) -> None:
+        """Each term's root is its ``fixed`` columns, and then its ``tuned`` ones."""
+        self.basis, self.gram, self._fixed, self._tuned = basis, gram, fixed, list(tuned)
+        start = len(gram.cross)
+        self._own = {
+            k: (slice(run.start - start, run.stop - start), levels)
+            for k, (run, levels) in zip(basis.shared, basis.segments[1:], strict=True)
+        }
+        linear = slice(basis.size - start, len(gram.rest) - 1)
+        scale = np.sqrt(_LINEAR / gram.rest.diagonal()[linear].clip(1e-300))[:, None]
+
+        def fixed_rows(matrix: Array) -> Array:
+            each = [self._reduced(k, fixed[k], matrix) for k in basis.shared]
+            return np.concatenate([scale * matrix[linear], *each])
+
+        self._rows = {_FIXED: fixed_rows(gram.rest)}
+        self._cross = {_FIXED: fixed_rows(gram.cross.T)}  # with the local coefficients
+        self._matrix = fixed_rows(self._rows[_FIXED].T)
+        for k in basis.shared:
+            self.change(k, tuned[k])
+
+    def _reduced(self, k: int, root: Array, matrix: Array) -> Array:
+        own, levels = self._own[k]
+        return by_level(root.T, levels, matrix[own])
+
+    def _without(self, k: int | None) -> tuple[list[int], Array]:
+        """The other blocks, and their matrix."""
+        keys = [key for key in self._rows if key != k]
+        if k not in self._rows:
+            return keys, self._matrix
+        start = sum(len(self._rows[key]) for key in list(self._rows)[: list(self._rows).index(k)])
+        whole, end = self._matrix, start + len(self._rows[k])
+        rest = np.empty((len(whole) - len(self._rows[k]),) * 2)
+        rest[:start, :start], rest[:start, start:] = whole[:start, :start], whole[:start, end:]
+        rest[start:, :start], rest[start:, start:] = whole[end:, :start], whole[end:, end:]
+        return keys, rest
+
+    def change(self, k: int, root: Array) -> None:
+        """Give a term other tuned columns."""
+        self._tuned[k] = root
+        if k not in self._own or not (root.size or k in self._rows):
+            return
+        keys, others = self._without(k)
+        self._rows.pop(k, None)  # so that it becomes the last block
+        self._rows[k] = self._reduced(k, root, self.gram.rest)
+        self._cross[k] = self._reduced(k, root, self.gram.cross.T)
+        own, levels = self._own[k]
+        beside = np.concatenate([self._rows[key][:, own] for key in (*keys, k)])
+        border, count = by_level(root.T, levels, beside.T), len(others)
+        self._matrix = np.empty((border.shape[1],) * 2)
+        self._matrix[:count, :count], self._matrix[count:] = others, border
+        self._matrix[:count, count:] = border[:, :count].T
+
+    def _eliminating(
+        self, k: int | None, columns: Array
+    ) -> Callable[[Sequence[Array]], tuple[Array, float]]:
+        """From the local terms' tuned roots: the sums of some columns given all blocks but k."""
+        gram, basis, (keys, matrix) = self.gram, self.basis, self._without(k)
+        shared = np.concatenate([self._rows[key][:, columns] for key in keys])
+        cross = np.concatenate(
+            [*(self._cross[key] for key in keys), gram.cross.T[columns]]
+        ).T.copy()
+        plain = gram.rest[columns[:, None], columns]
+
+        def given(tuned: Sequence[Array]) -> tuple[Array, float]:
+            blocks, local = gram.blocks, cross
+            if basis.locals:
+                root = side_by_side([np.hstack([self._fixed[j], tuned[j]]) for j in basis.locals])
+                blocks, local = root.T @ blocks @ root, by_level(root.T, basis.levels, cross)
+            equations = Equations(blocks, local[:, : len(matrix)], matrix, 1.0)
+            half = equations.half(np.concatenate([local[:, len(matrix) :], shared]))
+            return plain - half.T @ half, equations.logdet + gram.logdet
+
+        return given
+
+    def conditional(self, k: int) -> tuple[Array, float]:
+        """The sums of a shared term's basis and y, given all but its tuned columns; and log det."""
+        own = self._own[k][0]
+        return self._eliminating(k, np.append(np.arange(own.start, own.stop), -1))(self._tuned)
+
+    def pieces(self) -> tuple[float, float]:
+        """The log determinant and the penalised sum of squares."""
+        return self.varying(0)(self._tuned[0])
+
+    def varying(self, k: int) -> Callable[[Array], tuple[float, float]]:
+        """The same, as a function of a local term's root."""
+        given = self._eliminating(None, np.array([-1]))
+
+        def at(root: Array) -> tuple[float, float]:
+            squares, logdet = given([root if j == k else own for j, own in enumerate(self._tuned)])
+            return logdet, float(squares[0, 0])
+
+        return at
+
+    def free_rank(self) -> int:
+        """Of the fixed columns and the linear terms."""
+        basis, count = self.basis, len(self._rows[_FIXED])
+        root = side_by_side([self._fixed[k] for k in basis.locals])
+        cross = by_level(root.T, basis.levels, self._cross[_FIXED].T)
+        blocks = root.T @ self.gram.blocks @ root
+        return round(Equations(blocks, cross, self._matrix[:count, :count], 1.0).edf.sum())
