@@ -78,6 +78,7 @@ def ask(
     between: list[str] | None = None,
     name: str | None = None,
     scale: str | None = None,
+    part: str | None = None,
     height: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
     bag_file: str | None = None,
     level: float = 0.95,
@@ -124,6 +125,8 @@ def ask(
         Of a term.
     scale
         response or link, under a family.
+    part
+        mean or spread, after a fit with --spread.
     height
         Of a crossing.
     bag_file
@@ -138,7 +141,7 @@ def ask(
         Print CSV.
     """
     given: dict[str, Any] = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
-    given |= {"of": of, "method": method, "bag_file": bag_file}
+    given |= {"of": of, "method": method, "bag_file": bag_file, "part": part}
     given |= {"along": along, "between": between, "name": name, "scale": scale, "height": height}
     flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
@@ -171,6 +174,7 @@ def _check_flags(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
     scaled = set() if question in ("term", "terms", "coefficients", "check") else {"scale"}
+    scaled |= {"part"} if scaled and allowed is _POINT_FLAGS and question != "prediction" else set()
     for key in sorted(flags.keys() - allowed[question] - scaled) + (
         ["band"] if band and question in (*_SEARCHES, "terms", "check") else []
     ):
@@ -221,7 +225,7 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         name: tuple(flags["reading"].typed(name, list(limits(text))))
         for name, text in assignments("--over", flags.get("over", ()), schema.names, only).items()
     }
-    named = {key: flags[key] for key in flags.keys() & {"wrt", "of", "method", "scale"}}
+    named = {key: flags[key] for key in flags.keys() & {"wrt", "of", "method", "scale", "part"}}
     if question == "derivative":
         orders = assignments(
             "--order", _needed(flags.get("order"), question, "--order COLUMN=K"), schema.names, only

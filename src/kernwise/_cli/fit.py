@@ -8,7 +8,7 @@ import kernwise
 from kernwise._cli.arguments import Path, Reading
 from kernwise._cli.fit_flags import BagFlags, ModelFlags, PointFlags, library_options
 from kernwise._cli.output import print_json, print_sentences, rows_of
-from kernwise._cli.term_flags import term_from
+from kernwise._cli.term_flags import spread_from, term_from
 from kernwise._errors import KernwiseError, collected_warnings, warn
 
 
@@ -56,6 +56,8 @@ def fit(
     bags, points, reading = bags or BagFlags(), points or PointFlags(), reading or Reading()
     options = library_options(x or [], model or ModelFlags(), points, bags)
     options["read"] = reading.options()
+    if points.spread is not None:
+        options["spread"] = spread_from(points.spread, reading)
     terms: Any = [*(x or ()), *(term_from(text, reading) for text in points.smooth or ())]
     if not terms:
         raise KernwiseError("There is no input to fit. Add --x COLUMN, or --smooth.")

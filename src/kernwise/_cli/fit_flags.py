@@ -69,6 +69,8 @@ class PointFlags:
     "COL: an intercept for each group. COL:SLOPE adds a slope. Repeat for several."
     cluster: str | None = None
     "A column that names groups of dependent rows."
+    spread: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
+    "Fit the standard deviation too: alone, along the inputs; or along these columns and terms."
     kernel: str | None = None
     "matern or gaussian."
     nu: str | None = None

@@ -64,3 +64,10 @@ def random_from(texts: list[str]) -> dict[str, list[str]]:
         column, _, slopes = text.partition(":")
         found.setdefault(column.strip(), []).extend(filter(None, map(str.strip, slopes.split(","))))
     return found
+
+
+def spread_from(texts: list[str], reading: Reading) -> bool | list[str | Smooth]:
+    """A bare name stays one, as it may hold labels."""
+    if len(texts) <= 1 and (word := "".join(texts).lower() or "true") in _FLAGS:
+        return _FLAGS[word]
+    return [term_from(text, reading) if {*text} & {",", "="} else text for text in texts]

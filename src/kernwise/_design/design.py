@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from kernwise._design.outcome import Outcome, Support
 from kernwise._design.smooth import Smooth
+from kernwise._design.spread import SpreadTerms
 from kernwise._errors import KernwiseError
 from kernwise._io.records import Roles
 from kernwise._runtime import limits
@@ -40,6 +41,7 @@ class Design:
     link: str | None = None
     support: Support | None = None  # unless y may be any number
     outcome: Outcome = field(default_factory=Outcome)
+    spread: SpreadTerms | None = None
 
     @property
     def outcome_role(self) -> str | None:
@@ -113,14 +115,15 @@ class PointDesign(Design):
     @property
     def summed(self) -> bool:
         """Whether the model is more than one kernel on all the inputs."""
-        lone = len(self.terms) == 1 and self.terms[0].plain and not self.random
+        lone = len(self.terms) == 1 and self.terms[0].plain and not (self.random or self.spread)
         return not lone or (self.noise == "ar1" and len(self.x) > 1)
 
     @property
     def modifiers(self) -> tuple[str, ...]:
-        """The columns in ``by`` and the random slopes, which may be numbers or categories."""
+        """The columns in ``by``, random slopes and ``spread``. They hold numbers or categories."""
         slopes = [slope for listed in self.random.values() for slope in listed]
         named = [*(term.by for term in self.terms if term.by), *slopes]
+        named += self.spread.columns if self.spread else ()
         return tuple(name for name in dict.fromkeys(named) if name not in (*self.x, *self.random))
 
     @property
@@ -141,6 +144,8 @@ class PointDesign(Design):
         limits.at_most(
             len(self.x), limits.INPUTS, "inputs", "Move most to linear, or reduce them first."
         )
+        if self.spread:
+            self._check_spread(self.spread)
         if self.summed:
             self._check_sum()
         if self.cluster and self.noise in ("ar1", "plug-in", "known"):
@@ -151,6 +156,22 @@ class PointDesign(Design):
         if self.tune == "loo" and (self.cluster or self.noise == "ar1"):
             raise KernwiseError(
                 "tune='loo' would fit dependent noise as signal. Use tune='auto', 'reml' or 'gcv'."
+            )
+
+    def _check_spread(self, spread: SpreadTerms) -> None:
+        given = {"loss or quantile": self.robust, "cluster": self.cluster}
+        given |= {"noise": self.noise not in ("auto", "varying"), "penalty": not self.tunes_penalty}
+        for option in filter(given.get, given):
+            raise KernwiseError(
+                "spread fits independent normal noise, and tunes its own terms. Leave out "
+                f"{option}, or spread."
+            )
+        if self.y in spread.columns:
+            raise KernwiseError(f"Column {self.y!r} is y. Leave it out of spread.")
+        for column in self.random.keys() & {*spread.columns}:
+            raise KernwiseError(
+                f"Column {column!r} names random groups, and spread takes none. For a spread in "
+                "each of these very groups, list a copy of the column."
             )
 
     def _check_sum(self) -> None:

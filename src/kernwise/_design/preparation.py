@@ -131,6 +131,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         groups,
         design.summed,
         outcome,
+        design.spread and design.spread.resolved(survey.units),
     )
 
 

@@ -10,6 +10,7 @@ from kernwise._design.linear import Covariate
 from kernwise._design.outcome import Outcome
 from kernwise._design.periods import Period
 from kernwise._design.smooth import Smooth
+from kernwise._design.spread import SpreadTerms
 from kernwise._io.records import Records, Unit
 from kernwise._io.rows import Block
 from kernwise._saving import saved
@@ -39,6 +40,7 @@ class Schema:
     groups: tuple[Grouping, ...] = ()
     summed: bool = False  # whether the terms are fitted as a sum, or as one kernel
     outcome: Outcome = field(default_factory=Outcome)
+    spread: SpreadTerms | None = None
 
     @property
     def first(self) -> int:
@@ -96,7 +98,7 @@ class Schema:
         cycle = self.cycle(k)
         return np.array([-0.5, 0.5 if cycle is None or cycle > _MOSTLY else cycle - 0.5])
 
-    def spread(self, k: int, count: int) -> Array:
+    def evenly(self, k: int, count: int) -> Array:
         """Evenly over that span."""
         low, high = self.span(k)
         return np.linspace(low, high, count)

@@ -20,7 +20,7 @@ _STILL = 0.08  # a mean change in the log variance
 _RISK = 0.001  # that weights are taken to distort a right model's fit
 
 
-def _outlier_notes(residuals: Array) -> list[str]:
+def outlier_notes(residuals: Array) -> list[str]:
     spread = robust_spread(residuals[:: len(residuals) // 5000 + 1])
     sizes = np.abs(residuals)
     far = np.count_nonzero(sizes > (5 + 20 / len(sizes)) * spread)
@@ -162,4 +162,4 @@ class LeastSquares(Family):
             )
         if scores is None or fit.share >= 0.7 or skewed_noise.is_piled(fit.rows.sample.y):
             return notes
-        return notes + _outlier_notes(scores)
+        return notes + outlier_notes(scores)

@@ -9,6 +9,7 @@ from kernwise._design.outcome import Outcome
 from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._families.beta import Beta
 from kernwise._families.binomial import Binomial
+from kernwise._families.changing_spread import ChangingSpread
 from kernwise._families.distribution import Distribution
 from kernwise._families.family import Family
 from kernwise._families.gamma import Gamma
@@ -54,6 +55,8 @@ def family_of(design: Design, outcome: Outcome, covariates: int, by_size: bool =
     """The last ``covariates`` linear terms are the user's. Bags may be noisier ``by_size``."""
     if response := response_of(design, outcome):
         return Likelihood(design, response)
+    if design.spread:
+        return ChangingSpread(design)
     noise, loss = NoiseModel.of(design, covariates, by_size), loss_of(design)
     return Robust(design, noise, loss=loss) if loss else LeastSquares(design, noise)
 
@@ -98,6 +101,11 @@ def response_of(design: Design, outcome: Outcome) -> Response | None:
     family: Any = Binomial() if outcome.levels else design.support
     if family is None:
         return None
+    if design.spread:
+        raise KernwiseError(
+            "spread goes with the Gaussian family and the identity link, and this fit is "
+            f"{family.name} with the {design.link or family.links[0]} link. Leave spread out."
+        )
     if design.link and design.link not in family.links:
         raise KernwiseError(
             f"link={design.link!r} does not suit the {family.name} family. Use one of "

@@ -1,9 +1,12 @@
 """What the questions of a fit to points share: its scales, its cautions, and its captions."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from kernwise._design.schema import Schema
+from kernwise._errors import KernwiseError, one_of
+from kernwise._families.links import LINKS
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
@@ -22,7 +25,20 @@ class Answerer:
         self.asker = Asker(schema, model)  # of the predictor
         self.support = DataRegion(schema, model.observed.sample)
 
-    def on(self, scale: str) -> Asker:
+    @cached_property
+    def _spread(self) -> Asker:
+        """Of the log standard deviation."""
+        if self.schema.spread is None:
+            raise KernwiseError(
+                "This fit has no spread of its own. Fit with spread=True, or leave part out."
+            )
+        own = replace(self.schema, terms=self.schema.spread.terms)
+        return Asker(own, self.model, spread=self.model.posterior.variance**0.5)
+
+    def on(self, scale: str, part: str | None = None) -> Asker:
+        if part is not None and one_of("part", part, ("mean", "spread")) == "spread":
+            on_link = one_of("scale", scale, scales.SCALES) == "link"
+            return self._spread if on_link else replace(self._spread, link=LINKS["log"])
         link = scales.link_for(self.model, scale)
         return self.asker if link is None else replace(self.asker, link=link)
 
@@ -36,6 +52,9 @@ class Answerer:
         return asker.answers(asker.ask(places, order))
 
     def quantity(self, asker: Asker, order: Order, places: Places | None = None) -> str:
+        if asker.spread:
+            subject = f"{'' if asker.link else 'log of '}standard deviation of {self.schema.y}"
+            return asking.quantity(self.schema, subject, order)
         sized = places is not None and "size" in places.extras
         return asking.quantity(
             self.schema, estimates.subject(self.model, self.schema.y, asker.link, sized), order
@@ -48,7 +67,9 @@ class Answerer:
                 self.model, self.answers(asker, places), caption, asker.link, places.size
             )
         # Nothing is averaged, so the predictor keeps its digits where the mean is near a limit.
-        answers = self.answers(self.asker, replace(places, extras={"offset": places.offset}))
+        answers = self.answers(
+            replace(asker, link=None), replace(places, extras={"offset": places.offset})
+        )
         return estimates.checked(
             self.model, answers, caption, scales.to_mean(asker.link, places.size)
         )

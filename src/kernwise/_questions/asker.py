@@ -21,7 +21,7 @@ from kernwise._kernels.questions import Evaluation, Question
 from kernwise._questions.asking import Asked, Places, ask
 from kernwise._questions.omitted import Omitted, known_part
 from kernwise._runtime.threads import slices
-from kernwise._terms.sum_basis import scoped
+from kernwise._terms.sum_basis import loaded, scoped
 from kernwise._types import Array, Order
 
 _AT_ONCE = 2_000_000  # pairs of an asked row and a row of the data
@@ -62,6 +62,24 @@ class Asker:
     model: Model
     link: Link | None = None  # on the response's scale, under a family
     _omitted: dict[Any, Omitted] = field(default_factory=dict)
+    spread: float | None = None  # if that is asked about: its usual size, by which it was scaled
+
+    def _of_part(self, question: Question) -> Question:
+        """The spread is the second predictor, which has no linear terms."""
+        if self.spread is None:
+            return question
+        loadings = np.array([0.0, 1 / self.spread])
+        own = (replace(e, points=loaded(e.points, loadings)) for e in question.evaluations)
+        return Question(tuple(own), 0 * question.linear)
+
+    def _ask(self, full: Array, order: Order, scaled: bool, given: frozenset[str]) -> Asked:
+        asked = ask(self.schema, full, order, scaled, given)
+        return Asked(self._of_part(asked.question), self._of_part(asked.beside))
+
+    def _with_offset(self, places: Places) -> Places:
+        if self.spread is None:
+            return places
+        return replace(places, extras={"offset": np.full(len(places), np.log(self.spread))})
 
     @cached_property
     def dimension(self) -> float:
@@ -86,6 +104,7 @@ class Asker:
 
     def ask(self, places: Places, order: Order = (), scaled: bool = False) -> Asked:
         """A derivative at each row: in the user's units, or along the scaled inputs."""
+        places = self._with_offset(places)
         asked = self._for_one(places, order, scaled)
         if not places.extras:
             return asked
@@ -107,7 +126,7 @@ class Asker:
         # A sum averages its own terms, unless a warp's rate varies over the rows.
         warped = any(n and missing[k] and schema.axes[k].warp for k, n in enumerate(order))
         if self.link is None and not (warped if schema.summed else missing.any()):
-            asked = ask(schema, places.full, order, scaled, places.given)
+            asked = self._ask(places.full, order, scaled, places.given)
             return replace(asked, beside=self._with_new_groups(asked, places))
         if self.link is not None and sum(order) > 2:
             raise KernwiseError(
@@ -141,6 +160,7 @@ class Asker:
         key = places.given, *sorted(moving - places.given)
         if key not in self._omitted:
             each = Omitted.of(self.schema, self.model, places.given, moving)
+            each = replace(each, others=each.others and self._of_part(each.others))
             merges = self.schema.summed and self.link is not None
             self._omitted[key] = each.merged(self.model) if merges else each
         found = self._omitted[key]
@@ -159,7 +179,7 @@ class Asker:
     ) -> tuple[Asked, Array]:
         """Also the estimates, for each asked row and each row of the data."""
         mean, full = self.model.posterior.mean, omitted.at_nodes(self.schema, places)
-        asked = ask(self.schema, full, order, scaled, places.given)
+        asked = self._ask(full, order, scaled, places.given)
         asked = replace(asked, question=known_part(self.schema, asked.question))
         values = (omitted.blend @ mean(asked.question).reshape(-1, len(places))).T
         if order:
@@ -170,7 +190,7 @@ class Asker:
 
     def predictors(self, places: Places) -> Iterator[tuple[Array, Array]]:
         """For runs of asked rows: the predictor at each row of the data, and those rows' shares."""
-        omitted = self.omitted(places)
+        omitted, places = self.omitted(places), self._with_offset(places)
         for rows in slices(len(places), _AT_ONCE // max(len(omitted.shares), len(omitted.nodes))):
             yield self._at_nodes(places.take(rows), omitted, (), False)[1], omitted.shares
 

@@ -205,7 +205,7 @@ def grid(schema: Schema, sample: Block, size: int, chosen: list[int]) -> dict[st
     if len(varied) > 1 and side < 3:
         points = schema.widened(sample.x[sample.shuffled[:size]])
     else:
-        lattice = np.meshgrid(*[schema.spread(k, side) for k in varied], indexing="ij")
+        lattice = np.meshgrid(*[schema.evenly(k, side) for k in varied], indexing="ij")
         points = np.zeros((lattice[0].size, len(schema.axes)))
         points[:, varied] = np.column_stack([values.ravel() for values in lattice])
     columns = schema.columns(points)

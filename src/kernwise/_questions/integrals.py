@@ -68,6 +68,7 @@ def over_data(asker: Asker, order: Order) -> Answers:
         return asker.answers(_mean_at(asker, rows, order))
     key = f"mean{order.index(1) if any(order) else ''}"
     key += "" if asker.link is None else " of the response"
+    key += "" if asker.spread is None else " of the spread"
     if key not in model.remembered:
         parts = (len(b) * asker.estimates(_mean_at(asker, b, order)) for _, b in model.blocks())
         model.remembered[key] = np.array(sum(parts) / rows.n)

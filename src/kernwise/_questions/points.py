@@ -45,6 +45,7 @@ def _title_of(schema: Schema) -> str:
     roles = {
         "linear": schema.linear_names,
         "random": [group.name for group in schema.groups if group.random],
+        "in its spread": schema.spread.columns if schema.spread else (),
     }
     others = " and ".join(f"{', '.join(names)} {role}" for role, names in roles.items() if names)
     return f"{schema.y} against {inputs}" + (f", with {others}" if others else "")
@@ -59,9 +60,9 @@ class PointQuestions(Questions):
         )
         self._schema, self._answerer = schema, Answerer(schema, model)
 
-    def value(self, at: Any, *, scale: str = "response") -> Estimates:
+    def value(self, at: Any, *, scale: str = "response", part: str | None = None) -> Estimates:
         """f at each row of ``at``, in units of y."""
-        return self._at(at, (), scale)
+        return self._at(at, (), self._answerer.on(scale, part))
 
     def prediction(self, at: Any, *, scale: str = "response") -> Estimates:
         """The same estimates, with intervals for a new observation.
@@ -74,32 +75,50 @@ class PointQuestions(Questions):
         found = asking.places(self._schema, at, [self._schema.weights])
         return predictions.at_points(self._answerer, found, self._spread_left_out)
 
-    def slope(self, at: Any, wrt: str | None = None, *, scale: str = "response") -> Estimates:
+    def slope(
+        self, at: Any, wrt: str | None = None, *, scale: str = "response", part: str | None = None
+    ) -> Estimates:
         """The first derivative along ``wrt``: units of y for each unit of it, or for each day."""
-        return self._at(at, self._answerer.first_order(wrt), scale)
+        return self._at(at, self._answerer.first_order(wrt), self._answerer.on(scale, part))
 
     def derivative(
-        self, at: Any, order: int | Mapping[str, int], *, scale: str = "response"
+        self,
+        at: Any,
+        order: int | Mapping[str, int],
+        *,
+        scale: str = "response",
+        part: str | None = None,
     ) -> Estimates:
         """Any derivative: an integer, or ``{"a": 1, "b": 1}``.
 
         Its total order must be below nu, and at most 2 in a sum of terms.
         """
-        return self._at(at, asking.order_of(self._schema, order, self._model.roughest), scale)
+        return self._at(
+            at,
+            asking.order_of(self._schema, order, self._model.roughest),
+            self._answerer.on(scale, part),
+        )
 
     def difference(
-        self, between: Mapping[str, Any], at: Any = None, *, scale: str = "response"
+        self,
+        between: Mapping[str, Any],
+        at: Any = None,
+        *,
+        scale: str = "response",
+        part: str | None = None,
     ) -> Estimates:
         """f at the first of two values of a column, less f at the second, at each row of ``at``.
 
         ``between={"arm": ("new", "old")}`` may name any column of the model, or several to change
         together. Without ``at``, there is one row, averaged over the data.
         """
-        return contrasts.difference(self._answerer, self._answerer.on(scale), between, at)
+        return contrasts.difference(self._answerer, self._answerer.on(scale, part), between, at)
 
-    def jump(self, at: Any = None, *, scale: str = "response") -> Estimates:
+    def jump(
+        self, at: Any = None, *, scale: str = "response", part: str | None = None
+    ) -> Estimates:
         """One row a break: f just above it, less f just below. With ``at``, at each of its rows."""
-        return contrasts.jump(self._answerer, self._answerer.on(scale), at)
+        return contrasts.jump(self._answerer, self._answerer.on(scale, part), at)
 
     def term(self, name: str, at: Any = None) -> Estimates:
         """One term's part of the predictor, centred over the data. By default on a grid."""
@@ -131,7 +150,12 @@ class PointQuestions(Questions):
         )
 
     def integral(
-        self, over: Any, weight: Callable[..., Any] | None = None, *, scale: str = "response"
+        self,
+        over: Any,
+        weight: Callable[..., Any] | None = None,
+        *,
+        scale: str = "response",
+        part: str | None = None,
     ) -> Estimates:
         """The integral of f times ``weight`` over a box. Dates count days.
 
@@ -149,7 +173,7 @@ class PointQuestions(Questions):
                 "The box has no width, so its integral is zero. Give (low, high), with low below "
                 "high."
             )
-        asker = self._answerer.on(scale)
+        asker = self._answerer.on(scale, part)
         integral = BoxIntegral(asker, box, held, (), weight)
         kind = "weighted integral" if weight else "integral"
         days = ", in days" if any(self._schema.axes[k].unit.kind != "number" for k in box) else ""
@@ -161,15 +185,22 @@ class PointQuestions(Questions):
             self._model, integral.answers(), caption, link, integral.volume * held.size
         )
 
-    def average(self, over: Any = None, *, scale: str = "response") -> Estimates:
+    def average(
+        self, over: Any = None, *, scale: str = "response", part: str | None = None
+    ) -> Estimates:
         """The mean of f over a box (limits are tuples), over a table's rows, or over the data."""
-        return self._average((), over, self._answerer.on(scale))
+        return self._average((), over, self._answerer.on(scale, part))
 
     def average_slope(
-        self, wrt: str | None = None, over: Any = None, *, scale: str = "response"
+        self,
+        wrt: str | None = None,
+        over: Any = None,
+        *,
+        scale: str = "response",
+        part: str | None = None,
     ) -> Estimates:
         """The mean slope along ``wrt``, over a box, a table's rows, or the data."""
-        return self._average(self._answerer.first_order(wrt), over, self._answerer.on(scale))
+        return self._average(self._answerer.first_order(wrt), over, self._answerer.on(scale, part))
 
     def argmax(
         self,
@@ -181,6 +212,7 @@ class PointQuestions(Questions):
         wrt: str | None = None,
         method: str = "set",
         scale: str = "response",
+        part: str | None = None,
         level: float = 0.95,
     ) -> Extremum:
         """Where f is highest, with a confidence set.
@@ -202,7 +234,7 @@ class PointQuestions(Questions):
         level : float
         """
         search = optima.search(
-            self._answerer, self._answerer.on(scale), 1.0, within, along, at, of, wrt
+            self._answerer, self._answerer.on(scale, part), 1.0, within, along, at, of, wrt
         )
         return search.run(method, level)
 
@@ -216,11 +248,12 @@ class PointQuestions(Questions):
         wrt: str | None = None,
         method: str = "set",
         scale: str = "response",
+        part: str | None = None,
         level: float = 0.95,
     ) -> Extremum:
         """Where f is lowest. See ``argmax``."""
         search = optima.search(
-            self._answerer, self._answerer.on(scale), -1.0, within, along, at, of, wrt
+            self._answerer, self._answerer.on(scale, part), -1.0, within, along, at, of, wrt
         )
         return search.run(method, level)
 
@@ -234,6 +267,7 @@ class PointQuestions(Questions):
         at: Any = None,
         between: Mapping[str, Any] | None = None,
         scale: str = "response",
+        part: str | None = None,
         level: float = 0.95,
     ) -> Crossing:
         """Where, along one input, f equals ``height``, with a confidence set.
@@ -248,7 +282,7 @@ class PointQuestions(Questions):
         between
             As for ``difference``: where that difference, of values or slopes, equals ``height``.
         """
-        line = crossings.line(self._answerer, self._answerer.on(scale), within, along, at, of)
+        line = crossings.line(self._answerer, self._answerer.on(scale, part), within, along, at, of)
         return crossings.find(self._answerer, line, height, between, number("level", level, 0, 1))
 
     def grid(self, size: int = 200, along: str | Sequence[str] | None = None) -> dict[str, Array]:
@@ -270,12 +304,8 @@ class PointQuestions(Questions):
         )
         return asker.estimates(asker.ask(places))
 
-    def _at(self, at: Any, order: Order, scale: str) -> Estimates:
-        schema, asker, found = (
-            self._schema,
-            self._answerer.on(scale),
-            asking.places(self._schema, at),
-        )
+    def _at(self, at: Any, order: Order, asker: Asker) -> Estimates:
+        schema, found = self._schema, asking.places(self._schema, at)
         places, shown = Places.of(schema, found), asking.shown(found, schema.shown)
         among = partial(self._answerer.support, places.full[1:].T)
         caption = Caption(self._answerer.quantity(asker, order, places), shown, any(order), among)

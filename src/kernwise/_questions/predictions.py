@@ -114,6 +114,9 @@ def at_points(
     unseen = np.arange(points.shape[1]) >= len(schema.axes)
     points = np.where(unseen & (points == NEW), np.nan, points)
     noise = model.new_noise(points, np.nan_to_num(places.full[list(schema.kept)]), weight)
+    if schema.spread:  # whose mean over the omitted columns is not that of its log
+        each = fit.on("link", "spread").predictors(places)
+        noise = np.concatenate([np.exp(2 * logs) @ shares for logs, shares in each]) / weight
     if {*schema.names, *(group.name for group in schema.groups)} <= places.given:
         noise = noise + linear_spread(places.given)
     else:

@@ -101,7 +101,7 @@ def _curves(fit: PointQuestions, number: int) -> list[plots.Trace]:
         places, points = schema.widened(shown)[codes == code, k], partial[codes == code]
         if model.response:
             rows = model.observed.sample.take(np.flatnonzero(codes == code))
-            line = replace(schema, terms=(term,)).spread(k, size), bounds[0]
+            line = replace(schema, terms=(term,)).evenly(k, size), bounds[0]
             places, points = _observed_means(model, rows, places, line)
         places = axis.unit.restore(axis.unscaled(places))
         curves.append(plots.Trace(level, grid[name][levels == level], bounds, (places, points)))

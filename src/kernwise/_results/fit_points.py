@@ -16,6 +16,7 @@ from kernwise._design.outcome import suggested_family
 from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
+from kernwise._design.spread import spread_terms
 from kernwise._errors import flag, one_of, warn
 from kernwise._families.table import family_of, response_of, with_family
 from kernwise._fitting.confounding import confounding_notes
@@ -63,6 +64,7 @@ def fit(
     weights: str | None = None,
     cluster: str | None = None,
     noise: str | float = "auto",
+    spread: bool | str | Smooth | Sequence[str | Smooth] = False,
     loss: Any = "squared",
     loss_scale: str | float = "auto",
     quantile: float | None = None,
@@ -115,6 +117,9 @@ def fit(
     noise : {"auto", "constant", "varying", "ar1", "plug-in"} or float
         The noise model, or its known standard deviation. "auto" picks constant or varying.
         For counts, "auto" allows for overdispersion, and 1 forbids it.
+    spread
+        Fit the standard deviation of a Gaussian y too, to ask about with ``part="spread"``. With
+        True it follows each input and linear column. Or list its own terms, which add up in logs.
     loss : {"squared", "huber", "welsch", "cauchy", "fair"} or (V, dV)
         A robust loss sigma^2 V(residual^2 / sigma^2) discounts outliers.
     loss_scale
@@ -161,10 +166,12 @@ def fit(
     """
     terms = smooth.terms_of(x, flag("additive", additive))
     terms = smooth.with_defaults(terms, options.smoothness(kernel, nu), length_scale)
+    columns, groups = options.names("linear", linear), smooth.random_effects(random)
+    noise_terms = spread_terms(spread, terms, columns, groups)
     design = PointDesign(
         y=str(options.name("y", y, required=True)),
         x=smooth.columns_of(terms),
-        linear=options.names("linear", linear),
+        linear=columns,
         weights=options.name("weights", weights),
         noise=options.noise(noise),
         noise_sd=options.noise_sd(noise),
@@ -180,11 +187,12 @@ def fit(
         seed=options.seed(seed),
         solver=one_of("solver", solver, POINT_SOLVERS),
         cluster=options.name("cluster", cluster),
-        warps=smooth.warps_of(terms, warp),
+        warps=smooth.warps_of([*terms, *(noise_terms.terms if noise_terms else ())], warp),
         nu=terms[0].nu,
         length_scale=terms[0].length_scale,
         terms=terms,
-        random=smooth.random_effects(random),
+        random=groups,
+        spread=noise_terms,
     )
     design = with_family(design, family, link, event, trials, exposure, offset)
     design.check()

@@ -27,7 +27,8 @@ class Fit(PointQuestions, Result):
     stands for a typical group. A box is ``{"x": (low, high), ...}``, or a bare pair with one input.
 
     Under a family, ``scale`` is "response" or "link". Trials, exposure and offset are 1, 1 and 0
-    unless a question gives them.
+    unless a question gives them. After a fit with ``spread``, ``part="spread"`` asks about the
+    standard deviation of y, whose link is the log.
 
     Examples
     --------
@@ -73,7 +74,8 @@ class Fit(PointQuestions, Result):
             model.observed, Block
         ):  # the rows stay behind, so their averages go along
             slopes = np.eye(len(schema.axes), dtype=int).tolist() if model.roughest > 1 else []
-            for scale, order in itertools.product(scales.SCALES, [[], *slopes]):
+            parts = (None, "spread") if schema.spread else (None,)
+            for scale, part, order in itertools.product(scales.SCALES, parts, [[], *slopes]):
                 with suppress(KernwiseError):  # a warp may have no slope at some row
-                    over_data(self._answerer.on(scale), tuple(order))
+                    over_data(self._answerer.on(scale, part), tuple(order))
         return {"schema": schema, "model": model}

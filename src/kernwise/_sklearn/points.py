@@ -27,6 +27,7 @@ class _KernelEstimator(shared.Estimator):
         weights: Any = None,
         cluster: Any = None,
         noise: Any = "auto",
+        spread: Any = False,
         loss: Any = "squared",
         loss_scale: Any = "auto",
         quantile: float | None = None,
@@ -56,6 +57,7 @@ class _KernelEstimator(shared.Estimator):
         self.weights = weights
         self.cluster = cluster
         self.noise = noise
+        self.spread = spread
         self.loss = loss
         self.loss_scale = loss_scale
         self.quantile = quantile

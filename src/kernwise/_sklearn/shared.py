@@ -54,6 +54,8 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
         listed = random_effects(options["random"]).items()
         chosen["random"] = {named("random", k)[0]: named("random", slopes) for k, slopes in listed}
     taken = {name for given in chosen.values() for name in given}
+    if not isinstance(own := options.get("spread"), bool | np.bool_ | None):
+        chosen["spread"] = [*map(renamed, [own] if isinstance(own, Smooth | str | int) else own)]
     if (x := options.get("x")) is None:
         return options | chosen, [name for name in columns if name not in taken]
     entries = [*map(renamed, [x] if isinstance(x, Smooth | str | int) else x)]

@@ -14,6 +14,7 @@ import numpy as np
 from kernwise._design.periods import Period
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
+from kernwise._design.spread import SpreadTerms
 from kernwise._errors import KernwiseError
 from kernwise._terms import curve, surface
 from kernwise._terms.bends import BendPrior, Bends
@@ -212,6 +213,21 @@ class _Builder:
         yield Term(piece, _free(basis), RandomPrior(basis.size))
 
 
+def _spread_terms(
+    schema: Schema, spread: SpreadTerms, data: Array, averaged: bool
+) -> Iterator[Term]:
+    """A level of few rows says little of its own spread, so the levels' shifts share a prior."""
+    builder = _Builder(replace(schema, terms=spread.terms, covariates=()), data, averaged)
+    for number, term in sorted(enumerate(spread.terms), key=lambda pair: len(pair[1].columns)):
+        yield from builder.term(number, term)
+    numeric = [name for name in spread.linear if name in schema.names]
+    lines = Slopes(tuple(Slope.of(data, schema.place(name)) for name in numeric))
+    yield Term(Piece(lines), np.eye(lines.size))
+    for group in (group for group in schema.groups if group.name in spread.linear):
+        piece = Piece(Slopes(), None, None, schema.place(group.name), len(group.levels))
+        yield Term(piece, _free(piece.basis), RandomPrior(1))
+
+
 def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
     """``data`` are the training points."""
     builder, numbered = _Builder(schema, data, averaged), list(enumerate(schema.terms))
@@ -221,6 +237,8 @@ def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
         terms += builder.heights(None, factor.name, len(factor.levels))
     random = [group for group in schema.groups if group.random]
     terms += [each for group in random for each in builder.random(group.name, group.slopes)]
+    for own in _spread_terms(schema, schema.spread, data, averaged) if schema.spread else ():
+        terms.append(replace(own, piece=replace(own.piece, term=None, predictor=1)))
     return Sum(
         tuple(terms),
         {k: (term.name, term.shape) for k, term in numbered if term.shape},

@@ -1,0 +1,65 @@
+"""``spread``: the terms that the log standard deviation of y follows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kernwise._design import options
+from kernwise._design.smooth import Smooth, smooth, terms_of
+from kernwise._errors import KernwiseError
+from kernwise._saving import saved
+
+
+@saved("spread terms")
+@dataclass(frozen=True)
+class SpreadTerms:
+    terms: tuple[Smooth, ...] = ()
+    linear: tuple[str, ...] = ()  # a slope for numbers, and a shift for each level of labels
+    bare: tuple[str, ...] = ()  # columns that get a curve if they turn out to hold numbers
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        named = [name for term in self.terms for name in (*term.columns, term.by) if name]
+        return tuple(dict.fromkeys([*named, *self.linear, *self.bare]))
+
+    def resolved(self, numeric: Collection[str]) -> "SpreadTerms":
+        """Once it is known which columns hold numbers."""
+        for name in {name for term in self.terms for name in term.columns} - set(numeric):
+            raise KernwiseError(
+                f"Column {name!r} holds labels, so the spread has no curve along it. List it in "
+                "spread by its bare name."
+            )
+        curves = (smooth(name) for name in self.bare if name in numeric)
+        labels = (name for name in self.bare if name not in numeric)
+        return SpreadTerms((*self.terms, *curves), (*self.linear, *labels))
+
+
+def _like_the_mean(
+    mean: Sequence[Smooth], linear: Sequence[str], random: Collection[str]
+) -> SpreadTerms:
+    """A curve for each input and period. Squared residuals are too noisy to show a surface."""
+    inputs = dict.fromkeys(pair for t in mean for pair in zip(t.columns, t.period, strict=True))
+    others = [*(term.by for term in mean if term.by and term.by not in random), *linear]
+    return SpreadTerms(
+        tuple(smooth(column, period=period) for column, period in inputs),
+        tuple(name for name in dict.fromkeys(others) if (name, None) not in inputs),
+    )
+
+
+def spread_terms(
+    spread: Any, mean: Sequence[Smooth], linear: Sequence[str], random: Collection[str]
+) -> SpreadTerms | None:
+    """From the option, and the mean's terms, linear columns and random columns."""
+    if spread is None or isinstance(spread, bool | np.bool_):
+        return _like_the_mean(mean, linear, random) if spread else None
+    entries = list(spread) if isinstance(spread, list | tuple) else [spread]
+    given = [entry for entry in entries if isinstance(entry, Smooth)]
+    bare = options.names("spread", [entry for entry in entries if not isinstance(entry, Smooth)])
+    if not entries:
+        raise KernwiseError("spread names no column. Give True, or some terms.")
+    if any(term.shape or term.breaks for term in given):
+        raise KernwiseError("A term of spread takes no shape or breaks. Leave those out.")
+    terms = terms_of([*given, *bare], additive=True)[: len(given)]  # which refuses repeats
+    return SpreadTerms(tuple(replace(term, name="") for term in terms), (), bare)

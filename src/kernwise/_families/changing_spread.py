@@ -1,0 +1,153 @@
+"""Normal y with two predictors: its mean, and the log of its standard deviation.
+
+The second predictor is s log(sigma / s), where s is the rows' usual standard deviation. So both
+are in units of y, and the working rows of both have the variance s^2 over their weights.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+
+from kernwise._design.design import Design
+from kernwise._families.family import Family, Predictor, Progress, working_rows
+from kernwise._families.least_squares import outlier_notes
+from kernwise._families.spread import FAR
+from kernwise._io.rows import Block, Rows, Sums
+from kernwise._saving import saved
+from kernwise._types import Array, Points
+
+_DRAFTS, _FINALS = 10, 2
+_ROUGH = 0.3  # standard errors between one fit and the next
+_EACH_LEVERAGE = 20_000  # rows, beyond which the mean leverage stands for each
+_RANGE = 14.0  # of log(sigma / s), so that rows without noise keep a finite weight
+
+
+def _ratio(predictor: Array, usual: float) -> Array:
+    """sigma^2 / s^2."""
+    return np.exp(2 * np.clip(predictor / usual, -_RANGE, _RANGE))
+
+
+def _zeros(block: Block) -> Array:
+    return np.zeros((2, len(block)))
+
+
+@saved("fitted spread")
+@dataclass(frozen=True, eq=False)
+class FittedSpread:
+    """A row's noise variance, as a multiple of s^2."""
+
+    predictor: Callable[[Points], Array]
+    usual: float
+    dimension: float
+
+    def at(self, x: Points, terms: Array) -> Array:
+        return _ratio(self.predictor(x), self.usual)
+
+    def __call__(self, block: Block) -> Array:
+        return self.at(block.x, block.terms)
+
+
+@dataclass(frozen=True, eq=False)
+class ChangingSpread(Family):
+    usual: float = 1.0  # s
+    constant: bool = True  # in the first round, which finds s by plain least squares
+    left: Array | float = 1.0  # of each residual's variance, by the fit of the mean: 1 - leverage
+    tails: float = 1.0  # the variance of a squared residual, over that of a normal one
+    fitted: FittedSpread | None = None
+
+    @property
+    def predictors(self) -> int:
+        return 2
+
+    @property
+    def steps(self) -> Literal["scoring"]:
+        return "scoring"
+
+    @property
+    def noise(self) -> FittedSpread | None:
+        return self.fitted
+
+    def started(self, rows: Rows) -> tuple[Self, Rows]:
+        new = replace(self, usual=float(rows.sample.y.std()) or 1.0)
+        return new, new.working(rows, _zeros)
+
+    def _scores(self, block: Block, predictors: Array) -> Array:
+        """Residuals over their standard deviations."""
+        precision = block.precision / _ratio(predictors[1], self.usual)
+        return (block.y - predictors[0]) * np.sqrt(precision) / self.usual
+
+    def _working(self, predictor: Predictor, tuning: bool, block: Block) -> Block:
+        """The spread's score is that of the restricted likelihood, scaled by its own variance."""
+        own = predictor(block)
+        score, information = np.zeros((2, len(block))), np.zeros((2, 2, len(block)))
+        information[0, 0] = block.precision / _ratio(own[1], self.usual)
+        information[1, 1] = 2 * self.left / self.tails
+        score[0] = information[0, 0] * (block.y - own[0])
+        if not self.constant:
+            scores = self._scores(block, own)
+            squares = (scores.clip(-FAR, FAR) if tuning else scores) ** 2
+            score[1] = self.usual * (squares - self.left) / self.tails
+        return working_rows(block, own, score, information)
+
+    def working(self, rows: Rows, predictor: Predictor, tuning: bool = False) -> Rows:
+        return rows.mapped(partial(self._working, predictor, tuning))
+
+    @property
+    def tempers(self) -> bool:
+        """One far row's quadratic promises much more for a spike than its likelihood gives."""
+        return True
+
+    def step_sums(self, old: Predictor, new: Predictor, block: Block) -> Sums:
+        """The likelihood is quadratic in the mean, so only the spread's step can fall short."""
+        start = old(block)
+        mean, spread = (new(block) - start) / self.usual
+        bend = 2 * self.left * spread**2
+        length = block.precision / _ratio(start[1], self.usual) @ mean**2 + bend.sum() / self.tails
+        beyond_line = np.expm1(-2 * spread.clip(-_RANGE)) + 2 * spread
+        shortfall = (self._scores(block, start) ** 2 * beyond_line - bend).sum() / 2
+        # A long step up gains less than its forecast too, though its curvature has gone.
+        return (np.array([length, max(shortfall, bend[spread > 2].sum()) / self.tails]),)
+
+    def for_tuning(self) -> Design:
+        if self.constant:
+            return replace(self.design, noise="constant")
+        return replace(self.design, noise="known", noise_sd=self.usual)
+
+    def updated(self, fit: Progress) -> Self | None:
+        settled = fit.rounds > (not fit.final) and fit.moved < _ROUGH * (4 if fit.final else 1)
+        if settled or fit.rounds >= (_FINALS if fit.final else _DRAFTS):
+            return None
+        sample = fit.rows.sample
+        each = fit.rows is sample and len(sample) <= _EACH_LEVERAGE
+        left = 1 - np.minimum(fit.leverages() if each else fit.share, 0.99)
+        squares = self._scores(sample, fit.predictor(sample)) ** 2
+        if self.constant:
+            ratio = max(float(squares.mean() / np.mean(left)), 1e-18)
+            return replace(self, usual=self.usual * ratio**0.5, constant=False, left=left)
+        if not (fit.final or fit.rounds > 1):  # until then, uneven noise would pass for long tails
+            return replace(self, left=left)
+        tails = np.mean((squares - left) ** 2) / (2 * np.mean(left**2))
+        return replace(self, left=left, tails=max(float(tails), 1.0))
+
+    def finished(self, fit: Progress) -> Self:
+        own = fit.edf - float(np.mean(1 - self.left)) * fit.rows.n
+        dimension = max(own, 1.0) * self.tails
+        return replace(self, fitted=FittedSpread(fit.further_predictor(1), self.usual, dimension))
+
+    def variances(self, fit: Progress) -> tuple[Array, float]:
+        assert self.fitted is not None
+        dof = (fit.rows.n - fit.edf) / self.fitted.dimension
+        return np.full(len(fit.squares(True)), self.usual**2), max(dof, 2.0)
+
+    def scores(self, fit: Progress) -> Array:
+        return self._scores(fit.rows.sample, fit.predictor(fit.rows.sample))
+
+    def notes(self, fit: Progress, converged: bool) -> list[str]:
+        unsettled = (
+            "The fit did not converge, so its answers may be off. Give spread fewer terms, or "
+            "leave it out."
+        )
+        return [unsettled] * (not converged) + outlier_notes(self.scores(fit))
