@@ -136,7 +136,7 @@ def test_the_command_line_and_the_estimator(fit, tmp_path, capsys):
         ({"spread": "y"}, "is y"),
         ({"spread": []}, "names no column"),
         ({"spread": kw.smooth("arm")}, "holds labels"),
-        ({"spread": kw.smooth("x", breaks=0.5)}, "no shape or breaks"),
+        ({"spread": kw.smooth("x", breaks=0.5)}, "no shape, breaks"),
     ],
 )
 def test_what_does_not_go_with_it_is_refused(options, words):

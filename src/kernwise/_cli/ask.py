@@ -219,7 +219,8 @@ def _with_grid(fit: Any, at: Any, along: list[str] | None) -> Any:
 def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) -> Any:
     schema, inputs, labels = fit._schema, fit._schema.inputs, set(fit._schema.labelled)
     only = inputs[0] if len(inputs) == 1 else None
-    others = [name for name in (*schema.shown, schema.weights) if name and name not in inputs]
+    beside = schema.weights, schema.window and schema.window.end
+    others = [name for name in (*schema.shown, *beside) if name and name not in inputs]
     at, along = _places(flags, inputs, others, labels), flags.get("along")
     box = {
         name: tuple(flags["reading"].typed(name, list(limits(text))))

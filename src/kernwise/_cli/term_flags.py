@@ -7,7 +7,7 @@ from kernwise._cli.arguments import Reading, number_or_word
 from kernwise._design.smooth import Smooth, smooth
 from kernwise._errors import KernwiseError, one_of
 
-_SINGLE = ("by", "pool", "shape", "nu", "name")
+_SINGLE = ("by", "pool", "shape", "nu", "name", "until", "total")
 _LISTS = ("breaks", "length_scale", "period", "warp")  # which later bare values extend
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -41,8 +41,8 @@ def _split(text: str) -> tuple[list[str], dict[str, list[str]]]:
 def term_from(text: str, reading: Reading) -> Smooth:
     columns, given = _split(text)
     options: dict[str, Any] = {key: values[0] for key, values in given.items() if key in _SINGLE}
-    if "pool" in options:
-        options["pool"] = _FLAGS[one_of("pool", options["pool"].lower(), _FLAGS)]
+    for key in options.keys() & {"pool", "total"}:
+        options[key] = _FLAGS[one_of(key, options[key].lower(), _FLAGS)]
     if "nu" in options:
         options["nu"] = number_or_word(options["nu"])
     if "breaks" in given:

@@ -28,7 +28,7 @@ def _allows(design: PointDesign) -> bool:
 def _varies_within(schema: Schema, found: Records) -> bool:
     """Otherwise the levels are confounded with the other columns, which needs them as columns."""
     full, group = schema.full(found), schema.groups[-1]
-    codes = full[schema.first - 1].astype(np.intp)
+    codes = full[1 + schema.place(group.name)].astype(np.intp)
     others = np.delete(full, np.s_[1 + len(schema.axes) : schema.first], axis=0)[1:].T
     others -= others.mean(axis=0)
     sums, total = group_sums(codes, others, len(group.levels)), others.T @ others

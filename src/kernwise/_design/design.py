@@ -7,6 +7,7 @@ from typing import Any, Self
 from kernwise._design.outcome import Outcome, Support
 from kernwise._design.smooth import Smooth
 from kernwise._design.spread import SpreadTerms
+from kernwise._design.window import Window
 from kernwise._errors import KernwiseError
 from kernwise._io.records import Roles
 from kernwise._runtime import limits
@@ -113,6 +114,10 @@ class PointDesign(Design):
     random: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each column, and its slopes
 
     @property
+    def window(self) -> Window | None:
+        return Window.of(self.terms, self.warps)
+
+    @property
     def summed(self) -> bool:
         """Whether the model is more than one kernel on all the inputs."""
         lone = len(self.terms) == 1 and self.terms[0].plain and not (self.random or self.spread)
@@ -129,6 +134,7 @@ class PointDesign(Design):
     @property
     def roles(self) -> Roles:
         numbers = (self.y, *self.x, *filter(None, [self.weights]), *self.outcome.columns)
+        numbers += (self.window.end,) if self.window else ()
         labels = dict.fromkeys([*filter(None, [self.cluster]), *self.random])
         either = dict.fromkeys(self.linear + self.modifiers)
         return Roles(numbers, tuple(either), tuple(labels), self.weights, self.outcome_role)
@@ -144,6 +150,8 @@ class PointDesign(Design):
         limits.at_most(
             len(self.x), limits.INPUTS, "inputs", "Move most to linear, or reduce them first."
         )
+        if self.window:
+            self._check_window(self.window)
         if self.spread:
             self._check_spread(self.spread)
         if self.summed:
@@ -156,6 +164,18 @@ class PointDesign(Design):
         if self.tune == "loo" and (self.cluster or self.noise == "ar1"):
             raise KernwiseError(
                 "tune='loo' would fit dependent noise as signal. Use tune='auto', 'reml' or 'gcv'."
+            )
+
+    def _check_window(self, window: Window) -> None:
+        if window.end in (self.y, *self.x, *self.linear, *self.modifiers, *self.random):
+            raise KernwiseError(
+                f"Column {window.end!r} ends each row's stretch, so it cannot have another role. "
+                "Use a copy of it there."
+            )
+        if window.total and (self.outcome.size or self.spread):
+            raise KernwiseError(
+                "With total=True a row's length is its exposure. Leave out trials, exposure and "
+                "spread, or divide y by the length and leave total out."
             )
 
     def _check_spread(self, spread: SpreadTerms) -> None:

@@ -64,6 +64,10 @@ class Period:
         """In the user's units."""
         return CALENDAR[self.cycle] if isinstance(self.cycle, str) else self.cycle
 
+    @property
+    def scaled_length(self) -> float:
+        return self.length / self.axis.frame[1]
+
     def phase(self, scaled: Array) -> tuple[Array, Array | float]:
         """From -1/2 to 1/2, with its derivative along the scaled input."""
         middle, width = self.axis.frame

@@ -14,6 +14,7 @@ from kernwise._design.groups import serial_clock
 from kernwise._design.linear import Covariate, covariates, relations
 from kernwise._design.outcome import Outcome
 from kernwise._design.schema import Schema
+from kernwise._design.window import Window
 from kernwise._errors import KernwiseError, listing
 from kernwise._io.records import Records, records
 from kernwise._io.rows import Block, Rows, Sums, spanning_columns
@@ -54,6 +55,8 @@ class Prepared:
 def _checked(table: Table, design: PointDesign) -> Records:
     found = records(table, design.roles, design.remedy)
     design.outcome.check(table, found, design.y, design.support)
+    if design.window:
+        design.window.check(table, found)
     return found
 
 
@@ -81,9 +84,12 @@ def require_numeric(survey: Survey, name: str) -> None:
         )
 
 
-def _axis(name: str, warp: str | None, survey: Survey) -> Axis:
+def _axis(name: str, warp: str | None, survey: Survey, window: Window | None) -> Axis:
     """On a log scale, zero lies about one dilution below the least dose."""
-    low, high = survey.low[name], survey.high[name]
+    low, high = (
+        survey.low[name],
+        survey.high[window.end if window and name == window.start else name],
+    )
     shift = survey.least_positive[name] / 2 if warp == "log" and low == 0 < high else 0.0
     return Axis(name, survey.units[name], warp, low, high, shift)
 
@@ -101,8 +107,9 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
     for name in filter(None, (design.y, design.weights, *design.outcome.columns, *warped)):
         require_numeric(survey, name)
     outcome = design.outcome.resolved(survey, design.y, design.support)
+    window = design.window and design.window.surveyed(survey, design.support is not None)
     axes = tuple(
-        _axis(n, design.warps.get(n), survey)
+        _axis(n, design.warps.get(n), survey, window)
         for n in (*design.x, *(name for name in design.modifiers if name in survey.units))
     )
     groups = term_columns.groupings(design, survey)
@@ -114,8 +121,14 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
             "curve to fit. Use a column that varies."
         )
     linear = covariates(design.linear, survey, design.intercept)
-    width = 1 + len(axes) + len(groups) + sum(len(covariate.means) for covariate in linear)
-    level = level_of(design, survey, outcome)
+    width = (
+        1
+        + len(axes)
+        + len(groups)
+        + bool(window)
+        + sum(len(covariate.means) for covariate in linear)
+    )
+    level = level_of(design, survey, outcome) / (window.usual if window and window.divides else 1)
     mean_weight = survey.mean(design.weights) if design.weights else 1.0
     return Schema(
         design.y,
@@ -132,6 +145,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         design.summed,
         outcome,
         design.spread and design.spread.resolved(survey.units),
+        window,
     )
 
 

@@ -11,6 +11,7 @@ from kernwise._design.outcome import Outcome
 from kernwise._design.periods import Period
 from kernwise._design.smooth import Smooth
 from kernwise._design.spread import SpreadTerms
+from kernwise._design.window import Window
 from kernwise._io.records import Records, Unit
 from kernwise._io.rows import Block
 from kernwise._saving import saved
@@ -24,6 +25,7 @@ _MOSTLY = 1.35  # ranges: a longer cycle is only partly seen
 class Schema:
     """The *full* row is a one, the scaled inputs, the groups' codes and the covariates' columns.
 
+    With a window, the scaled length of each row's stretch follows the groups.
     An input or a group that a question leaves out is NaN there.
     """
 
@@ -41,11 +43,12 @@ class Schema:
     summed: bool = False  # whether the terms are fitted as a sum, or as one kernel
     outcome: Outcome = field(default_factory=Outcome)
     spread: SpreadTerms | None = None
+    window: Window | None = None
 
     @property
     def first(self) -> int:
         """Where the covariates start in the full row."""
-        return 1 + len(self.axes) + len(self.groups)
+        return 1 + len(self.axes) + len(self.groups) + bool(self.window)
 
     @property
     def inputs(self) -> list[str]:
@@ -133,6 +136,15 @@ class Schema:
         known = {c.name: c.unit for c in self.covariates if c.unit}
         return known | {axis.name: axis.unit for axis in self.axes}
 
+    @property
+    def _window_scale(self) -> float:
+        assert self.window is not None
+        return self.axes[self.place(self.window.start)].frame[1]
+
+    def divisors(self, x: Array) -> Array | float:
+        """By which y was divided at some training points."""
+        return x[:, -1] * self._window_scale if self.window and self.window.divides else 1.0
+
     def full(self, records: Records) -> Array:
         """(full, rows)."""
         full = np.empty((len(self.null_space), len(records)))
@@ -144,6 +156,11 @@ class Schema:
                 row[:] = 0.0 if axis.constant else np.nan
         for group, row in zip(self.groups, full[1 + len(self.axes) :], strict=False):
             row[:] = group.codes(records)
+        if window := self.window:
+            given = {window.start, window.end} <= records.numbers.keys()
+            # Rounded, so that stretches of one length are not told apart by their noise.
+            lengths = window.lengths(records) / self._window_scale if given else np.nan
+            full[start - 1] = np.round(lengths, 13)
         for covariate in self.covariates:
             full[start : start + len(covariate.means)] = covariate.columns(records)
             start += len(covariate.means)
@@ -168,6 +185,7 @@ class Schema:
     def rows_of(self, name: str) -> list[int]:
         """The places in the full row that a column fills."""
         owners = ["", *self.names, *(group.name for group in self.groups)]
+        owners += [self.window.start] if self.window else []
         owners += [covariate.name for covariate in self.covariates for _ in covariate.means]
         return [place for place, owner in enumerate(owners) if place and owner == name]
 
@@ -204,7 +222,7 @@ class Schema:
 
     def block(self, records: Records, clusters: tuple[str, ...]) -> Block:
         full = self.full(records)
-        return Block(
+        block = Block(
             self.points(full),
             full if len(self.kept) == len(full) else full[list(self.kept)],
             self.outcome.values(records, self.y) - self.level,
@@ -215,6 +233,7 @@ class Schema:
             len(clusters),
             **self.outcome.extras(records),
         )
+        return self.window.applied(block, records, self.level) if self.window else block
 
     def columns(self, points: Array) -> dict[str, Array]:
         """Scaled points, as the user's columns, without any that is left out."""

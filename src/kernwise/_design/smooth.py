@@ -30,11 +30,13 @@ class Smooth:
     nu: float | None = None
     length_scale: tuple[float, ...] | None = None
     name: str = ""  # empty until the model names it
+    until: str | None = None
+    total: bool = False
 
     @property
     def plain(self) -> bool:
         """Whether one kernel on its columns is all that it asks for."""
-        return not (self.by or self.shape or self.breaks or any(self.period))
+        return not (self.by or self.shape or self.breaks or any(self.period) or self.until)
 
     def __repr__(self) -> str:
         usual = smooth(*self.columns)
@@ -92,6 +94,8 @@ def _check(term: Smooth) -> None:
         raise KernwiseError(
             f"Column {term.by!r} is both the term's input and its by. Name another column in by."
         )
+    if term.total and term.until is None:
+        raise KernwiseError("total concerns a stretch. Name its end in until, or leave total out.")
     if not term.pool and term.by is None:
         raise KernwiseError("pool=False concerns the levels of by. Give by, or leave pool out.")
 
@@ -107,6 +111,8 @@ def smooth(
     nu: str | float = "auto",
     length_scale: Any = "auto",
     name: str | None = None,
+    until: str | None = None,
+    total: bool = False,
 ) -> Smooth:
     """A curve of one column, or a surface of several, to list in the ``x`` of ``fit``.
 
@@ -128,6 +134,11 @@ def smooth(
         As for ``fit``. A warp applies to its column in every term.
     name
         Its name in answers. By default its columns, joined with ":".
+    until
+        A column. Each row saw the mean of the whole predictor from the first column to this one.
+        Questions use the first column's name, and are about single places.
+    total
+        Each row saw the integral over that stretch, so that values are rates for each unit.
 
     Examples
     --------
@@ -155,6 +166,8 @@ def smooth(
         options.smoothness("matern", nu),
         options.per_input("length_scale", length_scale, names),
         name or "",
+        options.name("until", until),
+        flag("total", total),
     )
     _check(term)
     return term

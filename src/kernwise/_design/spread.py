@@ -59,7 +59,7 @@ def spread_terms(
     bare = options.names("spread", [entry for entry in entries if not isinstance(entry, Smooth)])
     if not entries:
         raise KernwiseError("spread names no column. Give True, or some terms.")
-    if any(term.shape or term.breaks for term in given):
-        raise KernwiseError("A term of spread takes no shape or breaks. Leave those out.")
+    if any(term.shape or term.breaks or term.until for term in given):
+        raise KernwiseError("A term of spread takes no shape, breaks or until. Leave those out.")
     terms = terms_of([*given, *bare], additive=True)[: len(given)]  # which refuses repeats
     return SpreadTerms(tuple(replace(term, name="") for term in terms), (), bare)

@@ -55,6 +55,10 @@ class Answerer:
         if asker.spread:
             subject = f"{'' if asker.link else 'log of '}standard deviation of {self.schema.y}"
             return asking.quantity(self.schema, subject, order)
+        if (window := self.schema.window) and window.total:
+            unit = self.schema.units[window.start].kind
+            each = f"unit of {window.start}" if unit == "number" else "day"
+            return asking.quantity(self.schema, f"{self.schema.y} per {each}", order)
         sized = places is not None and "size" in places.extras
         return asking.quantity(
             self.schema, estimates.subject(self.model, self.schema.y, asker.link, sized), order

@@ -98,5 +98,5 @@ def columns_at(schema: Schema, model: Model, rows: Array) -> dict[str, Array]:
     order = np.argsort(positions)
     few = block.take(order[positions[order].searchsorted(rows)])
     return {column.name: column.shown for column in _columns(schema, few)} | {
-        schema.y: few.y + schema.level
+        schema.y: (few.y + schema.level) * schema.divisors(few.x)
     }

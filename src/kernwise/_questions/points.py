@@ -16,6 +16,7 @@ from kernwise._inference.crossing import Crossing
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._inference.shown import Caption
+from kernwise._io.rows import Block
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._present.tables import plain
 from kernwise._questions import (
@@ -60,6 +61,13 @@ class PointQuestions(Questions):
         )
         self._schema, self._answerer = schema, Answerer(schema, model)
 
+    def _residuals(self, block: Block) -> Array:
+        return super()._residuals(block) * self._schema.divisors(block.x)
+
+    def _outlying(self, rows: Array, residuals: Array) -> Array:
+        window = self._schema.window
+        return self.residuals[rows] if window and window.divides else residuals
+
     def value(self, at: Any, *, scale: str = "response", part: str | None = None) -> Estimates:
         """f at each row of ``at``, in units of y."""
         return self._at(at, (), self._answerer.on(scale, part))
@@ -69,10 +77,14 @@ class PointQuestions(Questions):
 
         It is from a new cluster, and from a new group of any random column left out. Its weight is
         the one in ``at``, or else the mean weight. Other columns left out are unknown for it, and
-        their spread widens the interval. Under a family the bounds are quantiles of y.
+        their spread widens the interval. Under a family the bounds are quantiles of y. After a
+        fit with ``until``, it is read over the stretch that ``at`` gives.
         """
         predictions.require_response(self._model, scale)
-        found = asking.places(self._schema, at, [self._schema.weights])
+        schema = self._schema
+        found = asking.places(
+            schema, at, [schema.weights, schema.window.end if schema.window else None]
+        )
         return predictions.at_points(self._answerer, found, self._spread_left_out)
 
     def slope(

@@ -35,6 +35,20 @@ def _weights(schema: Schema, found: Records) -> Array:
     return weight
 
 
+def _totalled(schema: Schema, found: Records) -> Array | None:
+    """The lengths of the new rows' stretches, if y is a total over those."""
+    if (window := schema.window) is None:
+        return None
+    given = {window.start, window.end} <= found.numbers.keys()
+    if not given and (window.total or window.end in found.numbers):
+        raise KernwiseError(
+            f"A new row is read over a stretch. Give both {window.start!r} and {window.end!r}."
+        )
+    if given and (fault := window.fault(found)):
+        raise KernwiseError(f"In row {fault[0]} of the question, {fault[1]}")
+    return window.lengths(found) if window.total else None
+
+
 def _in_new_groups(schema: Schema, places: Places) -> Places:
     """Where a random column is left out, each row is from a group of its own."""
     omitted = [g.name for g in schema.groups if g.random and g.name not in places.given]
@@ -104,7 +118,12 @@ def at_points(
     """``linear_spread`` is the variance of the linear columns that are not among those given."""
     schema, model, weight = fit.schema, fit.model, _weights(fit.schema, found)
     places = _in_new_groups(schema, Places.of(schema, found))
-    caption = Caption(f"new {schema.y}", asking.shown(found, schema.shown))
+    ends = [schema.window.end] if schema.window else []
+    caption = Caption(f"new {schema.y}", asking.shown(found, [*schema.shown, *ends]))
+    lengths = _totalled(schema, found)
+    if schema.window and lengths is not None:
+        places = replace(places, extras=places.extras | {"size": lengths})
+        weight = weight * schema.window.precision(lengths) if schema.window.divides else weight
     if model.response is not None:
         means = fit.values(fit.on("response"), places, caption)
         errors = np.sqrt(fit.asker.answers(fit.asker.ask(places)).covariance(False))
@@ -122,4 +141,5 @@ def at_points(
     else:
         noise = noise + _spread_left_out(fit, places)
     answers = fit.answers(fit.asker, places).with_noise(fresh_labels(len(noise)), noise)
+    answers = answers if lengths is None else answers.take(np.arange(len(lengths)), lengths)
     return estimates.checked(fit.model, answers, caption)

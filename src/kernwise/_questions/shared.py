@@ -16,6 +16,7 @@ from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
+from kernwise._io.rows import Block
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._questions import estimates
 from kernwise._types import Array
@@ -50,7 +51,7 @@ class Questions(ABC):
         """y less the fit, one entry for each input row (or bag), and NaN for those dropped."""
         residuals = np.full(self._model.length, np.nan)
         for places, block in self._model.blocks():
-            residuals[places] = self._model.residuals(block)
+            residuals[places] = self._residuals(block)
         return residuals
 
     def outliers(self) -> dict[str, Array]:
@@ -62,7 +63,16 @@ class Questions(ABC):
             ``row`` (from 0), ``residual``, and the ``weight`` that the loss left it (1 is full).
         """
         row, residual, weight = self._model.outliers().copy()
-        return {"row": row.astype(np.int64), "residual": residual, "weight": weight}
+        row = row.astype(np.int64)
+        return {"row": row, "residual": self._outlying(row, residual), "weight": weight}
+
+    def _residuals(self, block: Block) -> Array:
+        """In units of y, which a fit to totals has divided by their lengths."""
+        return self._model.residuals(block)
+
+    def _outlying(self, rows: Array, residuals: Array) -> Array:
+        """The same for the outliers."""
+        return residuals
 
     def check(self) -> dict[str, Array]:
         """Test the model against its own residuals. ``plot(kind="checks")`` draws them.

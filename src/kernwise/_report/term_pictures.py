@@ -39,8 +39,10 @@ def _partial_residuals(fit: PointQuestions, number: int) -> tuple[Array, Array, 
 
 
 def _in_first_cycle(fit: PointQuestions, number: int, x: Array) -> Array:
-    """The points, moved into the cycle that the panel shows."""
+    """The points, moved into the cycle that the panel shows. A stretch stands at its middle."""
     own, x = replace(fit._schema, terms=(fit._schema.terms[number],)), x.copy()
+    if own.window:
+        x[:, own.place(own.window.start)] += x[:, -1] / 2
     for k in map(own.place, own.inputs):
         if cycle := own.cycle(k):
             x[:, k] = ((x[:, k] + 0.5 + 1e-12) % cycle).round(10) - 0.5

@@ -17,7 +17,7 @@ from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._design.spread import spread_terms
-from kernwise._errors import flag, one_of, warn
+from kernwise._errors import KernwiseError, flag, one_of, warn
 from kernwise._families.table import family_of, response_of, with_family
 from kernwise._fitting.confounding import confounding_notes
 from kernwise._fitting.kernels.one_kernel import is_given
@@ -36,6 +36,7 @@ from kernwise._terms.points import term_of
 from kernwise._terms.sum import lone_curve, sum_of
 
 _SEARCHED_FOR_COPIES = 50_000  # rows
+_OF_Y = ("noise_sd", "loss_scale")
 SPLINE_NU = 2.5  # a sum's bases have two derivatives, whatever its kernels have
 
 
@@ -265,8 +266,15 @@ def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     return _Solved(fitted, settings, few_values(rows, schema), min(term.smoothnesses))
 
 
+def _in_units(options: dict[str, Any], factor: float) -> dict[str, Any]:
+    """Between totals, in which the user states the noise, and the rates that are fitted."""
+    return {key: options[key] and options[key] * factor for key in _OF_Y}
+
+
 def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     schema, design = prepared.schema, design.for_rows(rows.n)
+    usual = schema.window.usual if schema.window and schema.window.divides else 1.0
+    design = replace(design, **_in_units({key: getattr(design, key) for key in _OF_Y}, 1 / usual))
     model = sum_of(schema, rows.x if isinstance(rows, Block) else rows.sample.x, design.averaged)
     fitted = fit_rows(rows, model, family_of(design, schema.outcome, model.covariates))
     state = fitted.state
@@ -274,6 +282,8 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     settings = sum_settings.of_kernels(schema, state)
     settings |= shared_settings(fitted, False) | {"penalty": design.penalty}
     settings |= sum_settings.of_groups(schema, state, fitted.posterior.variance, prepared.series)
+    if usual != 1:
+        settings |= _in_units(settings, usual) | {"dispersion": settings["dispersion"] * usual**2}
     roughest = min(SPLINE_NU, *(each.nu or SPLINE_NU for each in design.terms))
     return _Solved(fitted, settings, sum_settings.few_groups(schema), roughest)
 
@@ -283,7 +293,12 @@ def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Sche
     prepared = prepare(source, design)
     schema, rows, notes = prepared.schema, prepared.rows, prepared.notes
     n = count or rows.n
-    by_loss = response_of(design, schema.outcome) is None
+    by_loss = (response := response_of(design, schema.outcome)) is None
+    if schema.window and response and response.link.name != "identity":
+        raise KernwiseError(
+            "until averages the predictor, which is the mean of y only under the identity link, "
+            f"and this fit has the {response.link.name} link. Give link='identity'."
+        )
     if isinstance(rows, Block) and (by_loss or not design.tunes_penalty):
         rows, notes = _counted(rows, count, design.tunes_penalty, notes)
     if by_loss and design.family == "auto" and not design.robust:

@@ -45,7 +45,8 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
         if not isinstance(entry, Smooth):
             return named("x", entry)[0]
         by = entry.by and named("by", entry.by)[0]
-        return replace(entry, columns=named("x", entry.columns), by=by)
+        until = entry.until and named("until", entry.until)[0]
+        return replace(entry, columns=named("x", entry.columns), by=by, until=until)
 
     chosen: dict[str, Any] = {
         key: named(key, options[key]) for key in COLUMN_OPTIONS if key in options

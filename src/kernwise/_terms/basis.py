@@ -66,9 +66,8 @@ class Basis(ABC):
         """The same, on the scale from -1/2 to 1/2 on which its cells are equal."""
         return x
 
-    @property
-    def seams(self) -> Array:
-        """Places along its one input between which it is a polynomial, or nearly so."""
+    def seams(self, column: int, low: float, high: float) -> Array:
+        """Places along an input, over a range, between which it is a cubic or nearly so."""
         return np.empty(0)
 
     def finer(self, data: Array, levels: int) -> Self | None:

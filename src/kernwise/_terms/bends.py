@@ -39,9 +39,8 @@ class Bends(Basis):
                 found += list(decays * (side / _REACHES[:, None]) ** order)
         return np.column_stack(found)
 
-    @property
-    def seams(self) -> Array:
-        return np.union1d(np.linspace(-0.5, 0.5, 41), self.breaks)
+    def seams(self, column: int, low: float, high: float) -> Array:
+        return np.append(np.arange(low, high, _REACHES[0] / 2), self.breaks)
 
 
 @saved("bend prior")

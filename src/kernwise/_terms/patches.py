@@ -72,9 +72,10 @@ class Patches(Basis):
     def straight(self) -> Array:
         return np.eye(self.size, self.plane)[:, 1:][:, ~self.cyclic]
 
-    @property
-    def seams(self) -> Array:
-        return np.linspace(-0.5, 0.5, 2 + round(len(self.nodes) ** (1 / len(self.columns))))
+    def seams(self, column: int, low: float, high: float) -> Array:
+        period = self.periods[self.columns.index(column)]
+        step = len(self.nodes) ** (-1 / len(self.columns)) / 2
+        return np.arange(low, high, step * (period.scaled_length if period else 1))
 
     def finer(self, data: Array, levels: int) -> "Patches | None":
         if 2 * len(self.nodes) > max(_MOST_NODES // levels, _MOST_EACH):

@@ -16,6 +16,7 @@ from kernwise._runtime.threads import slices
 from kernwise._saving import saved
 from kernwise._terms.basis import Basis
 from kernwise._terms.slopes import Slope
+from kernwise._terms.window_means import window_means
 from kernwise._types import Array, Order
 
 _AT_ONCE = 2_000_000  # values of a basis at once
@@ -41,6 +42,7 @@ class Piece:
     levels: int = 1
     random: bool = False  # zero, where its group is left out or new
     predictor: int = 0  # which of the family's it is part of
+    window: tuple[int, int] | None = None  # an input, and the column of its stretches' lengths
     _means: dict[Any, Array] = field(default_factory=dict, init=False)
 
     @property
@@ -67,12 +69,19 @@ class Piece:
         scope = points[0, width] if points.shape[1] > width else np.nan
         return bool((np.isnan(scope) or scope == self.term) and np.any(self.loading(points, width)))
 
+    def _lengths(self, k: int, points: Array) -> Array:
+        return points[:, self.window[1]] if self.window and self.window[0] == k else np.zeros(1)
+
+    def _factor(self, k: int, points: Array, order: int) -> Any:
+        return window_means(self.basis, k, points[:, k], self._lengths(k, points), order)
+
     def _product(self, points: Array, order: dict[int, int], columns: list[int]) -> Any:
         own = [k for k in self.basis.columns if k in columns]
-        factors = [self.basis.factor(k, points[:, k], order.get(k, 0)) for k in own]
+        factors = [self._factor(k, points, order.get(k, 0)) for k in own]
         product = reduce(np.multiply, factors) if own else np.ones((len(points), self.basis.size))
         if self.times and (k := self.times.column) in columns:
-            return product * self.times(points[:, k], order.get(k, 0))[:, None]
+            middles = points[:, k] + np.nan_to_num(self._lengths(k, points)) / 2
+            return product * self.times(middles, order.get(k, 0))[:, None]
         return product
 
     def _mean(self, data: Array, order: dict[int, int], omitted: list[int]) -> Array:

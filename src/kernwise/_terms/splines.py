@@ -167,9 +167,10 @@ class Splines(Basis):
     def evened(self, x: Array) -> Array:
         return self.spacing(x) if self.spacing else self.place(x)
 
-    @property
-    def seams(self) -> Array:
-        return np.unique(self.knots)
+    def seams(self, column: int, low: float, high: float) -> Array:
+        if self.period is None:
+            return self.knots
+        return np.arange(low, high, self.period.scaled_length / (2 * self.cells))
 
     def at(self, places: Array, order: int = 0) -> csr_array:
         within = places.clip(self.knots[DEGREE], self.knots[-DEGREE - 1])

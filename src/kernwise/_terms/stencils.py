@@ -48,8 +48,8 @@ class Stencils:
     def of(
         pieces: Sequence[Piece], places: list[Array], local: list[int], inputs: int
     ) -> "Stencils | None":
-        """None if some basis is wide and dense, as a surface's is."""
-        if any(not p.basis.local_cubics and p.basis.size > _WIDEST for p in pieces):
+        """None if some basis is wide and dense, as a surface's is, or a mean over a stretch."""
+        if any(p.window or (not p.basis.local_cubics and p.basis.size > _WIDEST) for p in pieces):
             return None
         slots, guesses, cells = [], [np.empty(0, np.intp)], [np.empty((0, 20))]
         width, loads = sum(pieces[k].basis.size for k in local), any(p.predictor for p in pieces)

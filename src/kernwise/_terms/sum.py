@@ -239,6 +239,9 @@ def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
     terms += [each for group in random for each in builder.random(group.name, group.slopes)]
     for own in _spread_terms(schema, schema.spread, data, averaged) if schema.spread else ():
         terms.append(replace(own, piece=replace(own.piece, term=None, predictor=1)))
+    for k, own in enumerate(terms):
+        if schema.window and (start := schema.place(schema.window.start)) in own.piece.columns:
+            terms[k] = replace(own, piece=replace(own.piece, window=(start, schema.first - 2)))
     return Sum(
         tuple(terms),
         {k: (term.name, term.shape) for k, term in numbered if term.shape},

@@ -142,7 +142,7 @@ class SumBasis:
 
     def runs(self, count: int) -> list[slice]:
         """Of so many rows, those whose design is held at once."""
-        dense = [piece.basis.size for piece in self.pieces if not piece.basis.local_cubics]
+        dense = [p.basis.size for p in self.pieces if p.window or not p.basis.local_cubics]
         return slices(count, _ENTRIES // (4 * len(self.pieces) + sum(dense)))
 
     @cached_property
@@ -161,7 +161,7 @@ class SumBasis:
         """For one curve on equal cells, which power sums serve: its input, cells and functions."""
         (piece, *others), plain = self.pieces, x.shape[1:] == self.data.shape[1:]
         cells = piece.basis.local_cubics if plain and piece.plain_curve and not others else None
-        if cells is None or cells.reached is None:
+        if cells is None or cells.reached is None or piece.window:
             return None
         return x[:, cells.column], cells.cells, cells.reached
 
