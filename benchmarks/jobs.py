@@ -1,5 +1,6 @@
 """One job in one process. `python jobs.py NAME ARGUMENTS` prints seconds, error and memory."""
 
+import importlib
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from timing import SHARED, fastest, mgcv, rmse
 
 import kernwise as kw
 
@@ -16,24 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "studies"))
 from sum_tasks import narrow, uniform_inputs
 
 AT = np.linspace(0.005, 0.995, 200)
-PATIENCE = 2  # seconds of repeats, here and in peers.R, which outlast a busy moment
-DIAMONDS = Path(__file__).parents[2] / "shared" / "data" / "points" / "diamonds.csv"
-
-
-def fastest(job, times=1, warm=True):
-    """Seconds, and the result. ``warm`` is a job to run first, or True for the job itself."""
-    if warm:
-        (job if warm is True else warm)()
-    seconds = []
-    while len(seconds) < times or sum(seconds) < PATIENCE:
-        start = time.perf_counter()
-        result = job()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
-
-
-def rmse(a, b):
-    return float(np.sqrt(np.mean((a - b) ** 2)))
+DIAMONDS = SHARED / "points" / "diamonds.csv"
 
 
 def line(n, seed=0):
@@ -59,11 +44,6 @@ def whole_job(data, **options):
     fit = kw.fit(data, "y", "x", **options)
     values, slopes = fit.value(AT), fit.slope(AT)
     return values.estimate, values.low, slopes.low
-
-
-def mgcv(*arguments):
-    command = ["Rscript", Path(__file__).with_name("peers.R"), *map(str, arguments)]
-    return [float(word) for word in subprocess.check_output(command).split()]
 
 
 def ours_line(n, options):
@@ -159,12 +139,6 @@ def ours_stages(n, inputs):
             times.append(time.perf_counter())
             stage()
     return np.diff(times).tolist(), 0
-
-
-def ours_levels():
-    table, level = line(3000), np.arange(3000) % 1000
-    table |= {"level": level.astype(str), "y": table["y"] + np.cos(level**2)}
-    return fastest(lambda: whole_job(table, linear="level"), warm=False)[0], 0
 
 
 def process_line(n):
@@ -285,11 +259,16 @@ def their_bags(bags, features, rank):
     return fastest(landmarks if rank else gram, 1 if rank else 2, warm=False)
 
 
+def waves(table):
+    return np.sin(4 * table["a"]) * np.cos(3 * table["b"]) + table["c"] ** 2
+
+
 def write_parts(folder, files):
     import pandas as pd
 
     for k in range(files):
         table = additive(400_000, "binomial", k)[0]
+        table["height"] = np.random.default_rng([1, k]).normal(waves(table), 0.3)
         pd.DataFrame(table).to_parquet(f"{folder}/{k:03}.parquet", compression=None)
     return 0, 0
 
@@ -301,12 +280,21 @@ def from_parquet(pattern):
     return time.perf_counter() - start, error
 
 
+def surface_from_parquet(pattern):
+    kw.fit(additive(6000, "gaussian")[0], "y", list("abc"))
+    new, start = additive(200, "binomial", 1000)[0], time.perf_counter()
+    values = kw.fit(pattern, "height", list("abc")).value(new)
+    return time.perf_counter() - start, rmse(values.estimate, waves(new))
+
+
 def importing(statement):
     return fastest(lambda: subprocess.run([sys.executable, "-c", statement], check=True), 5)[0], 0
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    seconds, error = globals()[sys.argv[1]](*json.loads(sys.argv[2]))
+    module, _, name = sys.argv[1].rpartition(".")
+    job = getattr(importlib.import_module(module or __name__), name)
+    seconds, error = job(*json.loads(sys.argv[2]))
     status = dict(entry.split(":") for entry in Path("/proc/self/status").read_text().splitlines())
     print(json.dumps([seconds, error, int(status["VmHWM"].split()[0]) / 1e6]))

@@ -38,6 +38,15 @@ if (kind %in% c("bam", "adaptive")) {
     y ~ s(a, k = 20, bs = "cr") + s(b, k = 20, bs = "cr") + s(c, k = 20, bs = "cr") +
       s(d, k = 20, bs = "cr"), data = train, family = kind, discrete = TRUE), new, se.fit = TRUE))
   cat(found$seconds, rmse(found$result$fit, new$y))
+} else if (kind == "everyday") {
+  all <- read.csv(args[2], stringsAsFactors = TRUE)
+  train <- all[all$test == 0, ]; held <- all[all$test == 1, ]
+  found <- fastest(function() suppressWarnings(predict(
+    bam(as.formula(paste("y ~", args[3])), data = train, family = args[4], discrete = TRUE),
+    held, se.fit = TRUE, type = "response")))
+  fit <- found$result$fit
+  cat(found$seconds, if (args[4] == "gaussian") rmse(fit, held$y)
+      else -mean(log(pmax(ifelse(held$y == 1, fit, 1 - fit), 1e-6))))
 } else if (kind == "crossed") {
   suppressMessages(library(lme4))
   train <- read.csv(args[2])

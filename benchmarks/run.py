@@ -9,11 +9,12 @@ from collections import namedtuple
 from pathlib import Path
 from subprocess import check_output
 
+from everyday import cases
 from jobs import DIAMONDS
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "studies"))
-from common import Page  # noqa: E402
+from common import Page, geometric_mean  # noqa: E402
 
 Result = namedtuple("Result", "seconds error gigabytes")
 SIZES = (1000, 10_000, 100_000, 1_000_000)
@@ -75,6 +76,36 @@ def one_input(page):
     ax.legend()
 
 
+def everyday(page):
+    pairs = {
+        name: (run("everyday.ours_everyday", name), run("everyday.their_everyday", name))
+        for name in cases()
+    }
+    if not pairs:
+        return
+    slower = geometric_mean(ours.seconds / peer.seconds for ours, peer in pairs.values())
+    file = run("everyday.ours_one_row", "concrete")
+    page.table(
+        "Everyday tables",
+        header("held-out loss"),
+        [compared(name, *pair) for name, pair in pairs.items()],
+        f"""An additive fit to a real table, and intervals for its held-out rows. `bam` has
+        `bs="cr"` and `discrete=TRUE`. The loss is the RMSE, or the log loss. By the geometric mean,
+        we take {slower:.2f} times as long. The model file for concrete takes {file.error:.2f} MB,
+        and gives one value with its interval in {1000 * file.seconds:.1f} ms.""",
+    )
+
+
+def sizes(page):
+    jobs = {f"{k} curves, 3,000 rows": ("everyday.ours_curves", k) for k in (10, 40)}
+    jobs |= {
+        f"A curve and {k:,} levels, 5,000 rows": ("everyday.ours_levels", k) for k in (100, 1000)
+    }
+    found = {label: run(*job) for label, job in jobs.items()}
+    rows = [[label, f"{r.seconds:.3g}", f"{r.gigabytes:.2f}"] for label, r in found.items()]
+    page.table("Many terms and many levels", ["job", "seconds", "peak GB"], rows)
+
+
 def sums(page):
     rows = []
     for n, family in ((10_000, "gaussian"), (1_000_000, "gaussian"), (1_000_000, "binomial")):
@@ -117,8 +148,7 @@ def surfaces(page):
         "Seconds for a fit, its `argmax` and its report",
         ["inputs", *(f"{n:,} rows" for n in sizes)],
         [[d, *(", ".join(f"{t:.2g}" for t in stages[n, d]) for n in sizes)] for d in (1, 3, 6)],
-        f"""One run each, on a bump. A curve with a `linear` column of 1,000 levels on 3,000 rows
-        takes {run("ours_levels").seconds:.1f} s.""",
+        "One run each, on a bump.",
     )
 
 
@@ -141,16 +171,19 @@ def bags(page):
 def out_of_core(page):
     with tempfile.TemporaryDirectory() as folder:
         run("write_parts", folder, 100)
+        patterns = [f"{folder}/{name}.parquet" for name in ("000", "00*", "*")]
+        jobs = {"binary additive": ("from_parquet", 3), "surface": ("surface_from_parquet", 2)}
         found = {
-            400_000 * 10**k: run("from_parquet", f"{folder}/{name}.parquet")
-            for k, name in enumerate(("000", "00*", "*"))
+            (400_000 * 10**k, label): run(job, pattern)
+            for label, (job, count) in jobs.items()
+            for k, pattern in enumerate(patterns[:count])
         }
     rows = [
-        [f"{n:,}", f"{r.seconds:.3g}", f"{r.gigabytes:.2f}", f"{r.error:.2g}"]
-        for n, r in found.items()
+        [f"{n:,}", label, f"{r.seconds:.3g}", f"{r.gigabytes:.2f}", f"{r.error:.2g}"]
+        for (n, label), r in found.items()
     ]
-    note = "The binary additive job, once, from files of 400,000 rows."
-    page.table("From Parquet", ["rows", "seconds", "peak GB", "RMSE"], rows, note)
+    note = "Once each, from files of 400,000 rows. The surface has three inputs, by least squares."
+    page.table("From Parquet", ["rows", "model", "seconds", "peak GB", "RMSE"], rows, note)
 
 
 def starting(page):
@@ -186,7 +219,7 @@ def main():
         HERE.parent / "docs" / "performance.md",
         "make bench",
     )
-    for section in (one_input, sums, surfaces, bags, out_of_core, starting):
+    for section in (one_input, everyday, sums, sizes, surfaces, bags, out_of_core, starting):
         section(page)
     page.write()
 
