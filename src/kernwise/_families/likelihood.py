@@ -18,12 +18,14 @@ from kernwise._families.family import Family, Predictor, Progress
 from kernwise._families.overdispersion import overdispersion
 from kernwise._families.response import Response, is_exact, offset_of, size_of
 from kernwise._io.rows import Block, Rows, Sums
+from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array
 
 _DRAFTS, _FINALS = 12, 2
 _ROUGH = 0.3  # standard errors between one fit and the next
 _OVERSTATED = 2.0  # a squared residual over its deviance
 _LEAST_WEIGHT = 1e-12  # of a typical one
+_RUN = 50_000  # rows
 _SERIES = 50  # rows from which residuals can show serial correlation
 
 
@@ -154,8 +156,20 @@ class Likelihood(Family):
         factor[rows] = np.where(promised > _OVERSTATED, promised, 1.0)
         return factor
 
+    def _runs(self, block: Block) -> list[slice]:
+        """Of a long block: short enough to stay in the processor's cache, and one for a thread."""
+        return slices(len(block), _RUN if self.spread is None else len(block))
+
     def _quadratic(self, block: Block, predictor: Array, tuning: bool) -> tuple[Array, Array]:
         """Each row's working residual and weight."""
+        if len(runs := self._runs(block)) > 1:
+            parts = in_order(
+                lambda rows: self._quadratic(block.take(rows), predictor[rows], tuning),
+                runs,
+                "Weighing rows",
+            )
+            residuals, weights = zip(*parts, strict=True)
+            return np.concatenate(residuals), np.concatenate(weights)
         residual, weight = self.fitted.working(block, predictor, self._spread(block))
         if not (self.tempers if tuning else self.observed_curvature):
             return residual, weight
@@ -183,19 +197,30 @@ class Likelihood(Family):
         return self.fitted.distribution.whole
 
     def step_sums(self, old: Predictor, new: Predictor, block: Block) -> Sums:
-        start, response = old(block), self.fitted
+        start = old(block)
         step, start, block = new(block) - start, start + offset_of(block), self._penalised(block)
+        if len(runs := self._runs(block)) == 1:
+            return (self._step_sums(block, start, step),)
+        parts = in_order(
+            lambda rows: self._step_sums(block.take(rows), start[rows], step[rows]),
+            runs,
+            "Stepping",
+        )
+        return (np.sum(list(parts), axis=0),)
+
+    def _step_sums(self, block: Block, start: Array, step: Array) -> Array:
+        response = self.fitted
         (residual, weight), spread = self._quadratic(block, start, False), self._spread(block)
         length = weight @ step**2
         if np.abs(step).max() < 0.02 and response.link.name != "identity":
-            return (np.array([length / response.variance, 0.0]),)  # the quadratic holds so near
+            return np.array([length / response.variance, 0.0])  # the quadratic holds so near
         before, after = (response.log_density(block, at, spread) for at in (start, start + step))
         shortfall = (
             weight @ (step * residual)
             - length / 2
             - response.weight_of(block, start) @ (after - before)
         )
-        return (np.array([length, shortfall]) / response.variance,)
+        return np.array([length, shortfall]) / response.variance
 
     def for_tuning(self) -> Design:
         given, free = self.design.penalty, self.unknown or self.dependent

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from kernwise._fitting import lack_of_fit
 from kernwise._fitting.sums.state import State
 from kernwise._posterior.mixture import Mixture
+from kernwise._runtime.threads import in_order
 from kernwise._types import Array
 
+_THREADED = 50_000  # rows, from which each term's residuals are examined on a thread
 _LONE_CELLS = 256  # beyond which an exact solver serves a lone curve better
 
 
@@ -61,7 +64,13 @@ class BestFit:
         return lack_of_fit.hides_detail(places, residuals, cells.cells, rare)
 
     def hiding(self) -> list[int]:
-        return [k for k in self.state.tuned if self.hides_detail(k)]
+        tuned, long = self.state.tuned, len(self.residuals) > _THREADED
+        found = (
+            in_order(self.hides_detail, tuned, "Checking")
+            if long
+            else map(self.hides_detail, tuned)
+        )
+        return list(compress(tuned, found))
 
 
 def refined(state: State, wanted: list[int]) -> tuple[State | None, list[int]]:
