@@ -16,7 +16,7 @@ def named(start):
 @pytest.mark.parametrize(
     ("start", "draws"),
     [
-        ("AR(1) on uneven", 12),
+        ("AR(1) on uneven", 24),
         ("AR(1) by row", 12),
         ("AR(1) on tied", 12),
         ("0/1", 12),

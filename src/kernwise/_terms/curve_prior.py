@@ -183,8 +183,10 @@ class CurvePrior(Prior):
         return weights.among(finite if any(finite) else plain).best if any(plain) else weights.best
 
     def probes(self, basis: Splines) -> list[Array]:
+        """Older model files work out their tests from these, so they must not change."""
         lengths = (length for length in PROBE_LENGTHS if length >= 1 / basis.cells)
-        return [self.root(CurveShape(2.5, length), basis).matrix for length in lengths]
+        shapes = (CurveShape(2.5, length) for length in lengths)
+        return [curve_root(shape, basis, self.lined, through=False).matrix for shape in shapes]
 
     def is_crowded(self, basis: Splines, setting: Setting, edf: float, rows: int) -> bool:
         """Splines err in proportion to the curve, so a loud one needs more cells for its detail."""

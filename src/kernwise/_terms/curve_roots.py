@@ -23,7 +23,7 @@ def on_circle(phases: Array, focus: Focus | None = None) -> Array:
     return np.column_stack([np.cos(2 * np.pi * phases), np.sin(2 * np.pi * phases)]) / (2 * np.pi)
 
 
-def _factor(shape: CurveShape, basis: Splines) -> Array:
+def _factor(shape: CurveShape, basis: Splines, through: bool) -> Array:
     if basis.joined:
         circle = on_circle(basis.nodes, shape.focus)
         kernel = Stationary(shape.nu, np.full(2, shape.length))
@@ -32,7 +32,7 @@ def _factor(shape: CurveShape, basis: Splines) -> Array:
     each = [basis.nodes[stretch > 0, None] for stretch in basis.steps.T]
     parts = [cholesky_root(matrix(nodes, nodes), True) for nodes in each]
     root = block_diag(*parts) if basis.breaks else parts[0]
-    if not basis.breaks:
+    if through and not basis.breaks:
         # As coefficients, the kernel's values would be blurred, and a slope would lose variance.
         root[basis.inside] = basis.interpolating @ root
     # A wide cell averages its coefficients, which would lose some of the kernel's variance.
@@ -40,9 +40,9 @@ def _factor(shape: CurveShape, basis: Splines) -> Array:
     return root
 
 
-def _root(shape: CurveShape, basis: Splines, lined: bool) -> Root:
+def _root(shape: CurveShape, basis: Splines, lined: bool, through: bool) -> Root:
     """Without the constant, and with its columns in order of their variance over the data."""
-    root, inside = _factor(shape, basis), basis.inside
+    root, inside = _factor(shape, basis, through), basis.inside
     root -= root[inside].mean(axis=0)
     if basis.size < _SMALL and basis.tabulated:  # principal components need the fewest columns
         root = root @ np.linalg.eigh(root[inside].T @ root[inside])[1][:, ::-1]
@@ -56,9 +56,12 @@ def _root(shape: CurveShape, basis: Splines, lined: bool) -> Root:
 _tabulated, _small, _medium, _large = (lru_cache(n)(_root) for n in (640, 320, 256, 8))
 
 
-def curve_root(shape: CurveShape, basis: Splines, lined: bool) -> Root:
-    """If ``lined``, an amplitude counts only what is beyond straight lines."""
+def curve_root(shape: CurveShape, basis: Splines, lined: bool, through: bool = True) -> Root:
+    """If ``lined``, an amplitude counts only what is beyond straight lines.
+
+    The splines pass ``through`` the kernel's values at the nodes, or take those as coefficients.
+    """
     basis = basis.unspaced if shape.evened and not basis.breaks else basis.anywhere
     if basis.size < _SMALL:
-        return (_tabulated if basis.tabulated else _small)(shape, basis, lined)
-    return (_medium if basis.size < _MEDIUM else _large)(shape, basis, lined)
+        return (_tabulated if basis.tabulated else _small)(shape, basis, lined, through)
+    return (_medium if basis.size < _MEDIUM else _large)(shape, basis, lined, through)
