@@ -97,6 +97,23 @@ def test_the_units_of_y_change_nothing(fit, factor, shift):
     assert_agree(other.value(AT, part="spread") / factor, fit.value(AT, part="spread"))
 
 
+def test_the_spread_does_not_collapse_onto_a_row():
+    for seed in range(6):
+        found = kw.fit(table(10, seed), "y", "x", spread=True).value(table(10, seed), part="spread")
+        assert (found.estimate > 0.01).all()
+
+
+def test_rows_without_noise_are_followed():
+    rows = table(300).assign(y=lambda t: t.x**2)
+    assert_allclose(kw.fit(rows, "y", "x", spread=True).value(AT).estimate, AT**2, atol=1e-4)
+
+
+def test_a_long_table_starts_from_a_sample():
+    rows = table(60_000)
+    found = kw.fit(rows, "y", "x", linear="arm", spread=True).value(rows[:9], part="spread")
+    assert_allclose(found.estimate, sigma(rows.x[:9], rows.arm[:9]), rtol=0.02)
+
+
 def test_its_own_terms_may_name_other_columns():
     rows = table().assign(z=lambda t: t.x, x=np.linspace(0, 1, 600))
     rows["y"] -= np.sin(6 * rows.z) + (rows.arm == "b")

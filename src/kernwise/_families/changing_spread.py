@@ -2,6 +2,7 @@
 
 The second predictor is s log(sigma / s), where s is the rows' usual standard deviation. So both
 are in units of y, and the working rows of both have the variance s^2 over their weights.
+The likelihood is unbounded where the mean passes through a row, so sigma is kept above s / n.
 """
 
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from kernwise._types import Array, Points
 _DRAFTS, _FINALS = 10, 2
 _ROUGH = 0.3  # standard errors between one fit and the next
 _EACH_LEVERAGE = 20_000  # rows, beyond which the mean leverage stands for each
+_STRIDE = 1.5  # the longest step in log sigma, beyond which its quadratic says nothing
 _RANGE = 14.0  # of log(sigma / s), so that rows without noise keep a finite weight
 
 
@@ -53,9 +55,12 @@ class FittedSpread:
 @dataclass(frozen=True, eq=False)
 class ChangingSpread(Family):
     usual: float = 1.0  # s
-    constant: bool = True  # in the first round, which finds s by plain least squares
+    constant: bool = True  # in the first rounds, which find s by plain least squares
     left: Array | float = 1.0  # of each residual's variance, by the fit of the mean: 1 - leverage
     tails: float = 1.0  # the variance of a squared residual, over that of a normal one
+    refitted: bool = False  # whether the spread had been fitted before this round
+    floor: float = 0.0  # 1 / n^2, added to each squared residual over s^2
+    observed_curvature: bool = False
     fitted: FittedSpread | None = None
 
     @property
@@ -71,7 +76,7 @@ class ChangingSpread(Family):
         return self.fitted
 
     def started(self, rows: Rows) -> tuple[Self, Rows]:
-        new = replace(self, usual=float(rows.sample.y.std()) or 1.0)
+        new = replace(self, usual=float(rows.sample.y.std()) or 1.0, floor=rows.n**-2)
         return new, new.working(rows, _zeros)
 
     def _scores(self, block: Block, predictors: Array) -> Array:
@@ -79,17 +84,33 @@ class ChangingSpread(Family):
         precision = block.precision / _ratio(predictors[1], self.usual)
         return (block.y - predictors[0]) * np.sqrt(precision) / self.usual
 
+    def _squares(self, block: Block, predictors: Array, reach: float = np.inf) -> Array:
+        floor = self.floor / _ratio(predictors[1], self.usual)
+        return self._scores(block, predictors).clip(-reach, reach) ** 2 + floor
+
+    def _left(self, block: Block) -> Array | float:
+        """A draft on a sample knows the leverages of that sample alone."""
+        return self.left if np.size(self.left) == len(block) else float(np.mean(self.left))
+
+    def _curvature(self, block: Block, predictors: Array, tuning: bool = False) -> Array | float:
+        """Its expected value; or each row's own, where that is more and steps have overshot."""
+        if tuning or not self.observed_curvature:
+            return self._left(block)
+        return np.maximum(self._left(block), self._squares(block, predictors))
+
+    def cautious(self, wanted: bool) -> Self:
+        return replace(self, observed_curvature=wanted)
+
     def _working(self, predictor: Predictor, tuning: bool, block: Block) -> Block:
         """The spread's score is that of the restricted likelihood, scaled by its own variance."""
         own = predictor(block)
         score, information = np.zeros((2, len(block))), np.zeros((2, 2, len(block)))
         information[0, 0] = block.precision / _ratio(own[1], self.usual)
-        information[1, 1] = 2 * self.left / self.tails
+        information[1, 1] = 2 * self._curvature(block, own, tuning) / self.tails
         score[0] = information[0, 0] * (block.y - own[0])
         if not self.constant:
-            scores = self._scores(block, own)
-            squares = (scores.clip(-FAR, FAR) if tuning else scores) ** 2
-            score[1] = self.usual * (squares - self.left) / self.tails
+            squares = self._squares(block, own, FAR if tuning else np.inf)
+            score[1] = self.usual * (squares - self._left(block)) / self.tails
         return working_rows(block, own, score, information)
 
     def working(self, rows: Rows, predictor: Predictor, tuning: bool = False) -> Rows:
@@ -104,20 +125,19 @@ class ChangingSpread(Family):
         """The likelihood is quadratic in the mean, so only the spread's step can fall short."""
         start = old(block)
         mean, spread = (new(block) - start) / self.usual
-        bend = 2 * self.left * spread**2
+        bend = 2 * self._curvature(block, start) * spread**2
         length = block.precision / _ratio(start[1], self.usual) @ mean**2 + bend.sum() / self.tails
         beyond_line = np.expm1(-2 * spread.clip(-_RANGE)) + 2 * spread
-        shortfall = (self._scores(block, start) ** 2 * beyond_line - bend).sum() / 2
-        # A long step up gains less than its forecast too, though its curvature has gone.
-        return (np.array([length, max(shortfall, bend[spread > 2].sum()) / self.tails]),)
+        shortfall = (self._squares(block, start) * beyond_line - bend).sum() / 2
+        trusted = np.abs(spread).max() <= _STRIDE
+        return (np.array([length, shortfall / self.tails if trusted else np.inf]),)
 
     def for_tuning(self) -> Design:
-        if self.constant:
-            return replace(self.design, noise="constant")
         return replace(self.design, noise="known", noise_sd=self.usual)
 
     def updated(self, fit: Progress) -> Self | None:
-        settled = fit.rounds > (not fit.final) and fit.moved < _ROUGH * (4 if fit.final else 1)
+        tried = fit.rounds > 0 and (fit.final or self.refitted)
+        settled = tried and fit.moved < _ROUGH * (4 if fit.final else 1)
         if settled or fit.rounds >= (_FINALS if fit.final else _DRAFTS):
             return None
         sample = fit.rows.sample
@@ -125,10 +145,11 @@ class ChangingSpread(Family):
         left = 1 - np.minimum(fit.leverages() if each else fit.share, 0.99)
         squares = self._scores(sample, fit.predictor(sample)) ** 2
         if self.constant:
-            ratio = max(float(squares.mean() / np.mean(left)), 1e-18)
-            return replace(self, usual=self.usual * ratio**0.5, constant=False, left=left)
-        if not (fit.final or fit.rounds > 1):  # until then, uneven noise would pass for long tails
-            return replace(self, left=left)
+            ratio = max(float(squares.mean() / np.mean(left)), 1e-4)
+            falling = ratio < 0.7 and fit.rounds < _DRAFTS // 2
+            return replace(self, usual=self.usual * ratio**0.5, constant=falling, left=left)
+        if not self.refitted:  # until then, uneven noise would pass for long tails
+            return replace(self, left=left, refitted=True)
         tails = np.mean((squares - left) ** 2) / (2 * np.mean(left**2))
         return replace(self, left=left, tails=max(float(tails), 1.0))
 
