@@ -9,7 +9,9 @@ from samples import AT, sine
 import kernwise as kw
 from kernwise._families.family import working_rows
 from kernwise._io.rows import Block
+from kernwise._solvers.dependence import Dependence
 from kernwise._solvers.profiles import Tridiagonal, profiles
+from kernwise._solvers.running_system import RunningSystem
 from kernwise._terms.curve import CurveShape
 from kernwise._terms.curve_roots import curve_root
 from kernwise._terms.splines import Splines
@@ -106,3 +108,16 @@ def test_a_short_kernel_on_splines_keeps_the_variance_of_its_slope():
     root = curve_root(CurveShape(2.5, length), basis, False).matrix
     slopes = basis.at(np.linspace(-0.3, 0.3, 301), 1) @ root
     assert np.mean(np.sum(slopes**2, axis=1)) == pytest.approx(5 / (3 * length**2), rel=0.1)
+
+
+def test_the_tuners_evidence_is_restricted_under_any_correlation():
+    """Up to a constant, it has the determinant of the linear terms' information too."""
+    fit = kw.fit(sine(), "y", "x", noise="ar1")
+    own = fit._model.posterior.mixture.typical
+    kernel, solver, gaps = own.system.kernel, own.solver, []
+    for correlation in (0.1, 0.95):
+        under = solver.under(Dependence(correlation, by_row=True))
+        running = RunningSystem(under.basis, under.gram, [kernel.terms[0].fixed_root], kernel.roots)
+        (logdet,), (gram,) = under.system(kernel).likelihood(np.ones(1))
+        gaps.append(running.pieces()[0] - logdet - np.linalg.slogdet(gram[:-1, :-1])[1])
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-4)

@@ -29,6 +29,8 @@ class RunningSystem:
         }
         linear = slice(basis.size - start, len(gram.rest) - 1)
         scale = np.sqrt(_LINEAR / gram.rest.diagonal()[linear].clip(1e-300))[:, None]
+        # A flat prior is the same under any noise, which the scale is not.
+        self._logdet = gram.logdet - 2 * float(np.log(scale).sum())
 
         def fixed_rows(matrix: Array) -> Array:
             each = [self._reduced(k, fixed[k], matrix) for k in basis.shared]
@@ -90,7 +92,7 @@ class RunningSystem:
                 blocks, local = root.T @ blocks @ root, by_level(root.T, basis.levels, cross)
             equations = Equations(blocks, local[:, : len(matrix)], matrix, 1.0)
             half = equations.half(np.concatenate([local[:, len(matrix) :], shared]))
-            return plain - half.T @ half, equations.logdet + gram.logdet
+            return plain - half.T @ half, equations.logdet + self._logdet
 
         return given
 
