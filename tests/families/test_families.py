@@ -97,11 +97,12 @@ def counts(request):
 def test_averages_are_taken_on_the_scale_asked_for(counts):
     t = rows().drop(columns="size")
     each, short = counts.value(t.assign(x=0.3)), counts.value({"x": 0.3})
-    whole = each.combine(np.full(200, 1 / 200))
+    shares = rows()["size"].to_numpy() / rows()["size"].sum()
+    whole = each.combine(shares)
     assert short.estimate == pytest.approx(whole.estimate)
     assert short.std_error == pytest.approx(whole.std_error, rel=1e-5)
     assert short.estimate > 1.03 * np.exp(counts.value({"x": 0.3}, scale="link").estimate)
-    assert counts.average().estimate == pytest.approx(counts.value(t).estimate.mean())
+    assert counts.average().estimate == pytest.approx(counts.value(t).estimate @ shares)
     nodes = counts.value({"x": (np.arange(100) + 0.5) / 200}).estimate
     assert counts.integral({"x": (0, 0.5)}).estimate == pytest.approx(nodes.mean() / 2, rel=1e-4)
 

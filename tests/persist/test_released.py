@@ -11,6 +11,11 @@ from persist.released import FIXED, HERE, MODELS, answers
 import kernwise as kw
 
 
+# These averaged over the data without their trials, exposure or weights, which was wrong.
+WEIGHTED = {"trials": ["integral", "average", "top"], "poisson": ["average", "term"]}
+WEIGHTED["poisson-random"] = ["average"]
+
+
 def saved(name, version=1):
     return json.loads((HERE / f"format{version}" / f"{name}.json").read_text())
 
@@ -45,7 +50,10 @@ def test_a_format_2_file_gives_its_answers_and_can_be_saved_again(name, tmp_path
     opened(name, tmp_path, 2).save(tmp_path / "again")
     model, wanted = kw.load(tmp_path / "again"), saved(name, 2)
     assert wanted["settings"] == model.settings
-    assert_same(released2.answers(model), wanted["answers"])
+    found = released2.answers(model)
+    for question in WEIGHTED.get(name, ()):
+        assert found.pop(question) != wanted["answers"].pop(question)
+    assert_same(found, wanted["answers"])
     for key, found in released2.tables(model).items():
         if key.startswith("p_value") and name == "negative-binomial":
             # The file holds no tests. Those of a lone curve with clusters came from a second fit.
@@ -54,6 +62,12 @@ def test_a_format_2_file_gives_its_answers_and_can_be_saved_again(name, tmp_path
             )
         else:
             assert found == pytest.approx(wanted["tables"][key], rel=1e-3, abs=1e-6), key
+
+
+def test_a_format_2_file_averages_by_its_trials(tmp_path):
+    rows, average = released2.table(), opened("trials", tmp_path, 2).average()
+    share = rows["hits"].sum() / rows["size"].sum()
+    assert average.estimate == pytest.approx(share, abs=0.1 * average.std_error[0])
 
 
 @pytest.mark.parametrize("name", FIXED)

@@ -76,13 +76,13 @@ def _log_densities(model: Model, part: Smoother, variance: float, units: Array |
     )
     if response is not None:
         values = predictor + _STEPS[:, None] * np.sqrt(np.minimum(unsure, 1e4))
-        family = response.with_weight(observed.precision).distribution
+        family = response.with_weight(observed.own_precision).distribution
         each = np.exp(family.log_density(observed.y, response.mean(values), size_of(observed)))
         masses = np.exp(-(_STEPS**2) / 2)
         return np.log((masses @ each / masses.sum()).clip(1e-300))
     posterior = model.posterior
     own = 1.0 if posterior.noise is None else posterior.noise(observed)
-    variances, errors = unsure + variance * own / observed.precision, observed.y - predictor
+    variances, errors = unsure + variance * own / observed.own_precision, observed.y - predictor
     if model.settings["loss"] != "squared":
         return _heavy_tailed(errors, variances)
     return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2

@@ -132,7 +132,7 @@ class Diagnosed:
         if model.response is None:
             return model.sample_scores / np.sqrt(1 - self.leverages)
         place = np.random.default_rng(model.posterior.seed).random(len(rows))
-        scores = model.response.normal_scores(rows, self.fitted.values, place)
+        scores = model.normal_scores(rows, place)
         # A small count's score is mostly its random place, which the fit has not drawn in.
         return scores if self.binary else scores / np.sqrt(1 - self.leverages)
 

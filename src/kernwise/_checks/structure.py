@@ -3,8 +3,8 @@
 import itertools
 
 import numpy as np
-from scipy.special import chdtrc
 
+from kernwise._checks.groups import slopes_vary
 from kernwise._checks.residuals import Column, Diagnosed, Finding, explained, worst
 from kernwise._types import Array
 
@@ -39,18 +39,6 @@ def shape(fit: Diagnosed) -> Finding:
     return Finding(False, f"The residuals bend along {name}. {_bend_remedy(fit, column)}")
 
 
-def _slopes_vary(fit: Diagnosed, groups: Column, column: Column) -> float:
-    codes, weight = groups.values.astype(int), fit.working.precision
-    means = np.bincount(codes, weight * column.values) / np.bincount(codes, weight).clip(1e-300)
-    within = (column.values - means[codes]) * np.sqrt(weight)
-    squares, sums = np.bincount(codes, within**2), np.bincount(codes, within * fit.white)
-    shown = squares > 1e-9 * weight.sum()
-    # The groups' own levels have taken a degree of freedom from each.
-    spent = 1 - min(fit.model.posterior.mixture.dimension / len(codes), 0.9)
-    statistic = spent * (sums[shown] ** 2 / squares[shown]).sum()
-    return float(chdtrc(shown.sum(), statistic)) if shown.any() else 1.0
-
-
 def _products(a: Array, b: Array) -> Array:
     a, b = a - a.mean(axis=0), b - b.mean(axis=0)
     return (a[:, :, None] * b[:, None]).reshape(len(a), -1)
@@ -78,7 +66,7 @@ def interaction(fit: Diagnosed) -> Finding | None:
             continue
         pairs[name := f"{a.name} depends on {b.name}"] = a, b
         if b.role == "random":
-            p_values[name] = _slopes_vary(fit, b, a)
+            p_values[name] = slopes_vary(fit, b, a.values).p_value
             continue
         main = np.hstack([a.features(4), b.features(4)])
         each = [fit.pattern(_products(a.features(k), b.features(k)), main) for k in (1, 3)]

@@ -146,4 +146,4 @@ def tested_terms(schema: Schema, posterior: Posterior, state: State | None = Non
     if clusters and state.solver is not mixture.solver:
         clusters = ClusterScores.of(mixture, (state.solver, partial(without_plane, schema)))
     tester = _Tester(state, posterior, clusters)
-    return np.array([[size, *tester.term(k)] for k, size in enumerate(dimensions)])
+    return np.reshape([[size, *tester.term(k)] for k, size in enumerate(dimensions)], (-1, 4))

@@ -59,8 +59,8 @@ def fit(
     if points.spread is not None:
         options["spread"] = spread_from(points.spread, reading)
     terms: Any = [*(x or ()), *(term_from(text, reading) for text in points.smooth or ())]
-    if not terms:
-        raise KernwiseError("There is no input to fit. Add --x COLUMN, or --smooth.")
+    if not (terms or options.get("linear") or points.random):
+        raise KernwiseError("There is no input to fit. Add --x COLUMN, --smooth or --linear.")
     _check_targets([file, bags.labels], [save, report])
     with _connected(client) as connection:
         fitter = kernwise.fit if bags.bag is None else kernwise.fit_bags

@@ -22,7 +22,7 @@ class ModelFlags:
     link: str | None = None
     "logit, probit, cloglog, log or identity. By default, the family's usual one."
     event: str | None = None
-    "The level of y that counts as 1. By default, the later in sorted order."
+    "The level of y that counts as 1. By default, the later one."
     trials: str | None = None
     "A column: y counts successes out of it."
     exposure: str | None = None
@@ -66,7 +66,8 @@ class PointFlags:
     additive: Annotated[bool | None, Parameter(negative="")] = None
     "Give each --x its own curve."
     random: list[str] | None = None
-    "COL: an intercept for each group. COL:SLOPE adds a slope. Repeat for several."
+    """COL: an intercept for each group. COL+COL has a group for each combination, and COL:SLOPE
+    adds a slope. Repeat for several."""
     cluster: str | None = None
     "A column that names groups of dependent rows."
     spread: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None

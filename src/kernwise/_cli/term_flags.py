@@ -57,12 +57,16 @@ def term_from(text: str, reading: Reading) -> Smooth:
     return smooth(*columns, **options)
 
 
-def random_from(texts: list[str]) -> dict[str, list[str]]:
-    """COL, or COL:SLOPE with commas between several slopes."""
-    found: dict[str, list[str]] = {}
+def random_from(texts: list[str]) -> dict[tuple[str, ...], list[str]]:
+    """COL or COL+COL, and then perhaps :SLOPE, with commas between several slopes.
+
+    Quotes keep a plus sign within a name.
+    """
+    found: dict[tuple[str, ...], list[str]] = {}
     for text in texts:
-        column, _, slopes = text.partition(":")
-        found.setdefault(column.strip(), []).extend(filter(None, map(str.strip, slopes.split(","))))
+        groups, _, slopes = " ".join(text.splitlines()).partition(":")
+        columns = tuple(map(str.strip, next(csv.reader([groups], delimiter="+"), [])))
+        found.setdefault(columns, []).extend(filter(None, map(str.strip, slopes.split(","))))
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._design.design import BagDesign
-from kernwise._design.linear import Covariate, covariates, relations
+from kernwise._design.linear import Covariate, covariates, relations, with_means
 from kernwise._design.outcome import Outcome
 from kernwise._design.preparation import independent_terms, level_of, require_numeric, require_rows
 from kernwise._errors import KernwiseError, listing
@@ -44,6 +44,10 @@ class BagSchema:
         """The columns that are read as text."""
         columns: tuple[Any, ...] = (*self.reader.features, *self.covariates)
         return (self.reader.bag, *(column.name for column in columns if not column.unit))
+
+    @property
+    def full_means(self) -> Array:
+        return np.array([1.0, *(mean for own in self.covariates for mean in own.means)])
 
     def full(self, found: Records) -> Array:
         return np.vstack(
@@ -94,7 +98,8 @@ def _with_labels(bags: Table, labels: Table, bag: str) -> tuple[Table, list[str]
         if place
         else []
     )
-    return Table(matched.columns | bags.columns, matched.zones | bags.zones), notes
+    zones, orders = matched.zones | bags.zones, matched.orders | bags.orders
+    return Table(matched.columns | bags.columns, zones, orders=orders), notes
 
 
 def _require_labels(lacking: list[str]) -> None:
@@ -174,7 +179,10 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
     require_rows(among.rows, len(kept) + 2, "bags", among)
     weight = found.numbers[design.weights] / mean_weight if design.weights else None
     y = outcome.values(found, design.y) - level
-    labelled = Block(None, full[list(kept)], y, weight, **outcome.extras(found))
+    mass = found.product(outcome.population(design.support, design.weights))
+    labelled = Block(None, full[list(kept)], y, weight, mass=mass, **outcome.extras(found))
+    if mass is not None:
+        schema = replace(schema, covariates=with_means(schema.covariates, full @ mass / mass.sum()))
     points: Rows | None
     if table is None and design.solver != "exact":
         fitted = set(names)

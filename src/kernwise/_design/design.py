@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 from kernwise._design.outcome import Outcome, Support
@@ -81,6 +82,11 @@ class Design:
                 "A known noise describes least squares. With a robust loss or a quantile, leave "
                 "noise on 'auto', and use loss_scale."
             )
+        if self.noise_sd == 0 and not self.tunes_penalty:
+            raise KernwiseError(
+                "noise=0 passes through the rows, which a given penalty would prevent. Leave one "
+                "of the two out."
+            )
         if not self.robust and self.loss_scale is not None:
             raise KernwiseError(
                 "loss_scale has no meaning for the squared loss. Choose a loss such as 'welsch', "
@@ -91,8 +97,6 @@ class Design:
                 f"Column {self.y!r} is y, so it cannot be the trials, exposure or offset too. Name "
                 "another column there."
             )
-        if not self.x:
-            raise KernwiseError("x names no column. Give one name or several.")
         if self.y in self.x + self.linear:
             raise KernwiseError(
                 f"Column {self.y!r} is both y and an input. Leave it out of x and linear."
@@ -112,6 +116,9 @@ class PointDesign(Design):
     length_scale: tuple[float, ...] | None = None
     terms: tuple[Smooth, ...] = ()
     random: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each column, and its slopes
+    combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # those of several columns
+    found_slopes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # beyond those declared
+    repeats: str | None = None  # a column of how often each row counts, which is in its weight
 
     @property
     def window(self) -> Window | None:
@@ -126,7 +133,8 @@ class PointDesign(Design):
     @property
     def modifiers(self) -> tuple[str, ...]:
         """The columns in ``by``, random slopes and ``spread``. They hold numbers or categories."""
-        slopes = [slope for listed in self.random.values() for slope in listed]
+        listed = [*self.random.values(), *self.found_slopes.values()]
+        slopes = [slope for own in listed for slope in own]
         named = [*(term.by for term in self.terms if term.by), *slopes]
         named += self.spread.columns if self.spread else ()
         return tuple(name for name in dict.fromkeys(named) if name not in (*self.x, *self.random))
@@ -134,10 +142,13 @@ class PointDesign(Design):
     @property
     def roles(self) -> Roles:
         numbers = (self.y, *self.x, *filter(None, [self.weights]), *self.outcome.columns)
-        numbers += (self.window.end,) if self.window else ()
-        labels = dict.fromkeys([*filter(None, [self.cluster]), *self.random])
+        numbers += tuple(filter(None, [self.window and self.window.end, self.repeats]))
+        random = [name for name in self.random if name not in self.combined]
+        labels = dict.fromkeys([*filter(None, [self.cluster]), *random])
         either = dict.fromkeys(self.linear + self.modifiers)
-        return Roles(numbers, tuple(either), tuple(labels), self.weights, self.outcome_role)
+        return Roles(
+            numbers, tuple(either), tuple(labels), self.weights, self.outcome_role, self.combined
+        )
 
     @property
     def in_memory(self) -> bool:
@@ -150,6 +161,8 @@ class PointDesign(Design):
         limits.at_most(
             len(self.x), limits.INPUTS, "inputs", "Move most to linear, or reduce them first."
         )
+        if self.noise == "ar1" and not self.x:
+            raise KernwiseError("noise='ar1' runs along an input. Put the time in x.")
         if self.window:
             self._check_window(self.window)
         if self.spread:
@@ -208,7 +221,7 @@ class PointDesign(Design):
                 f"{option} concerns one kernel on all the inputs. With these terms, leave it out, "
                 "or use tune='reml' for one setting a term."
             )
-        if self.y in (*self.modifiers, *self.random):
+        if self.y in (*self.modifiers, *self.random, *chain(*self.combined.values())):
             raise KernwiseError(f"Column {self.y!r} is y. Leave it out of by and random.")
         slopes = [slope for listed in self.random.values() for slope in listed]
         for column in self.random.keys() & {*self.x, *self.linear, *slopes}:
@@ -258,6 +271,8 @@ class BagDesign(Design):
 
     def check(self) -> None:
         super().check()
+        if not self.x:
+            raise KernwiseError("x names no column. Give one name or several.")
         if self.bag in (self.y, *self.x, *self.linear):
             raise KernwiseError(
                 f"Column {self.bag!r} names the bags, so it cannot be y, x or linear too. Leave "

@@ -20,6 +20,12 @@ class Grouping:
     random: bool  # then it is a typical group when left out, and may be a new one
     slopes: tuple[str, ...] = ()  # the columns whose slopes vary by its groups
     position: int | None = None  # among the linear columns, if it is one of those
+    parts: tuple[str, ...] = ()  # the columns whose combinations are its groups, if several
+    found_slopes: tuple[str, ...] = ()  # others that vary by its groups, as the data showed
+
+    @property
+    def every_slope(self) -> tuple[str, ...]:
+        return self.slopes + self.found_slopes
 
     def codes(self, records: Records) -> Array | float:
         """NaN where the records lack it."""

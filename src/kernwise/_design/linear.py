@@ -1,7 +1,7 @@
 """Columns that enter linearly: numbers, and categories as shifts from their first level."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Covariate:
                 f"levels in column {name!r}",
                 "Merge levels, or pass it as cluster.",
             )
-            levels = tuple(sorted(counts))
+            levels = survey.ordered(name)
             return Covariate(
                 name, None, levels, 0.0, 1.0, tuple(counts[v] / survey.rows for v in levels[1:])
             )
@@ -55,6 +55,15 @@ class Covariate:
             codes = records.categories[self.name].within(self.levels, self.name)
             return 1.0 * (codes == np.arange(1, len(self.levels))[:, None])
         return np.array(self.means).reshape(-1, 1).repeat(len(records), axis=1)
+
+
+def with_means(linear: tuple[Covariate, ...], means: Array) -> tuple[Covariate, ...]:
+    """``means`` are those of the full row, which ends with these covariates' columns."""
+    widths = [len(covariate.means) for covariate in linear]
+    parts = np.split(means[len(means) - sum(widths) :], np.cumsum(widths))
+    return tuple(
+        replace(c, means=tuple(own.tolist())) for c, own in zip(linear, parts, strict=False)
+    )
 
 
 class LinearTerm(NamedTuple):

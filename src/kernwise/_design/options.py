@@ -1,6 +1,7 @@
 """Checks of users' options, one at a time."""
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -73,7 +74,13 @@ def noise(value: Any) -> str:
 
 
 def noise_sd(value: Any) -> float | None:
-    return None if isinstance(value, str) else number("noise", value)
+    if isinstance(value, str):
+        return None
+    return (
+        0.0
+        if isinstance(value, numbers.Real) and value == 0 and value is not False
+        else number("noise", value)
+    )
 
 
 def quantile(value: Any) -> float | None:

@@ -24,6 +24,10 @@ class Support(Protocol):
     def limits(self) -> tuple[float, float]:
         """Of the mean, for one trial or a unit of exposure."""
 
+    @property
+    def whole(self) -> bool:
+        """Whether y is a count."""
+
     def faults(self, y: Array) -> list[tuple[Array, str]]:
         """Which rows it cannot have, with the reason and the remedy."""
 
@@ -49,6 +53,14 @@ class Outcome:
     def settings(self) -> dict[str, str]:
         named = {key: getattr(self, key) for key in ("event", "trials", "exposure", "offset")}
         return {key: value for key, value in named.items() if value}
+
+    def is_count(self, support: Support | None) -> bool:
+        """Then a row's weight says how much it counts, and is no precision."""
+        return bool(self.levels) or (support is not None and support.whole)
+
+    def population(self, support: Support | None, weights: str | None) -> tuple[str, ...]:
+        """The columns whose product is how much a row counts in an average over the data."""
+        return tuple(filter(None, [self.size, self.is_count(support) and weights]))
 
     def extras(self, found: Records) -> dict[str, Any]:
         """The columns of a block, beside y."""
@@ -135,10 +147,12 @@ _MANY_LEVELS = (
 
 
 def _two_levels(survey: Survey, y: str, allowed: bool) -> list[Any]:
-    """Sorted. Letter case does not make a level."""
+    """In a categorical's own order, or else sorted. Letter case does not make a level."""
     levels: list[Any] = sorted({survey.low[y], survey.high[y]}) if y in survey.units else []
     spellings = sorted(survey.levels.get(y, ()), key=survey.levels.get(y, {"": 0}).__getitem__)
     levels += [level for _, level in sorted({folded(text): text for text in spellings}.items())]
+    rank = {level: k for k, level in enumerate(survey.orders.get(y, ()))}
+    levels.sort(key=lambda level: rank.get(label(level), 0))
     if not allowed:
         raise KernwiseError(
             f"Column {y!r} holds text, such as {levels[0]!r}, and this family needs numbers. For "

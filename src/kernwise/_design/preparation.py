@@ -11,7 +11,7 @@ from kernwise._design.absorbed import with_absorbed_factor
 from kernwise._design.axes import Axis
 from kernwise._design.design import Design, PointDesign
 from kernwise._design.groups import serial_clock
-from kernwise._design.linear import Covariate, covariates, relations
+from kernwise._design.linear import Covariate, covariates, relations, with_means
 from kernwise._design.outcome import Outcome
 from kernwise._design.schema import Schema
 from kernwise._design.window import Window
@@ -50,6 +50,7 @@ class Prepared:
     length: int  # of the table
     notes: list[str]
     series: str | None = None  # the column whose groups each have their own serial noise
+    copies: Array | None = None  # as for a ``Model``
 
 
 def _checked(table: Table, design: PointDesign) -> Records:
@@ -115,7 +116,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
     groups = term_columns.groupings(design, survey)
     if design.summed:
         term_columns.require_varied(axes)
-    if all(axis.constant for axis in axes):
+    if axes and all(axis.constant for axis in axes):
         raise KernwiseError(
             f"x is constant: {listing(design.x)} takes one value in every row, so there is no "
             "curve to fit. Use a column that varies."
@@ -146,11 +147,15 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         outcome,
         design.spread and design.spread.resolved(survey.units),
         window,
+        (*filter(None, [outcome.size]), design.repeats)
+        if design.repeats and not outcome.is_count(design.support)
+        else outcome.population(design.support, design.weights),
     )
 
 
 def _term_gram(block: Block) -> Sums:
-    return (block.terms @ block.terms.T,)
+    """Also the full row's sum, with each row counting by its mass."""
+    return block.terms @ block.terms.T, block.terms @ block.masses
 
 
 def independent_terms(
@@ -170,8 +175,11 @@ def independent_terms(
 
 def _identified(schema: Schema, design: PointDesign, rows: Rows) -> tuple[Schema, list[str]]:
     inputs, full = len(schema.axes), len(schema.kept)
-    gram = np.eye(full) if full == 2 else rows.total(_term_gram)[0]
-    roomy = rows.n >= 2 * (len(schema.varied) + 1)  # or a plane would take most of the rows
+    plain = full == 2 and inputs == 1
+    gram, sums = (np.eye(full), np.ones(full)) if plain else rows.total(_term_gram)
+    if schema.population:
+        schema = replace(schema, covariates=with_means(schema.covariates, sums / sums[0]))
+    roomy = rows.n >= min(2 * len(schema.varied) + 2, full + 3)  # which leaves rows for the noise
     planar = roomy and design.tunes_penalty and not schema.summed  # a sum's terms hold their lines
     trend = [1 + k for k in schema.varied] if planar else []
     leading = [0, *trend] if design.intercept else []

@@ -44,6 +44,7 @@ class Schema:
     outcome: Outcome = field(default_factory=Outcome)
     spread: SpreadTerms | None = None
     window: Window | None = None
+    population: tuple[str, ...] = ()  # the columns whose product is each row's mass
 
     @property
     def first(self) -> int:
@@ -89,10 +90,10 @@ class Schema:
         own = [t.period[t.columns.index(name)] for t in self.terms if name in t.columns]
         if not own or not all(own):
             return None
-        lengths = np.array([Period(self.axes[k], period).length for period in own if period])
+        lengths = np.array([Period(self.axes[k], cycle).scaled_length for cycle in own if cycle])
         repeats = lengths.max() / lengths
         whole = np.allclose(repeats, repeats.round())
-        return float(lengths.max()) / self.axes[k].frame[1] if whole else None
+        return float(lengths.max()) if whole else None
 
     def span(self, k: int) -> Array:
         """The scaled limits of an input's data, or of their first cycle."""
@@ -231,6 +232,7 @@ class Schema:
             if self.cluster is None
             else records.categories[self.cluster].within(clusters, self.cluster),
             len(clusters),
+            mass=records.product(self.population),
             **self.outcome.extras(records),
         )
         return self.window.applied(block, records, self.level) if self.window else block

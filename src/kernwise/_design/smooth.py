@@ -10,6 +10,7 @@ from typing import Any
 from kernwise._design import options
 from kernwise._design.periods import CALENDAR
 from kernwise._errors import KernwiseError, flag, listing, number, one_of
+from kernwise._runtime.limits import TERMS, at_most
 from kernwise._saving import saved
 
 SHAPES = ("increasing", "decreasing")
@@ -203,8 +204,7 @@ def terms_of(x: Any, additive: bool) -> tuple[Smooth, ...]:
             terms.append(entry)
         elif additive or str(entry) == bare[0]:
             terms.append(smooth(str(entry)) if additive else smooth(*bare))
-    if not terms:
-        raise KernwiseError("x names no column. Give one name or several.")
+    at_most(len(terms), TERMS, "smooth terms", "Move the plainest columns to linear.")
     keys = [(frozenset(zip(term.columns, term.period, strict=True)), term.by) for term in terms]
     for k, key in enumerate(keys):
         if key in keys[:k]:
@@ -254,12 +254,33 @@ def warps_of(terms: Sequence[Smooth], warp: Any) -> dict[str, str]:
     return found
 
 
-def random_effects(random: Any) -> dict[str, tuple[str, ...]]:
-    """Each grouping column, with the columns whose slopes vary by its groups."""
-    if isinstance(random, list | tuple) and any(isinstance(item, Mapping) for item in random):
-        parts = [random_effects(item) for item in random]
-        options.names("random", [column for part in parts for column in part])
-        return {column: slopes for part in parts for column, slopes in part.items()}
-    if not isinstance(random, Mapping):
-        return dict.fromkeys(options.names("random", random), ())
-    return {str(column): options.names("random", slopes) for column, slopes in random.items()}
+Groups = str | tuple[str, ...]  # a column, or several whose combinations are the groups
+
+
+def _groups(entry: Any) -> Groups:
+    columns = options.names("random", entry)
+    if not columns or (len(columns) > 1 and not isinstance(entry, tuple)):
+        raise KernwiseError(
+            f"{entry!r:.60} in random names no groups. Give a column, or a tuple of columns for a "
+            "group of each combination."
+        )
+    return columns if len(columns) > 1 else columns[0]
+
+
+def random_effects(random: Any) -> dict[Groups, tuple[str, ...]]:
+    """Each way of grouping the rows, with the columns whose slopes vary by its groups."""
+    pairs: list[tuple[Any, Any]] = []
+    for entry in random if isinstance(random, list | tuple) else [random]:
+        if isinstance(entry, Mapping):
+            pairs += entry.items()
+        else:
+            whole = isinstance(entry, list | tuple)
+            pairs += [(own, ()) for own in ([entry] if whole else options.names("random", entry))]
+    found = {_groups(entry): options.names("random", slopes) for entry, slopes in pairs}
+    if len({frozenset([own] if isinstance(own, str) else own) for own in found}) < len(pairs):
+        raise KernwiseError("random names a column twice. Name each once.")
+    return found
+
+
+def name_of(groups: Groups) -> str:
+    return groups if isinstance(groups, str) else "+".join(groups)

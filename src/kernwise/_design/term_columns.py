@@ -13,6 +13,7 @@ from kernwise._io.frames import frame_table
 from kernwise._io.records import Records, Roles, records
 from kernwise._io.survey import Survey
 from kernwise._io.table import Request
+from kernwise._runtime.limits import LEVELS, at_most
 
 _CODES = 30  # distinct whole numbers up to which a column in by may be meant as labels
 
@@ -22,13 +23,18 @@ def groupings(design: PointDesign, survey: Survey) -> tuple[Grouping, ...]:
     found = tuple(
         Grouping(
             name,
-            tuple(sorted(survey.levels[name])),
+            survey.ordered(name),
             name in design.random,
             design.random.get(name, ()),
+            parts=design.combined.get(name, ()),
+            found_slopes=design.found_slopes.get(name, ()),
         )
         for name in names
     )
     for group in found:
+        if not group.random:
+            remedy = "Merge levels, or put the column in random."
+            at_most(len(group.levels), LEVELS, f"levels in column {group.name!r}", remedy)
         if len(group.levels) < 2:
             raise KernwiseError(
                 f"Column {group.name!r} has one level, {group.levels[0]!r}, so there are no groups "

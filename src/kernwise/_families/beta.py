@@ -1,6 +1,7 @@
 """Shares strictly between zero and one. The dispersion is the precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import betainc, betaln, digamma, xlog1py, xlogy, zeta
@@ -9,15 +10,25 @@ from kernwise._families.distribution import Distribution, Size
 from kernwise._saving import saved
 from kernwise._types import Array
 
+_PILED, _WILD, _END = 3, 0.01, 0.002  # rows; a chance; and the usual nudges' distance from an end
+_NORMAL = 1e6  # a precision at which y is normal, so that moments lose nothing
+_ROUNDING = 1e-20
+
 
 @saved("beta")
 @dataclass(frozen=True)
 class Beta(Distribution):
+    """Its likelihood rests on log y and log(1 - y), which say nothing true of a row that was nudged
+    in from 0 or 1. If there are such rows it is fitted ``by_moments``: a quasi-likelihood.
+    """
+
+    by_moments: bool = False
+
     name, links, limits = "beta", ("logit", "probit", "cloglog"), (0.0, 1.0)
 
     @property
     def scale(self) -> float:
-        return 1 / self.dispersion
+        return 1 / (self.dispersion + self.by_moments)
 
     def _shapes(self, mean: Array) -> tuple[Array, Array]:
         return self.dispersion * mean, self.dispersion * (1 - mean)
@@ -39,7 +50,32 @@ class Beta(Distribution):
         )
         return [((y <= 0) | (y >= 1), reason)]
 
+    def objective(self, y: Array, mean: Array, size: Size) -> Array:
+        if not self.by_moments:
+            return self.log_density(y, mean, size)
+        return (1 + self.dispersion) * (xlogy(y, mean) + xlog1py(1 - y, -mean))
+
+    def _has_nudged_rows(self, y: Array, mean: Array) -> bool:
+        """Rows tied at an end of y's range, or far nearer an end than the fit allows."""
+        tied = max(np.count_nonzero(y == y.min()), np.count_nonzero(y == y.max()))
+        a, b = self._shapes(mean)
+        tail = min(
+            betainc(a, b, y)[y < _END].min(initial=1),
+            betainc(b, a, 1 - y)[y > 1 - _END].min(initial=1),
+        )
+        return bool(tied >= _PILED or tail * len(y) < _WILD)
+
+    def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
+        ratio = np.mean(weight * (y - mean) ** 2 / (mean * (1 - mean))) / (1 - share)
+        precision = 1 / float(np.clip(ratio, _ROUNDING, 0.999)) - 1
+        moments = replace(self, dispersion=precision, by_moments=True)
+        if self.by_moments or precision > _NORMAL or moments._has_nudged_rows(y, mean):
+            return moments
+        return super().fitted(y, mean, size, weight, share)
+
     def score(self, y: Array, mean: Array, size: Size) -> tuple[Array, Array]:
+        if self.by_moments:
+            return super().score(y, mean, size)
         a, b = self._shapes(mean)
         slope = np.log(y) - np.log1p(-y) - digamma(a) + digamma(b)
         return self.dispersion * slope, self.dispersion**2 * (zeta(2, a) + zeta(2, b))

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaln, xlog1py, xlogy
+from scipy.special import betainc, betaln, expit, log_expit, xlog1py, xlogy
 
 from kernwise._families.distribution import Distribution, Size, count_faults
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_SUMMED = 40  # trials up to which chances are added one by one
+_STEPS = np.linspace(-6, 6, 41)  # of a quadrature, in standard deviations near its middle
 
 
 @saved("binomial")
@@ -46,18 +46,22 @@ class BetaBinomial(Binomial):
         return ways + betaln(y + a, failures + b) - betaln(a, b)
 
     def cdf(self, y: Array, mean: Array, size: Size) -> Array:
-        """For many trials, by the beta distribution with the same mean and variance."""
-        inflation = 1 + (size - 1) / (1 + self.dispersion)
-        centre = (size * mean + 0.5) / (size + 1)
-        spread = (self.variance(mean, size) * inflation + 1 / 12) / (size + 1) ** 2
-        precision = np.maximum(centre * (1 - centre) / spread - 1, 1e-3)
-        share = np.clip((y + 1) / (size + 1), 0, 1)
-        found = betainc(precision * centre, precision * (1 - centre), share)
-        if np.min(size) > _SUMMED:
-            return found
-        counts = (np.minimum(count, size) for count in range(int(min(np.max(size), _SUMMED)) + 1))
-        each = (
-            np.exp(self.log_density(own, mean, size)) * (k <= np.minimum(y, size))
-            for k, own in enumerate(counts)
-        )
-        return np.where(size <= _SUMMED, sum(each), found)
+        """The chance that the row's beta chance lies below a Beta(y + 1, size - y) variable.
+
+        The narrower of the two is integrated out, by the trapezoid rule in its logit.
+        """
+        own = self.dispersion * mean, self.dispersion * (1 - mean)
+        a, b, c, d = np.broadcast_arrays(*own, np.maximum(y + 1, 1), np.maximum(size - y, 1))
+        narrow = 1 / a + 1 / b < 1 / c + 1 / d
+        a, b, c, d = np.where(narrow, [b, a, d, c], [c, d, a, b])
+        total, mass = np.zeros(a.shape), np.zeros(a.shape)
+        middle, spread = np.log(a / b), np.sqrt(1 / a + 1 / b)
+        for step in _STEPS:
+            logit = middle + spread * 2 * np.sinh(step / 2)
+            rise = a * (log_expit(logit) - log_expit(middle))
+            density = np.exp(rise + b * (log_expit(-logit) - log_expit(-middle))) * np.cosh(
+                step / 2
+            )
+            below = betainc(c, d, expit(logit))
+            total, mass = total + density * below, mass + density
+        return np.where(y >= size, 1.0, total / mass * (y >= 0))

@@ -10,9 +10,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from kernwise._errors import KernwiseError
 from kernwise._types import Array
 
 Size = Array | float
+_LEAST, _MOST = -20.0, 16.0  # log dispersions
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,15 @@ class Distribution(ABC):
         rate = size / self.variance(mean, size)
         return (y - size * mean) * rate, size * rate
 
+    def objective(self, y: Array, mean: Array, size: Size) -> Array:
+        """What the mean maximises, and ``score`` is the slope of: by default the log density."""
+        return self.log_density(y, mean, size)
+
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
         """With the dispersion of highest likelihood, adjusted as by Cox and Reid.
 
-        The fit has used this ``share`` of the rows' degrees of freedom.
+        The fit has used this ``share`` of the rows' degrees of freedom. At the upper bound a
+        count is Poisson to within rounding.
         """
         from scipy.optimize import minimize_scalar
 
@@ -64,7 +71,13 @@ class Distribution(ABC):
 
         if self.fixed:
             return self
-        best = minimize_scalar(loss, bounds=(-8, 16), method="bounded", options={"xatol": 1e-4})
+        most = _MOST + math.log(max(float(np.max(size * mean)), 1.0))
+        best = minimize_scalar(loss, bounds=(_LEAST, most), options={"xatol": 1e-4})
+        if not (best.success and math.isfinite(best.fun) and best.x > _LEAST + 0.01):
+            raise KernwiseError(
+                f"The dispersion of the {self.name} family could not be estimated: a few rows hold "
+                "nearly all of y. Check them, or use another family."
+            )
         return replace(self, dispersion=math.exp(best.x))
 
     def pearson(self, y: Array, mean: Array, size: Size) -> Array:

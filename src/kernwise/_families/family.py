@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 
 from kernwise._design.design import Design
+from kernwise._families.atoms import Atoms
 from kernwise._families.response import Response, offset_of
 from kernwise._io.rows import Block, Rows, Sums
 from kernwise._types import Array, Points
@@ -62,6 +63,9 @@ class Progress(Protocol):
     def leverages(self) -> Array:
         """Of the sample's rows, on the first predictor."""
 
+    def free_fit(self, working: Rows) -> tuple[Predictor, Array]:
+        """To some working rows, by the functions without a prior alone; and its leverages."""
+
     def squares(self, penalised: bool) -> Array:
         """The working residuals' sum of squares, under each setting."""
 
@@ -110,9 +114,9 @@ class Family(ABC):
         """Whether its working rows depend on a fit, so that the first tuning is only a draft."""
         return True
 
-    def observed(self, rows: Rows) -> Rows:
-        """By default an offset is taken off y."""
-        return rows if rows.sample.offset is None else rows.mapped(_less_offset)
+    def observed(self, rows: Rows) -> tuple[Self, Rows]:
+        """The rows as it fits them. By default an offset is taken off y."""
+        return self, rows if rows.sample.offset is None else rows.mapped(_less_offset)
 
     @abstractmethod
     def started(self, rows: Rows) -> tuple[Self, Rows]:
@@ -164,6 +168,11 @@ class Family(ABC):
         """Whether the best fit may be infinite."""
         return False
 
+    @property
+    def is_separated(self) -> bool:
+        """Whether only a penalty or a prior keeps the fit finite."""
+        return False
+
     def kept_finite(self, fit: Progress) -> tuple[Self, Predictor]:
         """With a penalty that prevents that, and a fresh start."""
         raise NotImplementedError
@@ -190,6 +199,11 @@ class Family(ABC):
     @property
     def response(self) -> Response | None:
         """Unless y is the first predictor plus noise."""
+        return None
+
+    @property
+    def atoms(self) -> Atoms | None:
+        """Values that many rows share, if y was stretched about those before it was fitted."""
         return None
 
     def influence(self, block: Block, residuals: Array) -> Array:

@@ -10,6 +10,8 @@ from kernwise._families.distribution import Distribution, Size
 from kernwise._saving import saved
 from kernwise._types import Array
 
+_ROUNDING = 1e-20  # of a squared relative residual
+
 
 @saved("gamma")
 @dataclass(frozen=True)
@@ -37,4 +39,6 @@ class Gamma(Distribution):
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
         """By moments, so that intervals hold where the amounts are not quite gamma."""
         inflation = np.mean(weight * self.pearson(y, mean, size)) / (1 - share)
-        return replace(self, dispersion=min(self.dispersion / max(inflation, 1e-100), 1e12))
+        return replace(
+            self, dispersion=self.dispersion / max(inflation, _ROUNDING * self.dispersion)
+        )

@@ -1,8 +1,9 @@
 """Least squares: y is its own working response, and only the weights are estimated."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import chdtri
@@ -16,6 +17,7 @@ from kernwise._io.rows import Rows
 from kernwise._types import Array
 
 _ROUNDS = 4  # of reweighting, in each phase
+_ROUNDING = 3e-6  # of y's standard deviation, times the root of n: the least noise that is solved
 _STILL = 0.08  # a mean change in the log variance
 _RISK = 0.001  # that weights are taken to distort a right model's fit
 
@@ -57,7 +59,16 @@ class LeastSquares(Family):
         return self.noise_model.reweighs
 
     def started(self, rows: Rows) -> tuple[Self, Rows]:
-        return self, rows
+        """A known noise below rounding would hold the amplitude down with it, so it is raised."""
+        design = self.design
+        if design.noise_sd is None or not design.tunes_penalty:
+            return self, rows
+        least = _ROUNDING * math.sqrt(rows.n) * (float(rows.sample.y.std()) or 1e-100)
+        return replace(self, design=replace(design, noise_sd=max(design.noise_sd, least))), rows
+
+    def settings(self, residuals: Callable[[], Array], penalty: float) -> dict[str, Any]:
+        given = self.noise_model.design.noise_sd
+        return super().settings(residuals, penalty) | ({} if given is None else {"noise_sd": given})
 
     def working(self, rows: Rows, predictor: Predictor, tuning: bool = False) -> Rows:
         return self.noise_model.weighted(rows)
@@ -144,12 +155,12 @@ class LeastSquares(Family):
         return self._evened(fit) if self.design.noise == "auto" else None
 
     def _fit_notes(self, fit: Progress) -> list[str]:
-        if fit.edf < 0.85 * fit.rows.n:
+        if fit.edf < 0.85 * fit.rows.n or self.design.noise_sd is not None:
             return []
         return [
             f"The fit nearly interpolates: it uses {fit.edf:.1f} degrees of freedom on "
             f"{fit.rows.n:,.0f} rows, so the noise is poorly known. Add rows, raise penalty, "
-            "or give the noise's standard deviation as noise."
+            "or give the noise's standard deviation as noise: 0 for a simulator."
         ]
 
     def notes(self, fit: Progress, converged: bool) -> list[str]:

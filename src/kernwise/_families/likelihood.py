@@ -15,15 +15,19 @@ import numpy as np
 
 from kernwise._design.design import Design
 from kernwise._families.family import Family, Predictor, Progress
+from kernwise._families.noise_model import NoiseModel
 from kernwise._families.overdispersion import overdispersion
 from kernwise._families.response import Response, is_exact, offset_of, size_of
+from kernwise._families.spread import FAR
+from kernwise._families.variance import VarianceFunction
 from kernwise._io.rows import Block, Rows, Sums
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array
 
-_DRAFTS, _FINALS = 12, 2
+_DRAFTS, _FINALS, _FIRTH_STEPS = 12, 2, 30
 _ROUGH = 0.3  # standard errors between one fit and the next
 _OVERSTATED = 2.0  # a squared residual over its deviance
+_RARE = 0.2  # events in a row
 _LEAST_WEIGHT = 1e-12  # of a typical one
 _RUN = 50_000  # rows
 _SERIES = 50  # rows from which residuals can show serial correlation
@@ -34,6 +38,10 @@ def _totals(block: Block) -> Sums:
     return (np.array([block.weighted(block.y).sum(), block.weighted(sizes).sum(), sizes.sum()]),)
 
 
+def _reweighed(factor: float, block: Block) -> Block:
+    return replace(block, weight=block.precision * factor)
+
+
 def _level(predictor: float, block: Block) -> Array:
     return np.full(len(block), predictor)
 
@@ -42,9 +50,7 @@ def _own_means(response: Response, usual: float, block: Block) -> Array:
     """Each row's, drawn toward the usual one."""
     size, family = size_of(block), response.distribution
     prior = 1.0 if family.name == "binomial" else size
-    least = usual / 2 if family.name == "gaussian" else 0
-    mean = np.maximum((block.y + prior * usual) / (size + prior), least)
-    return response.link.of(mean) - offset_of(block)
+    return response.link.of((block.y + prior * usual) / (size + prior)) - offset_of(block)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,7 @@ class Likelihood(Family):
     fitted: Response  # with its dispersion
     usual: float = math.nan  # the mean of y, for one trial or unit of exposure
     usual_size: float = 1.0
+    events: float = math.inf  # that the usual row of counts expects, of its rarer outcome
     trials: float = 1.0  # for each row, where a given penalty counts those
     unit: float = 1.0  # a typical weight, by which all are divided
     may_overdisperse: bool = False
@@ -59,8 +66,10 @@ class Likelihood(Family):
     unknown: bool = False  # whether the dispersion is not yet known well enough to tune by
     changed: float = 0.0  # by the last update, in a mean log weight
     firth: Array | float | None = None  # each row's leverage, where the data show separation
+    sorted_out: bool = False  # whether the fit puts every trial on its own side of one half
     spread: Predictor | None = None  # the variance of each row's random effects
     observed_curvature: bool = False
+    noise_model: NoiseModel | None = None  # for the errors, where the mean sets no variance
 
     @property
     def steps(self) -> Literal["scoring"]:
@@ -79,14 +88,20 @@ class Likelihood(Family):
         """sigma^2, of a working row of unit weight."""
         return self.fitted.variance / self.unit
 
-    def observed(self, rows: Rows) -> Rows:
-        return rows
+    def observed(self, rows: Rows) -> tuple[Self, Rows]:
+        """Uneven weights leave counts less information, by Kish's design effect."""
+        weight = rows.sample.weight
+        if weight is None or not self.fitted.distribution.whole or not self.design.tunes_penalty:
+            return self, rows
+        return self, rows.mapped(partial(_reweighed, float(weight.sum() / (weight @ weight))))
 
     def _start(self, sample: Block) -> Predictor:
-        """A row with an event or two says too little to start from."""
+        """A row with an event or two says too little to start from.
+
+        Under the Gaussian family a large row would start with a weight to match, and keep it.
+        """
         family, link = self.fitted.distribution, self.fitted.link
-        events = np.mean(size_of(sample)) * min(self.usual, family.limits[1] - self.usual)
-        if not family.whole or events >= 1:
+        if family.name != "gaussian" and self.events >= 1:
             return partial(_own_means, self.fitted, self.usual)
         return partial(_level, float(link.of(np.array(self.usual)) - np.mean(offset_of(sample))))
 
@@ -94,7 +109,8 @@ class Likelihood(Family):
         response, size = self.fitted, size_of(sample)
         if not response.distribution.fixed:
             mean = response.mean(predictor)
-            family = response.distribution.fitted(sample.y, mean, size, sample.precision, share)
+            weight = sample.precision / sample.precision.mean()
+            family = response.distribution.fitted(sample.y, mean, size, weight, share)
             response = replace(response, distribution=family)
         if self.may_overdisperse and share:
             found = overdispersion(
@@ -112,9 +128,11 @@ class Likelihood(Family):
         usual, single = events / sizes, self._binomial and sample.size is None
         if family.name == "gaussian" and usual <= 0 and self.fitted.link.name == "log":
             usual = float(np.abs(sample.y).mean())
+        rarer = min(usual, family.limits[1] - usual)
         new = replace(
             self,
             usual=usual,
+            events=float(np.mean(size_of(sample))) * rarer if family.whole else math.inf,
             usual_size=1.0 if self._binomial else sizes / sample.precision.mean() / rows.n,
             trials=trials / rows.n if self._binomial and not single else 1.0,
             may_overdisperse=family.fixed and not single and design.noise_sd is None,
@@ -125,7 +143,7 @@ class Likelihood(Family):
         return new, new.working(rows, new._start(sample), True)
 
     def _penalised(self, block: Block) -> Block:
-        """Firth's penalty: half an event for each degree of freedom, and half a failure."""
+        """Firth's penalty: half an event and half a failure for each coefficient without a prior."""
         if self.firth is None:
             return block
         extra = self.firth / block.precision
@@ -141,20 +159,30 @@ class Likelihood(Family):
         moved, its_weight = self.fitted.working(block, predictor + step, self._spread(block))
         return np.clip((residual - moved * its_weight / weight) / step, 1.0, 1e6)
 
-    def _tempering(self, block: Block, predictor: Array, residual: Array, weight: Array) -> Array:
-        """By how much to raise the weights of rare events.
+    def _tempered(
+        self, block: Block, predictor: Array, residual: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        """Working residuals and weights on which a few rows cannot decide the tuning.
 
-        Their quadratics promise far more than the whole of their deviance for a spike at each.
+        A rare event's quadratic promises far more than its deviance for a spike at it, so its
+        weight is raised. A row that is still far out has a tail that the family lacks: it is clipped.
         """
-        factor, promised = np.ones(len(block)), weight * residual**2
-        rows = np.flatnonzero(promised > _OVERSTATED)
-        few, own = block.take(rows), predictor[rows]
-        deviance = (
-            self.fitted.deviance(few, own) * self.fitted.weight_of(few, own) if len(rows) else 0
+        response = self.fitted
+        rows = np.flatnonzero(weight * residual**2 > _OVERSTATED * response.variance)
+        few, own, residual, weight = (
+            block.take(rows),
+            predictor[rows],
+            residual.copy(),
+            weight.copy(),
         )
-        promised = promised[rows] / np.maximum(deviance, 1.0)
-        factor[rows] = np.where(promised > _OVERSTATED, promised, 1.0)
-        return factor
+        if len(rows) and response.distribution.whole:
+            deviance = response.deviance(few, own) * response.weight_of(few, own)
+            promised = weight[rows] * residual[rows] ** 2 / np.maximum(deviance, response.variance)
+            factor = np.where(promised > _OVERSTATED, promised, 1.0)
+            residual[rows], weight[rows] = residual[rows] / factor, weight[rows] * factor
+        reach = FAR * np.sqrt(response.variance / weight[rows])
+        residual[rows] = residual[rows].clip(-reach, reach)
+        return residual, weight
 
     def _runs(self, block: Block) -> list[slice]:
         """Of a long block: short enough to stay in the processor's cache, and one for a thread."""
@@ -171,9 +199,11 @@ class Likelihood(Family):
             residuals, weights = zip(*parts, strict=True)
             return np.concatenate(residuals), np.concatenate(weights)
         residual, weight = self.fitted.working(block, predictor, self._spread(block))
-        if not (self.tempers if tuning else self.observed_curvature):
+        if tuning:
+            return self._tempered(block, predictor, residual, weight)
+        if not self.observed_curvature:
             return residual, weight
-        factor = (self._tempering if tuning else self._curving)(block, predictor, residual, weight)
+        factor = self._curving(block, predictor, residual, weight)
         return residual / factor, weight * factor
 
     def _working(self, predictor: Predictor, tuning: bool, block: Block) -> Block:
@@ -184,7 +214,7 @@ class Likelihood(Family):
             floored = np.maximum(weight, _LEAST_WEIGHT)
             residual, weight = residual * (weight / floored), floored
         # A count's weight says how much it matters, and does not change its variance.
-        excess = block.weight if self.fitted.distribution.whole else None
+        excess = block.weight if self.fitted.distribution.whole else block.excess
         return replace(
             block, y=own + residual, weight=weight, size=None, offset=None, excess=excess
         )
@@ -194,7 +224,7 @@ class Likelihood(Family):
 
     @property
     def tempers(self) -> bool:
-        return self.fitted.distribution.whole
+        return True
 
     def step_sums(self, old: Predictor, new: Predictor, block: Block) -> Sums:
         start = old(block)
@@ -223,7 +253,9 @@ class Likelihood(Family):
         return np.array([length, shortfall]) / response.variance
 
     def for_tuning(self) -> Design:
-        given, free = self.design.penalty, self.unknown or self.dependent
+        """Tempering takes most of the variance out of rare events, so their noise is never free."""
+        given = self.design.penalty
+        free = (self.unknown and self.events >= 1) or (self.dependent and self.events >= _RARE)
         return replace(
             self.design,
             support=self.fitted.distribution,
@@ -241,16 +273,14 @@ class Likelihood(Family):
         return close or fit.rounds >= (_DRAFTS if given else _FINALS)
 
     def updated(self, fit: Progress) -> Self | None:
-        """The dispersion, and any penalty on separation."""
+        """The dispersion."""
         if self._has_settled(fit):
             return None
-        sample, new = fit.rows.sample, self
-        if self.firth is not None and isinstance(fit.rows, Block) and fit.rows is sample:
-            new = replace(self, firth=fit.leverages())
         if self.fitted.distribution.fixed and not self.may_overdisperse:
-            return new
+            return self
+        sample = fit.rows.sample
         predictor = fit.predictor(sample) + offset_of(sample)
-        new = new._with_dispersion(sample, predictor, min(fit.share, 0.95))
+        new = self._with_dispersion(sample, predictor, min(fit.share, 0.95))
         old, now = (
             np.log(own.working(sample, predictor)[1] / own.variance)
             for own in (self.fitted, new.fitted)
@@ -273,12 +303,47 @@ class Likelihood(Family):
         return unbounded and self.firth is None
 
     def kept_finite(self, fit: Progress) -> tuple[Self, Predictor]:
-        return replace(self, firth=min(fit.share, 0.95)), self._start(fit.rows.sample)
+        """With the leverages of Firth's fit of the free functions.
+
+        A kernel has its own prior, and would bend just to raise a leverage.
+        """
+        rows, predictor = fit.rows, self._start(fit.rows.sample)
+        new = replace(self, firth=min(fit.unpenalised / rows.n, 0.95), spread=None)
+        for _ in range(_FIRTH_STEPS if rows is rows.sample else 0):
+            before, (predictor, leverages) = new.firth, fit.free_fit(new.working(rows, predictor))
+            new = replace(new, firth=(leverages + before) / 2)
+            if np.abs(leverages - before).sum() < 0.02:
+                break
+        return replace(new, spread=self.spread), self._start(rows.sample)
+
+    @property
+    def noise(self) -> VarianceFunction | None:
+        return self.noise_model and self.noise_model.function
+
+    @property
+    def reweighted(self) -> bool:
+        return self.noise is None
+
+    def finished(self, fit: Progress) -> Self:
+        sample = fit.rows.sample
+        if self._binomial:
+            middle = self.fitted.link.of(np.array(0.5))
+            likely = size_of(sample) * (fit.predictor(sample) + offset_of(sample) > middle)
+            return replace(self, sorted_out=bool((sample.y == likely).all()))
+        if self.noise_model is None:
+            return self
+        mean = size_of(sample) * self.fitted.mean(fit.predictor(sample) + offset_of(sample))
+        return replace(self, noise_model=self.noise_model.updated(fit, sample.y - mean))
+
+    @property
+    def is_separated(self) -> bool:
+        return self.firth is not None or self.sorted_out
 
     def variances(self, fit: Progress) -> tuple[Array, float]:
         left, squares = max(fit.rows.n - fit.edf, 2.0), fit.squares(not self.dependent)
         if not self.dependent:
             known = self.fitted.distribution.fixed and not any(self.fitted.overdispersion)
+            left = max(left / self.noise.dimension, 2.0) if self.noise else left
             return np.full(len(squares), self._noise), math.inf if known else left
         spent = 1 + 2 * fit.dependence.inflation if fit.dependence.correlation else 1
         return squares / left, max(left / spent, 2.0)

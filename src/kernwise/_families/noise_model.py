@@ -64,7 +64,8 @@ class NoiseModel:
 
     def evened(self, block: Block, residuals: Array) -> Array:
         """Standardised, whether or not the rows were reweighted."""
-        return replace(self, reweighs=True).standardised(block, residuals)
+        found = replace(self, reweighs=True).standardised(block, residuals)
+        return found if block.excess is None else found / np.sqrt(block.excess)
 
     def _own_parts(self, fit: Progress, residuals: Array) -> Array:
         """Without each cluster's level, and at unit weight."""
@@ -73,7 +74,7 @@ class NoiseModel:
             totals = np.bincount(sample.cluster, sample.precision)
             sums = np.bincount(sample.cluster, sample.weighted(residuals))
             residuals = residuals - (sums * fit.dependence.absorbed(totals))[sample.cluster]
-        return residuals if sample.weight is None else residuals * np.sqrt(sample.weight)
+        return residuals if sample.weight is None else residuals * np.sqrt(sample.own_precision)
 
     def _noticing_skew(
         self, sample: Block, residuals: Array, function: VarianceFunction

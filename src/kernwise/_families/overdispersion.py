@@ -15,13 +15,18 @@ _BETTER = 3.0  # in twice the log likelihood, by which a growing variance must f
 def overdispersion(
     response: Response, block: Block, predictor: Array, share: float, may_grow: bool
 ) -> Overdispersion:
-    """From Pearson's residuals, of a fit that has used this share of their degrees of freedom."""
+    """From Pearson's residuals, of a fit that has used this share of their degrees of freedom.
+
+    Each square loses a multiple of its residual, as in Fletcher (2012). That leaves its mean, and
+    takes out the vast value of a lone event where few were expected.
+    """
     from scipy.optimize import brentq
 
     mean, size, family = response.mean(predictor), size_of(block), response.distribution
-    squares, growth = family.pearson(block.y, mean, size) / (1 - share), response.growth(mean, size)
+    variance, growth = family.variance(mean, size), response.growth(mean, size)
+    residuals, slope = block.y - size * mean, 1 - 2 * mean * (family.limits[1] == 1)
+    squares = residuals * (residuals / (1 - share) - slope) / variance
     # A row that is almost sure has a wild residual now and then, and little say in any answer.
-    variance = family.variance(mean, size)
     trust = variance / (1 + 2 * variance) * (growth > 0)
     if not trust.any():
         return Overdispersion()

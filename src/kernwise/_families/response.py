@@ -106,7 +106,7 @@ class Response:
         """Averaged over a predictor that has the variance ``spread``, as is the next."""
         values, masses = self._over(predictor, spread)
         held, slope, curvature = self._held(block, values)
-        own = self.distribution.log_density(block.y, self.link.mean(held), size_of(block))
+        own = self.distribution.objective(block.y, self.link.mean(held), size_of(block))
         return masses @ (own + (values - held) * (slope - curvature * (values - held) / 2))
 
     def working(
@@ -125,7 +125,7 @@ class Response:
         if family.name != "gaussian":
             with np.errstate(divide="ignore"):
                 own = self.mean(self.link.of(own))
-        return 2 * (family.log_density(block.y, own, size) - self.log_density(block, predictor))
+        return 2 * (family.objective(block.y, own, size) - self.log_density(block, predictor))
 
     def _widened(self, mean: Array, size: Size) -> Distribution:
         """A distribution that has the variance of an overdispersed count."""
@@ -134,7 +134,7 @@ class Response:
         extra = np.maximum(self.inflation(mean, size) - 1, 1e-9)
         if self.distribution.limits[1] != 1:
             return NegativeBinomial(cast(float, size * mean / extra))
-        return BetaBinomial(cast(float, np.clip((size - 1) / extra - 1, 0.1, 1e7)))
+        return BetaBinomial(cast(float, np.maximum((size - 1) / extra - 1, 1e-6)))
 
     def with_weight(self, weight: Array | float) -> "Response":
         """For rows of these precisions. A count's variance follows from its mean alone."""
@@ -151,7 +151,7 @@ class Response:
 
     def normal_scores(self, block: Block, predictor: Array, place: Array | float = 0.5) -> Array:
         """Quantile residuals. A count has a step of chance, and takes this ``place`` within it."""
-        own, size = self.with_weight(block.precision), size_of(block)
+        own, size = self.with_weight(block.own_precision), size_of(block)
         chance = own.cdf(block.y, predictor, size)
         if self.distribution.whole:
             chance = place * chance + (1 - place) * own.cdf(block.y - 1, predictor, size)

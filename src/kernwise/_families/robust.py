@@ -15,6 +15,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from kernwise._design.design import Design
+from kernwise._families.atoms import Atoms
 from kernwise._families.family import Predictor, Progress
 from kernwise._families.least_squares import LeastSquares
 from kernwise._families.loss import Loss, WorkingResponse
@@ -70,6 +71,7 @@ class Robust(LeastSquares):
     shift: float = 0.0  # from the last loss's level to this one's
     unmasked: Array | None = None  # the fit to tune about, where it has followed some outliers
     penalty: float | None = None  # a given one, as it applies to the working rows
+    cut_at: Atoms | None = None
 
     @property
     def steps(self) -> Literal["mixed"]:
@@ -82,6 +84,19 @@ class Robust(LeastSquares):
     @property
     def height_variance(self) -> float:
         return self.about.height_variance
+
+    @property
+    def atoms(self) -> Atoms | None:
+        return self.cut_at
+
+    def observed(self, rows: Rows) -> tuple[Self, Rows]:
+        """A quantile of points is fitted with y's atoms opened."""
+        design, sample = self.design, rows.sample
+        opens = design.quantile and design.tunes_penalty and isinstance(sample.x, np.ndarray)
+        atoms = Atoms.of(sample.y) if opens else None
+        return super(Robust, replace(self, cut_at=atoms)).observed(
+            rows.mapped(atoms.opened) if atoms else rows
+        )
 
     def started(self, rows: Rows) -> tuple[Self, Rows]:
         clip, floor = _clipping(rows.sample)

@@ -54,7 +54,9 @@ def loss_of(design: Design) -> Loss | None:
 def family_of(design: Design, outcome: Outcome, covariates: int, by_size: bool = False) -> Family:
     """The last ``covariates`` linear terms are the user's. Bags may be noisier ``by_size``."""
     if response := response_of(design, outcome):
-        return Likelihood(design, response)
+        free = response.distribution.name == "gaussian" and design.noise == "auto"
+        errors = NoiseModel(design, covariates, estimated=True, reweighs=False) if free else None
+        return Likelihood(design, response, noise_model=errors)
     if design.spread:
         return ChangingSpread(design)
     noise, loss = NoiseModel.of(design, covariates, by_size), loss_of(design)
@@ -121,8 +123,8 @@ def response_of(design: Design, outcome: Outcome) -> Response | None:
     if design.noise not in ("auto", "ar1", "constant") and not known:
         also = ", or 1 to forbid overdispersion" if family.fixed else ""
         raise KernwiseError(
-            f"noise={design.noise_sd or design.noise!r} is for plain least squares. The "
-            f"{family.name} family with the {design.link or family.links[0]} link has one "
-            f"dispersion for all rows. Use 'auto' or 'ar1'{also}, or give weights."
+            f"noise={design.noise if design.noise_sd is None else design.noise_sd!r} is for plain least squares. The "
+            f"{family.name} family with the {design.link or family.links[0]} link estimates its own "
+            f"dispersion. Use 'auto' or 'ar1'{also}, or give weights."
         )
     return Response(family, LINKS[design.link or family.links[0]])

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernwise._io.rows import Block, Sums, group_sums
 from kernwise._posterior.smoother import Smoother
-from kernwise._terms.piece import Piece
+from kernwise._terms.piece import Piece, Population
 from kernwise._types import Array
 
 
@@ -29,7 +29,8 @@ class _Group:
         return block.x[:, self.column].astype(np.intp)
 
     def features(self, block: Block) -> Array:
-        return np.hstack([p.values(block.x, (), block.x, []) @ root for p, root in self.roots])
+        rows = Population(block.x)
+        return np.hstack([p.values(block.x, (), rows, []) @ root for p, root in self.roots])
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from kernwise._fitting.tuned import Round, Tuned
 from kernwise._fitting.tuning import tune
 from kernwise._io.rows import Block, Rows, spanning_columns
 from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
 from kernwise._solvers.dependence import Dependence
 from kernwise._solvers.sum_solver import FurtherPredictor
 from kernwise._terms.kernel_term import KernelTerm
@@ -32,6 +33,7 @@ _PILOT = 20_000  # rows on which a sum of several times as many is first fitted
 _STEPS, _HALVINGS = 60, 20
 _RUNAWAY = 0.5  # a step on the link scale that no row's likelihood notices, if it is separated
 _UNNOTICED = 0.01  # standard errors
+_STIFF = 1e6  # times a ridge, which leaves only the functions that have a flat prior
 _OVERSHOT = 2  # steps that had to be cut short, after which the family turns cautious
 
 
@@ -52,7 +54,7 @@ class Loop:
 
     def __init__(self, rows: Rows, term: KernelTerm | Sum, family: Family) -> None:
         """Runs the first round."""
-        self.rows, self.term = family.observed(rows), term
+        (family, self.rows), self.term = family.observed(rows), term
         self.final, self.rounds, self.moved = not family.drafts, 0, 0.0
         self.converged, self._halved, self._finished = True, 0, False
         self.has_random_effects = isinstance(term, Sum) and any(
@@ -121,6 +123,11 @@ class Loop:
 
     def leverages(self) -> Array:
         return self.mixture.typical.leverages(self.mixture.rows.sample)
+
+    def free_fit(self, working: Rows) -> tuple[Predictor, Array]:
+        usual = self.mixture.typical
+        part = Smoother(usual.solver.on(working).system(usual.system.kernel), _STIFF * usual.ridge)
+        return part.fitted(), part.leverages(working.sample)
 
     def squares(self, penalised: bool) -> Array:
         parts = self.mixture.parts

@@ -11,7 +11,9 @@ import numpy as np
 from kernwise._design.linear import LinearTerm
 from kernwise._design.preparation import Encoder
 from kernwise._errors import KernwiseError
+from kernwise._families.atoms import Atoms
 from kernwise._families.family import Family
+from kernwise._families.noise_shape import NoiseShape
 from kernwise._families.response import Response, offset_of, size_of
 from kernwise._families.spread import FAR, robust_spread
 from kernwise._fitting.pipeline import Fitted
@@ -24,6 +26,7 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._saving import saved
 from kernwise._types import Array, Points
 
+_SHAPED = 20_000  # rows from which the noise's distribution is taken
 _EACH_LEVERAGE = 5000  # rows up to which outliers are judged with their own leverages
 
 
@@ -101,6 +104,10 @@ class Model:
     roughest: float = math.inf  # the least nu among the settings, for points
     response: Response | None = None  # unless the fit is by a loss
     tested_terms: Callable[[], Array] | None = None  # from where tuning ended
+    copies: Array | None = None  # if any were merged: every row's position, and its observed row
+    level: float | None = None  # that was taken off y. Older files predate what needs it.
+    atoms: Atoms | None = None  # at which y was opened, so that the predictor is not on its scale
+    separated: bool = False  # whether the best fit was infinite, and has been kept finite
 
     first_format = False  # whether it was fitted before the tests of terms, checks and comparisons
 
@@ -126,6 +133,9 @@ class Model:
     def blocks(self) -> Iterator[tuple[Array, Block]]:
         """Every observed row, with its position in the user's table."""
         rows, start = self.observed, 0
+        if self.copies is not None and isinstance(rows, Block):
+            yield self.copies[0], rows.take(self.copies[1])
+            return
         if isinstance(rows, Block):
             yield np.arange(len(rows)) if self.positions is None else self.positions, rows
             return
@@ -149,6 +159,8 @@ class Model:
     def expected(self, block: Block) -> Array:
         """The mean of each row's y."""
         predictor = self.predictor(block)
+        if self.atoms:
+            return self.atoms.closed(predictor)
         return size_of(block) * self.response.scale.mean(predictor) if self.response else predictor
 
     @cached_property
@@ -174,17 +186,43 @@ class Model:
         )
         return float(1 - left / whole)
 
+    def normal_scores(self, block: Block, place: Array | float = 0.5) -> Array:
+        """Under a family: see ``Response``."""
+        assert self.response is not None
+        predictor, noise = self.predictor(block), self.posterior.noise
+        block = replace(block, weight=block.precision / noise(block)) if noise else block
+        return self.response.normal_scores(block, predictor, place)
+
     def standardised(self, block: Block, residuals: Array) -> Array:
         """Over the noise model's standard deviation at each row, or a family's normal scores."""
         if self.response:
-            return self.response.normal_scores(block, self.predictor(block))
-        variance = self.posterior.noise_variance(block.x, block.terms, block.precision)
+            return self.normal_scores(block)
+        variance = self.own_noise(block.x, block.terms, block.own_precision)
         return np.divide(residuals, np.sqrt(variance), out=np.zeros(len(block)), where=variance > 0)
 
     @cached_property
     def sample_scores(self) -> Array:
         sample = self.observed.sample
         return self.standardised(sample, self.residuals(sample))
+
+    def own_noise(self, x: Points, terms: Array, weight: Array | float) -> Array:
+        """The variance of a Gaussian y's noise, as the noise model has it."""
+        if self.response is None:
+            return self.posterior.noise_variance(x, terms, weight)
+        varying = self.posterior.noise.at(x, terms) if self.posterior.noise else np.ones(len(x))
+        return self.response.distribution.dispersion * varying / weight
+
+    @cached_property
+    def noise_shape(self) -> NoiseShape | None:
+        """Of a tuned Gaussian or robust fit, unless its noise looks normal."""
+        stated = self.settings["noise"] == "known" or self.settings["tune"] is None
+        if self.level is None or stated or self.settings["family"] != "gaussian":
+            return None
+        few = self.observed.sample.thinned(_SHAPED)
+        spread = np.sqrt(self.own_noise(few.x, few.terms, few.own_precision))
+        used = self.posterior.mixture.dimension / self.observed.n
+        y = np.where(np.abs(few.y + self.level) < 1e-12 * abs(self.level), 0, few.y + self.level)
+        return NoiseShape.of(y, self.expected(few) + self.level, spread, used)
 
     def new_noise(self, x: Points, terms: Array, weight: Array | float) -> Array:
         """The variance of a new observation about f."""
@@ -193,7 +231,7 @@ class Model:
                 "A quantile fit has no prediction interval. Fit two quantiles, such as 0.025 and "
                 "0.975, and ask each for its value."
             )
-        variance = self.posterior.noise_variance(x, terms, weight)
+        variance = self.own_noise(x, terms, weight)
         if self.settings["loss"] == "squared":
             return variance
         # Noise that calls for a robust loss is not normal, so match its central 95% instead.

@@ -42,7 +42,7 @@ def _posterior(loop: Loop, mixture: Mixture, state: State | None) -> Posterior:
     heights = family.height_variance and len(sample.terms)
     return Posterior(
         mixture,
-        variances,
+        variances * loop.tuned.noise_factor,
         clusters.dof if clusters else dof,
         family.noise,
         family.reweighted,
@@ -50,6 +50,7 @@ def _posterior(loop: Loop, mixture: Mixture, state: State | None) -> Posterior:
         family.design.seed,
         _stationary(loop) if family.design.averaged or state else None,
         family.height_variance * (np.ptp(sample.terms, axis=1) == 0) if heights else None,
+        1 / loop.tuned.noise_factor,
     )
 
 

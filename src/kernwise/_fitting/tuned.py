@@ -29,6 +29,7 @@ class Tuned:
     search: Any = None  # where the term's search ended, for the next round to start from
     unpenalised: int | None = None  # dimensions with a flat prior, unless just the linear terms
     best: Mixture | None = None  # the most probable setting alone, if that is already solved
+    noise_factor: float = 1.0  # by which the noise's variance exceeds what the evidence makes it
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kernwise._inference.extremum import Frame
-from kernwise._inference.region import Region
+from kernwise._inference.region import Region, holds
 from kernwise._present.tables import TextTable, place_beside
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
@@ -33,7 +33,8 @@ class Crossing:
     low, high : dict or None
         Bounds of the set, by input name. None if it is empty.
     pieces : list of (low, high)
-        The set, as intervals. Each true crossing is in it with the stated confidence.
+        The set, as intervals. Each true crossing is in it with the stated confidence. Along a
+        period one may wrap around the end of the cycle, and its low end is then above its high.
     status : {"none", "boundary", "multiple", "single"}
         The first that applies: the set is empty, reaches an edge, has several pieces, or has one.
     """
@@ -45,9 +46,8 @@ class Crossing:
         self._places, self._region, self._frame = places, region, frame
         self.locations = self._rows(places)
         self.location = self.locations[0] if self.locations else None
-        ends = self._rows(np.asarray(region.pieces))
-        along = [end[frame.searched[0]] for end in ends]
-        self.pieces = list(zip(along[::2], along[1::2], strict=True))
+        self.pieces = frame.pairs(np.asarray(region.pieces))
+        ends = self._rows(np.append(region.low, region.high))
         self.low = ends[0] if ends else None
         self.high = ends[-1] if ends else None
         self.status = "multiple" if region.split else "single" if ends else "none"
@@ -73,12 +73,13 @@ class Crossing:
         ax, name = curve.plot(ax), self._frame.searched[0]
         ax.axhline(self._height, color=MARK, linewidth=0.8, linestyle="--")
         spots = [[own[name] for own in self.locations], [self._height] * len(self.locations)]
-        return mark_optimum(ax, spots, f"{100 * self._level:g}% set", self.pieces, name="crossing")
+        spans = self._frame.pairs(self._region.spans)
+        return mark_optimum(ax, spots, f"{100 * self._level:g}% set", spans, name="crossing")
 
     def _table(self) -> TextTable:
         name, rows = self._frame.searched[0], []
         for low, high in self.pieces:
-            inside = [own[name] for own in self.locations if low <= own[name] <= high]
+            inside = [own[name] for own in self.locations if holds((low, high), own[name])]
             shown = ", ".join(place_beside(place, low, high)[0] for place in inside[:4])
             rows.append([name, shown or "none", *place_beside(low, low, high)[1:]])
         return TextTable(

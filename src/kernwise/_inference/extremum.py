@@ -32,6 +32,11 @@ class Frame:
     answers: Callable[[Array], Estimates]  # the optimised quantity at points of the cube
     searched: list[str]  # the inputs that are the cube's axes
 
+    def pairs(self, pieces: Array) -> list[tuple[Any, Any]]:
+        """The ends of stretches along the one input that is searched, in the user's units."""
+        ends = self.columns(pieces.reshape(-1, 1))[self.searched[0]].tolist() if len(pieces) else []
+        return list(zip(ends[::2], ends[1::2], strict=True))
+
 
 class Extremum:
     """An optimum with its confidence set.
@@ -41,7 +46,8 @@ class Extremum:
     location : dict
         Where the fitted curve is highest or lowest, by input name.
     low, high : dict
-        Bounds of the confidence set, by input name.
+        Bounds of the confidence set, by input name. Along a period the set may wrap around the
+        end of the cycle, and ``low`` is then above ``high``.
     pieces : list of (low, high), or None
         With one input, the set as a list of intervals.
     value : Estimates
@@ -72,10 +78,7 @@ class Extremum:
             {name: v.tolist()[k] for name, v in corners.items()} for k in range(3)
         )
         self.value, self.status = value, region.status
-        self.pieces: list[tuple[Any, Any]] | None = None
-        if region.pieces is not None:
-            ends = frame.columns(region.pieces.reshape(-1, 1))[frame.searched[0]].tolist()
-            self.pieces = list(zip(ends[::2], ends[1::2], strict=True))
+        self.pieces = None if region.pieces is None else frame.pairs(region.pieces)
 
     @serial_blas
     def contains(self, point: Any) -> Any:
@@ -96,7 +99,7 @@ class Extremum:
         label = f"{100 * self._level:g}% set"
         spot = [[self.location[name]] for name in shown] + [[self.value.estimate[0]]]
         if self.pieces is not None:
-            return mark_optimum(ax, spot[:2], label, pieces=self.pieces)
+            return mark_optimum(ax, spot[:2], label, self._frame.pairs(self._region.spans))
         cloud = self._frame.columns(
             np.vstack([self._region.members, points[self._region.accepts(points)]])
         )

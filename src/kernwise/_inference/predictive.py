@@ -1,4 +1,4 @@
-"""New observations under a family: quantiles of its distribution, mixed over the fit's error."""
+"""New observations that are not normal: their quantiles, mixed over the fit's error."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,6 +56,8 @@ class Predictive:
                 break
             width = np.minimum(16 * (high - low), 1e250)
             low, high = low - long * width, np.minimum(high + short * width, most)
+        if not self.whole and np.isfinite(least).all():  # y may have an atom at its least value
+            high = np.where(self.chance(least) >= level, least, high)
         for _ in range(120):
             middle = np.floor((low + high) / 2) if self.whole else (low + high) / 2
             if (high - low <= np.maximum(self.whole, 1e-7 * np.abs(high))).all():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from kernwise._inference import critical
 from kernwise._inference.answers import Answering
 from kernwise._inference.optimum import Landscape, Tests
 from kernwise._types import Array
+
+_OPEN = 0.1  # of a cycle: a narrower gap in a cloud of points may be chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,15 @@ class Region:
     cyclic: Array | bool = False  # axes whose two ends are one place
 
     @property
+    def spans(self) -> Array:
+        """The pieces, with one that wraps around a cycle as two."""
+        assert self.pieces is not None
+        each = (
+            [(low, high)] if low <= high else [(0.0, high), (low, 1.0)] for low, high in self.pieces
+        )
+        return np.array([span for spans in each for span in spans])
+
+    @property
     def status(self) -> str:
         if self.filled > 0.5:
             return "flat"
@@ -34,12 +46,36 @@ class Region:
         return "boundary" if at_edge.any() or self.on_rim else "interior"
 
 
+def _around(places: Array) -> tuple[float, float]:
+    """The shortest arc of a cycle that holds some places. It may run from a high one to a low."""
+    places = np.sort(places)
+    gaps = np.diff(places, append=places[0] + 1)
+    widest = int(gaps.argmax())
+    if widest == len(places) - 1 or gaps[widest] < _OPEN:
+        return 0.0, 1.0
+    margin = 0.02 * (1 - gaps[widest])  # as for any cloud
+    return places[widest + 1] - margin, places[widest] + margin
+
+
 def joined(found: Region, cyclic: Array) -> Region:
-    """Along a whole cycle there is no edge, and a piece at each end is one piece."""
-    pieces, split = found.pieces, found.split
-    if pieces is not None and cyclic[0] and pieces[0, 0] <= 0 and pieces[-1, 1] >= 1:
-        split = len(pieces) > 2
-    return replace(found, split=split, cyclic=cyclic)
+    """Along a whole cycle there is no edge, so a set at both ends wraps: its low is above its high."""
+    pieces, low, high = found.pieces, found.low.copy(), found.high.copy()
+    if pieces is None:
+        for k in np.flatnonzero(cyclic & (low <= 0.01) & (high >= 0.99)):
+            low[k], high[k] = _around(found.members[:, k])
+        return replace(found, low=low, high=high, cyclic=cyclic)
+    if cyclic[0] and len(pieces) > 1 and pieces[0, 0] <= 0 and pieces[-1, 1] >= 1:
+        pieces = np.vstack([pieces[1:-1], [pieces[-1, 0], pieces[0, 1]]])
+    if cyclic[0] and len(pieces):  # the bounds leave out the widest gap between pieces
+        after = np.roll(pieces, -1, axis=0)
+        widest = ((after[:, 0] - pieces[:, 1]) % 1).argmax()
+        low, high = after[widest, :1], pieces[widest, 1:]
+    return replace(found, low=low, high=high, split=len(pieces) > 1, pieces=pieces, cyclic=cyclic)
+
+
+def holds(piece: tuple[Any, Any], place: Any) -> bool:
+    low, high = piece
+    return bool(low <= place <= high if low <= high else place >= low or place <= high)
 
 
 def on_line(accepts: Callable[[Array], Array], *trials: Array) -> Region:
@@ -69,7 +105,7 @@ def on_line(accepts: Callable[[Array], Array], *trials: Array) -> Region:
     )
 
 
-def in_box(tests: Tests, design: Array, seed: int) -> Region:
+def in_box(tests: Tests, design: Array, cyclic: Array, seed: int) -> Region:
     """Grow a cloud of accepted points outward from the design's and from the peaks."""
     rng, inputs = np.random.default_rng(seed), design.shape[1]
     inside = tests.accepts(design)
@@ -84,10 +120,12 @@ def in_box(tests: Tests, design: Array, seed: int) -> Region:
         steps = reach * rng.normal(size=(400, inputs)) + (lean[0] - lean[1]) * rng.uniform(
             0, 0.3, (400, 1)
         )
-        trials = (origins + steps).clip(0, 1)
+        trials = np.where(cyclic, (origins + steps) % 1, (origins + steps).clip(0, 1))
         members = np.vstack([members, trials[tests.accepts(trials)]])
     # Rival peaks have a clear valley on the way between them.
-    paths = np.linspace(summits[0], summits, 16).reshape(-1, inputs)
+    nearest = summits - cyclic * np.round(summits - summits[0])
+    paths = np.linspace(summits[0], nearest, 16).reshape(-1, inputs)
+    paths = np.where(cyclic, paths % 1, paths)
     split = bool(((~tests.accepts(paths)).reshape(16, -1).sum(axis=0) > 2).any())
     margin = 0.02 * np.ptp(members, axis=0)  # the cloud approaches the boundary from within
     low, high = members.min(axis=0), members.max(axis=0)

@@ -40,7 +40,7 @@ def by_bag(table: Table, bag: str, names: tuple[str, ...]) -> Table:
                 "What varies within a bag belongs in x."
             )
         columns[name] = values[chosen[order]]
-    return Table(columns, table.zones)
+    return Table(columns, table.zones, orders=table.orders)
 
 
 @saved("feature")

@@ -230,4 +230,4 @@ def by_options(table: Table, request: Request, options: ReadOptions) -> Table:
             found[name] = np.array([cell or None for cell in cells], dtype=object), None
             if name not in request.labels and (spelled or name not in request.either):
                 found[name] = read(cells, table.place)
-    return without_codes(Table.of(found), options)
+    return without_codes(replace(Table.of(found), orders=table.orders), options)

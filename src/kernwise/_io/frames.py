@@ -163,6 +163,24 @@ def column(name: str, values: Any) -> Column:
     return _from_objects(name, array) if array.dtype.kind == "O" else (array, None)
 
 
+def declared_order(values: Any) -> tuple[str, ...]:
+    """The levels of a pandas categorical, a Polars enum or an ordered Arrow dictionary.
+
+    Other dictionaries list their levels as they happened to be met, so they declare no order.
+    """
+    native = values.to_native() if hasattr(values, "to_native") else values
+    if getattr(getattr(native, "type", None), "ordered", False):
+        return dictionary_order(native)
+    levels = getattr(getattr(native, "dtype", None), "categories", None)
+    return tuple(map(label, levels.to_list())) if hasattr(levels, "to_list") else ()
+
+
+def dictionary_order(values: Any) -> tuple[str, ...]:
+    """The levels of an Arrow array, if it is a dictionary."""
+    chunks = [own for own in getattr(values, "chunks", [values]) if hasattr(own, "dictionary")]
+    return tuple(dict.fromkeys(label(v) for own in chunks for v in own.dictionary.to_pylist()))
+
+
 def is_table(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
@@ -188,7 +206,10 @@ def frame_table(
         stored = list(data.columns)
         picked = {name: stored[k] for name, k in request.match(stored).items()}
         zones = {name: data.zones[own] for name, own in picked.items() if own in data.zones}
-        return Table({name: data.columns[own] for name, own in picked.items()}, zones)
+        orders = {name: data.orders[own] for name, own in picked.items() if own in data.orders}
+        return Table(
+            {name: data.columns[own] for name, own in picked.items()}, zones, orders=orders
+        )
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Mapping):
@@ -206,7 +227,8 @@ def frame_table(
         names, get = frame.columns, frame.get_column
     else:
         names, get = list(data), data.__getitem__
-    found = {name: column(name, get(names[k])) for name, k in request.match(renamed(names)).items()}
+    given = {name: get(names[k]) for name, k in request.match(renamed(names)).items()}
+    found = {name: column(name, values) for name, values in given.items()}
     lengths = {name: len(values) for name, (values, _) in found.items()}
     if len(set(lengths.values()) - ({1} if broadcast else set())) > 1:
         raise KernwiseError(
@@ -217,4 +239,6 @@ def frame_table(
         name: values if len(values) == rows else values.repeat(rows)
         for name, (values, _) in found.items()
     }
-    return Table(columns, {name: zone for name, (_, zone) in found.items() if zone})
+    zones = {name: zone for name, (_, zone) in found.items() if zone}
+    orders = {name: order for name, values in given.items() if (order := declared_order(values))}
+    return Table(columns, zones, orders=orders)

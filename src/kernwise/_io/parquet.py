@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -10,7 +11,7 @@ from urllib.parse import unquote
 from kernwise._errors import KernwiseError
 from kernwise._io.cells import CellReader, as_category, by_options
 from kernwise._io.file import File, Part
-from kernwise._io.frames import as_text, column
+from kernwise._io.frames import as_text, column, declared_order, dictionary_order
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Request, Table, folded
 
@@ -58,10 +59,13 @@ def _tables(
         batches = parquet.iter_batches(_ROWS, groups, stored, use_threads=False)
         filled = any(parquet.metadata.row_group(k).num_rows for k in groups)
         for batch in batches if filled else [parquet.schema_arrow.empty_table()]:
-            found = {}
+            found, orders = {}, {}
             for name, own in wanted.items():
                 if isinstance(own, str):
-                    found[name] = _column(name, batch[own], *meant.get(own, ("", "")))
+                    kind, stored_as = meant.get(own, ("", ""))
+                    found[name] = _column(name, batch[own], kind, stored_as)
+                    order_of = dictionary_order if kind == "categorical" else declared_order
+                    orders[name] = order_of(batch[own])
                     continue
                 read = CellReader(name, name in request.either, ".")
                 values, zone = (
@@ -70,7 +74,7 @@ def _tables(
                     else read(own, lambda _: repr(file.name))
                 )
                 found[name] = values.repeat(len(batch)), zone
-            yield by_options(Table.of(found), request, options)
+            yield by_options(replace(Table.of(found), orders=orders), request, options)
 
 
 def _column(name: str, values: Any, kind: str, stored_as: str) -> Any:

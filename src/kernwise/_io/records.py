@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from kernwise._errors import KernwiseError, listing
 from kernwise._io.cells import CellReader
 from kernwise._io.frames import as_text, from_moments, label, zone_named
 from kernwise._io.spellings import read_number
-from kernwise._io.table import Request, Table
+from kernwise._io.table import Request, Table, ordered_levels
 from kernwise._saving import saved
 from kernwise._types import Array
 
@@ -71,13 +72,13 @@ def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Arr
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """Categories: sorted labels, and each row's position among them, or -1 where missing."""
+    """Categories: labels in order, and each row's position among them, or -1 where missing."""
 
     levels: tuple[str, ...]
     codes: Array
 
     @staticmethod
-    def of(values: Array) -> "Coded":
+    def of(values: Array, order: tuple[str, ...] = ()) -> "Coded":
         if values.dtype.kind == "O":
             cells = values.tolist()
             place = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
@@ -88,9 +89,23 @@ class Coded:
         else:
             distinct, codes = np.unique(values, return_inverse=True)
             labels = as_text(distinct).tolist()
-        levels = tuple(sorted(set(labels) - {None}))
+        levels = ordered_levels(set(labels) - {None}, order)
         rank = {level: k for k, level in enumerate(levels)}
         return Coded(levels, np.array([rank.get(text, -1) for text in labels], np.intp)[codes])
+
+    @staticmethod
+    def combined(parts: "list[Coded]") -> "Coded":
+        """A level for each combination of theirs, labelled like ``north+b``."""
+        each = np.column_stack([part.codes for part in parts])
+        present, codes = np.unique(each, axis=0, return_inverse=True)
+        lacking = int((present < 0).any(axis=1).sum())
+        order = np.argsort((present < 0).any(axis=1), kind="stable")
+        levels = tuple(
+            "+".join(p.levels[k].replace("+", "\\+") for p, k in zip(parts, row, strict=True))
+            for row in present[order[: len(order) - lacking]].tolist()
+        )
+        ranks = np.argsort(order)
+        return Coded(levels, np.where(ranks < len(levels), ranks, -1)[codes])
 
     def within(self, levels: tuple[str, ...], name: str) -> Array:
         """Each row's position among other levels, which must include its own."""
@@ -116,11 +131,14 @@ class Roles:
         None  # one of ``numbers``, which may instead hold labels such as Yes and No
     )
 
+    combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # labels, by their columns
+
     def request(self) -> Request:
+        labels = (*self.labels, *(part for parts in self.combined.values() for part in parts))
         return Request(
-            tuple(dict.fromkeys(self.numbers + self.either + self.labels)),
+            tuple(dict.fromkeys(self.numbers + self.either + labels)),
             (),
-            tuple(set(self.labels) - {*self.numbers, *self.either}),
+            tuple(set(labels) - {*self.numbers, *self.either}),
             (*self.either, *filter(None, [self.outcome])),
         )
 
@@ -133,11 +151,16 @@ class Records:
     kept: Array | None = None  # which of the table's rows these are, unless all
     missing: dict[str, int] = field(default_factory=dict)  # empty cells by column
     incomplete: int = 0
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # as for a ``Table``
 
     def __len__(self) -> int:
         return len(
             next(iter([*self.numbers.values(), *(c.codes for c in self.categories.values())]))
         )
+
+    def product(self, names: tuple[str, ...]) -> Array | None:
+        """Of some columns of numbers, if any are named."""
+        return reduce(np.multiply, map(self.numbers.__getitem__, names)) if names else None
 
     def take(self, rows: Array) -> "Records":
         categories = {
@@ -176,7 +199,12 @@ def records(
         if n not in text or (n in roles.numbers and n != roles.outcome)
     }
     numbers = {name: values for name, (values, _) in found.items()}
-    categories = {name: Coded.of(table.columns[name]) for name in (*text, *roles.labels)}
+
+    def coded(name: str) -> Coded:
+        return Coded.of(table.columns[name], table.orders.get(name, ()))
+
+    categories = {name: coded(name) for name in (*text, *roles.labels)}
+    categories |= {name: Coded.combined([*map(coded, own)]) for name, own in roles.combined.items()}
     live = None
     if roles.weights is not None:
         weights = numbers[roles.weights]
@@ -186,7 +214,7 @@ def records(
                 f"{table.place(int((weights < 0).argmax()))}. Give weights of zero or more."
             )
         live = weights != 0
-    gaps = {name: coded.codes < 0 for name, coded in categories.items()}
+    gaps = {name: own.codes < 0 for name, own in categories.items()}
     for name, values in numbers.items():
         if len(values) and not -_LARGEST < values.min() <= values.max() < _LARGEST:
             wild = (
@@ -211,7 +239,8 @@ def records(
             f"Column {name!r} has a missing value (NaN) at {table.place(int(gap.argmax()))}. "
             f"{remedy}"
         )
-    result = Records(numbers, {name: unit for name, (_, unit) in found.items()}, categories)
+    units = {name: unit for name, (_, unit) in found.items()}
+    result = Records(numbers, units, categories, orders=table.orders)
     if not gaps and (live is None or live.all()):
         return result
     incomplete = np.any([np.zeros(len(table), bool), *gaps.values()], axis=0)

@@ -17,7 +17,7 @@ SERIES_GAP = 2.0  # times that are further apart belong to separate series
 _MANY = 30  # columns, beyond which a Cholesky factor is tried first
 _GOLDEN = (5**0.5 - 1) / 2
 
-OPTIONAL = ("weight", "cluster", "clock", "size", "offset", "excess", "further")
+OPTIONAL = ("weight", "cluster", "clock", "size", "offset", "excess", "mass", "further")
 Sums = tuple[Array, ...]
 
 
@@ -64,6 +64,7 @@ class Block:
     size: Array | None = None  # trials or exposure, to which the mean of y is proportional
     offset: Array | None = None  # added to the predictor
     excess: Array | None = None  # the noise's variance, over the one that the weight implies
+    mass: Array | None = None  # how much each row counts in an average over the data
 
     # Working rows for each predictor after the first: (rows, those, 2 + predictors). Each holds a
     # response, its weight, and the loadings of the predictors whose sum it measures.
@@ -83,6 +84,20 @@ class Block:
     @property
     def precision(self) -> Array:
         return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def own_precision(self) -> Array:
+        """Of each row's noise, which a weight that stands for repeats overstates."""
+        return self.precision if self.excess is None else self.precision / self.excess
+
+    @property
+    def masses(self) -> Array:
+        return np.ones(len(self)) if self.mass is None else self.mass
+
+    @property
+    def shares(self) -> Array:
+        """Of each row, in an average over these."""
+        return self.masses / self.masses.sum()
 
     @property
     def optional(self) -> dict[str, Any]:
@@ -145,36 +160,21 @@ class Block:
             found[k, : k + 1] = found[: k + 1, k] = [other @ weighted for other in columns[: k + 1]]
         return found
 
-    def copies(self) -> Array | None:
-        """The number of each row's x, if rows share an x and always share their y too."""
-        ordered = np.sort(self.y)
-        if (ordered[1:] > ordered[:-1]).all():
-            return None
-        places = np.add(np.column_stack([self.x, self.terms.T]), 0.0, order="C")  # no minus zeros
-        as_bytes = places.view(f"V{places[0].nbytes}").ravel()  # which sort sooner than rows
-        _, first, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
-        copied = len(first) < len(self) and (self.y == self.y[first][groups]).all()
-        return groups if copied else None
-
-    def distinct(self) -> "Block":
-        """Where copies count as one row, each once, with their weights added."""
-        groups = self.copies() if self.n < len(self) else None
-        if groups is None:
-            return self
-        once = self.take(np.unique(groups, return_index=True)[1])
-        return replace(once, weight=np.bincount(groups, self.precision))
-
     def counted(self, count: float) -> "Block":
         """The rows, standing for this many."""
         return replace(self, weight=self.precision * count / len(self), count=count)
 
-    @cached_property
-    def shuffled(self) -> Array:
-        """An order that depends on the rows' content alone, and whose every start is well mixed."""
+    @property
+    def ranked(self) -> Array:
+        """An order that depends on the rows' content alone: along x, or along a line through it."""
         x = np.asarray(self.x)
         key = x @ (1 + np.arange(1, x.shape[1] + 1) * _GOLDEN % 1) ** 0.5
-        order = np.lexsort((self.y, key.round(9)))
-        return order[np.argsort(np.arange(len(order)) * _GOLDEN % 1)]
+        return np.lexsort((self.y, key.round(9)))
+
+    @cached_property
+    def shuffled(self) -> Array:
+        """The same, mixed so that its every start is well spread."""
+        return self.ranked[np.argsort(np.arange(len(self)) * _GOLDEN % 1)]
 
 
 def group_sums(codes: Array, values: Array, groups: int) -> Array:

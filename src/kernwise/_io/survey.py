@@ -9,6 +9,7 @@ import numpy as np
 from kernwise._errors import KernwiseError
 from kernwise._io.codes import code_note, serial_notes, suspect_ends
 from kernwise._io.records import Records, Unit
+from kernwise._io.table import joined_orders, ordered_levels
 
 
 def _plain(level: str) -> str:
@@ -27,6 +28,7 @@ class Survey:
     sums: dict[str, float] = field(default_factory=dict)
     typical: dict[str, float] = field(default_factory=dict)  # a median of a few rows
     levels: dict[str, Counter[str]] = field(default_factory=dict)
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals' levels
     codes: set[tuple[str, float]] = field(default_factory=set)  # that may mean "missing"
 
     @staticmethod
@@ -34,7 +36,7 @@ class Survey:
         survey = Survey(len(records), records.incomplete, Counter(records.missing))
         if not survey.rows:
             return survey
-        survey.units = dict(records.units)
+        survey.units, survey.orders = dict(records.units), records.orders
         for name, values in records.numbers.items():
             survey.low[name], survey.high[name] = float(values.min()), float(values.max())
             zero = survey.low[name] == 0
@@ -65,6 +67,7 @@ class Survey:
         self.missing += other.missing
         self.units |= other.units
         self.codes |= other.codes
+        self.orders = joined_orders(self.orders, other.orders)
         self.typical = other.typical | self.typical
         for name in other.low:
             self.low[name] = min(self.low.get(name, np.inf), other.low[name])
@@ -75,6 +78,10 @@ class Survey:
         for name, counts in other.levels.items():
             self.levels.setdefault(name, Counter()).update(counts)
         return self
+
+    def ordered(self, name: str) -> tuple[str, ...]:
+        """The levels that a column holds."""
+        return ordered_levels(self.levels[name], self.orders.get(name, ()))
 
     def mean(self, name: str) -> float:
         return min(max(self.sums[name] / self.rows, self.low[name]), self.high[name])

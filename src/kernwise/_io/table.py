@@ -1,8 +1,9 @@
 """A few named columns as NumPy arrays, whatever they came from."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,7 @@ class Table:
     zones: dict[str, str] = field(default_factory=dict)
     lines: Array | None = None  # of each row in its file, for messages
     names: Array | None = None  # of the bag that each row stands for, for messages
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals' levels
 
     @staticmethod
     def of(found: dict[str, tuple[Array, str | None]], lines: Array | None = None) -> "Table":
@@ -80,6 +82,22 @@ class Table:
         return replace(self, columns={k: v[rows] for k, v in self.columns.items()}, lines=lines)
 
 
+def joined_orders(
+    first: dict[str, tuple[str, ...]], second: dict[str, tuple[str, ...]]
+) -> dict[str, tuple[str, ...]]:
+    """Levels that only a later part of the data declares come last."""
+    return {
+        name: tuple(dict.fromkeys((*first.get(name, ()), *second.get(name, ()))))
+        for name in first | second
+    }
+
+
+def ordered_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
+    """In a categorical's own order, or else sorted."""
+    rank = {level: k for k, level in enumerate(order)}
+    return tuple(sorted(levels, key=lambda level: (rank.get(level, len(rank)), level)))
+
+
 def joined(tables: Sequence[Table]) -> Table:
     """One table from the parts of a source."""
     tables = [table for table in tables if len(table)] or tables[:1]
@@ -95,4 +113,5 @@ def joined(tables: Sequence[Table]) -> Table:
             )
         columns[name] = np.concatenate(parts)
     lines = [table.lines for table in tables if table.lines is not None]
-    return Table(columns, tables[0].zones, np.concatenate(lines) if lines else None)
+    orders = reduce(joined_orders, (table.orders for table in tables))
+    return Table(columns, tables[0].zones, np.concatenate(lines) if lines else None, None, orders)

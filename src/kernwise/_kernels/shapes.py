@@ -43,6 +43,23 @@ class Waves:
         )
 
 
+@saved("quadratics")
+@dataclass(frozen=True, eq=False)
+class Quadratics:
+    """Each input's square and each pair's product, whose variances over the box add up to one."""
+
+    def __call__(self, x: Array, order: Order) -> Array:
+        first, second = np.triu_indices(x.shape[1])
+        height = np.where(first == second, 1 / 180, 1 / 144).sum() ** -0.5
+        along = [k for k, count in enumerate(order) for _ in range(count)]
+        if len(along) > 2:
+            return np.zeros((len(x), len(first)))
+        units = [np.eye(x.shape[1])[[k]] for k in along]
+        a, b = [*units, x, x][:2]
+        both = a[:, first] * b[:, second] + b[:, first] * a[:, second]
+        return np.broadcast_to(both * height / (1 if along else 2), (len(x), len(first)))
+
+
 @saved("expansions")
 @dataclass(frozen=True, eq=False)
 class Expansions:
@@ -56,8 +73,11 @@ class Expansions:
         return self.kernel.matrix(x, self.points, order) @ self.coefficients
 
 
+Shapes = Waves | Quadratics | Expansions
+
+
 @lru_cache(maxsize=4)
-def _remembered(shapes: Waves | Expansions, points: bytes, inputs: int, order: Order) -> Array:
+def _remembered(shapes: Shapes, points: bytes, inputs: int, order: Order) -> Array:
     """The kernels of an average share their shapes, and ask for them at the same points in turn."""
     values = shapes(np.frombuffer(points).reshape(-1, inputs), order)
     values.flags.writeable = False
@@ -68,7 +88,7 @@ def _remembered(shapes: Waves | Expansions, points: bytes, inputs: int, order: O
 @dataclass(frozen=True, eq=False)
 class WithShapes:
     kernel: Kernel
-    shapes: Waves | Expansions
+    shapes: Shapes
     variance: float  # of each shape's height, beside the kernel's one
 
     markov = False

@@ -6,7 +6,7 @@ the noise model. The mixture's is the mean of those, plus the variance of the se
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, cast
 
@@ -30,6 +30,10 @@ _UNDERSMOOTHED, _KEPT_BIAS = 0.25, 0.3
 _CONDITIONED = 256  # answers of a joint test that stand for the null hypothesis
 _WHOLE = 400  # coefficients up to which their whole covariance may be held
 _WEIGHED = 256  # answers whose averaged weights are held at once
+
+
+def _excess_times(noise: Noise, block: Block) -> Array:
+    return block.excess * noise(block)
 
 
 @saved("posterior")
@@ -80,9 +84,10 @@ class Posterior:
         solver = self.mixture.solver
         if self.clusters or solver.dependence.correlation:
             return None
-        if solver.rows.sample.excess is not None:
-            return attrgetter("excess")
-        return None if self.reweighted else self.noise
+        unweighted = None if self.reweighted else self.noise
+        if solver.rows.sample.excess is None:
+            return unweighted
+        return partial(_excess_times, unweighted) if unweighted else attrgetter("excess")
 
     @cached_property
     def _scores(self) -> list[Solved]:

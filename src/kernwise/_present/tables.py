@@ -50,8 +50,8 @@ def short(value: Any) -> str:
 def place_beside(place: Any, low: Any, high: Any) -> list[str]:
     """A location and its bounds, to a precision that suits their distance."""
     if isinstance(place, float):
-        return [rounded(value, (high - low) / 4) for value in (place, low, high)]
-    if isinstance(place, datetime.datetime) and (high - low).days > 10:
+        return [rounded(value, abs(high - low) / 4) for value in (place, low, high)]
+    if isinstance(place, datetime.datetime) and abs(high - low).days > 10:
         return [str(value.date()) for value in (place, low, high)]
     return [plain(value) for value in (place, low, high)]
 

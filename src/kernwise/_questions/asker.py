@@ -235,7 +235,8 @@ class Asker:
                 whole = [np.hstack([kernel.roots[k], kernel.unseen(k)]) for kernel in kernels]
                 roots = np.hstack([w * root for w, root in zip(weights, whole, strict=True)])
                 own = sum(
-                    piece.in_any_level(part, basis.data) for part in asked.question.evaluations
+                    piece.in_any_level(part, basis.population)
+                    for part in asked.question.evaluations
                 )
                 for j, root in enumerate(np.linalg.qr(roots.T, mode="r")):
                     label = labels * 2**20 + 2**12 * k + j  # one for each piece and each direction

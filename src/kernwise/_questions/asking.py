@@ -109,6 +109,14 @@ class Places:
         return replace(moved, given=self.given | {schema.names[k] for k in inputs})
 
 
+def require_inputs(schema: Schema) -> None:
+    if not schema.inputs:
+        raise KernwiseError(
+            "This fit has no smooth input. Ask for coefficients() or difference(), give value() a "
+            "dict of columns, or fit again with a column in x."
+        )
+
+
 def _single(schema: Schema, what: str, example: str) -> str:
     if len(schema.inputs) > 1:
         raise KernwiseError(
@@ -120,6 +128,7 @@ def _single(schema: Schema, what: str, example: str) -> str:
 def _table(schema: Schema, at: Any, request: Request) -> Table:
     if is_table(at):
         return frame_table(at, request, broadcast=True)
+    require_inputs(schema)
     name = _single(
         schema, "give a table or a dict of columns", "{" + repr(schema.names[0]) + ": [1, 2], ...}"
     )
@@ -138,6 +147,8 @@ def _check_names(at: Any, request: Request, table: Table, columns: list[str]) ->
             if isinstance(at, Mapping):
                 raise KernwiseError(message)
             warn(f"{message} That column was left out of the question.")
+    if not columns:
+        raise KernwiseError("This fit is one constant, and has no column. Ask for average().")
     if not set(columns) & set(table.columns):
         raise KernwiseError(
             f"There is no column {listing(columns)} in the rows asked at"
@@ -148,21 +159,21 @@ def _check_names(at: Any, request: Request, table: Table, columns: list[str]) ->
 
 def places(schema: Schema, at: Any, also: Iterable[str | None] = ()) -> Records:
     """The rows of ``at``, in the model's columns and ``also`` in some columns of numbers."""
-    labels = tuple(schema.labelled)
-    request = Request(
-        (),
-        tuple(dict.fromkeys([*schema.every_column, *schema.outcome.columns, *filter(None, also)])),
-        labels,
-    )
+    combined = {group.name: group.parts for group in schema.groups if group.parts}
+    parts = [part for own in combined.values() for part in own if part not in schema.units]
+    labels = tuple(dict.fromkeys([*schema.labelled, *parts]))
+    columns = [*schema.every_column, *parts, *schema.outcome.columns]
+    request = Request((), tuple(dict.fromkeys([*columns, *filter(None, also)])), labels)
     # Text may be a value, such as a date, rather than a path.
     if is_path(at) and (not isinstance(at, str) or os.path.exists(at) or "*" in at):
         at = open_source(at, request).whole()
     table = _table(schema, at, request)
-    _check_names(at, request, table, [*schema.every_column, *schema.outcome.columns])
+    _check_names(at, request, table, columns)
     if not len(table):
         raise KernwiseError("There are no rows to ask at. Give at least one.")
     given = [name for name in table.columns if name not in labels]
-    roles = Roles(tuple(given), (), tuple(name for name in labels if name in table.columns))
+    whole = {name: own for name, own in combined.items() if {*own} <= table.columns.keys()}
+    roles = Roles(tuple(given), (), tuple(n for n in labels if n in table.columns), combined=whole)
     return records(table, roles, "Give a value for it.", schema.units)
 
 
@@ -176,6 +187,8 @@ def shown(found: Records, names: Iterable[str]) -> dict[str, Array]:
 
 
 def axis_of(schema: Schema, wrt: Any) -> int:
+    if wrt is None or not (schema.names or wrt in schema.every_column):
+        require_inputs(schema)
     if wrt is None:
         wrt = _single(schema, "say which to differentiate along", f"wrt={schema.names[0]!r}")
     if wrt in schema.labelled and any(group.name == wrt for group in schema.groups):
@@ -191,6 +204,7 @@ def axis_of(schema: Schema, wrt: Any) -> int:
 
 def inputs_named(schema: Schema, along: Any) -> list[int]:
     """By default, every input of a smooth term."""
+    require_inputs(schema)
     names = schema.inputs if along is None else options.names("along", along)
     if not names:
         raise KernwiseError(f"along names no column. Give some of {listing(schema.inputs)}.")
@@ -215,6 +229,7 @@ def grid(schema: Schema, sample: Block, size: int, chosen: list[int]) -> dict[st
 def order_of(schema: Schema, order: Any, nu: float) -> Order:
     """From an integer, or a dict of them by input."""
     if not isinstance(order, Mapping):
+        require_inputs(schema)
         example = f"order={{{schema.names[0]!r}: 2}}"
         order = {} if order == 0 else {_single(schema, "give the order by input", example): order}
     counts = [0] * len(schema.axes)
@@ -292,6 +307,7 @@ def is_box(over: Any) -> bool:
 
 def box_of(schema: Schema, over: Any) -> tuple[dict[int, Array], Places]:
     """Scaled limits by input, where one value holds it; and any other columns that it holds."""
+    require_inputs(schema)
     if not isinstance(over, Mapping):
         over = {
             _single(

@@ -15,7 +15,7 @@ from kernwise._design.bag_preparation import BagSchema
 from kernwise._errors import KernwiseError, listing, warn
 from kernwise._families.links import Link
 from kernwise._fitting.model import Model
-from kernwise._inference.answers import Answers, apply, fresh_labels
+from kernwise._inference.answers import Answers, apply
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
 from kernwise._io.bags import codes_of
@@ -64,17 +64,19 @@ class BagQuestions(Questions):
     def _left_out(self, given: tuple[str, ...]) -> Array:
         """The linear columns that are not given, about their means: (terms, training bags)."""
         terms = self._model.observed.sample.terms
-        return (terms - terms.mean(axis=1)[:, None]) * self._omitted_terms(given)[:, None]
+        usual = self._schema.full_means[list(self._kept), None]
+        return (terms - usual) * self._omitted_terms(given)[:, None]
 
     def _means_of(self, answers: Answers, new: NewBags, caption: Caption, link: Link) -> Estimates:
         others = self._left_out(new.given)
         if not others.any():
             return estimates.checked(self._model, answers, caption, scales.to_mean(link, new.size))
         predictors = answers.estimate[:, None] + self._model.posterior.mixture.slopes @ others
-        rates = link.mean(predictors, 1) / others.shape[1]
+        shares = self._model.observed.sample.shares
+        rates = link.mean(predictors, 1) * shares
         scaled = answers.take(np.arange(len(answers)), rates.sum(axis=1))
         question = replace(scaled.question, linear=scaled.question.linear + rates @ others.T)
-        mean = scaled.derived(question, scaled.beside, link.mean(predictors).mean(axis=1))
+        mean = scaled.derived(question, scaled.beside, link.mean(predictors) @ shares)
         return estimates.checked(
             self._model,
             scales.on_link(mean, link, np.ones(len(mean))),
@@ -93,17 +95,19 @@ class BagQuestions(Questions):
                 "leave it out."
             )
         answers, embedded, gradients = self._values(new)
-        if response := self._model.response:
-            caption = Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
+        model, at = self._model, (embedded, new.linear.T)
+        caption = Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
+        if response := model.response:
             others = self._model.posterior.mixture.slopes @ self._left_out(new.given)
-            others = others if others.any() else others[:1]
-            spread = answers.estimate[:, None] + others, np.full(len(others), 1 / len(others))
+            shares = self._model.observed.sample.shares if others.any() else np.ones(1)
+            spread = answers.estimate[:, None] + others[: len(shares)], shares
             means, errors = (
                 self._means_of(answers, new, caption, response.scale),
                 np.sqrt(answers.covariance(False)),
             )
-            return predictions.under_family(response, means, errors, [spread], new.size, new.weight)
-        noise = self._model.new_noise(embedded, new.linear.T, new.weight)
+            return predictions.under_family(
+                model, means, errors, [spread], new.size, new.weight, at
+            )
         # The residuals of the training bags already hold their sampling error: count it once.
         sizes = self._embedder.sizes
         if self._model.posterior.noise is None:
@@ -112,13 +116,9 @@ class BagQuestions(Questions):
             counted = self._embedder.pooled_variance(
                 gradients, embedded.sizes.clip(sizes.min(), sizes.max())
             )[0]
-        noise = (noise - counted).clip(0) + self._spread_left_out(new.given)
-        answers = answers.with_noise(fresh_labels(len(noise)), noise)
-        return estimates.checked(
-            self._model,
-            answers,
-            Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names}),
-        )
+        own, noise = model.own_noise(*at, new.weight), model.new_noise(*at, new.weight)
+        others = self._spread_left_out(new.given) - np.minimum(counted, noise)
+        return predictions.by_loss(model, answers, caption, own, noise, others)
 
     @serial_blas
     def influence(self, points: Any, bag: Any, *, scale: str = "response") -> Estimates:
@@ -175,7 +175,7 @@ class BagQuestions(Questions):
         Returns
         -------
         Estimates
-            One row a level, in sorted order.
+            One row a level, in a categorical's own order or else sorted.
         """
         settings, link = self._model.settings, scales.link_for(self._model, scale)
         if settings["outer"] != "linear":

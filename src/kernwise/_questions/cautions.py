@@ -1,6 +1,6 @@
 """Warnings about where a question lies among the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ _GAP = 0.2  # of the range
 class Cautions:
     schema: Schema
     model: Model
+    _clouds: dict[tuple[int, ...], tuple[Array, Array]] = field(default_factory=dict)
 
     def _between(self, k: int, scaled: Array) -> str:
         axis = self.schema.axes[k]
@@ -39,13 +40,14 @@ class Cautions:
             )
         return beyond
 
-    @cached_property
-    def _cloud(self) -> tuple[Array, Array]:
+    def _cloud(self, inputs: tuple[int, ...]) -> tuple[Array, Array]:
         """The data's centre, and a map under which all of them lie within the unit ball."""
-        x = self.model.observed.sample.x
-        values, vectors = np.linalg.eigh(np.cov(x.T))
-        turn = vectors / np.sqrt(values.clip(1e-10))
-        return x.mean(axis=0), turn / np.linalg.norm((x - x.mean(axis=0)) @ turn, axis=1).max()
+        if inputs not in self._clouds:
+            x = self.model.observed.sample.x[:, inputs]
+            values, vectors = np.linalg.eigh(np.cov(x.T))
+            turn, centre = vectors / np.sqrt(values.clip(1e-10)), x.mean(axis=0)
+            self._clouds[inputs] = centre, turn / np.linalg.norm((x - centre) @ turn, axis=1).max()
+        return self._clouds[inputs]
 
     @cached_property
     def _ordered(self) -> Array:
@@ -54,35 +56,42 @@ class Cautions:
         return np.sort(x[:: len(x) // 500 + 1], axis=0)
 
     @cached_property
-    def _gaps(self) -> list[Array]:
-        """With one input: stretches without rows that are wide, and far wider than is usual."""
-        few = self._ordered[:, 0]
-        if max((few[1:] - few[:-1]).max(), 0.5 + few[0], 0.5 - few[-1]) < _GAP:
-            return []
-        x = np.unique(self.model.observed.sample.x)
-        widths = np.diff(x)
-        return [x[k : k + 2] for k in np.flatnonzero(widths > max(_GAP, 10 * np.median(widths)))]
+    def _terms(self) -> list[tuple[int, ...]]:
+        """The places, among the points, of each term's inputs that have no period."""
+        names = [self.schema.names[k] for k in self.schema.varied]
+        each = (zip(term.columns, term.period, strict=True) for term in self.schema.terms)
+        found = [tuple(names.index(c) for c, p in own if c in names and not p) for own in each]
+        return found if self.schema.summed else [tuple(range(len(names)))]
+
+    @cached_property
+    def _gaps(self) -> list[tuple[int, Array]]:
+        """Stretches of an input without rows that are wide, and far wider than is usual."""
+        found = []
+        for j in sorted({j for inputs in self._terms for j in inputs}):
+            if np.diff(self._ordered[:, j], prepend=-0.5, append=0.5).max() >= _GAP:
+                x = np.unique(self.model.observed.sample.x[:, j])
+                wide = np.diff(x) > max(_GAP, 10 * np.median(np.diff(x)))
+                found += [(j, x[k : k + 2]) for k in np.flatnonzero(wide)]
+        return found
 
     def at(self, points: Array) -> None:
         varied = self.schema.varied
         beyond = [self.beyond(k, column) for k, column in zip(varied, points.T, strict=False)]
-        if self.schema.summed or np.isnan(points).any():
-            return
-        if len(varied) == 1:
-            for gap in self._gaps:
-                if (np.abs(points - gap.mean()) < 0.3 * np.ptp(gap)).any():
-                    warn(
-                        f"The question lies in a gap: no row has {self.schema.names[varied[0]]} "
-                        f"from {self._between(varied[0], gap)}. Whatever the curve does there "
-                        "alone is outside the intervals."
-                    )
-        elif not any(beyond):
-            centre, turn = self._cloud
-            if np.linalg.norm((points - centre) @ turn, axis=1).max() > 2:
+        for j, gap in self._gaps:
+            if (np.abs(points[:, j] - gap.mean()) < 0.3 * np.ptp(gap)).any():
                 warn(
-                    "The question lies outside the data: each input is in range, but no row "
-                    "combines them in this way."
+                    f"The question lies in a gap: no row has {self.schema.names[varied[j]]} from "
+                    f"{self._between(varied[j], gap)}. Whatever the fit does there alone is "
+                    "outside the intervals."
                 )
+        for inputs in self._terms if not any(beyond) else ():
+            if len(inputs) > 1 and not np.isnan(own := points[:, inputs]).any():
+                centre, turn = self._cloud(inputs)
+                if np.linalg.norm((own - centre) @ turn, axis=1).max() > 2:
+                    warn(
+                        "The question lies outside the data: each input is in range, but no row "
+                        "combines them in this way."
+                    )
 
     def along(self, order: Order) -> None:
         """One length scale cannot serve both the crowded end of an input and its long tail."""

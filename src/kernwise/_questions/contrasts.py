@@ -1,7 +1,7 @@
 """Differences between places: two levels, the two sides of a break, a term and its mean."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,50 +30,96 @@ def rows_at(schema: Schema, at: Any) -> tuple[Places, dict[str, Array]]:
     return Places.of(schema, found), asking.shown(found, schema.shown)
 
 
-def two_sides(schema: Schema, between: Any) -> tuple[Places, dict[str, Array]]:
-    """Two rows of the columns that change, and those columns for display."""
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """The two sides of a difference, each with a row for every pair of values."""
+
+    places: tuple[Places, Places]
+    shown: tuple[dict[str, Array], dict[str, Array]]
+
+    def __len__(self) -> int:
+        return len(self.places[0])
+
+    @property
+    def given(self) -> frozenset[str]:
+        return self.places[0].given
+
+    def _listed(self, name: str) -> list[bool]:
+        """Which sides have several values of a column."""
+        return [bool((side[name] != side[name][0]).any()) for side in self.shown]
+
+    @property
+    def title(self) -> str:
+        titles = []
+        for name in self.shown[0]:
+            sides = zip(self.shown, self._listed(name), strict=True)
+            values = ("each" if listed else plain(side[name].tolist()[0]) for side, listed in sides)
+            titles.append(f"{name} {' less '.join(values)}")
+        return ", ".join(titles)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """The values that differ from pair to pair."""
+        found = {}
+        for name in self.shown[0]:
+            first, second = self._listed(name)
+            found |= {name: self.shown[0][name]} if first else {}
+            found |= {f"less {name}" if first else name: self.shown[1][name]} if second else {}
+        return found
+
+    def on(self, side: int, schema: Schema, places: Places) -> Places:
+        """Every row of ``places`` at one side of the first pair, then of the second, and so on."""
+        pairs, rows = np.divmod(np.arange(len(self) * len(places)), len(places))
+        own, places = self.places[side].take(pairs), places.take(rows)
+        changed = [k for name in own.given for k in schema.rows_of(name)]
+        places.full[changed] = own.full[changed]
+        strangers = {name: v for name, v in places.strangers.items() if name not in own.given}
+        return replace(places, given=places.given | own.given, strangers=strangers | own.strangers)
+
+
+def two_sides(schema: Schema, between: Any) -> Sides:
     pairs = between.items() if isinstance(between, Mapping) else ()
-    if not pairs or not all(np.shape(pair) == (2,) for _, pair in pairs):
+    if not pairs or not all(
+        isinstance(pair, Sized) and not isinstance(pair, str | Mapping) and len(pair) == 2
+        for _, pair in pairs
+    ):
         raise KernwiseError(
             f"between={between!r:.60} does not give two values of a column. Write it as "
-            "{'arm': ('new', 'old')}."
+            "{'arm': ('new', 'old')}, or with a list on one side, as {'dose': ([2, 4], 0)}."
         )
-    found = asking.places(schema, {name: list(pair) for name, pair in pairs})
-    shown = asking.shown(found, schema.shown)
+    each = {name: [list(v) if np.ndim(v) else [v] for v in pair] for name, pair in pairs}
+    count = max(len(values) for pair in each.values() for values in pair)
+    if not all(len(values) in (1, max(count, 1)) for pair in each.values() for values in pair):
+        raise KernwiseError(
+            f"The lists in between={between!r:.60} differ in length. Give each side one value, or "
+            "as many as the longest."
+        )
+    rows = {
+        name: [v for own in pair for v in own * (count // len(own))] for name, pair in each.items()
+    }
+    found = asking.places(schema, rows)
+    shown, places = asking.shown(found, schema.shown), Places.of(schema, found)
     for name in between if len(shown) < len(between) else ():
         one_of("The column in between", str(name), schema.every_column)
-    sides = Places.of(schema, found)
-    if sides.extras:
+    if places.extras:
         raise KernwiseError(
             "between takes columns of the model. Give trials, exposure or offset in at."
         )
-    return sides, shown
-
-
-def sides_named(changed: dict[str, Array]) -> str:
-    pairs = {name: map(plain, pair.tolist()) for name, pair in changed.items()}
-    return ", ".join(f"{name} {' less '.join(pair)}" for name, pair in pairs.items())
-
-
-def on_side(schema: Schema, places: Places, sides: Places, side: int) -> Places:
-    """The rows, with the columns that change set to one of their two values."""
-    full, changed = places.full.copy(), [k for name in sides.given for k in schema.rows_of(name)]
-    full[changed] = sides.full[changed, side, None]
-    strangers = {name: np.full(len(places), own[side]) for name, own in sides.strangers.items()}
-    strangers |= {name: own for name, own in places.strangers.items() if name not in sides.given}
-    return replace(places, full=full, given=places.given | sides.given, strangers=strangers)
+    first, second = slice(count), slice(count, None)
+    return Sides(
+        (places.take(first), places.take(second)),
+        ({n: v[first] for n, v in shown.items()}, {n: v[second] for n, v in shown.items()}),
+    )
 
 
 def difference(fit: Answerer, asker: Asker, between: Any, at: Any) -> Estimates:
     schema = fit.schema
-    (sides, changed), (places, shown) = two_sides(schema, between), rows_at(schema, at)
-    first, second = (fit.answers(asker, on_side(schema, places, sides, side)) for side in (0, 1))
-    shown = {name: values for name, values in shown.items() if name not in changed}
-    caption = Caption(
-        f"difference in {fit.quantity(asker, (), places)}, {sides_named(changed)}",
-        shown,
-        signed=True,
-    )
+    sides, (places, shown) = two_sides(schema, between), rows_at(schema, at)
+    first, second = (fit.answers(asker, sides.on(side, schema, places)) for side in (0, 1))
+    columns = {name: values.repeat(len(places)) for name, values in sides.columns.items()}
+    columns |= {n: np.tile(v, len(sides)) for n, v in shown.items() if n not in sides.given}
+    title = f"difference in {fit.quantity(asker, (), places)}, {sides.title}"
+    caption = Caption(title, columns, signed=True)
     return estimates.checked(fit.model, apply("-", first, second), caption)
 
 

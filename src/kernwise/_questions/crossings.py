@@ -38,14 +38,14 @@ class _Curve:
 
     fit: Answerer
     line: Search
-    sides: Places | None
+    sides: contrasts.Sides | None
     title: str
 
     def _each(self, cube: Array) -> list[Places]:
         places = self.line.places(cube)
         if self.sides is None:
             return [places]
-        return [contrasts.on_side(self.line.schema, places, self.sides, side) for side in (0, 1)]
+        return [self.sides.on(side, self.line.schema, places) for side in (0, 1)]
 
     def heights(self, places: Array) -> Array:
         asker, order = self.line.asker, self.line.order
@@ -94,8 +94,10 @@ def find(fit: Answerer, line: Search, height: Any, between: Any, level: float) -
     schema, title, sides, middle = line.schema, line.title, None, _height(fit, height)
     name = schema.names[line.free[0]]
     if between is not None:
-        sides, changed = contrasts.two_sides(schema, between)
-        title = f"difference in {title}, {contrasts.sides_named(changed)}"
+        sides = contrasts.two_sides(schema, between)
+        title = f"difference in {title}, {sides.title}"
+        if len(sides) > 1:
+            raise KernwiseError("A crossing takes one pair in between. Ask for each pair in turn.")
         if name in sides.given:
             raise KernwiseError(f"{name!r} is searched, so it cannot be in between. Name another.")
     curve, grid = _Curve(fit, line, sides, title), np.linspace(0, 1, line.detail)

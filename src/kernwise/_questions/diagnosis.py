@@ -76,7 +76,7 @@ def _serial_gain(schema: Schema, model: Model, column: Column) -> float:
 def of_points(schema: Schema, model: Model) -> Diagnosed:
     together = [frozenset([*term.columns, term.by or ""]) for term in schema.terms]
     together += [
-        frozenset([group.name, slope]) for group in schema.groups for slope in group.slopes
+        frozenset([group.name, slope]) for group in schema.groups for slope in group.every_slope
     ]
     return Diagnosed(
         model,
@@ -91,10 +91,9 @@ def of_points(schema: Schema, model: Model) -> Diagnosed:
 
 def columns_at(schema: Schema, model: Model, rows: Array) -> dict[str, Array]:
     """The user's columns at some rows of their table. None, if those rows stayed in their files."""
-    block = model.observed
-    if not isinstance(block, Block) or not len(rows):
+    if not isinstance(model.observed, Block) or not len(rows):
         return {}
-    positions = np.arange(len(block)) if model.positions is None else model.positions
+    ((positions, block),) = model.blocks()
     order = np.argsort(positions)
     few = block.take(order[positions[order].searchsorted(rows)])
     return {column.name: column.shown for column in _columns(schema, few)} | {

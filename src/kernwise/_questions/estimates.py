@@ -4,9 +4,11 @@ import numpy as np
 
 from kernwise._errors import warn
 from kernwise._families.links import Link
+from kernwise._families.response import size_of
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
+from kernwise._inference.separated import ScoreBound, Separated
 from kernwise._inference.shown import Caption
 from kernwise._inference.transform import Transform
 from kernwise._questions import scales
@@ -18,7 +20,10 @@ _CHECKED = 250  # answers examined for a dominant row
 def checked(
     model: Model, answers: Answers, caption: Caption, transform: Transform | None = None
 ) -> Estimates:
-    """Warn where answers are not identified, or rest on too few rows to be normal."""
+    """Warn where answers are not identified, or rest on too few rows to be normal.
+
+    A ``transform`` takes them from the link's scale to means.
+    """
     if answers.unknown.any():
         warn(
             "Some answers are not identified: the data never vary in the way that they ask "
@@ -35,7 +40,12 @@ def checked(
             "A few rows carry some of these estimates, so normality is doubtful: their "
             "intervals hold only if the noise itself is close to normal."
         )
-    return Estimates(answers, caption, None, transform)
+    if not (transform and model.separated and model.response):
+        return Estimates(answers, caption, None, transform)
+    link, rows = model.response.scale, model.observed
+    most = np.mean(size_of(rows.sample)) * rows.n / model.posterior.mixture.dimension
+    bound = ScoreBound(link.mean, link.of, model.settings["family"] == "binomial", float(most))
+    return Separated(answers, caption, None, transform, bound=bound)
 
 
 def as_mean(

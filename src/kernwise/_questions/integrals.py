@@ -21,7 +21,7 @@ _NODES = 2304  # of the rule for the variance, which needs far less accuracy tha
 _CONVERGED = 0.02  # standard errors between one rule and the next
 
 
-def _from_zero(asker: Asker, places: Places, k: int) -> Asked:
+def _from_zero(asker: Asker, places: Places, shares: Array, k: int) -> Asked:
     """A square root has no slope at zero, so those rows take the mean one up to the next value."""
     schema, axis, x = asker.schema, asker.schema.axes[k], places.full[1 + k]
     seen = schema.widened(asker.model.observed.sample.x)[:, k]
@@ -30,32 +30,32 @@ def _from_zero(asker: Asker, places: Places, k: int) -> Asked:
         f"With warp='sqrt' there is no slope at {axis.name} = 0, so those rows count with the mean "
         "slope from there to the next value."
     )
-    weights = np.full(len(zeros), 1 / (len(places) * axis.unscaled(np.array([step]))[0]))
+    weights = shares[x <= -0.5] / axis.unscaled(np.array([step]))[0]
     above = asker.ask(zeros.moved(schema, {k: np.full(len(zeros), step)}))
     parts = [above.summed(weights), asker.ask(zeros).summed(-weights)]
     if len(rest := places.take(x > -0.5)):
         order = tuple(int(j == k) for j in range(len(schema.axes)))
-        parts.append(asker.ask(rest, order).summed(np.full(len(rest), 1 / len(places))))
+        parts.append(asker.ask(rest, order).summed(shares[x > -0.5]))
     return Asked.joined(parts).summed(np.ones(len(parts)))
 
 
-def mean_over(asker: Asker, places: Places, order: Order) -> Asked:
+def mean_over(asker: Asker, places: Places, shares: Array, order: Order) -> Asked:
     for k in (k for k, count in enumerate(order) if count):
         axis = asker.schema.axes[k]
         if axis.warp == "sqrt" and not axis.low and (places.full[1 + k] <= -0.5).any():
-            return _from_zero(asker, places, k)
-    return asker.ask(places, order).summed(np.full(len(places), 1 / len(places)))
+            return _from_zero(asker, places, shares, k)
+    return asker.ask(places, order).summed(shares)
 
 
 def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
     schema = asker.schema
     full = schema.training_rows(block)
-    if asker.link is None:  # the linear columns' means are known from every row
+    if asker.link is None and block is not asker.model.observed:  # every row's means are known
         full[schema.first :] = Places.nowhere(schema).full[schema.first :]
     places = Places(
         full, frozenset(schema.every_column) - {g.name for g in schema.groups if g.random}
     )
-    asked = mean_over(asker, places, order)
+    asked = mean_over(asker, places, block.shares, order)
     if any(order):
         return asked
     return replace(asked, beside=replace(asked.beside, linear=0 * asked.beside.linear))
@@ -70,8 +70,12 @@ def over_data(asker: Asker, order: Order) -> Answers:
     key += "" if asker.link is None else " of the response"
     key += "" if asker.spread is None else " of the spread"
     if key not in model.remembered:
-        parts = (len(b) * asker.estimates(_mean_at(asker, b, order)) for _, b in model.blocks())
-        model.remembered[key] = np.array(sum(parts) / rows.n)
+        parts = [
+            (block.masses.sum(), asker.estimates(_mean_at(asker, block, order)))
+            for _, block in model.blocks()
+        ]
+        masses, means = map(np.array, zip(*parts, strict=True))
+        model.remembered[key] = masses @ means / masses.sum()
     return replace(
         asker.answers(_mean_at(asker, rows.sample, order)), estimate=model.remembered[key]
     )
@@ -152,6 +156,13 @@ class BoxIntegral:
             density * self._user_weight(points) if self.weight and not self._averaged else density
         )
 
+    def _cuts(self, k: int) -> Array:
+        """Where the fit may jump or turn quickly along an input."""
+        solver: Any = self.model.posterior.mixture.solver
+        pieces = solver.basis.pieces if solver.common_basis and k in self.schema.varied else ()
+        turns = (piece.basis.turns(self.schema.varied.index(k)) for piece in pieces)
+        return np.unique(np.concatenate([self.schema.breaks(k), *turns]))
+
     def _box_rule(self, step: int) -> tuple[Array, Array]:
         spanned, seed = self._spanned, self.model.posterior.seed
         if not spanned:
@@ -165,7 +176,7 @@ class BoxIntegral:
         low, high = self.box[spanned[0]]
         wiggles = self.asker.dimension ** (1 / inputs) * (high - low)
         panels = min(max(least, math.ceil(wiggles)), 1024) * 2**step
-        cuts = (self.schema.breaks(spanned[0]) - low) / (high - low)
+        cuts = (self._cuts(spanned[0]) - low) / (high - low)
         return quadrature.broken_line_rule(panels, self._density, cuts)
 
     def _rule(self, step: int, every_row: bool) -> Asked:
@@ -176,19 +187,15 @@ class BoxIntegral:
             data = self.schema.widened(sample.x[sample.shuffled])[:, self._averaged]
             count = min(max(2 * _NODES * 8**step // len(points), 8), len(data))
             middle = np.abs(masses) @ points / (np.abs(masses).sum() or 1)
-            total, points, masses = (
-                masses.sum(),
-                points.repeat(count, axis=0),
-                masses.repeat(count) / count,
-            )
+            shares, total = sample.shares[sample.shuffled], masses.sum()
+            taken = shares[:count] / shares[:count].sum()
+            points, masses = points.repeat(count, axis=0), np.outer(masses, taken).ravel()
             points[:, self._averaged] = np.tile(data[:count], (len(points) // count, 1))
             if every_row and count < len(data):  # the rows left out correct it at the box's middle
                 extra = np.tile(middle, (len(data), 1))
                 extra[:, self._averaged] = data
                 points = np.vstack([points, extra])
-                masses = np.append(
-                    masses, total * (1 / len(data) - (np.arange(len(data)) < count) / count)
-                )
+                masses = np.append(masses, total * (shares - np.pad(taken, (0, len(data) - count))))
             if self.weight is not None:
                 masses = masses * self._user_weight(points)
         inputs = {k: points[:, k] for k in (*self.box, *self._averaged)}

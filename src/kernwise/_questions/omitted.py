@@ -29,7 +29,7 @@ def linked_to(schema: Schema, given: frozenset[str]) -> set[str]:
     """The given columns, and every other that a chain of terms joins to them."""
     typical = {group.name for group in schema.groups if group.random} - given
     terms = [{*term.columns, *filter(None, [term.by])} - typical for term in schema.terms]
-    terms += [{group.name, *group.slopes} for group in schema.groups if group.name in given]
+    terms += [{group.name, *group.every_slope} for group in schema.groups if group.name in given]
     linked = set(given)
     for term in terms * len(terms):
         linked |= term if term & linked else set()
@@ -98,7 +98,8 @@ class Omitted:
         if not places + rest:
             return Omitted([], np.empty((1, 0)), np.ones((1, 1)), None, np.ones(1))
         data = schema.training_rows(model.observed.sample)
-        rows, counts = np.unique(data[places + rest].T, axis=0, return_counts=True)
+        rows, alike = np.unique(data[places + rest].T, axis=0, return_inverse=True)
+        shares = np.bincount(alike, model.observed.sample.shares)
         nodes, codes = np.unique(rows[:, : len(places)], axis=0, return_inverse=True)
         blend, others = csr_array((np.ones(len(rows)), (np.arange(len(rows)), codes))), None
         if rest:
@@ -111,7 +112,7 @@ class Omitted:
             changed[rest] = rows[:, len(places) :].T
             each, base = (known_part(schema, ask(schema, f).question) for f in (changed, usual))
             others = _without_zeros(each + base.take(slice(None), -1.0))
-        found = Omitted(places, nodes, blend, others, counts / counts.sum())
+        found = Omitted(places, nodes, blend, others, shares)
         return found if schema.summed else found._on_few_nodes(schema, model, data)
 
     def _on_few_nodes(self, schema: Schema, model: Model, data: Array) -> "Omitted":

@@ -167,7 +167,7 @@ class Search:
             found = (
                 region.on_line(tests.accepts, design, tests.peaks, location)
                 if surface.inputs == 1
-                else region.in_box(tests, design, posterior.seed)
+                else region.in_box(tests, design, self.cycles, posterior.seed)
             )
             found = region.joined(found, self.cycles)
             rivals = self._answers(

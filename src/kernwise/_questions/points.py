@@ -43,6 +43,7 @@ def _title_of(schema: Schema) -> str:
         for term in schema.terms
     ]
     inputs = " + ".join(terms) if schema.summed else ", ".join(schema.names)
+    inputs = inputs or "a constant"
     roles = {
         "linear": schema.linear_names,
         "random": [group.name for group in schema.groups if group.random],
@@ -122,7 +123,8 @@ class PointQuestions(Questions):
         """f at the first of two values of a column, less f at the second, at each row of ``at``.
 
         ``between={"arm": ("new", "old")}`` may name any column of the model, or several to change
-        together. Without ``at``, there is one row, averaged over the data.
+        together. Either side may be a list, as in ``{"dose": ([2, 4, 6], 0)}``, for a row each.
+        Without ``at``, the other columns are averaged over the data.
         """
         return contrasts.difference(self._answerer, self._answerer.on(scale, part), between, at)
 
@@ -200,7 +202,11 @@ class PointQuestions(Questions):
     def average(
         self, over: Any = None, *, scale: str = "response", part: str | None = None
     ) -> Estimates:
-        """The mean of f over a box (limits are tuples), over a table's rows, or over the data."""
+        """The mean of f over a box (limits are tuples), over a table's rows, or over the data.
+
+        A row of the data counts by its trials or exposure, and by a count family's weights, so this
+        is the weighted mean of y. The rows of a table count equally.
+        """
         return self._average((), over, self._answerer.on(scale, part))
 
     def average_slope(
@@ -337,7 +343,7 @@ class PointQuestions(Questions):
         else:
             places = Places.of(schema, asking.places(schema, over))
             self._answerer.cautions.at(schema.points(places.full))
-            asked = mean_over(asker, places, order)
+            asked = mean_over(asker, places, np.full(len(places), 1 / len(places)), order)
             answers, where = asker.answers(asked), f"over {len(places):,} rows"
         caption = Caption(
             f"average {self._answerer.quantity(asker, order, places)} {where}", signed=any(order)

@@ -9,9 +9,11 @@ import numpy as np
 from kernwise._design.groups import NEW
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError
+from kernwise._families.links import LINKS
+from kernwise._families.noise_shape import NoiseShape
 from kernwise._families.response import Response
 from kernwise._fitting.model import Model
-from kernwise._inference.answers import fresh_labels
+from kernwise._inference.answers import Answers, fresh_labels
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.predictive import Predictions, Predictive
 from kernwise._inference.shown import Caption
@@ -19,7 +21,7 @@ from kernwise._io.records import Records
 from kernwise._questions import asking, estimates, scales
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asking import Places
-from kernwise._types import Array
+from kernwise._types import Array, Points
 
 _STANDING = 20  # values of the predictor that stand for the omitted columns
 
@@ -88,15 +90,66 @@ def _cdf(response: Response, size: Array, weight: Array, y: Array, at: Array, ro
     return response.with_weight(weight[rows]).cdf(y, at, size[rows])
 
 
+def _shaped_cdf(
+    shape: NoiseShape,
+    mean: Callable[[Array], Array],
+    size: Array,
+    spread: Array,
+    y: Array,
+    at: Array,
+    rows: Array,
+) -> Array:
+    return shape.cdf(y, size[rows] * mean(at), spread[rows])
+
+
+def _shaped(
+    model: Model, values: Array, errors: Array, size: Array, noise: Array
+) -> Predictive | None:
+    """For a Gaussian or a robust fit whose noise is not normal. ``noise`` is its variance."""
+    if (shape := model.noise_shape) is None:
+        return None
+    mean = model.response.mean if model.response else LINKS["identity"].mean
+    cdf = partial(_shaped_cdf, shape, mean, size, np.sqrt(noise))
+    limits = np.full(len(size), shape.least), np.full(len(size), np.inf)
+    return Predictive(cdf, np.arange(len(size)), values, errors, limits, False)
+
+
+def by_loss(
+    model: Model,
+    answers: Answers,
+    caption: Caption,
+    own: Array,
+    noise: Array,
+    others: Array | float,
+) -> Estimates:
+    """The noise has the variance ``noise`` as a normal, and ``own`` in the noise model.
+
+    ``others`` is the variance of what the columns that are left out add.
+    """
+    found = estimates.checked(
+        model, answers.with_noise(fresh_labels(len(noise)), noise + others), caption
+    )
+    errors = np.sqrt((answers.covariance(False) + others).clip(0))
+    predictive = _shaped(model, answers.estimate[None], errors, np.ones(len(own)), own)
+    return Predictions(found._answers, caption, predictive=predictive) if predictive else found
+
+
 def under_family(
-    response: Response,
+    model: Model,
     means: Estimates,
     errors: Array,
     predictors: Iterable[tuple[Array, Array]],
     size: Array,
     weight: Array,
+    at: tuple[Points, Array],
 ) -> Predictions:
-    """``errors`` are the predictor's. ``predictors`` are its values over the omitted columns."""
+    """``errors`` are the predictor's. ``predictors`` are its values over the omitted columns.
+
+    ``at`` holds the rows' points and linear terms.
+    """
+    response, noise = model.response, model.posterior.noise
+    assert response is not None
+    weight = weight / noise.at(*at) if noise else weight
     values = np.hstack([_quantiles(*part) for part in predictors])
     family, weight = response.distribution, np.broadcast_to(weight, len(size))
     limits = family.limits[0] * size, family.limits[1] * size
@@ -109,7 +162,8 @@ def under_family(
     answers = means._tangent.with_noise(
         fresh_labels(len(size)), own.mean(axis=0) + (size * each).var(axis=0)
     )
-    return Predictions(answers, means._caption, predictive=predictive)
+    shaped = _shaped(model, values, errors, size, family.dispersion / weight)
+    return Predictions(answers, means._caption, predictive=shaped or predictive)
 
 
 def at_points(
@@ -124,22 +178,25 @@ def at_points(
     if schema.window and lengths is not None:
         places = replace(places, extras=places.extras | {"size": lengths})
         weight = weight * schema.window.precision(lengths) if schema.window.divides else weight
+    points = schema.points(places.full)
+    unseen = np.arange(points.shape[1]) >= len(schema.axes)
+    at = (
+        np.where(unseen & (points == NEW), np.nan, points),
+        np.nan_to_num(places.full[list(schema.kept)]),
+    )
     if model.response is not None:
         means = fit.values(fit.on("response"), places, caption)
         errors = np.sqrt(fit.asker.answers(fit.asker.ask(places)).covariance(False))
         predictors = fit.asker.predictors(places)
-        return under_family(model.response, means, errors, predictors, places.size, weight)
-    points = schema.points(places.full)
-    unseen = np.arange(points.shape[1]) >= len(schema.axes)
-    points = np.where(unseen & (points == NEW), np.nan, points)
-    noise = model.new_noise(points, np.nan_to_num(places.full[list(schema.kept)]), weight)
+        return under_family(model, means, errors, predictors, places.size, weight, at)
+    own, noise = model.own_noise(*at, weight), model.new_noise(*at, weight)
     if schema.spread:  # whose mean over the omitted columns is not that of its log
         each = fit.on("link", "spread").predictors(places)
-        noise = np.concatenate([np.exp(2 * logs) @ shares for logs, shares in each]) / weight
-    if {*schema.names, *(group.name for group in schema.groups)} <= places.given:
-        noise = noise + linear_spread(places.given)
-    else:
-        noise = noise + _spread_left_out(fit, places)
-    answers = fit.answers(fit.asker, places).with_noise(fresh_labels(len(noise)), noise)
-    answers = answers if lengths is None else answers.take(np.arange(len(lengths)), lengths)
-    return estimates.checked(fit.model, answers, caption)
+        own = noise = np.concatenate([np.exp(2 * logs) @ shares for logs, shares in each]) / weight
+    whole = {*schema.names, *(group.name for group in schema.groups)} <= places.given
+    others = linear_spread(places.given) if whole else _spread_left_out(fit, places)
+    answers = fit.answers(fit.asker, places)
+    if lengths is None:
+        return by_loss(model, answers, caption, own, noise, others)
+    answers = answers.with_noise(fresh_labels(len(noise)), noise + others)
+    return estimates.checked(model, answers.take(np.arange(len(lengths)), lengths), caption)

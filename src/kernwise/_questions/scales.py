@@ -18,6 +18,8 @@ SCALES = ("response", "link")
 def link_for(model: Model, scale: str) -> Link | None:
     """None where the answer is the predictor itself."""
     on_link = one_of("scale", scale, SCALES) == "link"
+    if model.atoms:  # whose opened scale means nothing to the user
+        return model.atoms.link(model.level or 0.0)
     return None if on_link or model.response is None else model.response.scale
 
 

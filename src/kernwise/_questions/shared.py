@@ -139,8 +139,9 @@ class Questions(ABC):
     def _spread_left_out(self, given: Collection[str]) -> float:
         """The variance over the data of the linear columns that a question does not give."""
         unknown = self._omitted_terms(given)
-        slopes, terms = self._model.posterior.mixture.slopes, self._model.observed.sample.terms
-        return float(np.var(slopes[unknown] @ terms[unknown]))
+        slopes, sample = self._model.posterior.mixture.slopes, self._model.observed.sample
+        added = slopes[unknown] @ sample.terms[unknown]
+        return float((added - added @ sample.shares) ** 2 @ sample.shares)
 
     @abstractmethod
     def _no_reach(self, count: int) -> Array:

@@ -1,5 +1,6 @@
 """Where there are data, among the inputs that a term takes together."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from kernwise._io.rows import Block
 from kernwise._types import Array
 
 _ROWS, _HULL = 3000, 4  # rows that stand for the data; and inputs up to which a hull is found
+_SETTINGS = 5  # of each input, up to which the rows are a designed experiment
 _FILLED = 0.85  # of what evenly scattered rows would cover
 
 
@@ -33,6 +35,25 @@ class _Cloud:
         return (distances <= self._near) | (within & (distances <= self._far))
 
 
+class _Hull:
+    """Of a designed experiment, whose runs are far apart on purpose. In many inputs, a ball."""
+
+    def __init__(self, rows: Array) -> None:
+        from scipy.spatial import ConvexHull, QhullError
+
+        rows = np.unique(rows, axis=0)
+        self._radius, self._faces = (
+            np.linalg.norm(rows, axis=1).max(),
+            np.zeros((1, rows.shape[1] + 1)),
+        )
+        with suppress(QhullError):  # the runs may lie in a plane
+            self._faces = ConvexHull(rows).equations if rows.shape[1] <= _HULL else self._faces
+
+    def __call__(self, points: Array) -> Array:
+        within = (points @ self._faces[:, :-1].T + self._faces[:, -1]).max(axis=1) <= 1e-7
+        return within & (np.linalg.norm(points, axis=1) <= self._radius + 1e-7)
+
+
 def _share_of_box(rows: Array) -> float:
     from scipy.stats import qmc
 
@@ -45,10 +66,12 @@ class DataRegion:
     sample: Block
     _clouds: dict[tuple[int, ...], Any] = field(default_factory=dict)
 
-    def _cloud(self, inputs: tuple[int, ...]) -> _Cloud | None:
+    def _cloud(self, inputs: tuple[int, ...]) -> _Cloud | _Hull | None:
         """None where the rows fill their box about as well as evenly scattered ones would."""
         if inputs not in self._clouds:
             rows = self.schema.widened(self.sample.x)[:, inputs]
+            if max(len(np.unique(column)) for column in rows.T) <= _SETTINGS:
+                return self._clouds.setdefault(inputs, _Hull(rows))
             even = np.random.default_rng(0).uniform(-0.5, 0.5, (min(len(rows), _ROWS), len(inputs)))
             filled = _share_of_box(rows) >= _FILLED * _share_of_box(even)
             self._clouds[inputs] = None if filled else _Cloud(rows)

@@ -7,6 +7,7 @@ import numpy as np
 from kernwise._errors import KernwiseError
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum
+from kernwise._inference.region import holds
 from kernwise._present.tables import place_beside, rounded
 from kernwise._questions.bags import BagQuestions
 from kernwise._questions.points import PointQuestions
@@ -63,7 +64,7 @@ def optimum(subject: str, best: Extremum, word: str, held: str = "") -> str:
     where = []
     for name in best._frame.searched:
         pieces = best.pieces or [(best.low[name], best.high[name])]
-        own = next((p for p in pieces if p[0] <= best.location[name] <= p[1]), pieces[0])
+        own = next((p for p in pieces if holds(p, best.location[name])), pieces[0])
         spans = [(texts[1], texts[2]) for texts in (place_beside(p[0], *p) for p in pieces)]
         where.append(
             f"{name} = {place_beside(best.location[name], *own)[0]} (95% set: {_spans(spans)})"

@@ -65,14 +65,15 @@ def overview(fit: PointQuestions, ax: Axes | None) -> Axes:
     sample = model.observed.sample
     sample = sample.take(np.sort(sample.shuffled[:3000]))
     residuals, observed = model.residuals(sample), sample.y + schema.level
-    if len(schema.varied) > 2 and model.response:
+    drawable = bool(schema.inputs) and len(schema.varied) <= 2
+    if model.response and not drawable:
         return against_fitted(
             ax,
             model.observed.sample,
             model.expected(model.observed.sample),
             fit._subject(model.response.scale),
         )
-    if len(schema.varied) > 2:
+    if not drawable:
         return plot_against(
             ax, observed - residuals, observed, (f"fitted {schema.y}", schema.y), diagonal=True
         )

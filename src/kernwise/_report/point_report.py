@@ -41,6 +41,8 @@ def _sum_described(fit: PointQuestions) -> str:
                 f"{own} for each {term.by}" if levelled else f"a part that {term.by} multiplies"
             )
         parts.append(term.name + (f", with {' and '.join(traits)}" if traits else ""))
+    if not parts:
+        return "as a linear model"
     return f"as a sum of smooth terms with kernel priors ({'; '.join(parts)})"
 
 
@@ -56,6 +58,9 @@ def _of_sum(fit: PointQuestions) -> Report:
             partial(panel, fit, number),
         )
         for number, term in enumerate(fit._schema.terms)
+    ]
+    pictures = pictures or [
+        Picture("Observed against fitted values.", partial(term_pictures.overview, fit))
     ]
     sections = [
         Section("The terms", pictures=pictures, tables=[*terms_table(fit), *random_table(fit)])

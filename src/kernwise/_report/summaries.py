@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._checks.term_tests import is_quick
+from kernwise._errors import listing
 from kernwise._present.tables import TextTable, short
 from kernwise._questions.points import PointQuestions
 from kernwise._questions.shared import Questions
@@ -17,7 +18,7 @@ def p_text(p_value: float) -> str:
 def terms_table(fit: PointQuestions) -> list[TextTable]:
     """Left out where it would take long, or the model file is too old for it."""
     quick = is_quick(fit._schema, fit._model.observed)
-    if fit._model.first_format or not (quick or fit._schema.summed):
+    if fit._model.first_format or not (fit._schema.terms and (quick or fit._schema.summed)):
         return []
     found, header = fit.terms(), ["term", "dimension", "p: no effect", "p: straight"]
     keys = ["p_value", "p_value_bend"]
@@ -49,16 +50,33 @@ def random_table(fit: PointQuestions) -> list[TextTable]:
         ]
     header = ["column", "groups", "effect", "std_dev", "correlation"]
     width = 5 if any(row[-1] for row in rows) else 4
-    return (
-        [TextTable("random effects", header[:width], [row[:width] for row in rows])] if rows else []
-    )
+    notes = [
+        f"The effect of {listing(slopes)} may differ by {name}, and the intervals allow for that."
+        for name, slopes in settings.get("random_slopes_found", {}).items()
+    ]
+    table = TextTable("random effects", header[:width], [row[:width] for row in rows], notes)
+    return [table] if rows else []
+
+
+def _population(fit: PointQuestions) -> list[TextTable]:
+    """How rows count in averages, where a column might be thought to decide that."""
+    schema, said = fit._schema, []
+    if schema.population:
+        said.append(
+            f"Averages over the data count each row by its {' times '.join(schema.population)}."
+        )
+    if schema.weights and schema.weights not in schema.population:
+        said.append(
+            f"The weights in {schema.weights} are precisions, and leave averages as they are."
+        )
+    return [TextTable(" ".join(said), [], [])] if said else []
 
 
 def around(fit: PointQuestions, coefficients: list[TextTable]) -> list[TextTable]:
     share = fit._model.explained
     what = "deviance" if fit._model.response else "variation"
     explained = [] if share is None else [TextTable(f"{what} explained: {share:.1%}", [], [])]
-    return [*terms_table(fit), *coefficients, *random_table(fit), *explained]
+    return [*terms_table(fit), *coefficients, *random_table(fit), *explained, *_population(fit)]
 
 
 def _setting(value: Any) -> str:

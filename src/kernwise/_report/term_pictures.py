@@ -154,6 +154,7 @@ def panels(fit: PointQuestions, ax: Any) -> Any:
 
 def overview(fit: PointQuestions, ax: Any = None) -> Any:
     """A panel for each term, or the one picture of one kernel."""
-    if fit._schema.summed or (fit._model.response and len(fit._schema.varied) == 1):
+    schema = fit._schema
+    if schema.terms and (schema.summed or (fit._model.response and len(schema.varied) == 1)):
         return panels(fit, ax)
     return point_pictures.overview(fit, ax)

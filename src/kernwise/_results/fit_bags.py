@@ -244,6 +244,8 @@ def _fit(prepared: PreparedBags, design: BagDesign) -> BagFit:
         fitted.family,
         about_coefficients=tuple(cautions),
         response=fitted.family.response,
+        level=schema.level,
+        separated=fitted.family.is_separated,
     )
     folds = Folds(rows, prepared.positions, regression, embedded, views.plain, views.summaries)
     return BagFit(schema, embedder, folds, model)

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernwise._checks.groups import amended
 from kernwise._checks.term_tests import is_quick, tested_terms
 from kernwise._design import options, smooth
+from kernwise._design.copies import as_repeats, merged_copies
 from kernwise._design.design import POINT_SOLVERS, PointDesign
 from kernwise._design.linear import linear_terms
 from kernwise._design.outcome import suggested_family
@@ -17,7 +19,7 @@ from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._design.spread import spread_terms
-from kernwise._errors import KernwiseError, flag, one_of, warn
+from kernwise._errors import KernwiseError, collected_warnings, flag, one_of, warn
 from kernwise._families.table import family_of, response_of, with_family
 from kernwise._fitting.confounding import confounding_notes
 from kernwise._fitting.kernels.one_kernel import is_given
@@ -29,13 +31,13 @@ from kernwise._io.rows import Block, Rows
 from kernwise._io.sources import Source, open_source
 from kernwise._io.survey import Survey
 from kernwise._kernels.stationary import MARKOV
+from kernwise._questions import diagnosis
 from kernwise._results.point_fit import Fit
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.points import term_of
 from kernwise._terms.sum import lone_curve, sum_of
 
-_SEARCHED_FOR_COPIES = 50_000  # rows
 _OF_Y = ("noise_sd", "loss_scale")
 SPLINE_NU = 2.5  # a sum's bases have two derivatives, whatever its kernels have
 
@@ -46,6 +48,7 @@ class Repeats:
 
     table: Any
     count: float
+    column: str  # of how often each row counts
 
 
 def fit(
@@ -55,7 +58,7 @@ def fit(
     *,
     additive: bool = False,
     linear: str | Sequence[str] = (),
-    random: str | Sequence[str] | Mapping[str, Any] | None = None,
+    random: str | Sequence[Any] | Mapping[Any, Any] | None = None,
     family: str = "auto",
     link: str | None = None,
     event: Any = None,
@@ -93,13 +96,15 @@ def fit(
         Parquet), or a Dask frame.
     y, x
         The response's column; and input columns and ``smooth`` terms, which add up. Bare names
-        together are one joint surface. Inputs may be dates or durations.
+        together are one joint surface. Inputs may be dates or durations. With ``x=[]`` the model
+        is linear, generalised linear or mixed.
     additive
         Give each bare name its own curve.
     linear
         Columns that enter linearly, unpenalised. Text, categories and booleans become level shifts.
     random
-        Columns of groups, crossed or nested, each with an intercept of its own. A dict such as
+        Columns of groups, each with an intercept of its own. In a list, a tuple of columns is a
+        group for each combination, as in ``["school", ("school", "room")]``. A dict such as
         ``{"subject": ["days"]}`` adds slopes, correlated with the intercept.
     family : {"auto", "gaussian", "binomial", "poisson", "negative-binomial", "gamma", "beta"}
         The distribution of y. "auto" is binomial for two labels or with ``trials``, Poisson with
@@ -107,7 +112,8 @@ def fit(
     link : {"logit", "probit", "cloglog", "log", "identity"}
         By default logit for binomial and beta, identity for Gaussian, and log for the rest.
     event
-        The level of y that counts as 1. By default the later in sorted order.
+        The level of y that counts as 1. By default the later, in a categorical's own order or else
+        sorted.
     trials, exposure, offset
         Columns. y counts successes out of ``trials``; its mean is proportional to ``exposure``;
         ``offset`` is added on the link scale.
@@ -117,6 +123,7 @@ def fit(
         A column that names groups of dependent rows.
     noise : {"auto", "constant", "varying", "ar1", "plug-in"} or float
         The noise model, or its known standard deviation. "auto" picks constant or varying.
+        With 0 the fit passes through the rows.
         For counts, "auto" allows for overdispersion, and 1 forbids it.
     spread
         Fit the standard deviation of a Gaussian y too, to ask about with ``part="spread"``. With
@@ -167,7 +174,8 @@ def fit(
     """
     terms = smooth.terms_of(x, flag("additive", additive))
     terms = smooth.with_defaults(terms, options.smoothness(kernel, nu), length_scale)
-    columns, groups = options.names("linear", linear), smooth.random_effects(random)
+    columns, effects = options.names("linear", linear), smooth.random_effects(random)
+    groups = {smooth.name_of(own): slopes for own, slopes in effects.items()}
     noise_terms = spread_terms(spread, terms, columns, groups)
     design = PointDesign(
         y=str(options.name("y", y, required=True)),
@@ -189,10 +197,12 @@ def fit(
         solver=one_of("solver", solver, POINT_SOLVERS),
         cluster=options.name("cluster", cluster),
         warps=smooth.warps_of([*terms, *(noise_terms.terms if noise_terms else ())], warp),
-        nu=terms[0].nu,
-        length_scale=terms[0].length_scale,
+        nu=terms[0].nu if terms else None,
+        length_scale=terms[0].length_scale if terms else None,
         terms=terms,
         random=groups,
+        combined={smooth.name_of(own): own for own in effects if isinstance(own, tuple)},
+        repeats=data.column if isinstance(data, Repeats) else None,
         spread=noise_terms,
     )
     design = with_family(design, family, link, event, trials, exposure, offset)
@@ -200,28 +210,35 @@ def fit(
     data, count = (data.table, data.count) if isinstance(data, Repeats) else (data, None)
     with showing_progress(options.progress(progress)):
         source = open_source(data, design.roles.request(), read, client)
-        schema, model = _fit(source, design, count)
+        schema, model = _fit_in_full(source, design, count)
     for note in model.notes:
         warn(note)
     return Fit(schema, model)
 
 
-def _counted(
-    rows: Block, count: float | None, tuned: bool, notes: list[str]
-) -> tuple[Block, list[str]]:
-    """A repeat weighs on the fit, but to tuning it would look like proof that there is no noise."""
-    needed = len(rows.terms) + 2
-    if count is not None and not tuned:
+def _counted(prepared: Prepared, design: PointDesign, count: float | None) -> Prepared:
+    """With copies merged, where anything is tuned. ``count`` is the sum of ``sample_weight``."""
+    rows = prepared.rows
+    if not isinstance(rows, Block):
+        return prepared
+    if not design.tunes_penalty:
+        if count is None:
+            return prepared
+        needed = len(rows.terms) + 2
         require_rows(count, needed, "rows, counting sample_weight as repeats", Survey())
-        return rows.counted(count), notes
-    groups = rows.copies() if tuned and len(rows) <= _SEARCHED_FOR_COPIES else None
-    if groups is None or (distinct := int(groups.max()) + 1) < needed:
-        return rows, notes
-    note = (
-        f"Only {distinct:,} of the {len(rows):,} rows differ, and the rest are exact copies. "
-        "Copies add weight, but were not counted as further evidence about the noise."
-    )
-    return rows.counted(distinct), [*notes, note]
+        return replace(prepared, rows=rows.counted(count))
+    if merged := merged_copies(rows):
+        places = np.arange(len(rows)) if prepared.positions is None else prepared.positions
+        note = (
+            f"Only {len(merged[0]):,} of the {len(rows):,} rows differ, and the rest are exact "
+            "copies. Copies add weight, but were not counted as further evidence."
+        )
+        rows, numbers = merged
+        first = places[np.unique(numbers, return_index=True)[1]]
+        copies, notes = np.array([places, numbers]), [*prepared.notes, note]
+        prepared = replace(prepared, positions=first, copies=copies, notes=notes)
+    counts = prepared.schema.outcome.is_count(design.support)
+    return replace(prepared, rows=rows if counts else as_repeats(rows))
 
 
 def _kernel_settings(fitted: Fitted, design: PointDesign, schema: Schema) -> dict[str, Any]:
@@ -284,23 +301,32 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     settings |= sum_settings.of_groups(schema, state, fitted.posterior.variance, prepared.series)
     if usual != 1:
         settings |= _in_units(settings, usual) | {"dispersion": settings["dispersion"] * usual**2}
-    roughest = min(SPLINE_NU, *(each.nu or SPLINE_NU for each in design.terms))
+    roughest = min([SPLINE_NU, *(each.nu or SPLINE_NU for each in design.terms)])
     return _Solved(fitted, settings, sum_settings.few_groups(schema), roughest)
 
 
 @serial_blas
+def _fit_in_full(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:
+    """With any random effects that the residuals of the declared model show."""
+    schema, model = _fit(source, design, count)
+    searched = design.random and design.averaged
+    if not (found := searched and amended(design, diagnosis.of_points(schema, model))):
+        return schema, model
+    with collected_warnings():  # about the files, which have been read once
+        schema, model = _fit(source, found[0], count)
+    return schema, replace(model, notes=(*found[1], *model.notes))
+
+
 def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:
     prepared = prepare(source, design)
+    n, prepared = count or prepared.rows.n, _counted(prepared, design, count)
     schema, rows, notes = prepared.schema, prepared.rows, prepared.notes
-    n = count or rows.n
     by_loss = (response := response_of(design, schema.outcome)) is None
     if schema.window and response and response.link.name != "identity":
         raise KernwiseError(
             "until averages the predictor, which is the mean of y only under the identity link, "
             f"and this fit has the {response.link.name} link. Give link='identity'."
         )
-    if isinstance(rows, Block) and (by_loss or not design.tunes_penalty):
-        rows, notes = _counted(rows, count, design.tunes_penalty, notes)
     if by_loss and design.family == "auto" and not design.robust:
         notes = notes + suggested_family((rows.sample.y + schema.level).round(9), schema.y)
     found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design)
@@ -317,6 +343,10 @@ def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Sche
         found.fitted.family,
         about_coefficients=tuple(confounding),
         roughest=found.roughest,
+        copies=prepared.copies,
+        level=schema.level,
+        atoms=found.fitted.family.atoms,
+        separated=found.fitted.family.is_separated,
         response=found.fitted.family.response,
         tested_terms=tests if schema.summed or is_quick(schema, rows) else None,
     )

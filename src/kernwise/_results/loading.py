@@ -1,9 +1,15 @@
 """``load``: open a model file."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from kernwise._errors import KernwiseError
+from kernwise._families.response import size_of
+from kernwise._fitting.model import Model
+from kernwise._io.rows import Block
 from kernwise._persist.archive import VERSION, Archive, damaged, read_archive
 from kernwise._persist.format1 import reader as format1
 from kernwise._persist.format1.baselines import LeftOut
@@ -14,6 +20,16 @@ from kernwise._results.point_fit import Fit
 from kernwise._runtime.threads import serial_blas
 
 
+def _with_masses(model: Model) -> Model:
+    """Older files do not say how much each row counts in an average, but their rows show it."""
+    rows, response = model.observed, model.response
+    if not (response and isinstance(rows, Block) and rows.mass is None):
+        return model
+    sizes = size_of(rows) + np.zeros(len(rows))
+    mass = rows.weighted(sizes) if response.distribution.whole else sizes
+    return replace(model, observed=replace(rows, mass=mass)) if np.ptp(mass) else model
+
+
 def _older(archive: Archive) -> dict[str, Any]:
     """The contents of a file of format 1 or 2, as format 3 has them."""
     manifest, arrays, version = archive
@@ -21,7 +37,7 @@ def _older(archive: Archive) -> dict[str, Any]:
     if version == 1:
         model = format1.rebuild(manifest, arrays, bags[1] if bags else None)
     else:
-        model = model_file.rebuild(manifest["fit"], arrays)
+        model = _with_masses(model_file.rebuild(manifest["fit"], arrays))
     if bags is None:
         return {"schema": point_file.schema_from(manifest["columns"], arrays), "model": model}
     folds = manifest.get("folds") and fold_file.rebuild(manifest["folds"], arrays, *bags, model)

@@ -8,7 +8,8 @@ from kernwise._errors import KernwiseError
 
 INPUTS = 2_000  # x columns, after categories of a bag's points are expanded
 LINEAR_COLUMNS = 2_000  # after categories are expanded
-LEVELS = 1_000  # of one category
+LEVELS = 1_000  # of one category, unless its groups are random
+TERMS = 200  # smooth terms of one model
 MARGINALS = 250  # features of a bag's points up to which each has terms for its own distribution
 DERIVATIVE_ORDER = 4
 NU = 1_000

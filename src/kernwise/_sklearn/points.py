@@ -92,7 +92,8 @@ class _KernelEstimator(shared.Estimator):
         table.columns[response], rows = y, shared.repeats(counts)
         if rows is None:
             options["weights"] = shared.weigh(table, options, counts)
-        data = Repeats(table, float(counts.sum())) if rows is None else table.take(rows)
+            table.columns[column := shared.unused("repeats", list(table.columns))] = counts
+        data = Repeats(table, float(counts.sum()), column) if rows is None else table.take(rows)
         self.result_ = fit(data, response, options.pop("x") or inputs, missing="error", **options)
         return self
 

@@ -53,8 +53,9 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
     }
     if options.get("random") is not None:
         listed = random_effects(options["random"]).items()
-        chosen["random"] = {named("random", k)[0]: named("random", slopes) for k, slopes in listed}
-    taken = {name for given in chosen.values() for name in given}
+        chosen["random"] = {named("random", k): named("random", slopes) for k, slopes in listed}
+    taken = {name for key, given in chosen.items() if key != "random" for name in given}
+    taken |= {name for groups in chosen.get("random", ()) for name in groups}
     if not isinstance(own := options.get("spread"), bool | np.bool_ | None):
         chosen["spread"] = [*map(renamed, [own] if isinstance(own, Smooth | str | int) else own)]
     if (x := options.get("x")) is None:

@@ -57,7 +57,7 @@ def _projected(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
 
 def _counted(basis: SumBasis, block: Block) -> Sums:
     x = loaded(block.x, np.ones(basis.predictors)) if basis.predictors > 1 else block.x
-    return (np.append(basis.project(x, np.ones(len(block))), len(block)),)
+    return (np.append(basis.project(x, block.masses), block.masses.sum()),)
 
 
 def _by_cluster(basis: SumBasis, block: Block, values: Array) -> Array:
@@ -155,9 +155,10 @@ class SumSolver:
 
     @property
     def means(self) -> Array:
-        """Of the basis over the rows, unweighted. The first linear term is a one."""
+        """Of the basis over the rows, by their masses. The first linear term is a one."""
         if (
             (sample := self.rows.sample).weight is None
+            and sample.mass is None
             and self.dependence == INDEPENDENT
             and sample.predictors == 1
         ):

@@ -70,10 +70,28 @@ class Basis(ABC):
         """Places along an input, over a range, between which it is a cubic or nearly so."""
         return np.empty(0)
 
+    def turns(self, column: int) -> Array:
+        """Places along an input at which a quadrature must break, or it could miss a quick change."""
+        return np.empty(0)
+
     def finer(self, data: Array, levels: int) -> Self | None:
         """One with twice the resolution, if these rows and so many copies of it allow that."""
         return None
 
+    @property
+    def coarsest(self) -> Self:
+        """As it was before any refinement, or nearly."""
+        return self
+
+    @property
+    def may_step(self) -> bool:
+        """Whether a step along its one input is worth seeking."""
+        return False
+
+    def across(self, count: int) -> Any:
+        """Its functions at the middles of so many equal parts of the ``evened`` scale."""
+        raise NotImplementedError
+
     def carried(self, coefficients: Array, finer: Self) -> Array:
-        """Coefficients of constants, steps and lines, in a finer basis."""
+        """Coefficients of constants, steps and lines, in a finer or a coarser basis."""
         return np.pad(coefficients, ((0, finer.size - self.size), (0, 0)))

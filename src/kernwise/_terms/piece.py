@@ -6,7 +6,7 @@ for each column, so that average is exact, and costs one pass however many point
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
@@ -28,6 +28,18 @@ def _dense(matrix: Any) -> Array:
 
 def _key(omitted: list[int], order: dict[int, int]) -> tuple[int | None, ...]:
     return (*omitted, None, *(order.get(k, 0) for k in omitted))
+
+
+class Population(NamedTuple):
+    """The training points, over which a column that is left out is averaged."""
+
+    points: Array
+    masses: Array | None = None  # unless all count alike
+
+    @property
+    def shares(self) -> Array:
+        masses = np.ones(len(self.points)) if self.masses is None else self.masses
+        return masses / masses.sum()
 
 
 @saved("piece")
@@ -84,19 +96,19 @@ class Piece:
             return product * self.times(middles, order.get(k, 0))[:, None]
         return product
 
-    def _mean(self, data: Array, order: dict[int, int], omitted: list[int]) -> Array:
+    def _mean(self, data: Population, order: dict[int, int], omitted: list[int]) -> Array:
         """Of the omitted factors: (levels, size) if the group is omitted too, or else (1, size)."""
         key = _key(omitted, order)
         if key not in self._means:
-            by_level = self.group in omitted
+            by_level, shares = self.group in omitted, data.shares
             total = np.zeros((self.levels if by_level else 1, self.basis.size))
-            for rows in slices(len(data), _AT_ONCE // self.basis.size):
-                part = data[rows]
+            for rows in slices(len(data.points), _AT_ONCE // self.basis.size):
+                part = data.points[rows]
                 codes = part[:, self.group].astype(int) if by_level else np.zeros(len(part), int)
-                entries = np.ones(len(part)), (codes, np.arange(len(part)))
+                entries = shares[rows], (codes, np.arange(len(part)))
                 members = csr_array(entries, (len(total), len(part)))
                 total += _dense(members @ self._product(part, order, omitted))
-            self._means[key] = total / len(data)
+            self._means[key] = total
         return self._means[key]
 
     def knowing(self, means: Array) -> "Piece":
@@ -108,10 +120,10 @@ class Piece:
                 piece._means[_key([*columns, self.group], {})] = means
         return piece
 
-    def basis_mean(self, data: Array) -> Array:
+    def basis_mean(self, data: Population) -> Array:
         return self.basis.finish(self._mean(data, {}, list(self.basis.columns)))[0]
 
-    def values(self, points: Array, order: Order, data: Array, omitted: list[int]) -> Any:
+    def values(self, points: Array, order: Order, data: Population, omitted: list[int]) -> Any:
         """(rows, size), or (rows, levels * size) if its group is averaged over."""
         orders = {k: count for k, count in enumerate(order) if count}
         product = self._product(points, orders, [k for k in self.columns if k not in omitted])
@@ -127,17 +139,21 @@ class Piece:
         own = [*self.columns, *([] if self.group is None or self.random else [self.group])]
         return [k for k in own if np.isnan(point[k])]
 
-    def in_any_level(self, part: Evaluation, data: Array) -> Array:
+    def in_any_level(self, part: Evaluation, data: Population) -> Array:
         """A pointwise evaluation of one level's basis functions."""
-        if not (self.counts_in(part.points, data.shape[1]) and self.depends_on(part.order)):
+        if not (self.counts_in(part.points, data.points.shape[1]) and self.depends_on(part.order)):
             return np.zeros((len(part.points), self.basis.size))
         values = self.values(part.points, part.order, data, self.omitted(part.points[0]))
-        loading = np.reshape(self.loading(part.points, data.shape[1]), (-1, 1))
+        loading = np.reshape(self.loading(part.points, data.points.shape[1]), (-1, 1))
         return part.reduce(_dense(values) * loading)
 
-    def design(self, points: Array, order: Order, data: Array) -> csr_array:
-        """For points that all leave out the same columns. ``data`` are the training points."""
-        omitted, shape, width = self.omitted(points[0]), (len(points), self.size), data.shape[1]
+    def design(self, points: Array, order: Order, data: Population) -> csr_array:
+        """For points that all leave out the same columns."""
+        omitted, shape, width = (
+            self.omitted(points[0]),
+            (len(points), self.size),
+            data.points.shape[1],
+        )
         typical = self.random and np.isnan(points[0, self.group])
         if typical or not (self.depends_on(order) and self.counts_in(points, width)):
             return csr_array(shape)

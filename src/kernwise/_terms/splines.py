@@ -222,9 +222,26 @@ class Splines(Basis):
         most = min(max(_MOST_CELLS // levels, _MOST_EACH), 2 * len(data))
         return replace(self, cells=2 * self.cells) if 2 * self.cells <= most else None
 
+    @property
+    def coarsest(self) -> "Splines":
+        return replace(self, cells=min(self.cells, FIRST_CELLS))
+
+    @property
+    def may_step(self) -> bool:
+        return self.open_curve and not self.breaks
+
+    def across(self, count: int) -> csr_array:
+        return _across(self.anywhere, count)
+
     def carried(self, coefficients: Array, finer: "Splines") -> Array:
         coarse, fine = (np.hstack([each.steps, each.lines]) for each in (self, finer))
         return fine @ np.linalg.lstsq(coarse, coefficients)[0]
+
+
+@lru_cache(64)
+def _across(basis: Splines, count: int) -> csr_array:
+    middles = (np.arange(count) + 0.5) / count - 0.5
+    return basis.at(basis.spacing.inverse(middles) if basis.spacing else middles)
 
 
 @lru_cache(256)

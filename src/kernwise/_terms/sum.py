@@ -236,9 +236,10 @@ def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
     if factor := schema.absorbed:
         terms += builder.heights(None, factor.name, len(factor.levels))
     random = [group for group in schema.groups if group.random]
-    terms += [each for group in random for each in builder.random(group.name, group.slopes)]
+    terms += [each for group in random for each in builder.random(group.name, group.every_slope)]
     for own in _spread_terms(schema, schema.spread, data, averaged) if schema.spread else ():
         terms.append(replace(own, piece=replace(own.piece, term=None, predictor=1)))
+    terms = terms or [Term(Piece(Slopes()), np.empty((1, 0)))]  # only the linear terms are fitted
     for k, own in enumerate(terms):
         if schema.window and (start := schema.place(schema.window.start)) in own.piece.columns:
             terms[k] = replace(own, piece=replace(own.piece, window=(start, schema.first - 2)))

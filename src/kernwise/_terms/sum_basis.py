@@ -17,7 +17,7 @@ from kernwise._kernels.questions import Evaluation, Latest, Question
 from kernwise._runtime.threads import slices
 from kernwise._saving import saved
 from kernwise._terms.cell_sums import piecewise_cubic, power_sums
-from kernwise._terms.piece import Piece
+from kernwise._terms.piece import Piece, Population
 from kernwise._terms.splines import EQUAL_CUBICS
 from kernwise._terms.stencils import Stencils
 from kernwise._types import Array, Order
@@ -46,9 +46,14 @@ class SumBasis:
     data: Array  # the training points, over which omitted columns are averaged
     local: int | None = None  # the column of the group that is eliminated
     means: Array | None = None  # over all rows, of which ``data`` may be a sample
+    masses: Array | None = None  # of the training points, unless all count alike
     _asked: Latest = field(default_factory=Latest, init=False)
     _split: Latest = field(default_factory=Latest, init=False)
     _trained: Latest = field(default_factory=Latest, init=False)
+
+    @property
+    def population(self) -> Population:
+        return Population(self.data, self.masses)
 
     def is_local(self, k: int) -> bool:
         return self.local is not None and self.pieces[k].group == self.local
@@ -105,7 +110,7 @@ class SumBasis:
         return np.concatenate(self.places, axis=None)
 
     def _alike(self, points: Array, order: Order) -> csr_array:
-        parts = [piece.design(points, order, self.data) for piece in self.pieces]
+        parts = [piece.design(points, order, self.population) for piece in self.pieces]
         joined = hstack(parts, "csr") if len(parts) > 1 else parts[0]
         if not self.locals:
             return joined
@@ -194,7 +199,7 @@ class SumBasis:
     def knowing(self, means: Array) -> "SumBasis":
         """With its functions' means over all rows, which spare most pieces a pass of their own."""
         pieces = (p.knowing(means[own]) for p, own in zip(self.pieces, self.places, strict=True))
-        known = SumBasis(tuple(pieces), self.data, self.local, means)
+        known = SumBasis(tuple(pieces), self.data, self.local, means, self.masses)
         vars(known)["portable"] = self.portable  # with its tables
         return known
 
@@ -250,4 +255,4 @@ class SumBasis:
 
     def mean(self, k: int) -> Array:
         """Of a piece's basis functions over the data, whatever their level."""
-        return self.pieces[k].basis_mean(self.data)
+        return self.pieces[k].basis_mean(self.population)

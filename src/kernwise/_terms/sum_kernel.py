@@ -98,8 +98,8 @@ class SumKernel:
 
     @property
     def stationary(self) -> Stationary:
-        """Of a lone curve, without any focus."""
-        ((shape, _),) = self.settings
+        """Of a lone curve, without any focus or step."""
+        shape = self.settings[0].shape
         return Stationary(shape.nu, np.array([shape.length]))
 
     def unseen(self, k: int) -> Array:

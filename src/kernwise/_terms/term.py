@@ -62,6 +62,6 @@ class Term:
         return np.concatenate([self.fixed_root, self.tuned_root(setting, slice(rank))], axis=1)
 
     def on(self, basis: Basis) -> "Term":
-        """The same on a finer basis."""
+        """The same on a finer or a coarser basis."""
         free = self.piece.basis.carried(self.free, basis)
         return Term(replace(self.piece, basis=basis), free, self.prior)

@@ -52,7 +52,7 @@ _SCREENS: dict[type, Callable[[Block, Any, Design, Bounds, Choice | None], Scree
 def screen_for(rows: Rows, term: KernelTerm, design: Design, start: Choice | None = None) -> Screen:
     """The search that suits the term. It remembers its results."""
     ridges = ridge_bounds(rows.n, design.penalty)
-    return cache(_SCREENS[type(term)](rows.sample.distinct(), term, design, ridges, start))
+    return cache(_SCREENS[type(term)](rows.sample, term, design, ridges, start))
 
 
 def is_given(term: KernelTerm | Sum, design: Design) -> bool:
@@ -100,14 +100,14 @@ def bound_notes(choice: Choice, rows: Rows, design: Design) -> list[str]:
             "the fit's linear terms. A pattern too faint to detect may lie outside the intervals, "
             "for which tune='auto' allows."
         ]
-    if design.support:  # a family is never free of noise
+    if design.support or design.noise_sd is not None:  # the noise is then no matter of tuning
         return []
     if choice.shortest or (free and log_ridge < low + 0.01):
         what = "shortest length scale" if choice.shortest else "smallest penalty"
         return [
             f"Tuning stopped at a bound, the {what} allowed: the data look free of noise, or vary "
             "faster than the rows are spaced. Intervals between rows rest on the kernel alone. "
-            "If you know the noise, give its standard deviation as noise."
+            "If you know the noise, give its standard deviation as noise: 0 for a simulator."
         ]
     return []
 

@@ -15,14 +15,18 @@ from kernwise._fitting.likelihood import Restricted, ridge_bounds
 from kernwise._fitting.tuned import Choice, Round, Tuned
 from kernwise._io.rows import Rows
 from kernwise._kernels.questions import Kernel
-from kernwise._terms.surface import Surface, log_length_prior
+from kernwise._posterior.mixture import Mixture
+from kernwise._posterior.smoother import Smoother
+from kernwise._terms.surface import Surface, log_length_prior, quadratic_kernels
 from kernwise._terms.table import SettingTable
 from kernwise._types import Array
 
 TABULATED = 2000  # rows up to which the dense solver decomposes several kernels
 _PAIRS = 4  # of opposite draws of the length scales, for each smoothness
 _HOPELESS = 8.0  # below the best log posterior
-_STEP = 0.05  # of the differences of the gradient
+_STEP = 0.05  # of finite differences
+_EACH = 10  # rows for each coefficient of a quadratic, up to which it is among the priors
+_NOTICED = 0.05  # of the rows' degrees of freedom, below which a fit leaves the noise as it is
 
 
 def _laplace_draws(objective: Objective, top: Array) -> list[tuple[Kernel, float]]:
@@ -50,7 +54,7 @@ def _kernels(rows: Rows, term: Surface, design: Design, best: Choice) -> list[tu
     terms = [replace(term, kernel=replace(term.kernel, nu=nu)) for nu in term.smoothnesses]
     if not term.free_scale:
         return [(each.kernel, 0.0) for each in terms]
-    tops, sample = [], rows.sample.distinct()
+    tops, sample = [], rows.sample
     for each in terms:
         objective, point = objective_near(best, sample, each, design, ridge_bounds(rows.n))
         if each.kernel.nu != term.kernel.nu:  # a smoother kernel says the same with shorter scales
@@ -63,11 +67,40 @@ def _kernels(rows: Rows, term: Surface, design: Design, best: Choice) -> list[tu
     return [pair for o, top, score in tops if score > least for pair in _laplace_draws(o, top)]
 
 
-def _truncated(table: SettingTable) -> SettingTable:
-    """Importance weights are capped at sqrt(draws) times their mean, so that no fluke rules."""
-    totals = logsumexp(table.scores, axis=1)
-    cap = logsumexp(totals) - math.log(len(totals)) / 2
-    return replace(table, log_priors=table.log_priors - np.maximum(totals - cap, 0))
+def _quadratics(rows: Rows, term: Surface) -> list[tuple[Kernel, float]]:
+    """They have half the prior. Many rows for each coefficient show a kernel the same shape."""
+    inputs = rows.sample.x.shape[1]
+    few = len(rows.sample) <= min(_EACH * math.comb(inputs + 2, 2), WHOLE)
+    kernels = quadratic_kernels(inputs) * (few and term.free_scale and len(term.smoothnesses) > 1)
+    # The weights of the other draws add up to their number.
+    return [(own, math.log(2 * _PAIRS * len(term.smoothnesses) / len(kernels))) for own in kernels]
+
+
+def _truncated(table: SettingTable, draws: int) -> SettingTable:
+    """The first shapes' importance weights are capped at sqrt(draws) times their mean."""
+    totals = logsumexp(table.scores[:draws], axis=1)
+    excess = np.maximum(totals - logsumexp(totals) + math.log(draws) / 2, 0)
+    return replace(
+        table, log_priors=table.log_priors - np.pad(excess, (0, len(table.shapes) - draws))
+    )
+
+
+def _noise_factor(mixture: Mixture) -> float:
+    """By how much the evidence understates the noise, once the main effects were fitted to it.
+
+    The residuals' squares have the mean sigma^2 tr (I - H)^2, plus the fit's squared bias. That
+    rules in a fit without noise, so the factor is bounded.
+    """
+    part, n = mixture.typical, mixture.rows.n
+    if part.dimension < _NOTICED * n:
+        return 1.0
+    rate = (Smoother(part.system, part.ridge * math.exp(_STEP)).dimension - part.dimension) / _STEP
+    usual = part.penalised_squares / (n - len(part.slopes))
+    return float(
+        np.clip(
+            part.residual_squares / max(n - part.dimension + rate, 1e-9) / max(usual, 1e-300), 1, 2
+        )
+    )
 
 
 def average_surface(rows: Rows, term: Surface, design: Design, round_: Round) -> Tuned:
@@ -79,11 +112,12 @@ def average_surface(rows: Rows, term: Surface, design: Design, round_: Round) ->
         spread = one_kernel.over_amplitude(tuned)
     else:
         kernels = _kernels(solver.rows, term, design, tuned.choice)
-        table = weigh(solver, Restricted.of(rows, design), kernels, term.covariates)
-        table = _truncated(table) if len(kernels) > len(term.smoothnesses) else table
+        every = kernels + _quadratics(rows, term) * solver.cubic
+        table = weigh(solver, Restricted.of(rows, design), every, term.covariates)
+        table = _truncated(table, len(kernels)) if len(kernels) > len(term.smoothnesses) else table
         spread = replace(tuned, mixture=averaged(table, solver))
     if design.rank or not term.free_scale:
         return spread
-    return replace(
-        spread, mixture=with_main_effects(spread.mixture, tuned.mixture.parts[0], design)
-    )
+    mixture = with_main_effects(spread.mixture, tuned.mixture.parts[0], design)
+    estimated = design.noise_sd is None and design.support is None
+    return replace(spread, mixture=mixture, noise_factor=_noise_factor(mixture) if estimated else 1)

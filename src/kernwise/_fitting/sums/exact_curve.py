@@ -36,7 +36,7 @@ def suits_splines(term: Curve, design: Design) -> bool:
 
 def ridge_of(state: State, setting: Setting) -> float:
     """Beside the setting's kernel at unit variance."""
-    (term,) = state.terms
+    term = state.terms[0]
     variance = term.prior.root(setting.shape, term.piece.basis).variance
     return variance * math.exp(-2 * setting.log_amplitude)
 

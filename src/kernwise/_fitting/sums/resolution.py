@@ -26,18 +26,27 @@ class BestFit:
     def of(state: State) -> "BestFit":
         return BestFit(state, state.mixture([state.settings]))
 
-    @property
+    @cached_property
     def edf(self) -> Array:
         """Of each term, for one level."""
         factor: Any = self.mixture.typical.factor
         return factor.edf / [term.piece.levels for term in self.state.terms]
 
+    def coefficients(self, k: int) -> Array:
+        """Of one term: (levels, its basis)."""
+        return self.mixture.typical.solved.smooth[self.state.solver.basis.places[k], 0]
+
+    @cached_property
+    def gaps(self) -> Array:
+        """The sample's working residuals."""
+        sample = self.state.solver.rows.sample
+        return sample.y - self.mixture.fitted()(sample)
+
     @cached_property
     def residuals(self) -> Array:
         """Whitened."""
         solver, working = self.state.solver, self.state.design.support is not None
-        residuals = solver.rows.sample.y - self.mixture.fitted()(solver.rows.sample)
-        return lack_of_fit.whitened(solver.rows.sample, solver.dependence, residuals, working)
+        return lack_of_fit.whitened(solver.rows.sample, solver.dependence, self.gaps, working)
 
     def crowded(self) -> list[int]:
         """The terms that use much of their basis, or have detail as fine as its cells."""
@@ -64,7 +73,8 @@ class BestFit:
         return lack_of_fit.hides_detail(places, residuals, cells.cells, rare)
 
     def hiding(self) -> list[int]:
-        tuned, long = self.state.tuned, len(self.residuals) > _THREADED
+        tuned = [k for k in self.state.tuned if self.state.terms[k].prior.flexible]
+        long = len(self.residuals) > _THREADED
         found = (
             in_order(self.hides_detail, tuned, "Checking")
             if long

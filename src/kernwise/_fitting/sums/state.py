@@ -1,11 +1,11 @@
 """A sum part of the way through tuning: each term's setting, and its equations under those."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,14 +43,15 @@ def _within_levels(sample: Block, column: int) -> bool:
     return bool((first[sample.cluster] == codes).all())
 
 
-def _basis_of(pieces: tuple[Piece, ...], sample: Block, data: Array) -> SumBasis:
+def _basis_of(pieces: tuple[Piece, ...], sample: Block, data: Block) -> SumBasis:
     """The group with the most coefficients is eliminated."""
     sizes: dict[int, int] = {}
     for piece in pieces:
         if piece.group is not None and piece.levels > 5:
             sizes[piece.group] = sizes.get(piece.group, 0) + piece.size
     worthy = [k for k in sizes if sizes[k] > _WORTH_ELIMINATING and _within_levels(sample, k)]
-    basis = SumBasis(pieces, data, max(worthy, key=sizes.__getitem__, default=None))
+    local = max(worthy, key=sizes.__getitem__, default=None)
+    basis = SumBasis(pieces, data.x, local, masses=data.mass)
     shared = basis.size - basis.levels * basis.width + len(sample.terms)
     require_memory(
         3 * basis.size * (shared + basis.width) + 12 * shared**2,
@@ -63,7 +64,7 @@ def _basis_of(pieces: tuple[Piece, ...], sample: Block, data: Array) -> SumBasis
 
 def bound(model: Sum, rows: Rows, dependence: Dependence) -> tuple[Sum, SumSolver]:
     """The terms centred over these rows, with their solver."""
-    data = rows.x if isinstance(rows, Block) else rows.sample.x
+    data = rows if isinstance(rows, Block) else rows.sample
     basis = _basis_of(tuple(term.piece for term in model.terms), rows.sample, data)
     solver = SumSolver(rows, basis, dependence, name="grid" if model.lone else "sum")
     if model.lone:  # its root has no constant, and nothing else is free
@@ -77,6 +78,14 @@ def bound(model: Sum, rows: Rows, dependence: Dependence) -> tuple[Sum, SumSolve
     return replace(model, terms=terms), replace(solver, basis=basis)
 
 
+class Doubt(NamedTuple):
+    """A term that was added, and that some settings of the average do without."""
+
+    term: int
+    rival: int  # which stands in for it there
+    settings: list[Setting]  # of the rival, one for each of those
+
+
 @dataclass(eq=False)
 class State:
     model: Sum
@@ -86,6 +95,8 @@ class State:
     weights: dict[int, Weights] = field(default_factory=dict)  # from each term's last weighing
     resolved: dict[int, int] = field(default_factory=dict)  # columns that the rows pin down
     exhausted: frozenset[int] = frozenset()  # terms whose last refinement gained no evidence
+    tried: frozenset[Hashable] = frozenset()  # the names of terms that were proposed
+    doubts: tuple[Doubt, ...] = ()
     thorough: bool = False  # whether the weights come from the whole of each prior
     _strengths: dict[tuple[int, Any], Array] = field(default_factory=dict, init=False)
 

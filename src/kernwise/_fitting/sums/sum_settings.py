@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.groups import Grouping
 from kernwise._design.schema import Schema
 from kernwise._fitting.sums.conditional import weigh
 from kernwise._fitting.sums.state import State
@@ -18,13 +19,16 @@ _FEW, _MANY = 5, 300  # groups. With many, the prior does not move their covaria
 
 def _length_scale(schema: Schema, state: State) -> float | None:
     """Of a curve that is a sum only because it has a linear column of many levels."""
-    if not schema.absorbed or len(state.terms) > 2 or not state.terms[0].piece.plain_curve:
+    curves = [term.piece for term in state.terms if term.prior.flexible]
+    if not schema.absorbed or len(curves) != 1 or not curves[0].plain_curve:
         return None
     return state.terms[0].prior.stationary(state.weights[0]).shape.length * schema.axes[0].frame[1]
 
 
 def of_kernels(schema: Schema, state: State) -> dict[str, Any]:
     """Each term has settings of its own, so only the roughest nu is given."""
+    if not schema.terms:
+        return {"kernel": None, "nu": None, "length_scale": None, "trend": True}
     pairs = zip(state.terms, state.settings, strict=True)
     nus = [nu for term, setting in pairs if (nu := term.prior.smoothness(setting.shape))]
     gaussian = all(term.nu == math.inf for term in schema.terms)
@@ -36,10 +40,14 @@ def of_kernels(schema: Schema, state: State) -> dict[str, Any]:
     }
 
 
-def _in_users_units(schema: Schema, basis: Slopes) -> Array:
-    """From coefficients to an intercept at zero, or at the first date, and slopes for each unit."""
-    turn = np.eye(basis.size)
-    for k, slope in enumerate(basis.slopes, 1):
+def _in_users_units(schema: Schema, basis: Slopes, group: Grouping) -> Array:
+    """From coefficients to an intercept at zero, or at the first date, and slopes for each unit.
+
+    Slopes that were not declared are left out, so the intercept lies at the mean of their columns.
+    """
+    declared = [s for s in basis.slopes if s.column in map(schema.place, group.slopes)]
+    turn = np.eye(1 + len(declared), basis.size)
+    for k, slope in enumerate(declared, 1):
         origin, width = 0.0, 1.0
         if slope.level is None:
             middle, width = (axis := schema.axes[slope.column]).frame
@@ -62,13 +70,16 @@ def of_groups(schema: Schema, state: State, variance: float, series: str | None)
     for term, setting in zip(state.terms, state.settings, strict=True):
         if term.is_random_effect:
             piece: Any = term.piece
-            name = schema.groups[piece.group - len(schema.axes)].name
-            root = _in_users_units(schema, piece.basis) @ term.root(setting)
+            name = (group := schema.groups[piece.group - len(schema.axes)]).name
+            root = _in_users_units(schema, piece.basis, group) @ term.root(setting)
             sizes = np.linalg.norm(root, axis=1)
             spreads[name] = (sizes * variance**0.5).tolist()
             if len(root) > 1:
                 correlations[name] = (root[1:] @ root[0] / (sizes[1:] * sizes[0])).tolist()
     found = {"random": spreads, "random_correlation": correlations, "series": series}
+    found["random_slopes_found"] = {
+        g.name: [*g.found_slopes] for g in schema.groups if g.found_slopes
+    }
     return {key: value for key, value in found.items() if value}
 
 

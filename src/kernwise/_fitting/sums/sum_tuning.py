@@ -7,6 +7,7 @@ from typing import Any
 from kernwise._design.design import Design
 from kernwise._fitting.kernels import one_kernel
 from kernwise._fitting.sums import exact_curve
+from kernwise._fitting.sums.additions import with_additions
 from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.state import State
 from kernwise._fitting.sums.sweeps import (
@@ -23,6 +24,11 @@ from kernwise._solvers.dependence import INDEPENDENT
 from kernwise._terms.prior import Effort
 from kernwise._terms.sum import Sum
 from kernwise._terms.table import Setting
+
+
+def _takes_terms(model: Sum, design: Design) -> bool:
+    """Not a lone curve that the user has tied to a solver or a smoothness."""
+    return model.lone is None or exact_curve.suits_splines(model.lone, design)
 
 
 def _weighed(rows: Rows, model: Sum, design: Design, round_: Round) -> Resolved:
@@ -45,7 +51,12 @@ def _weighed(rows: Rows, model: Sum, design: Design, round_: Round) -> Resolved:
     first_of_one = round_.start is None and len(state.tuned) == 1
     if dependent and effort is Effort.FULL and not (first_of_one and found.fit.state is state):
         found = resolve(with_dependence(found.fit.state), Effort.FULL, probing=True)
-    return found
+    if not (effort is Effort.FULL and design.averaged and _takes_terms(model, design)):
+        return found
+    extended = with_additions(found)
+    if dependent and extended is not found:  # a step also passes for noise with a long memory
+        return resolve(with_dependence(extended.fit.state), Effort.AGAIN, probing=False)
+    return extended
 
 
 def _stationary(state: State) -> Choice:
@@ -54,9 +65,10 @@ def _stationary(state: State) -> Choice:
     if not state.model.lone:
         kernel: Any = state.kernel(settings)
         return Choice(kernel, 1.0, state.solver.dependence)
-    best = state.terms[0].prior.stationary(state.weights[0])
-    ridge = exact_curve.ridge_of(state, best)
-    kernel = state.kernel([Setting(best.shape, best.log_amplitude + math.log(ridge) / 2)], True)
+    settings[0] = state.terms[0].prior.stationary(state.weights[0])
+    ridge = exact_curve.ridge_of(state, settings[0])
+    louder = [Setting(own.shape, own.log_amplitude + math.log(ridge) / 2) for own in settings]
+    kernel = state.kernel(louder, True)
     return Choice(kernel, ridge, state.solver.dependence)
 
 
@@ -87,6 +99,8 @@ def _lone(rows: Rows, model: Sum, design: Design, round_: Round) -> Tuned:
     if round_.start is None or round_.start.search is not None:
         found = _weighed(rows, model, design, round_)
         state, rows = found.fit.state, found.fit.state.solver.rows
+        if len(state.terms) > 1:  # it has steps, which the other solvers do not hold
+            return _on_basis(found, not round_.draft)
         # So many degrees of freedom that no basis holds them also pin the kernel down.
         if not (found.hidden or (found.stuck and found.fit.edf[0] > state.solver.rank / 3.3)):
             on_basis = exact_curve.suits_splines(model.lone, design) and not found.stuck

@@ -29,6 +29,7 @@ from kernwise._terms.table import DRAWS, Setting
 
 _SWEEPS = 6
 _SETTLED = 0.5  # a change in log evidence, for each term, after which a sweep changes little
+_SILENT = -30.0  # a log amplitude
 _SEARCHED = 500  # coefficients up to which every kind of serial noise is tried
 _STRETCH = 10_000  # rows of a long series on which its dependence is sought
 
@@ -103,14 +104,14 @@ class Resolved(NamedTuple):
     hidden: bool = False  # whether the residuals hold detail that even the finest basis missed
 
 
-def resolve(state: State, effort: Effort, probing: bool) -> Resolved:
-    """Weigh every term, on bases that hold the fit.
+def resolve(state: State, effort: Effort, probing: bool, only: list[int] | None = None) -> Resolved:
+    """Weigh every term, or ``only`` some at first, on bases that hold the fit.
 
     A crowded basis is refined until that gains no evidence. Detail in the residuals may take
     several doublings to reach, and may be noise. If ``probing``, finer bases are tried for it, and
     kept only if the evidence gains.
     """
-    kept, changed, before = None, state.tuned, -math.inf
+    kept, changed, before = None, only or state.tuned, -math.inf
     state.thorough = effort is Effort.FULL or (state.thorough and effort is Effort.AGAIN)
     while True:
         sweep(state, effort, changed)
@@ -142,4 +143,11 @@ def drawn(state: State) -> list[tuple[Setting, ...]]:
     for turn, k in enumerate(state.tuned):
         own = state.weights[k].draw(DRAWS)
         each[k] = [own[i] for i in np.random.default_rng(turn).permutation(DRAWS)] if turn else own
+    for term, rival, settings in reversed(state.doubts):
+        for k, setting in enumerate(settings):
+            place = (2 * k + 1) * DRAWS // (2 * len(settings))
+            each[rival][place], each[term][place] = (
+                setting,
+                Setting(each[term][place].shape, _SILENT),
+            )
     return list(zip(*each, strict=True))

@@ -1,0 +1,95 @@
+"""Rows that are copies of others, as a join or a whole-number ``sample_weight`` leaves them.
+
+To tuning, a copy would look like proof that there is no noise. So copies become one row, which
+counts for more in the fit and in averages, and is still one draw of the noise.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernwise._io.rows import Block
+from kernwise._types import Array
+
+_GLANCE = 5000  # rows of a long table that are searched first
+_DECISIVE = 7.0  # ties that chance would have broken. None is, about once in a thousand times.
+_LEVELS = 5  # of y, up to which equal values are no surprise
+_KINDS = 15  # of rows, from which a common factor of their counts is no accident of a design
+
+
+def _numbered(columns: Array) -> tuple[Array, Array]:
+    """The first of each kind of row, and each row's kind."""
+    columns = np.add(columns, 0.0, order="C")  # without minus zeros
+    as_bytes = columns.view(f"V{columns[0].nbytes}").ravel()  # which sort sooner than rows
+    return np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
+
+
+def _agreement(places: Array, y: Array, repeated: Array) -> float:
+    """The chance that a repeated row has the y of its nearest neighbour."""
+    from scipy.spatial import KDTree
+
+    places, some = (
+        places / (np.ptp(places, axis=0) + 1e-300),
+        repeated[:: len(repeated) // 1000 + 1],
+    )
+    return float(np.mean(y[KDTree(places).query(places[some], 2)[1][:, 1]] == y[some]))
+
+
+def _copy_numbers(rows: Block) -> Array | None:
+    """A number for each row, which its copies share, unless chance explains the equal rows."""
+    places = np.column_stack([rows.x, rows.terms.T])
+    first, kinds = _numbered(np.column_stack([places, rows.y, *rows.optional.values()]))
+    if len(first) == len(rows) or len(first) < len(rows.terms) + 2:
+        return None
+    places, y, counts = places[first], rows.y[first], np.bincount(kinds)
+    one, where = _numbered(places)
+    tied, repeated = (y != y[one][where]).any(), np.flatnonzero(counts > 1)
+    if len(np.unique(y)) == len(y) > _LEVELS:  # as measurements with many digits are
+        copied = len(repeated) > _DECISIVE or not tied
+    else:
+        copied = (
+            not tied and np.sum(1 - _agreement(places, y, repeated) ** (counts - 1.0)) > _DECISIVE
+        )
+    factor = int(np.gcd.reduce(counts))
+    if copied or factor == 1 or len(first) < _KINDS or not tied:
+        return kinds if copied else None
+    return np.argsort(np.argsort(kinds, kind="stable")) // factor
+
+
+def _may_hold_copies(rows: Block) -> bool:
+    """From a glance at some values of x, with all the rows that have them."""
+    if len(rows) > 2 * _GLANCE:
+        key = rows.x @ np.sqrt(np.arange(2.0, rows.x.shape[1] + 2) * 1e6)
+        chosen = np.flatnonzero(key - np.floor(key) < _GLANCE / len(rows))
+        if _GLANCE / 4 < len(chosen) < 10 * _GLANCE:
+            return _copy_numbers(rows.take(chosen)) is not None
+    return True
+
+
+def merged_copies(rows: Block) -> tuple[Block, Array] | None:
+    """Each row once, weighted by its count; and which of those each of the given rows is."""
+    few = np.sort(rows.y[: 10 * _GLANCE])
+    if (len(few) == len(rows) and np.diff(few).all()) or not _may_hold_copies(rows):
+        return None
+    if (numbers := _copy_numbers(rows)) is None:
+        return None
+    _, first, numbers = np.unique(numbers, return_index=True, return_inverse=True)
+    numbers = np.argsort(np.argsort(first))[numbers]  # so that the rows keep their order
+    once, counts = rows.take(np.sort(first)), np.bincount(numbers)
+    if not np.ptp(counts):
+        return once, numbers
+    weight = once.precision * counts
+    return replace(once, weight=weight / weight.mean(), mass=once.masses * counts), numbers
+
+
+def as_repeats(rows: Block) -> Block:
+    """For rows whose weights are precisions times repeats, which their masses show.
+
+    They stand for Kish's effective number of rows, and the sandwich allows for the rest.
+    """
+    repeats = rows.masses if rows.size is None else rows.masses / rows.size
+    if np.ptp(repeats) <= 1e-9 * repeats.max():
+        return rows
+    count = max(repeats.sum() ** 2 / (repeats @ repeats), min(len(rows), len(rows.terms) + 10))
+    excess, own = repeats * count / repeats.sum(), rows.precision / repeats
+    return replace(rows, weight=excess * own / own.mean(), excess=excess, count=float(count))

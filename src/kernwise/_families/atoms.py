@@ -1,0 +1,81 @@
+"""Values that many rows share in an otherwise continuous y, such as zeros or a ceiling.
+
+A quantile stands still while it crosses such an atom, and has a corner on each side. So y's axis is
+cut open there, and the atom's rows are spread evenly over the gap. Quantiles of the result are
+smooth, and closing the gap again gives those of y (as in Machado and Santos Silva, 2005).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernwise._families.links import Link
+from kernwise._io.rows import Block
+from kernwise._saving import saved
+from kernwise._types import Array
+
+_HEAVY, _STANDS_OUT = 0.04, 4  # a share of the rows; and a multiple of the usual value's count
+_BESIDE = 0.15  # of the other rows: those nearest an atom, whose density its gap is given
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@saved("atoms")
+@dataclass(frozen=True, eq=False)
+class Atoms:
+    values: Array  # in rising order
+    widths: Array  # of their gaps
+    ends: tuple[bool, bool]  # whether the first is y's least value, and the last its greatest
+
+    @staticmethod
+    def of(y: Array) -> "Atoms | None":
+        values, counts = np.unique(y, return_counts=True)
+        heavy = counts >= max(_HEAVY * len(y), 5)
+        if not heavy.any() or np.count_nonzero(~heavy) < 10:
+            return None
+        heavy &= counts > _STANDS_OUT * counts[~heavy].max()
+        others = np.repeat(values[~heavy], counts[~heavy])
+        if not heavy.any():
+            return None
+        reaches = np.quantile(np.abs(others - values[heavy, None]), _BESIDE, axis=1)
+        sides = np.where((values[heavy] > values[0]) & (values[heavy] < values[-1]), 2, 1)
+        widths = sides * reaches * counts[heavy] / (_BESIDE * len(others))
+        return Atoms(values[heavy], widths.clip(max=np.ptp(y)), (bool(heavy[0]), bool(heavy[-1])))
+
+    @property
+    def _gaps(self) -> tuple[Array, Array]:
+        """Where each starts and ends, on the opened axis."""
+        ends = self.values + self.widths.cumsum()
+        return ends - self.widths, ends
+
+    def opened(self, block: Block) -> Block:
+        """An atom's rows take their places by their order along x, so that each stretch has all."""
+        y = block.y + np.append(0, self.widths.cumsum())[self.values.searchsorted(block.y)]
+        order = block.ranked if isinstance(block.x, np.ndarray) else np.arange(len(block))
+        for value, width in zip(self.values, self.widths, strict=True):
+            rows = order[block.y[order] == value]
+            y[rows] += width * ((np.arange(len(rows)) + 0.5) * _GOLDEN % 1)
+        return replace(block, y=y)
+
+    def closed(self, opened: Array, order: int = 0) -> Array:
+        """Back on y's axis, or the derivative of that."""
+        starts, ends = self._gaps
+        low = self.values[0] if self.ends[0] else -np.inf
+        high = self.values[-1] if self.ends[1] else np.inf
+        passed = (opened[..., None] - starts).clip(0, self.widths).sum(axis=-1)
+        within = (opened[..., None] > starts) & (opened[..., None] < ends)
+        if order:
+            return (
+                (order == 1)
+                * 1.0
+                * (~within.any(axis=-1) & (low <= opened - passed) & (opened - passed <= high))
+            )
+        return np.where(within.any(axis=-1), within @ self.values, opened - passed).clip(low, high)
+
+    def _opened_value(self, y: Array) -> Array:
+        """The top of an atom's gap stands for it."""
+        return y + np.append(0, self.widths.cumsum())[self.values.searchsorted(y, "right")]
+
+    def link(self, level: float) -> Link:
+        """In the user's units, in which y has this ``level`` added."""
+        own = replace(self, values=self.values + level)
+        return Link("identity", own._opened_value, own.closed)

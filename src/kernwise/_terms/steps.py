@@ -1,0 +1,95 @@
+"""A step at an unknown place: a jump, or a rise that is too quick for a curve's kernels."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from kernwise._kernels.respacing import Respacing
+from kernwise._saving import saved
+from kernwise._terms.piece import Piece
+from kernwise._terms.prior import Effort, Evidence, Prior, Root
+from kernwise._terms.splines import FIRST_CELLS, Splines
+from kernwise._terms.table import Setting, SettingTable
+from kernwise._terms.term import Term
+from kernwise._types import Array
+
+_REACH, _WIDEST, _NARROWEST = 0.1, 0.012, 1e-7  # in ranges: of its places; and of a rise's scale
+_WIDER = 2.0  # from one scale of a rise to the next
+
+
+@saved("step splines")
+@dataclass(frozen=True)
+class StepSplines(Splines):
+    """Their cells are narrower than the gap between rows at the step, and widen away from it."""
+
+    @property
+    def open_curve(self) -> bool:
+        return False
+
+    def finer(self, data: Array, levels: int) -> None:
+        return None
+
+    def turns(self, column: int) -> Array:
+        return self.knots[np.abs(self.knots) < 0.5] if column == self.column else np.empty(0)
+
+
+@saved("step")
+class Step(NamedTuple):
+    place: float
+    scale: float  # of a logistic rise. Zero is a jump.
+
+
+@saved("step prior")
+@dataclass(frozen=True, eq=False)
+class StepPrior(Prior):
+    """A step is as likely anywhere, and as likely a jump as a rise. Its amplitude is its height's."""
+
+    centre: float
+    gap: float  # between rows, near it
+    _roots: dict[Step, Root] = field(default_factory=dict, init=False)
+
+    @property
+    def start(self) -> Setting:
+        return Setting(Step(self.centre, 0.0), 2.0)
+
+    def root(self, shape: Step, basis: Splines) -> Root:
+        if shape not in self._roots:
+            apart = basis.nodes[:, None] - shape.place
+            self._roots[shape] = Root(
+                expit(apart / shape.scale) if shape.scale else 1.0 * (apart > 0)
+            )
+        return self._roots[shape]
+
+    def weigh(
+        self, evidence: Evidence, basis: Splines, current: Setting, earlier: Any, effort: Effort
+    ) -> SettingTable:
+        places, lengths = (basis.nodes[1:] + basis.nodes[:-1]) / 2, np.diff(basis.nodes)
+        near = np.abs(places - self.centre) < _REACH + self.gap
+        count = max(math.floor(math.log(2 * _WIDEST / self.gap, _WIDER)) + 1, 0)
+        scales = {0.0: 0.5} | {_WIDEST / _WIDER**k: 0.5 / count for k in range(count)}
+        pairs = zip(places[near].tolist(), lengths[near].tolist(), strict=True)
+        return evidence.table(
+            {
+                Step(place, scale): math.log(length * share)
+                for place, length in pairs
+                for scale, share in scales.items()
+            }
+        )
+
+
+class StepPlace(NamedTuple):
+    """The rows between which a step most likely lies, and the usual gap near them."""
+
+    below: float
+    above: float
+    gap: float
+
+
+def step_term(curve: Piece, place: StepPlace) -> Term:
+    below, above, gap = place
+    centre, width = (below + above) / 2, max(min(above - below, gap) / 2, _NARROWEST)
+    basis = StepSplines(curve.columns[0], FIRST_CELLS, Respacing(centre, width))
+    return Term(Piece(basis, curve.term), np.empty((basis.size, 0)), StepPrior(centre, gap))
