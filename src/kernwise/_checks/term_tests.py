@@ -114,7 +114,11 @@ class _Tester:
     def term(self, number: int) -> list[float]:
         terms = self.state.terms
         own = [k for k in self.state.tuned if terms[k].piece.term == number]
-        varying = {k: self._level(k) for k in own[1:] if terms[k].prior.flexible}
+        varying = {
+            k: self._level(k)
+            for k in own[1:]
+            if terms[k].prior.flexible and not terms[k].piece.plain_curve
+        }
         return [
             self._test({k: self._level(k) for k in own}),
             self._test({k: self._lines(k) for k in own}),

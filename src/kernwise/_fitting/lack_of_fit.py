@@ -6,7 +6,8 @@ from kernwise._io.rows import Block
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array
 
-_CHANCE = 3  # bins
+_CHANCE, _WIDEST = 3, 16  # bins
+_HINT, _STANDS_OUT = 2.0, 3.3  # standard errors: of all the bins, and of one pair
 _SURE = 4.5  # standard errors, allowing for the several sizes of bin that are tried
 
 
@@ -25,7 +26,7 @@ def _powers(groups: Array, residuals: Array, count: int = 0) -> tuple[Array, flo
     return np.array(sums), float(squares @ squares)
 
 
-def _alike(powers: Array, fourths: float, spared: int) -> bool:
+def _alike(powers: Array, fourths: float, spared: int, sure: float = _SURE) -> bool:
     counts, sums, squares = powers
     rows = counts.sum()
     variance = 2 * max(
@@ -33,12 +34,23 @@ def _alike(powers: Array, fourths: float, spared: int) -> bool:
         (counts @ counts - rows) * (squares.sum() / rows) ** 2,  # rare events seldom pair
     )
     products = np.sort(sums**2 - squares)[: len(sums) - spared] if spared else sums**2 - squares
-    return bool(products.sum() > _SURE * np.sqrt(variance) + 1e-9)
+    return bool(products.sum() > sure * np.sqrt(variance) + 1e-9)
 
 
 def are_alike(groups: Array, residuals: Array) -> bool:
     """Zheng's test: products of residuals in one group have mean zero, under any variances."""
     return _alike(*_powers(groups, residuals), 0)
+
+
+def hints_at_detail(bins: Array, residuals: Array, count: int) -> bool:
+    """A looser test, on these bins and ever wider ones. One stretch that stands out will do."""
+    powers, fourths = _powers(bins, residuals, count)
+    while powers.shape[1] >= _WIDEST:
+        _, sums, squares = powers[:, 1:] + powers[:, :-1]
+        if _alike(powers, fourths, 0, _HINT) or (sums**2 > _STANDS_OUT**2 * squares).any():
+            return True
+        powers = powers[:, ::2] + powers[:, 1::2]
+    return False
 
 
 def hides_detail(places: Array, residuals: Array, coarsest: int, rare: bool = False) -> bool:

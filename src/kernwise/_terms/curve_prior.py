@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from kernwise._saving import saved
 from kernwise._terms import curve
@@ -20,6 +21,7 @@ _WHOLE, _NARROWED = 5, 2  # the most probable focuses, which get every shape; an
 _LIKELY = 0.04  # the weight below which a focus is left to its scouts
 _NARROW = curve.FOCUSES[0][1]  # the width of the narrowest focus that is scouted
 _LOUD = math.log(2)  # an amplitude
+_QUICK = 0.08  # the length scale below which bends are detail
 _SURVIVORS = 24
 _DETAILED = 8  # degrees of freedom, below which a short length scale is only its prior
 
@@ -55,6 +57,12 @@ class CurvePrior(Prior):
     @property
     def start(self) -> Setting:
         return Setting(CurveShape(self.smoothnesses[0], self.length or 0.3))
+
+    @property
+    def for_detail(self) -> "CurvePrior | None":
+        """Unless the user has chosen its kernel."""
+        chosen = self.length is not None or len(self.smoothnesses) == 1
+        return None if chosen else DetailPrior(self.smoothnesses, None, self.gap, self.lined)
 
     def root(self, shape: CurveShape, basis: Splines) -> Root:
         return curve_root(shape, basis, self.lined)
@@ -195,3 +203,33 @@ class CurvePrior(Prior):
             return False  # each value has cells of its own
         sharp = _detail(shape) < 2 / basis.cells and edf > _DETAILED
         return edf * cells_each > basis.cells or (sharp and bool(shape.focus or shape.evened))
+
+
+@saved("detail prior")
+@dataclass(frozen=True, eq=False)
+class DetailPrior(CurvePrior):
+    """Quick bends on a loud curve: as likely all along it as in one place."""
+
+    @property
+    def start(self) -> Setting:
+        return Setting(CurveShape(self.smoothnesses[0], 0.035), -1.0)
+
+    @property
+    def for_detail(self) -> None:
+        return None
+
+    def weigh(
+        self, evidence: Evidence, basis: Splines, current: Setting, earlier: Any, effort: Effort
+    ) -> SettingTable:
+        if effort is Effort.AGAIN and earlier is not None:
+            return evidence.table(earlier.resampled(_SURVIVORS))
+        evened = basis.spacing is not None
+        every = curve.stationary_shapes(
+            self.smoothnesses[::2], self._finest(basis), (None, evened), 1.0, 0
+        )
+        quick = [shape for shape in every if shape.length < _QUICK] or [current.shape]
+        narrow = [focus for focus in curve.FOCUSES if focus[1] == _NARROW]
+        local = [CurveShape(self.smoothnesses[0], 0.1, focus, True) for focus in narrow]
+        return evidence.table(
+            {shape: math.log(0.5 / len(own)) for own in (quick, local) for shape in own}
+        )

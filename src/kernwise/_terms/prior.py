@@ -154,6 +154,11 @@ class Prior(ABC):
         """Whether it is a kernel's, which can take up any smooth function of its inputs."""
         return False
 
+    @property
+    def for_detail(self) -> "Prior | None":
+        """That of a second term on its basis, for faint detail, if it may have one."""
+        return None
+
     def smoothness(self, shape: Any) -> float | None:
         """Matérn's nu, if it has one."""
         return None

@@ -17,6 +17,7 @@ from kernwise._terms.term import Term
 from kernwise._types import Array
 
 _REACH, _WIDEST, _NARROWEST = 0.1, 0.012, 1e-7  # in ranges: of its places; and of a rise's scale
+_SURVIVORS = 16
 _WIDER = 2.0  # from one scale of a rise to the next
 
 
@@ -66,11 +67,18 @@ class StepPrior(Prior):
     def weigh(
         self, evidence: Evidence, basis: Splines, current: Setting, earlier: Any, effort: Effort
     ) -> SettingTable:
-        places, lengths = (basis.nodes[1:] + basis.nodes[:-1]) / 2, np.diff(basis.nodes)
-        near = np.abs(places - self.centre) < _REACH + self.gap
+        """In a draft, every few places and scales stand for the rest."""
+        if effort is Effort.AGAIN and earlier is not None:
+            return evidence.table(earlier.resampled(_SURVIVORS))
+        stride = 1 if effort is Effort.FULL else 4
+        places, lengths = (basis.nodes[1:] + basis.nodes[:-1]) / 2, np.diff(basis.nodes) * stride
+        apart = np.abs(places - self.centre)
+        taken = (np.arange(len(places)) - apart.argmin()) % stride == 0
+        taken &= apart < _REACH + self.gap
         count = max(math.floor(math.log(2 * _WIDEST / self.gap, _WIDER)) + 1, 0)
-        scales = {0.0: 0.5} | {_WIDEST / _WIDER**k: 0.5 / count for k in range(count)}
-        pairs = zip(places[near].tolist(), lengths[near].tolist(), strict=True)
+        rises = (_WIDEST / _WIDER ** np.arange(0, count, min(stride, 2))).tolist()
+        scales = {0.0: 0.5} | {scale: 0.5 / len(rises) for scale in rises}
+        pairs = zip(places[taken].tolist(), lengths[taken].tolist(), strict=True)
         return evidence.table(
             {
                 Step(place, scale): math.log(length * share)

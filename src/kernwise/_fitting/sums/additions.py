@@ -9,37 +9,43 @@ from kernwise._fitting.sums.sweeps import Resolved, resolve, sweep
 from kernwise._terms.prior import Effort
 from kernwise._terms.table import DRAWS
 
+_HOPELESS = 4.0  # log odds against a draft, which a full weighing seldom makes up
 _TRIALS = 4  # for each of the user's terms, in one round
 
 
 def _log_evidence(state: State, terms: list[int]) -> float:
     """With some terms' settings summed over, and the others' at their best."""
+    if len(state.tuned) == 1:
+        return state.weights[terms[0]].total
     state = state.moved()
-    return (
-        sum(weigh(state, k, Effort.AGAIN).total - state.evidence() for k in terms)
-        + state.evidence()
-    )
+    gains = sum(weigh(state, k, Effort.AGAIN).total - state.evidence() for k in terms)
+    return gains + state.evidence()
 
 
-def _with(state: State, proposal: Proposal) -> Resolved:
-    """Its rival starts afresh, since its basis and its kernel were fitted to what it now lacks."""
+def _drafted(state: State, proposal: Proposal) -> State:
+    """With the term, and a few shapes weighed for its rival."""
     k, terms = proposal.rival, [*state.terms, proposal.term]
-    terms[k] = terms[k].on(terms[k].piece.basis.coarsest)
+    if proposal.afresh:
+        terms[k] = terms[k].on(terms[k].piece.basis.coarsest)
     trial = state.rebound(state.solver.rows, terms, state.solver.dependence)
-    trial.settings = [*state.settings, proposal.term.prior.start]
-    trial.settings[k], trial.exhausted = terms[k].prior.start, state.exhausted - {k}
-    trial.weights.pop(k)
+    trial.settings, trial.added = [*state.settings, proposal.term.prior.start], state.added + 1
+    if not proposal.afresh:
+        sweep(trial, Effort.AGAIN, [len(terms) - 1, k])
+        return trial
+    del trial.weights[k]
     trial.resolved.pop(k, None)
-    sweep(trial, Effort.DRAFT, [k, len(terms) - 1])
-    return resolve(trial, Effort.FULL, probing=True, only=[len(terms) - 1, k])
+    trial.exhausted -= {k}
+    return resolve(trial, Effort.DRAFT, probing=False, only=[k, len(terms) - 1]).fit.state
 
 
 def _judged(before: Resolved, proposal: Proposal) -> Resolved:
     """If its rival's basis serves both, the average holds the sum with the term and without it."""
     state, k, new = before.fit.state, proposal.rival, len(before.fit.state.terms)
-    trial = (after := _with(state, proposal)).fit.state
-    gain = _log_evidence(trial, [k, new]) - _log_evidence(state, [k])
-    absent = round(DRAWS * float(expit(-gain - proposal.log_prior)))
+    without, draft = _log_evidence(state, [k]) - proposal.log_prior, _drafted(state, proposal)
+    if _log_evidence(draft, [k, new]) < without - _HOPELESS:
+        return before
+    trial = (after := resolve(draft, Effort.FULL, probing=True, only=[k, new])).fit.state
+    absent = round(DRAWS * float(expit(without - _log_evidence(trial, [k, new]))))
     if trial.terms[k].piece.basis.size != state.terms[k].piece.basis.size:
         return after if absent < DRAWS / 2 else before
     if 0 < absent < DRAWS:
@@ -51,8 +57,9 @@ def with_additions(found: Resolved) -> Resolved:
     """Each proposal is tried once."""
     for _ in range(_TRIALS * len(found.fit.state.model.names)):
         state = found.fit.state
-        proposal = next((own for own in proposals(found.fit) if own.name not in state.tried), None)
-        if proposal is None:
+        held = not (found.hidden or found.stuck)  # or else more of the same basis is no help
+        fresh = (own for own in proposals(found.fit) if own.name not in state.tried)
+        if (proposal := next((own for own in fresh if held or own.afresh), None)) is None:
             break
         state.tried |= {proposal.name}
         found = _judged(found, proposal)

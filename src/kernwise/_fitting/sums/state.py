@@ -96,6 +96,7 @@ class State:
     resolved: dict[int, int] = field(default_factory=dict)  # columns that the rows pin down
     exhausted: frozenset[int] = frozenset()  # terms whose last refinement gained no evidence
     tried: frozenset[Hashable] = frozenset()  # the names of terms that were proposed
+    added: int = 0  # how many of those are now the last terms
     doubts: tuple[Doubt, ...] = ()
     thorough: bool = False  # whether the weights come from the whole of each prior
     _strengths: dict[tuple[int, Any], Array] = field(default_factory=dict, init=False)

@@ -19,8 +19,8 @@ _FEW, _MANY = 5, 300  # groups. With many, the prior does not move their covaria
 
 def _length_scale(schema: Schema, state: State) -> float | None:
     """Of a curve that is a sum only because it has a linear column of many levels."""
-    curves = [term.piece for term in state.terms if term.prior.flexible]
-    if not schema.absorbed or len(curves) != 1 or not curves[0].plain_curve:
+    declared = len(state.terms) - state.added
+    if not schema.absorbed or declared > 2 or not state.terms[0].piece.plain_curve:
         return None
     return state.terms[0].prior.stationary(state.weights[0]).shape.length * schema.axes[0].frame[1]
 

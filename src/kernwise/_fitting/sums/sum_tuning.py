@@ -99,7 +99,7 @@ def _lone(rows: Rows, model: Sum, design: Design, round_: Round) -> Tuned:
     if round_.start is None or round_.start.search is not None:
         found = _weighed(rows, model, design, round_)
         state, rows = found.fit.state, found.fit.state.solver.rows
-        if len(state.terms) > 1:  # it has steps, which the other solvers do not hold
+        if len(state.terms) > 1:  # the other solvers hold one kernel
             return _on_basis(found, not round_.draft)
         # So many degrees of freedom that no basis holds them also pin the kernel down.
         if not (found.hidden or (found.stuck and found.fit.edf[0] > state.solver.rank / 3.3)):
