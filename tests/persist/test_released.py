@@ -10,7 +10,6 @@ from persist.released import FIXED, HERE, MODELS, answers
 
 import kernwise as kw
 
-
 # These averaged over the data without their trials, exposure or weights, which was wrong.
 WEIGHTED = {"trials": ["integral", "average", "top"], "poisson": ["average", "term"]}
 WEIGHTED["poisson-random"] = ["average"]

@@ -69,10 +69,16 @@ def _nested(fit: Diagnosed, groups: list[Column], design: PointDesign) -> list[t
 
 
 def amended(design: PointDesign, fit: Diagnosed) -> tuple[PointDesign, list[str]] | None:
-    """The design with those effects, if there are any, and what the user should know."""
+    """The design with more of those effects, if any are left, and what the user should know.
+
+    Nested groups come first, since their effects would pass for slopes.
+    """
     groups = [column for column in fit.columns if column.role == "random"]
-    slopes = {column.name: found for column in groups if (found := _varying(fit, column))}
-    nested = {name_of(pair): pair for pair in _nested(fit, groups, design)}
+    if design.found_slopes:
+        return None
+    if not (nested := {name_of(pair): pair for pair in _nested(fit, groups, design)}):
+        slopes = {column.name: found for column in groups if (found := _varying(fit, column))}
+        return (replace(design, found_slopes=slopes), []) if slopes else None
     notes = [
         f"Rows with the same {a!r} and {b!r} share an effect that neither explains, as when the "
         "labels of nested groups are reused. So each combination was taken as a group. To say so, "
@@ -80,5 +86,4 @@ def amended(design: PointDesign, fit: Diagnosed) -> tuple[PointDesign, list[str]
         for a, b in nested.values()
     ]
     random, combined = design.random | dict.fromkeys(nested, ()), design.combined | nested
-    changed = replace(design, random=random, combined=combined, found_slopes=slopes)
-    return (changed, notes) if slopes or nested else None
+    return replace(design, random=random, combined=combined), notes

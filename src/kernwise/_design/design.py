@@ -142,7 +142,7 @@ class PointDesign(Design):
     @property
     def roles(self) -> Roles:
         numbers = (self.y, *self.x, *filter(None, [self.weights]), *self.outcome.columns)
-        numbers += tuple(filter(None, [self.window and self.window.end, self.repeats]))
+        numbers += tuple(filter(None, [self.window.end if self.window else None, self.repeats]))
         random = [name for name in self.random if name not in self.combined]
         labels = dict.fromkeys([*filter(None, [self.cluster]), *random])
         either = dict.fromkeys(self.linear + self.modifiers)

@@ -60,7 +60,7 @@ class Outcome:
 
     def population(self, support: Support | None, weights: str | None) -> tuple[str, ...]:
         """The columns whose product is how much a row counts in an average over the data."""
-        return tuple(filter(None, [self.size, self.is_count(support) and weights]))
+        return tuple(filter(None, [self.size, weights if self.is_count(support) else None]))
 
     def extras(self, found: Records) -> dict[str, Any]:
         """The columns of a block, beside y."""

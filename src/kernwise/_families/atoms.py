@@ -19,6 +19,10 @@ _BESIDE = 0.15  # of the other rows: those nearest an atom, whose density its ga
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+def _no_inverse(y: Array) -> Array:
+    raise NotImplementedError
+
+
 @saved("atoms")
 @dataclass(frozen=True, eq=False)
 class Atoms:
@@ -59,23 +63,14 @@ class Atoms:
     def closed(self, opened: Array, order: int = 0) -> Array:
         """Back on y's axis, or the derivative of that."""
         starts, ends = self._gaps
-        low = self.values[0] if self.ends[0] else -np.inf
-        high = self.values[-1] if self.ends[1] else np.inf
-        passed = (opened[..., None] - starts).clip(0, self.widths).sum(axis=-1)
-        within = (opened[..., None] > starts) & (opened[..., None] < ends)
+        # Nothing lies beyond an atom at an end of y's range, so its gap goes on without limit.
+        within = opened[..., None] > np.append(-np.inf if self.ends[0] else starts[0], starts[1:])
+        within &= opened[..., None] < np.append(ends[:-1], np.inf if self.ends[1] else ends[-1])
         if order:
-            return (
-                (order == 1)
-                * 1.0
-                * (~within.any(axis=-1) & (low <= opened - passed) & (opened - passed <= high))
-            )
-        return np.where(within.any(axis=-1), within @ self.values, opened - passed).clip(low, high)
-
-    def _opened_value(self, y: Array) -> Array:
-        """The top of an atom's gap stands for it."""
-        return y + np.append(0, self.widths.cumsum())[self.values.searchsorted(y, "right")]
+            return np.where(within.any(axis=-1), 0.0, float(order == 1))
+        passed = (opened[..., None] >= ends) @ self.widths
+        return np.where(within.any(axis=-1), within @ self.values, opened - passed)
 
     def link(self, level: float) -> Link:
-        """In the user's units, in which y has this ``level`` added."""
-        own = replace(self, values=self.values + level)
-        return Link("identity", own._opened_value, own.closed)
+        """In the user's units, in which y has this ``level`` added. It has no inverse."""
+        return Link("atoms", _no_inverse, replace(self, values=self.values + level).closed)

@@ -18,6 +18,7 @@ from kernwise._types import Array
 
 _ROUNDS = 4  # of reweighting, in each phase
 _ROUNDING = 3e-6  # of y's standard deviation, times the root of n: the least noise that is solved
+_FEW = 4  # degrees of freedom
 _STILL = 0.08  # a mean change in the log variance
 _RISK = 0.001  # that weights are taken to distort a right model's fit
 
@@ -143,6 +144,8 @@ class LeastSquares(Family):
         variances = fit.squares(design.averaged) / (n - fit.unpenalised if design.averaged else dof)
         if fit.dependence.correlation:
             spent *= 1 + 2 * fit.dependence.inflation  # which is itself estimated
+        if design.averaged:  # whose settings differ on how much of the residuals is noise
+            dof = max(dof, min(n - fit.unpenalised, _FEW))
         return variances, max(dof / spent, 2.0)
 
     def _evened(self, fit: Progress) -> Array | None:

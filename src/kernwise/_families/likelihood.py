@@ -24,7 +24,7 @@ from kernwise._io.rows import Block, Rows, Sums
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array
 
-_DRAFTS, _FINALS, _FIRTH_STEPS = 12, 2, 30
+_DRAFTS, _FINALS, _FIRTH_STEPS = 12, 2, 15
 _ROUGH = 0.3  # standard errors between one fit and the next
 _OVERSTATED = 2.0  # a squared residual over its deviance
 _RARE = 0.2  # events in a row
@@ -143,7 +143,7 @@ class Likelihood(Family):
         return new, new.working(rows, new._start(sample), True)
 
     def _penalised(self, block: Block) -> Block:
-        """Firth's penalty: half an event and half a failure for each coefficient without a prior."""
+        """Firth's penalty: half an event and half a failure for each free coefficient."""
         if self.firth is None:
             return block
         extra = self.firth / block.precision
@@ -165,7 +165,8 @@ class Likelihood(Family):
         """Working residuals and weights on which a few rows cannot decide the tuning.
 
         A rare event's quadratic promises far more than its deviance for a spike at it, so its
-        weight is raised. A row that is still far out has a tail that the family lacks: it is clipped.
+        weight is raised. A row that is still far out has a tail that the family lacks, and is
+        clipped.
         """
         response = self.fitted
         rows = np.flatnonzero(weight * residual**2 > _OVERSTATED * response.variance)
@@ -311,14 +312,14 @@ class Likelihood(Family):
         new = replace(self, firth=min(fit.unpenalised / rows.n, 0.95), spread=None)
         for _ in range(_FIRTH_STEPS if rows is rows.sample else 0):
             before, (predictor, leverages) = new.firth, fit.free_fit(new.working(rows, predictor))
-            new = replace(new, firth=(leverages + before) / 2)
-            if np.abs(leverages - before).sum() < 0.02:
+            new = replace(new, firth=leverages)
+            if np.abs(leverages - before).sum() < 0.02 * fit.unpenalised:
                 break
         return replace(new, spread=self.spread), self._start(rows.sample)
 
     @property
     def noise(self) -> VarianceFunction | None:
-        return self.noise_model and self.noise_model.function
+        return self.noise_model.function if self.noise_model else None
 
     @property
     def reweighted(self) -> bool:

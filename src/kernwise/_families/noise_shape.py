@@ -1,7 +1,8 @@
 """The distribution of the noise, from the residuals, where it is plainly not normal.
 
 A row's *score* is (f / s) ((y / f)^p - 1) / p, for its fit f and noise deviation s. With the power
-p = 1 that is its standardised residual. A lower one suits amounts whose spread goes with their size.
+p = 1 that is its standardised residual. A lower one suits amounts whose spread goes with their
+size.
 """
 
 import math

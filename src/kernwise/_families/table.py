@@ -122,9 +122,10 @@ def response_of(design: Design, outcome: Outcome) -> Response | None:
     known = design.noise == "known" and family.fixed and design.noise_sd == 1
     if design.noise not in ("auto", "ar1", "constant") and not known:
         also = ", or 1 to forbid overdispersion" if family.fixed else ""
+        given = design.noise if design.noise_sd is None else design.noise_sd
         raise KernwiseError(
-            f"noise={design.noise if design.noise_sd is None else design.noise_sd!r} is for plain least squares. The "
-            f"{family.name} family with the {design.link or family.links[0]} link estimates its own "
-            f"dispersion. Use 'auto' or 'ar1'{also}, or give weights."
+            f"noise={given!r} is for plain least squares. The {family.name} family with the "
+            f"{design.link or family.links[0]} link estimates its own dispersion. Use 'auto' or "
+            f"'ar1'{also}, or give weights."
         )
     return Response(family, LINKS[design.link or family.links[0]])

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from kernwise._design.design import Design
-from kernwise._fitting.search import climb
+from kernwise._fitting.search import climb, found_by
 from kernwise._io.rows import Block
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._types import Array
@@ -38,7 +38,7 @@ def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dep
     found = minimize(
         lambda point: -score(at(point)), start, method="Nelder-Mead", bounds=bounds, options=options
     )
-    return at(found.x)
+    return at(found_by(found, "the serial correlation"))
 
 
 def _serial(score: Score, sample: Block, margin: float, family: bool) -> Dependence:

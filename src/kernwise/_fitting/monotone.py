@@ -76,9 +76,11 @@ def _multipliers(part: Smoother, rows: csr_array, spread: float) -> tuple[Array,
         sizes, turn = np.linalg.eigh(covariance * scale * scale[:, None])
         sizes = np.sqrt(sizes.clip(0) + max(1e-11, -2 * sizes[0]))  # which is their rounding
         wanted = (_MARGIN * spread - free[active] * scale) @ turn / sizes
-        multipliers[active] = (
-            nnls(sizes[:, None] * turn.T, wanted, maxiter=50 * len(scale))[0] * scale
-        )
+        try:
+            found = nnls(sizes[:, None] * turn.T, wanted, maxiter=50 * len(scale))[0]
+        except RuntimeError:  # out of steps, so the last round's values are judged as they are
+            break
+        multipliers[active] = found * scale
         values = free + rows @ (moves @ multipliers[active])
     return multipliers, -multipliers * free, values.min() >= -_ROUGH * np.abs(free).max()
 

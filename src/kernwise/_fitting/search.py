@@ -5,9 +5,11 @@ The steps depend on the scores alone, so solvers that agree on those agree on th
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from kernwise._errors import KernwiseError
 from kernwise._types import Array
 
 Profile = Callable[[Array], Array]  # scores at some log ridges
@@ -15,6 +17,16 @@ Table = Callable[[list[float], Array], Array]  # a row of them for each log leng
 Bounds = tuple[float, float]
 
 _WINDOW, _SCAN = np.arange(8) * 0.5, np.linspace(0, 1, 16)
+
+
+def found_by(result: Any, what: str) -> Array:
+    """An optimiser's best point. Running out of its few steps is expected, and a NaN is not."""
+    if not (np.isfinite(result.x).all() and np.isfinite(result.fun)):
+        raise KernwiseError(
+            f"The search for {what} failed: no trial gave a finite score. Look for vast or "
+            "repeated values in the data, or give that option a number."
+        )
+    return result.x
 
 
 def vertex(places: list[float], scores: list[float]) -> tuple[float, float]:

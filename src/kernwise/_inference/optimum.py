@@ -108,19 +108,20 @@ def _peaks_in_box(
     def downhill(point: Array) -> Array:
         return -np.array([along(point, (k,)) for k in range(surface.inputs)]) / span
 
-    return np.array(
-        [
-            minimize(
-                lambda point: (top - along(point, ())) / span,
-                design[start],
-                jac=downhill if surface.differentiable else None,
-                method="L-BFGS-B",
-                bounds=[(0, 1)] * surface.inputs,
-                options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 100},
-            ).x
-            for start in tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]
-        ]
-    )
+    def climbed(start: Array) -> Array:
+        """A search that fails, as at a corner of the fit, keeps the better of its two ends."""
+        found = minimize(
+            lambda point: (top - along(point, ())) / span,
+            start,
+            jac=downhill if surface.differentiable else None,
+            method="L-BFGS-B",
+            bounds=[(0, 1)] * surface.inputs,
+            options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 100},
+        )
+        return found.x if found.success or along(found.x, ()) > along(start, ()) else start
+
+    starts = design[tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]]
+    return np.array([climbed(start) for start in starts])
 
 
 def _peaks(posterior: Answering, surface: Landscape, design: Array, count: int) -> Array:

@@ -58,7 +58,7 @@ def _around(places: Array) -> tuple[float, float]:
 
 
 def joined(found: Region, cyclic: Array) -> Region:
-    """Along a whole cycle there is no edge, so a set at both ends wraps: its low is above its high."""
+    """A whole cycle has no edge, so a set at both its ends wraps, with low above high."""
     pieces, low, high = found.pieces, found.low.copy(), found.high.copy()
     if pieces is None:
         for k in np.flatnonzero(cyclic & (low <= 0.01) & (high >= 0.99)):

@@ -172,7 +172,7 @@ def declared_order(values: Any) -> tuple[str, ...]:
     if getattr(getattr(native, "type", None), "ordered", False):
         return dictionary_order(native)
     levels = getattr(getattr(native, "dtype", None), "categories", None)
-    return tuple(map(label, levels.to_list())) if hasattr(levels, "to_list") else ()
+    return tuple(map(label, getattr(levels, "to_list", tuple)()))
 
 
 def dictionary_order(values: Any) -> tuple[str, ...]:

@@ -184,7 +184,8 @@ class Asker:
         values = (omitted.blend @ mean(asked.question).reshape(-1, len(places))).T
         if order:
             return asked, values
-        return asked, values + places.offset[:, None] + (
+        level = self.schema.level if self.spread is None else 0.0
+        return asked, values + level + places.offset[:, None] + (
             mean(omitted.others) if omitted.others else 0
         )
 

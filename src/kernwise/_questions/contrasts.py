@@ -60,7 +60,7 @@ class Sides:
     @property
     def columns(self) -> dict[str, Array]:
         """The values that differ from pair to pair."""
-        found = {}
+        found: dict[str, Array] = {}
         for name in self.shown[0]:
             first, second = self._listed(name)
             found |= {name: self.shown[0][name]} if first else {}

@@ -52,7 +52,7 @@ def as_mean(
     model: Model, answers: Answers, caption: Caption, link: Link | None, size: Array | float = 1.0
 ) -> Estimates:
     """For values and averages, whose intervals keep within the family's range."""
-    if link is None:
+    if link is None or model.atoms:
         return checked(model, answers, caption)
     sizes = np.broadcast_to(size, len(answers))
     return checked(

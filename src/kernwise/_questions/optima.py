@@ -102,7 +102,7 @@ class Search:
         among = partial(self.support, self._place(cube)) if self.support else None
         caption = Caption(self.title, self.columns(cube), any(self.order), among)
         answers, link, size = self._answers(cube), self.asker.link, self.places(cube).size
-        if link is None or any(self.order):
+        if link is None or any(self.order) or self.asker.model.atoms:
             return Estimates(answers, caption, rule)
         return Estimates(
             scales.on_link(answers, link, size), caption, rule, scales.to_mean(link, size)

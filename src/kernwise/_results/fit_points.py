@@ -309,12 +309,14 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
 def _fit_in_full(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:
     """With any random effects that the residuals of the declared model show."""
     schema, model = _fit(source, design, count)
-    searched = design.random and design.averaged
-    if not (found := searched and amended(design, diagnosis.of_points(schema, model))):
-        return schema, model
-    with collected_warnings():  # about the files, which have been read once
-        schema, model = _fit(source, found[0], count)
-    return schema, replace(model, notes=(*found[1], *model.notes))
+    notes: list[str] = []
+    while design.random and design.averaged:
+        if (found := amended(design, diagnosis.of_points(schema, model))) is None:
+            break
+        design, notes = found[0], notes + found[1]
+        with collected_warnings():  # about the files, which have been read once
+            schema, model = _fit(source, design, count)
+    return schema, replace(model, notes=(*notes, *model.notes))
 
 
 def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:

@@ -71,7 +71,7 @@ class Basis(ABC):
         return np.empty(0)
 
     def turns(self, column: int) -> Array:
-        """Places along an input at which a quadrature must break, or it could miss a quick change."""
+        """Places along an input at which a quadrature must break, not to miss a quick change."""
         return np.empty(0)
 
     def finer(self, data: Array, levels: int) -> Self | None:

@@ -18,7 +18,7 @@ PROBE_LENGTHS = (1.0, 0.3, 0.1, 0.03, 0.01)  # of the kernels behind the tests o
 _SCOUTED = 450  # coefficients over all levels, up to which every focus is scouted
 _TABULATED = 300  # of one level, up to which every length is tried
 _WHOLE, _NARROWED = 5, 2  # the most probable focuses, which get every shape; and narrower ones
-_LIKELY = 0.04  # the weight below which a focus is left to its scouts
+_LIKELY, _SURE = 0.04, 0.8  # weights of a focus. Below the first it is left to its scouts.
 _NARROW = curve.FOCUSES[0][1]  # the width of the narrowest focus that is scouted
 _LOUD = math.log(2)  # an amplitude
 _QUICK = 0.08  # the length scale below which bends are detail
@@ -123,16 +123,18 @@ class CurvePrior(Prior):
     def _scouted(self, evidence: Evidence, basis: Splines, places: list[Place]) -> SettingTable:
         """A few shapes stand for each place, and only the best places get all of theirs.
 
-        A focus at an end is a logarithm. If the narrowest is best, its origin may be nearer still.
+        If one of the narrowest is sure, the detail may be finer still, or lie beside its centre.
+        At an end, where a focus is a logarithm, it need only be the best.
         """
         plain = self._stationary(basis, evidence.averaged, False)
         if not (scouts := self._at(basis, places, True)):
             return evidence.table(plain)
-        best = _likely_places(evidence.table(plain | scouts, scouts), _WHOLE, _LIKELY)
+        best = _likely_places(scouted := evidence.table(plain | scouts, scouts), _WHOLE, _LIKELY)
         others = {shape: weight for shape, weight in scouts.items() if shape[2:] not in best}
         whole = self._at(basis, best, False)
-        if best and best[0][1] and (top := best[0][0]) and (abs(top[0]), top[1]) == (0.5, _NARROW):
-            whole |= self._at(basis, [(own, True) for own in curve.narrower(top)], False)
+        if best and best[0][1] and (top := best[0][0]) and top[1] == _NARROW:
+            settled = abs(top[0]) == 0.5 or _likely_places(scouted, 1, _SURE)
+            whole |= self._at(basis, [(own, True) for own in curve.narrower(top) if settled], False)
         return evidence.table(plain | _in_order(others | whole), others)
 
     def _thinned(

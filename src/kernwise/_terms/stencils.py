@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernwise._runtime.threads import in_order, slices
-from kernwise._terms.piece import Piece
+from kernwise._terms.piece import Piece, Population
 from kernwise._types import Array
 
 _TASK, _RUN = 65_536, 2048  # rows for a thread, at least; and for one call
@@ -32,7 +32,7 @@ class _Slot(NamedTuple):
 
 def _small_values(piece: Piece, x: Array) -> Array:
     """In sets of four."""
-    return np.pad(piece.values(x, (), x, []), ((0, 0), (0, -piece.basis.size % 4)))
+    return np.pad(piece.values(x, (), Population(x), []), ((0, 0), (0, -piece.basis.size % 4)))
 
 
 @dataclass(frozen=True, eq=False)

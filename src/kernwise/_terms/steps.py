@@ -46,7 +46,7 @@ class Step(NamedTuple):
 @saved("step prior")
 @dataclass(frozen=True, eq=False)
 class StepPrior(Prior):
-    """A step is as likely anywhere, and as likely a jump as a rise. Its amplitude is its height's."""
+    """A step is as likely anywhere, and as likely a jump as a rise."""
 
     centre: float
     gap: float  # between rows, near it

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from kernwise._fitting.search import Bounds
+from kernwise._fitting.search import Bounds, found_by
 from kernwise._fitting.tuned import Choice
 from kernwise._kernels.stationary import Stationary
 from kernwise._posterior.mixture import Mixture
@@ -71,4 +71,5 @@ def cross_validated(
         "fatol": 1e-5,
         "maxfev": 40 + 20 * len(low),
     }
-    return choice(minimize(error, first, method="Nelder-Mead", bounds=bounds, options=options).x)
+    best = minimize(error, first, method="Nelder-Mead", bounds=bounds, options=options)
+    return choice(found_by(best, "the penalty"))

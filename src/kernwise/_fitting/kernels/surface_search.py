@@ -14,7 +14,7 @@ from scipy.linalg import lapack, orth
 from kernwise._design.design import Design
 from kernwise._fitting.kernels.screening import Screen, common_scale, held_screen, subsample
 from kernwise._fitting.likelihood import Restricted
-from kernwise._fitting.search import Bounds
+from kernwise._fitting.search import Bounds, found_by
 from kernwise._fitting.tuned import Choice
 from kernwise._io.rows import Block
 from kernwise._kernels.stationary import MARKOV, Stationary
@@ -152,7 +152,7 @@ class Objective:
         how: dict[str, Any] = {"jac": True, "method": "L-BFGS-B", "bounds": self.limits}
         options = {"gtol": 0.05 / size, "ftol": 0, "maxfun": steps}
         found = minimize(scaled, start.clip(*self.limits.T), options=options, **how)
-        return found.x, -found.fun * size
+        return found_by(found, "the length scales"), -found.fun * size
 
     def other_hills(self, top: Array) -> list[Array]:
         """Starts from a scan of one length scale at a time, which finds a season on a trend."""

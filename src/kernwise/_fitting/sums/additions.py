@@ -4,6 +4,7 @@ from scipy.special import expit
 
 from kernwise._fitting.sums.conditional import weigh
 from kernwise._fitting.sums.proposals import Proposal, proposals
+from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.state import Doubt, State
 from kernwise._fitting.sums.sweeps import Resolved, resolve, sweep
 from kernwise._terms.prior import Effort
@@ -39,28 +40,58 @@ def _drafted(state: State, proposal: Proposal) -> State:
 
 
 def _judged(before: Resolved, proposal: Proposal) -> Resolved:
-    """If its rival's basis serves both, the average holds the sum with the term and without it."""
+    """Unless the odds are long, the average holds the sum both with the term and without it."""
     state, k, new = before.fit.state, proposal.rival, len(before.fit.state.terms)
     without, draft = _log_evidence(state, [k]) - proposal.log_prior, _drafted(state, proposal)
     if _log_evidence(draft, [k, new]) < without - _HOPELESS:
         return before
-    trial = (after := resolve(draft, Effort.FULL, probing=True, only=[k, new])).fit.state
+    coarsened = draft.terms[k].piece.size < state.terms[k].piece.size
+    probing = coarsened or not proposal.clearness
+    trial = (after := resolve(draft, Effort.FULL, probing, only=[k, new])).fit.state
     absent = round(DRAWS * float(expit(without - _log_evidence(trial, [k, new]))))
-    if trial.terms[k].piece.basis.size != state.terms[k].piece.basis.size:
-        return after if absent < DRAWS / 2 else before
-    if 0 < absent < DRAWS:
-        trial.doubts = (*trial.doubts, Doubt(new, k, state.weights[k].draw(absent)))
-    return after if absent < DRAWS else before
+    if not 0 < absent < DRAWS:
+        return before if absent else after
+    if trial.terms[k].piece.size < state.terms[k].piece.size:
+        terms = [*trial.terms[:k], state.terms[k], *trial.terms[k + 1 :]]
+        trial = trial.rebound(trial.solver.rows, terms, trial.solver.dependence)
+    trial.doubts = (*trial.doubts, Doubt(new, k, state.weights[k].draw(absent)))
+    return after._replace(fit=BestFit.of(trial))
+
+
+def without_doubts(state: State) -> State:
+    """Less the additions from the first doubtful one on, so that other rows can judge them anew."""
+    if not state.doubts:
+        return state
+    count = state.doubts[0].term
+    found = state.rebound(state.solver.rows, state.terms[:count], state.solver.dependence)
+    found.settings, found.doubts = state.settings[:count], ()
+    found.added -= len(state.terms) - count
+    for known in (found.weights, found.resolved):
+        for k in range(count, len(state.terms)):
+            known.pop(k, None)
+    return found
 
 
 def with_additions(found: Resolved) -> Resolved:
-    """Each proposal is tried once."""
+    """Each proposal is tried once. Steps go first, from the clearest, until one is refused."""
+    pending, refused, tried = None, False, set()
     for _ in range(_TRIALS * len(found.fit.state.model.names)):
-        state = found.fit.state
+        pending = (
+            sorted(proposals(found.fit), key=lambda own: -own.clearness)
+            if pending is None
+            else pending
+        )
         held = not (found.hidden or found.stuck)  # or else more of the same basis is no help
-        fresh = (own for own in proposals(found.fit) if own.name not in state.tried)
-        if (proposal := next((own for own in fresh if held or own.afresh), None)) is None:
+        worthy = (
+            own
+            for own in pending
+            if own.name not in tried and (held or own.afresh) and not (refused and own.clearness)
+        )
+        if (proposal := next(worthy, None)) is None:
             break
-        state.tried |= {proposal.name}
-        found = _judged(found, proposal)
+        tried.add(proposal.name)
+        if (judged := _judged(found, proposal)) is found:
+            refused = True
+        else:
+            found, pending = judged, None
     return found

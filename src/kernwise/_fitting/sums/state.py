@@ -1,7 +1,7 @@
 """A sum part of the way through tuning: each term's setting, and its equations under those."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -95,8 +95,7 @@ class State:
     weights: dict[int, Weights] = field(default_factory=dict)  # from each term's last weighing
     resolved: dict[int, int] = field(default_factory=dict)  # columns that the rows pin down
     exhausted: frozenset[int] = frozenset()  # terms whose last refinement gained no evidence
-    tried: frozenset[Hashable] = frozenset()  # the names of terms that were proposed
-    added: int = 0  # how many of those are now the last terms
+    added: int = 0  # how many of the last terms joined by their evidence
     doubts: tuple[Doubt, ...] = ()
     thorough: bool = False  # whether the weights come from the whole of each prior
     _strengths: dict[tuple[int, Any], Array] = field(default_factory=dict, init=False)

@@ -7,7 +7,7 @@ from typing import Any
 from kernwise._design.design import Design
 from kernwise._fitting.kernels import one_kernel
 from kernwise._fitting.sums import exact_curve
-from kernwise._fitting.sums.additions import with_additions
+from kernwise._fitting.sums.additions import with_additions, without_doubts
 from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.state import State
 from kernwise._fitting.sums.sweeps import (
@@ -46,6 +46,7 @@ def _weighed(rows: Rows, model: Sum, design: Design, round_: Round) -> Resolved:
         if rows is state.solver.rows and design is state.design and state.thorough:
             return before
         state = state.moved(solver=state.solver.on(rows), design=design)
+        state = without_doubts(state) if round_.effort is Effort.FULL else state
     effort = round_.effort
     found = resolve(state, effort, probing=round_.start is None or effort is Effort.FULL)
     first_of_one = round_.start is None and len(state.tuned) == 1

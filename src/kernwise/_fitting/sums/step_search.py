@@ -1,0 +1,133 @@
+"""Where a curve may have a step: a scan over bins of its input, and then a look at the rows."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from kernwise._terms.steps import StepPlace
+from kernwise._types import Array
+
+BINS, _WINDOWS = 512, (4, 8, 16, 32, 64, 128)  # along an input; and on each side of a step
+_SUSPECT, _ALIKE = 3.5, 0.25  # standard errors; and the share of its height in half the window
+_RISE, _RISE_ROWS = 16, 25  # bins and rows, on each side of a step, over which a fit may spread it
+_MISSED = 2.3  # standard errors of a step in the residuals
+_WILD, _ROBUST = (
+    2,
+    0.6,
+)  # rows on each side, without which a step must keep this share of its height
+_WIDER = (1, 2, 4)  # the windows in which the rows are looked at, over the scan's
+_SIDE = 4  # distinct values on each side, without which a curve can turn as it likes
+
+
+class Curve(NamedTuple):
+    """The fitted one."""
+
+    on_bins: Array
+    at: Callable[[Array], Array]
+
+
+@cache
+def _contrast(window: int) -> Array:
+    """Weights that give the height of a step in their middle, whatever cubic lies under it."""
+    x = np.linspace(-1, 1, 2 * window)
+    return np.linalg.pinv(np.column_stack([x > 0, np.vander(x, 4)]))[0]
+
+
+def _heights(curve: Array, weights: Array, sums: Array, window: int) -> tuple[Array, Array, Array]:
+    """Of a step before each bin: in the fit, and in its residuals; and one over their error."""
+    own, contrast = slice(_WINDOWS[-1] - window, _WINDOWS[-1] + BINS + window), _contrast(window)
+    squares = contrast[window:] ** 2
+    before = np.correlate(weights[own][:-window], squares[::-1])
+    after = np.correlate(weights[own][window:], squares)
+    both = before + after + 1e-100
+    left = np.correlate(sums[own], contrast) * (2 * squares.sum()) / both
+    return np.correlate(curve[own], contrast), left, np.sqrt(before * after / both) / squares.sum()
+
+
+def _suspects(curve: Array, weights: Array, sums: Array, rise: float) -> list[tuple[int, int]]:
+    """The bins that may follow a step, with their windows, from the surest down.
+
+    Each bin has the fitted curve, and its rows' weights and weighted residuals, at unit noise.
+    A smooth bend also passes for a step in a wide window. But the fit holds it all, and shows
+    nothing like it in narrower ones, down to the window that holds a quick ``rise``.
+    """
+    curve = np.pad(curve, _WINDOWS[-1], "reflect", reflect_type="odd")
+    weights, sums = np.pad(weights, _WINDOWS[-1]), np.pad(sums, _WINDOWS[-1])
+    fitted, left, precision = np.swapaxes(
+        [_heights(curve, weights, sums, w) for w in _WINDOWS], 0, 1
+    )
+    heights = fitted + left
+    scores, signs = np.abs(heights) * precision, np.sign(heights)
+    for k in range(1, len(_WINDOWS)):
+        narrow, least = (
+            min(k - 1, int(np.searchsorted(_WINDOWS, rise))),
+            _ALIKE * np.abs(heights[k]),
+        )
+        steep = (signs[k] * fitted[narrow:k] > least).all(axis=0)
+        missed = (signs[k] * left[: k + 1] * precision[: k + 1]).max(axis=0) > _MISSED
+        scores[k] *= (steep | missed) & (signs[k] * heights[k - 1] > least)
+    found: list[tuple[int, int]] = []
+    best = scores[1:].max(axis=0)
+    while best.max() > _SUSPECT and len(found) < 3:
+        edge = int(best.argmax())
+        window = _WINDOWS[1 + int(np.argmax(scores[1:, edge] > _SUSPECT))]
+        widest = _WINDOWS[1 + int(scores[1:, edge].argmax())]
+        found.append((edge, window))
+        best[max(edge - widest, 0) : edge + widest + 1] = 0
+    return found
+
+
+def _trimmed_mean(values: Array, weights: Array) -> float:
+    kept = np.argsort(np.abs(values - np.median(values)) * np.sqrt(weights))[:-_WILD]
+    return float(np.average(values[kept], weights=weights[kept]))
+
+
+def _place(rows: Array) -> StepPlace | None:
+    """The neighbouring rows between which some values change most, unless outliers do that."""
+    x, weights, values = rows[:, np.argsort(rows[0], kind="stable")]
+    totals = weights.cumsum()
+    sums = (weights * (values - np.average(values, weights=weights))).cumsum()
+    splits = np.flatnonzero(np.diff(x) > 0)
+    splits = splits[(splits >= 2 * _WILD) & (splits < len(x) - 2 * _WILD - 1)]
+    if not len(splits):
+        return None
+    sizes = totals[splits] * (totals[-1] - totals[splits]) / totals[-1] + 1e-300
+    best = int(np.argmax(sums[splits] ** 2 / sizes))
+    k, height = splits[best] + 1, -sums[splits[best]] / sizes[best]
+    trimmed = _trimmed_mean(values[k:], weights[k:]) - _trimmed_mean(values[:k], weights[:k])
+    if trimmed * height < _ROBUST * height**2:
+        return None
+    return StepPlace(float(x[k - 1]), float(x[k]), float(np.ptp(x)) / np.count_nonzero(np.diff(x)))
+
+
+def _clearness(rows: Array, place: StepPlace) -> float:
+    """A step's t beside a cubic. Tied rows count as one, since they share a curve's misfit."""
+    x, weights, values = rows
+    x, codes = np.unique(x, return_inverse=True)
+    if min(np.count_nonzero(x <= place.below), np.count_nonzero(x >= place.above)) < _SIDE:
+        return 0.0
+    roots = np.sqrt(np.bincount(codes, weights))
+    means = np.bincount(codes, weights * values) / roots
+    cubic = np.vander((x - place.above) / np.ptp(x), 4) * roots[:, None]
+    both = np.column_stack([(x >= place.above) * roots, means])
+    step, left = (both - cubic @ np.linalg.lstsq(cubic, both)[0]).T
+    explained = (step @ left) ** 2 / (step @ step + 1e-300)
+    return float(explained * (len(x) - 5) / max(left @ left - explained, 1e-300)) ** 0.5
+
+
+def step_places(
+    x: Array, bins: Array, weights: Array, residuals: Array, curve: Curve, clear: float
+) -> Iterator[tuple[int, StepPlace, float]]:
+    """Each with its bin and its t, which is above ``clear``. The weights are precisions."""
+    totals, sums = (np.bincount(bins, own, BINS) for own in (weights, weights * residuals))
+    rise = max(_RISE, _RISE_ROWS * BINS / len(x))
+    for edge, window in _suspects(curve.on_bins, totals, sums, rise):
+        apart, reach = np.abs(bins + 0.5 - edge), max(window, 5 * _SIDE * BINS / len(x))
+        near = np.flatnonzero(apart < _WIDER[-1] * reach)
+        rows = np.array([x[near], weights[near], curve.at(x[near]) + residuals[near]])
+        middle = rows[:, apart[near] < reach / 2]
+        if middle.size and (place := _place(middle)):
+            t = max(_clearness(rows[:, apart[near] < times * reach], place) for times in _WIDER)
+            yield from [(edge, place, t)] * (t > clear)
