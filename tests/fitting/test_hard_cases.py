@@ -50,7 +50,7 @@ def test_estimated_weights_leave_the_mean_of_a_mostly_zero_y(options):
 
 def test_a_robust_fit_of_ratings_does_not_collapse():
     table, options, _, at = hard_cases.ratings(generator("ratings"), "huber")
-    robust, plain = (kw.fit(table, "y", "x", **given).value(at) for given in (options, {}))
+    robust, plain = (kw.fit(table, "y", "x", nu=2.5, **given).value(at) for given in (options, {}))
     assert np.median(robust.std_error / plain.std_error) == pytest.approx(1, abs=0.25)
 
 

@@ -222,3 +222,12 @@ def test_separated_doses_cross_once(rng, link):
     ((low, high),) = fit.crossing(0.5).pieces
     assert 4.5 < low < 6 < high < 7.5
     assert fit.value(9.5).high < 0.25
+
+
+def test_uneven_copies_among_ties_are_not_followed(rng):
+    x, counts = rng.random(300).round(2), rng.integers(1, 9, 300)
+    y = rng.random(300) < special.expit(2 * np.sin(4 * x))
+    with pytest.warns(kw.KernwiseWarning, match="share part of their noise"):
+        joined = kw.fit({"x": x.repeat(counts), "y": y.repeat(counts)}, "y", "x", family="binomial")
+    weighted = kw.KernelClassifier().fit(x.round(1)[:, None], y, sample_weight=counts).result_
+    assert max(size(joined), size(weighted)) < 7

@@ -103,7 +103,7 @@ def as_clusters(loop: Loop) -> tuple[Block, str] | None:
     takes_clusters = design.solver != "state-space" and design.tune != "loo"
     if not (free and takes_clusters and term.of_points and isinstance(rows, Block)):
         return None
-    if loop.family.steps == "scoring" or loop.has_random_effects or design.outcome.offset:
+    if loop.family.predictors > 1 or loop.has_random_effects or design.outcome.columns:
         return None
     if rows.clusters or (codes := _ties(rows)) is None:
         return None
@@ -111,7 +111,8 @@ def as_clusters(loop: Loop) -> tuple[Block, str] | None:
     if isinstance(term, Sum) and not term.lone:
         shared = _shared_in_sum(clustered, codes, loop.tuned.search.fit)
     else:
-        shared = _shared_under_kernel(rows, codes, as_one_kernel(term), design)
+        working = loop.family.started(rows)[1].sample if loop.family.response else rows
+        shared = _shared_under_kernel(working, codes, as_one_kernel(term), design)
     note = (
         "Rows with the same x share part of their noise, as repeated or paired records do. So each "
         f"of the {clustered.clusters:,} distinct x was taken as a cluster. If a column names the "

@@ -90,6 +90,13 @@ class _KernelEstimator(shared.Estimator):
             shared.unused("y", self._columns),
         )
         table.columns[response], rows = y, shared.repeats(counts)
+        if (
+            rows is not None
+            and counts.min() < counts.max()
+            and self.penalty == "auto"
+            and shared.has_twins(table)
+        ):
+            rows = None
         if rows is None:
             options["weights"] = shared.weigh(table, options, counts)
             table.columns[column := shared.unused("repeats", list(table.columns))] = counts

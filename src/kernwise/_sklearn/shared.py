@@ -13,6 +13,7 @@ from kernwise._design.options import names
 from kernwise._design.smooth import Smooth, columns_of, random_effects, terms_of
 from kernwise._errors import KernwiseError, one_of
 from kernwise._io.frames import frame_table, label
+from kernwise._io.records import Coded
 from kernwise._io.table import Request, Table
 from kernwise._types import Array
 
@@ -110,6 +111,15 @@ def repeats(counts: Array) -> Array | None:
     """Each row's position, as often as it counts, unless the counts are fractional or vast."""
     whole = (counts % 1 == 0).all() and counts.sum() <= max(2e6, len(counts))
     return np.arange(len(counts)).repeat(counts.astype(np.intp)) if whole else None
+
+
+def has_twins(table: Table) -> bool:
+    """Whether two rows are equal. A table of frequencies has each once, so these are weights."""
+    codes = [
+        Coded.of(values).codes if values.dtype.kind == "O" else values.astype(float)
+        for values in table.columns.values()
+    ]
+    return len(np.unique(np.column_stack(codes), axis=0)) < len(table)
 
 
 def weigh(table: Table, options: dict[str, Any], counts: Array) -> str:

@@ -220,6 +220,9 @@ class DetailPrior(CurvePrior):
     def for_detail(self) -> None:
         return None
 
+    def is_crowded(self, basis: Splines, setting: Setting, edf: float, rows: int) -> bool:
+        return False  # it keeps the basis of its curve
+
     def weigh(
         self, evidence: Evidence, basis: Splines, current: Setting, earlier: Any, effort: Effort
     ) -> SettingTable:

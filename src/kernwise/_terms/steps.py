@@ -1,7 +1,7 @@
 """A step at an unknown place: a jump, or a rise that is too quick for a curve's kernels."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,4 +100,4 @@ def step_term(curve: Piece, place: StepPlace) -> Term:
     below, above, gap = place
     centre, width = (below + above) / 2, max(min(above - below, gap) / 2, _NARROWEST)
     basis = StepSplines(curve.columns[0], FIRST_CELLS, Respacing(centre, width))
-    return Term(Piece(basis, curve.term), np.empty((basis.size, 0)), StepPrior(centre, gap))
+    return Term(replace(curve, basis=basis), np.empty((basis.size, 0)), StepPrior(centre, gap))

@@ -10,7 +10,10 @@ from kernwise._fitting.sums.sweeps import Resolved, resolve, sweep
 from kernwise._terms.prior import Effort
 from kernwise._terms.table import DRAWS
 
-_HOPELESS = 4.0  # log odds against a draft, which a full weighing seldom makes up
+_DOUBTED = 0.75  # of the average: a term that more settings would do without is left out
+_SHOWN = 1.0  # a log Bayes factor. With less, only the search has singled a term out.
+_NOISE = 0.15  # of the rows' degrees of freedom
+_HOPELESS = 3.0  # log odds against a draft, which a full weighing seldom makes up
 _TRIALS = 4  # for each of the user's terms, in one round
 
 
@@ -39,17 +42,23 @@ def _drafted(state: State, proposal: Proposal) -> State:
     return resolve(trial, Effort.DRAFT, probing=False, only=[k, len(terms) - 1]).fit.state
 
 
+def _is_noise(draft: State) -> bool:
+    """Whether the last term follows so much of the rows that it stands for dependent noise."""
+    most = min(draft.terms[-1].piece.size / 2, _NOISE * draft.solver.rows.n)
+    return bool(BestFit.of(draft).edf[-1] > most)
+
+
 def _judged(before: Resolved, proposal: Proposal) -> Resolved:
     """Unless the odds are long, the average holds the sum both with the term and without it."""
     state, k, new = before.fit.state, proposal.rival, len(before.fit.state.terms)
     without, draft = _log_evidence(state, [k]) - proposal.log_prior, _drafted(state, proposal)
-    if _log_evidence(draft, [k, new]) < without - _HOPELESS:
+    if _log_evidence(draft, [k, new]) < without - _HOPELESS or _is_noise(draft):
         return before
-    coarsened = draft.terms[k].piece.size < state.terms[k].piece.size
-    probing = coarsened or not proposal.clearness
+    probing = draft.terms[k].piece.size < state.terms[k].piece.size  # for what it had found
     trial = (after := resolve(draft, Effort.FULL, probing, only=[k, new])).fit.state
-    absent = round(DRAWS * float(expit(without - _log_evidence(trial, [k, new]))))
-    if not 0 < absent < DRAWS:
+    odds = _log_evidence(trial, [k, new]) - without
+    absent = round(DRAWS * float(expit(-odds)))
+    if not 0 < absent <= _DOUBTED * DRAWS or odds < proposal.log_prior + _SHOWN:
         return before if absent else after
     if trial.terms[k].piece.size < state.terms[k].piece.size:
         terms = [*trial.terms[:k], state.terms[k], *trial.terms[k + 1 :]]

@@ -5,15 +5,14 @@ These are quick looks at a fit. The evidence decides: see ``additions``.
 
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kernwise._fitting.dependence_search import DECISIVE
 from kernwise._fitting.lack_of_fit import hints_at_detail
 from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.step_search import BINS, Curve, step_places
-from kernwise._terms.piece import Piece
 from kernwise._terms.slopes import Slope
 from kernwise._terms.steps import step_term
 from kernwise._terms.term import Term
@@ -22,6 +21,7 @@ from kernwise._types import Array
 _CLEAR = 3.0  # standard errors
 _BENT, _FEWEST = 3.0, 40  # degrees of freedom, and rows, without which none of these would show
 _LOUD, _DETAIL_ODDS = 0.0, math.log(0.5)  # a log amplitude; and the log prior odds of detail
+_STEP_ODDS = math.log(0.02)  # that a curve has a step which its user did not declare
 _APART = 2.5  # a level's departure, over the others' mean one, in squares
 
 
@@ -45,7 +45,7 @@ def _steps(fit: BestFit, k: int, bins: Array, noise: float) -> Iterator[Proposal
     for edge, place, t in step_places(
         sample.x[:, column], bins, sample.precision / noise, fit.gaps, curve, clear
     ):
-        yield Proposal(step_term(piece, place), k, -DECISIVE, (k, round(edge / 8)), clearness=t)
+        yield Proposal(step_term(piece, place), k, _STEP_ODDS, (k, round(edge / 8)), clearness=t)
 
 
 def _detail(fit: BestFit, k: int, bins: Array) -> Iterator[Proposal]:
@@ -53,7 +53,7 @@ def _detail(fit: BestFit, k: int, bins: Array) -> Iterator[Proposal]:
     piece, prior = fit.state.terms[k].piece, fit.state.terms[k].prior.for_detail
     loud = fit.state.settings[k].log_amplitude > _LOUD
     if prior and loud and hints_at_detail(bins, fit.residuals, BINS):
-        term = Term(Piece(piece.basis, piece.term), np.empty((piece.size, 0)), prior)
+        term = Term(replace(piece), np.empty((piece.size, 0)), prior)
         yield Proposal(term, k, _DETAIL_ODDS, k, afresh=False)
 
 
@@ -65,7 +65,11 @@ def _odd_level(fit: BestFit, k: int, noise: float) -> Iterator[Proposal]:
     if sizes[level] > max(_APART * np.delete(sizes, level).mean(), _CLEAR):
         shared = next(term for term in state.terms if term.piece.term == piece.term)
         assert piece.group is not None
-        own = Piece(shared.piece.basis.coarsest, piece.term, Slope(piece.group, level, 0.0, 1.0))
+        own = replace(
+            shared.piece,
+            basis=shared.piece.basis.coarsest,
+            times=Slope(piece.group, level, 0.0, 1.0),
+        )
         term = Term(own, np.empty((own.size, 0)), state.terms[k].prior)
         yield Proposal(term, k, -math.log(piece.levels), (k, level))
 
@@ -82,7 +86,6 @@ def proposals(fit: BestFit) -> Iterator[Proposal]:
             not term.prior.flexible
             or k >= len(state.terms) - state.added
             or piece.term in state.model.shapes
-            or piece.window
             or piece.predictor
         ):
             continue

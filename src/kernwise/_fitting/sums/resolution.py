@@ -73,7 +73,7 @@ class BestFit:
         return lack_of_fit.hides_detail(places, residuals, cells.cells, rare)
 
     def hiding(self) -> list[int]:
-        tuned = [k for k in self.state.tuned if self.state.terms[k].prior.flexible]
+        tuned = [k for k in self.state.tuned if k < len(self.state.terms) - self.state.added]
         long = len(self.residuals) > _THREADED
         found = (
             in_order(self.hides_detail, tuned, "Checking")
