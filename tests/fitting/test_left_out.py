@@ -231,3 +231,14 @@ def test_uneven_copies_among_ties_are_not_followed(rng):
         joined = kw.fit({"x": x.repeat(counts), "y": y.repeat(counts)}, "y", "x", family="binomial")
     weighted = kw.KernelClassifier().fit(x.round(1)[:, None], y, sample_weight=counts).result_
     assert max(size(joined), size(weighted)) < 7
+
+
+def test_a_ratio_with_a_doubtful_divisor_has_fiellers_interval(rng):
+    x = rng.random(100)
+    fit = kw.fit({"x": x, "y": x + rng.normal(0, 0.3, 100)}, "y", "x")
+    top, divisors = fit.value(0.9), fit.value([0.2, 0.0])
+    with pytest.warns(kw.KernwiseWarning, match="Fieller"):
+        ratio = 100 * (top / divisors)
+    for end in (ratio[0].low, ratio[0].high):
+        assert (top - end / 100 * divisors[0]).p_value == pytest.approx(0.05)
+    assert (ratio.low[1], ratio.high[1]) == (-np.inf, np.inf)

@@ -10,6 +10,7 @@ import numpy as np
 from kernwise._errors import KernwiseError, flag, number, one_of, warn
 from kernwise._inference import critical
 from kernwise._inference.answers import Answers, apply
+from kernwise._inference.lopsided import Ends, FiellerEnds
 from kernwise._inference.shown import Caption, Rule, Shown
 from kernwise._inference.transform import Transform
 from kernwise._types import Array
@@ -65,14 +66,16 @@ class Estimates(Shown):
         caption: Caption,
         rule: Rule | None = None,
         transform: Transform | None = None,
+        ends: Ends | None = None,
     ) -> None:
         """Intervals and tests are made on the answers, which are shown through the transform."""
         self._answers, self._caption, self._rule = answers, caption, rule or Rule()
-        self._transform = transform or Transform()
+        self._transform, self._ends = transform or Transform(), ends
 
     def _changed(self, **parts: Any) -> Self:
         kept = {
-            name: getattr(self, f"_{name}") for name in ("answers", "caption", "rule", "transform")
+            name: getattr(self, f"_{name}")
+            for name in ("answers", "caption", "rule", "transform", "ends")
         }
         return type(self)(**kept | parts)
 
@@ -158,8 +161,10 @@ class Estimates(Shown):
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array]:
-        centre = self._answers.estimate
-        return self._transform.bounds(centre, centre - self._half_width, centre + self._half_width)
+        centre, reach = self._answers.estimate, self._half_width
+        if self._ends is None:
+            return self._transform.bounds(centre, centre - reach, centre + reach)
+        return self._transform.bounds(centre, *self._ends(centre, self._random_error, reach))
 
     @property
     def low(self) -> Array:
@@ -270,6 +275,7 @@ class Estimates(Shown):
             answers=self._answers.take(rows),
             caption=replace(self._caption, inputs=inputs, among_data=None),
             transform=self._transform.take(rows),
+            ends=self._ends and self._ends.take(rows),
         )
 
     def transform(self, function: Callable[[Array], Any]) -> "Estimates":
@@ -329,27 +335,31 @@ class Estimates(Shown):
             title = f"{operand[0]:g}" if len(operand) == 1 else "numbers"
         step = -1 if flipped else 1
         sides, titles = [self._tangent, operand][::step], [self._caption.title, title][::step]
-        answers, divisor = apply(symbol, *sides), sides[1]
+        answers, divisor, ends = apply(symbol, *sides), sides[1], None
         if (
             symbol == "/"
             and isinstance(divisor, Answers)
             and (divisor.estimate**2 < 16 * divisor.covariance(False)).any()
         ):
             warn(
-                "A divisor lies within four standard errors of zero, so the ratio's interval is "
-                "unreliable. Prefer a difference."
+                "A divisor lies within four standard errors of zero, so the ratio has Fieller's "
+                "interval, which may be unbounded. Its standard error is unreliable. Prefer a "
+                "difference."
             )
+            ends = FiellerEnds.of(answers, divisor)
         caption = Caption(
             f"({titles[0]:.80}) {symbol} ({titles[1]:.80})",
             inputs if all(len(v) == len(answers) for v in inputs.values()) else {},
             self._caption.signed or symbol == "-",
         )
         scaling = not isinstance(operand, Answers) and not (flipped and symbol == "/")
-        if scaling and self._transform and len(answers) == len(self):  # the bounds stay mapped
+        if (
+            scaling and (self._transform or self._ends) and len(answers) == len(self)
+        ):  # the bounds stay mapped
             scale = partial(_arithmetic, symbol, flipped)
             transform = self._transform.then(scale, np.broadcast_to(np.asarray(operand), len(self)))
             return self._changed(caption=caption, transform=transform)
-        return Estimates(answers, caption, rule)
+        return Estimates(answers, caption, rule, ends=ends)
 
     def __add__(self, other: Any) -> "Estimates":
         return self._apply("+", other)

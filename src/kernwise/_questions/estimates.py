@@ -8,7 +8,7 @@ from kernwise._families.response import size_of
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
-from kernwise._inference.separated import ScoreBound, Separated
+from kernwise._inference.lopsided import ScoreEnds
 from kernwise._inference.shown import Caption
 from kernwise._inference.transform import Transform
 from kernwise._questions import scales
@@ -44,8 +44,8 @@ def checked(
         return Estimates(answers, caption, None, transform)
     link, rows = model.response.scale, model.observed
     most = np.mean(size_of(rows.sample)) * rows.n / model.posterior.mixture.dimension
-    bound = ScoreBound(link.mean, link.of, model.settings["family"] == "binomial", float(most))
-    return Separated(answers, caption, None, transform, bound=bound)
+    ends = ScoreEnds(link.mean, link.of, model.settings["family"] == "binomial", float(most))
+    return Estimates(answers, caption, None, transform, ends)
 
 
 def as_mean(
