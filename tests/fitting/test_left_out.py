@@ -242,3 +242,63 @@ def test_a_ratio_with_a_doubtful_divisor_has_fiellers_interval(rng):
     for end in (ratio[0].low, ratio[0].high):
         assert (top - end / 100 * divisors[0]).p_value == pytest.approx(0.05)
     assert (ratio.low[1], ratio.high[1]) == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [kw.smooth("x", period=1), kw.smooth("x", shape="increasing"), ["x", "w"]],
+    ids=["period", "shape", "surface"],
+)
+def test_a_step_is_found_in_every_kind_of_term(rng, x, tmp_path):
+    rows = {"x": rng.random(400), "w": rng.random(400)}
+    rows["y"] = (rows["x"] > 0.5) + rng.normal(0, 0.25, 400)
+    fit = reloaded(kw.fit(rows, "y", x), tmp_path)
+    beside = fit.value({"x": [0.01, 0.48, 0.52, 0.99]})
+    assert near(beside, [0, 0, 1, 1])
+    assert beside.std_error[1:3].max() < 0.12
+
+
+def test_replicates_on_a_coarse_scale_are_not_taken_for_copies(rng):
+    dose = np.arange(1.0, 9).repeat(25)
+    deaths = kw.fit({"x": dose, "y": 1 * (dose > 4.5)}, "y", "x", family="binomial")
+    assert deaths.value(4).high < 0.25
+    readings = kw.fit({"x": dose, "y": np.round(2.3 * dose + rng.normal(0, 0.2, 200))}, "y", "x")
+    assert readings.average().std_error < 0.04
+
+
+def test_copied_bags_count_once(rng):
+    centre, bag = rng.random(40), np.arange(40).repeat(10)
+    label = np.sin(3 * centre) + rng.normal(0, 0.2, 40)
+    rows = pd.DataFrame({"bag": bag, "x": centre[bag] + rng.normal(0, 0.2, 400), "y": label[bag]})
+    copies = pd.concat([rows, rows[::-1].assign(bag=lambda own: own.bag + 100)])
+    once, twice = (kw.fit_bags(own, "y", "x", "bag") for own in (rows, copies))
+    assert twice.settings["noise_sd"] == pytest.approx(once.settings["noise_sd"], rel=0.02)
+    assert np.isfinite(twice.held_out()).sum() == 80
+
+
+def test_separation_in_a_sum_leaves_an_interval():
+    rng = np.random.default_rng(0)
+    rows = {"dose": rng.uniform(0, 10, 60), "w": rng.random(60)}
+    rows["y"] = 1 * (rows["dose"] > 4)
+    with pytest.warns(kw.KernwiseWarning, match="separation"):
+        fit = kw.fit(rows, "y", ["dose", "w"], additive=True, family="binomial")
+    assert fit.value({"dose": [5, 9]}).low.max() < 0.95
+
+
+def test_every_place_on_a_ceiling_is_an_optimum(rng):
+    x = rng.random(600)
+    rows = {"x": x, "y": np.minimum(10, 6 + 6 * x + rng.normal(0, 1, 600))}
+    top = kw.fit(rows, "y", "x", quantile=0.75).argmax()
+    assert top.contains([0.3, 0.6, 0.9]).tolist() == [False, True, True]
+
+
+def test_exact_rows_that_disagree_are_refused():
+    with pytest.raises(kw.KernwiseError, match=r"differ in 'y' by as much as 0\.5"):
+        kw.fit({"x": [0, 1, 1, 2, 3, 4], "y": [0, 1, 1.5, 4, 9, 16]}, "y", "x", noise=0)
+
+
+def test_shares_may_have_uneven_copies(rng):
+    x, taken = rng.random(100), np.r_[:100, np.arange(25).repeat(8)]
+    mean = special.expit(np.sin(5 * x))
+    rows = {"x": x[taken], "y": rng.beta(10 * mean, 10 - 10 * mean)[taken]}
+    assert near(kw.fit(rows, "y", "x", family="beta").value(0.3), special.expit(np.sin(1.5)))

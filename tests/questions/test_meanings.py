@@ -117,3 +117,18 @@ def test_limits_on_levels_and_terms_hold_on_every_route():
         kw.fit(rows, "y", kw.smooth("x", by="id"))
     with pytest.raises(kw.KernwiseError, match="201 smooth terms, and the limit is 200"):
         kw.fit(rows, "y", [f"x{k}" for k in range(201)], additive=True)
+
+
+def test_an_arrow_table_keeps_the_order_that_pandas_gave_it():
+    rows = pa.Table.from_pandas(pd.DataFrame({"grade": ORDERED["categorical"], "y": Y}))
+    assert terms_of(rows) == ["grade[fair]", "grade[good]"]
+
+
+def test_a_difference_may_name_the_columns_of_a_combination():
+    rows = {"school": np.arange(120) // 12, "room": np.resize(["a", "b"], 120), "x": X, "y": Y}
+    fit = kw.fit(rows, "y", "x", random=[("school", "room")])
+    ends = fit.value({"school": 1, "room": ["a", "b"]}).estimate
+    found = fit.difference({"school": (1, 1), "room": ("a", "b")})
+    assert found.estimate == pytest.approx(ends[0] - ends[1])
+    with pytest.raises(kw.KernwiseError, match="combinations of 'school', 'room'"):
+        fit.difference({"room": ("a", "b")})

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.copies import copies_note, merged_copies
 from kernwise._design.design import BagDesign
 from kernwise._design.linear import Covariate, covariates, relations, with_means
 from kernwise._design.outcome import Outcome
 from kernwise._design.preparation import independent_terms, level_of, require_numeric, require_rows
 from kernwise._errors import KernwiseError, listing
-from kernwise._io.bags import PointReader, by_bag, features_of
+from kernwise._io.bags import PointReader, by_bag, codes_of, features_of
 from kernwise._io.records import Records, Roles, records
-from kernwise._io.rows import Block, Rows
+from kernwise._io.rows import Block, Rows, group_sums
 from kernwise._io.sources import open_source
 from kernwise._io.streamed import Streamed
 from kernwise._io.survey import Survey
@@ -63,6 +64,7 @@ class PreparedBags:
     positions: Array  # of those bags, by first appearance
     length: int
     notes: list[str]
+    copies: Array | None = None  # as for a ``Model``
 
 
 def _survey(
@@ -126,6 +128,31 @@ def _labelled(design: BagDesign, bags: Table, survey: Survey) -> tuple[Records, 
     named = replace(bags, names=bags.columns[design.bag])
     design.outcome.check(named, found, design.y, design.support)
     return found, positions if found.kept is None else positions[found.kept], Survey.of(found)
+
+
+def _without_copies(prepared: PreparedBags, design: BagDesign) -> PreparedBags:
+    """Bags with the same label, whose points have the same count, sums and squares, as one."""
+    points, schema, count = prepared.points, prepared.schema, len(prepared.labelled)
+    if not isinstance(points, Block) or len(np.unique(prepared.labelled.y)) == count:
+        return prepared
+    codes, centred = codes_of(points), points.x - points.x.min(axis=0)
+    sums = group_sums(codes, np.column_stack([points.precision, centred, centred**2]), count)
+    # With fewer digits, so that the order of a bag's points does not matter.
+    if not (merged := merged_copies(replace(prepared.labelled, x=np.float32(sums).astype(float)))):
+        return prepared
+    once, numbers = replace(merged[0], x=None), merged[1]
+    first = np.unique(numbers, return_index=True)[1]
+    points = points.take(np.flatnonzero(np.isin(codes, first)))
+    reader = replace(schema.reader, bags=tuple(schema.reader.bags[k] for k in first))
+    return PreparedBags(
+        replace(schema, reader=reader),
+        replace(points, cluster=numbers[codes_of(points)], clusters=len(once)),
+        once,
+        prepared.positions[first],
+        prepared.length,
+        [*prepared.notes, copies_note(len(once), count, "bags")],
+        np.array([prepared.positions, numbers]),
+    )
 
 
 def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: Any) -> PreparedBags:
@@ -201,4 +228,5 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
         points = reader(source.whole() if table is None else table)
     assert points is not None
     notes += [*survey.notes(), *among.notes("bag", design.y), *dropped]
-    return PreparedBags(schema, points, labelled, positions, len(bags), notes)
+    prepared = PreparedBags(schema, points, labelled, positions, len(bags), notes)
+    return _without_copies(prepared, design) if design.tunes_penalty else prepared

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernwise._errors import KernwiseError
 from kernwise._io.rows import Block
 from kernwise._types import Array
 
 _GLANCE = 5000  # rows of a long table that are searched first
-_DECISIVE = 7.0  # ties that chance would have broken. None is, about once in a thousand times.
+_DECISIVE = 7  # ties, each of which chance would have been as likely to break as not
 _LEVELS = 5  # of y, up to which equal values are no surprise
 _KINDS = 15  # of rows, from which a common factor of their counts is no accident of a design
 
@@ -24,15 +25,26 @@ def _numbered(columns: Array) -> tuple[Array, Array]:
     return np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
 
 
-def _agreement(places: Array, y: Array, repeated: Array) -> float:
-    """The chance that a repeated row has the y of its nearest neighbour."""
+def _surprises(places: Array, y: Array, repeated: Array) -> float:
+    """How many repeated rows lack the y of their nearest neighbour, so that x does not fix y."""
     from scipy.spatial import KDTree
 
     places, some = (
         places / (np.ptp(places, axis=0) + 1e-300),
         repeated[:: len(repeated) // 1000 + 1],
     )
-    return float(np.mean(y[KDTree(places).query(places[some], 2)[1][:, 1]] == y[some]))
+    nearest = KDTree(places).query(places[some], 2)[1][:, 1]
+    return float(np.mean(y[nearest] != y[some])) * len(repeated)
+
+
+def _has_many_digits(y: Array) -> bool:
+    """Whether no two values are equal, and they are not the few steps of a coarse scale."""
+    gaps = np.diff(np.sort(y))
+    return (
+        len(y) > _LEVELS
+        and gaps.all()
+        and not np.allclose(steps := gaps / gaps.min(), steps.round())
+    )
 
 
 def _copy_numbers(rows: Block) -> Array | None:
@@ -44,12 +56,10 @@ def _copy_numbers(rows: Block) -> Array | None:
     places, y, counts = places[first], rows.y[first], np.bincount(kinds)
     one, where = _numbered(places)
     tied, repeated = (y != y[one][where]).any(), np.flatnonzero(counts > 1)
-    if len(np.unique(y)) == len(y) > _LEVELS:  # as measurements with many digits are
+    if _has_many_digits(y):
         copied = len(repeated) > _DECISIVE or not tied
     else:
-        copied = (
-            not tied and np.sum(1 - _agreement(places, y, repeated) ** (counts - 1.0)) > _DECISIVE
-        )
+        copied = not tied and _surprises(places, y, repeated) > _DECISIVE
     factor = int(np.gcd.reduce(counts))
     if copied or factor == 1 or len(first) < _KINDS or not tied:
         return kinds if copied else None
@@ -66,6 +76,13 @@ def _may_hold_copies(rows: Block) -> bool:
     return True
 
 
+def copies_note(once: int, count: int, what: str) -> str:
+    return (
+        f"Only {once:,} of the {count:,} {what} differ, and the rest are exact copies. Copies add "
+        "weight, but were not counted as further evidence."
+    )
+
+
 def merged_copies(rows: Block) -> tuple[Block, Array] | None:
     """Each row once, weighted by its count; and which of those each of the given rows is."""
     few = np.sort(rows.y[: 10 * _GLANCE])
@@ -80,6 +97,17 @@ def merged_copies(rows: Block) -> tuple[Block, Array] | None:
         return once, numbers
     weight = once.precision * counts
     return replace(once, weight=weight / weight.mean(), mass=once.masses * counts), numbers
+
+
+def require_agreement(rows: Block, y: str) -> None:
+    """For ``noise=0``, under which rows with the same inputs must have the same y."""
+    first, kinds = _numbered(np.column_stack([rows.x, rows.terms.T]))
+    values = rows.y if rows.offset is None else rows.y - rows.offset
+    if (gap := np.abs(values - values[first][kinds]).max()) > 1e-9 * np.ptp(values):
+        raise KernwiseError(
+            f"noise=0 passes through every row, but rows with the same inputs differ in {y!r} by "
+            f"as much as {gap:.3g}. Add the input that tells them apart, or leave noise out."
+        )
 
 
 def as_repeats(rows: Block) -> Block:

@@ -79,6 +79,12 @@ class Schema:
         others = [group.name for group in self.groups] + [c.name for c in self.covariates]
         return list(dict.fromkeys([*self.names, *others]))
 
+    @property
+    def combined_parts(self) -> list[str]:
+        """The columns that are in the model only through the groups that they combine into."""
+        parts = (part for group in self.groups for part in group.parts)
+        return [part for part in dict.fromkeys(parts) if part not in self.every_column]
+
     def breaks(self, k: int) -> Array:
         """Where some term may jump along an input, scaled."""
         places = [b for term in self.terms if term.columns == (self.names[k],) for b in term.breaks]
@@ -110,7 +116,9 @@ class Schema:
     @property
     def shown(self) -> list[str]:
         """The columns of a question that its answers repeat."""
-        return list(dict.fromkeys([*self.every_column, *self.outcome.columns]))
+        return list(
+            dict.fromkeys([*self.every_column, *self.combined_parts, *self.outcome.columns])
+        )
 
     def place(self, name: str) -> int:
         """Of an input or a group, among a sum's points."""

@@ -35,7 +35,8 @@ _SERIES = 50  # rows from which residuals can show serial correlation
 
 def _totals(block: Block) -> Sums:
     sizes = size_of(block) + np.zeros(len(block))
-    return (np.array([block.weighted(block.y).sum(), block.weighted(sizes).sum(), sizes.sum()]),)
+    each = block.weighted(block.y), block.weighted(sizes), sizes, block.precision
+    return (np.array([own.sum() for own in each]),)
 
 
 def _reweighed(factor: float, block: Block) -> Block:
@@ -124,7 +125,7 @@ class Likelihood(Family):
 
     def started(self, rows: Rows) -> tuple[Self, Rows]:
         sample, design, family = rows.sample, self.design, self.fitted.distribution
-        events, sizes, trials = rows.total(_totals)[0].tolist()
+        events, sizes, trials, weight = rows.total(_totals)[0].tolist()
         usual, single = events / sizes, self._binomial and sample.size is None
         if family.name == "gaussian" and usual <= 0 and self.fitted.link.name == "log":
             usual = float(np.abs(sample.y).mean())
@@ -133,7 +134,7 @@ class Likelihood(Family):
             self,
             usual=usual,
             events=float(np.mean(size_of(sample))) * rarer if family.whole else math.inf,
-            usual_size=1.0 if self._binomial else sizes / sample.precision.mean() / rows.n,
+            usual_size=1.0 if self._binomial else sizes / weight,
             trials=trials / rows.n if self._binomial and not single else 1.0,
             may_overdisperse=family.fixed and not single and design.noise_sd is None,
             dependent=bool(sample.clusters) or design.noise == "ar1",

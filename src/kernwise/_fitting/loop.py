@@ -32,7 +32,7 @@ from kernwise._types import Array, Points
 _PILOT = 20_000  # rows on which a sum of several times as many is first fitted
 _STEPS, _HALVINGS = 60, 20
 _RUNAWAY = 0.5  # a step on the link scale that no row's likelihood notices, if it is separated
-_UNNOTICED = 0.01  # standard errors
+_UNNOTICED = 0.03  # standard errors. Newton's steps toward a finite fit soon shrink from there.
 _STIFF = 1e6  # times a ridge, which leaves only the functions that have a flat prior
 _OVERSHOT = 2  # steps that had to be cut short, after which the family turns cautious
 

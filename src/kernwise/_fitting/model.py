@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -129,6 +129,19 @@ class Model:
     def coefficient_allowance(self, terms: list[LinearTerm], variances: Array) -> Array:
         """A variance beyond the posterior's, in the fit's units. Only format 1 files have one."""
         return np.zeros(len(terms))
+
+    @property
+    def table_rows(self) -> Array:
+        """For each row of the user's table, its observed row in memory, or -1 if it was dropped."""
+        found, own = np.full(self.length, -1), np.arange(len(cast(Block, self.observed)))
+        places = own if self.positions is None else self.positions
+        places, own = (places, own) if self.copies is None else self.copies
+        found[places] = own
+        return found
+
+    def in_table_order(self, values: Array) -> Array:
+        """From a value for each observed row. Rows that were dropped get NaN."""
+        return np.append(values, np.nan)[self.table_rows]
 
     def blocks(self) -> Iterator[tuple[Array, Block]]:
         """Every observed row, with its position in the user's table."""

@@ -139,9 +139,19 @@ class Tests:
     """The two tests, widened to admit the fit's own optimum."""
 
     def __init__(
-        self, posterior: Answering, surface: Landscape, design: Array, level: float, strict: bool
+        self,
+        posterior: Answering,
+        surface: Landscape,
+        design: Array,
+        level: float,
+        strict: bool,
+        tied: Callable[[Array], Array] | None = None,
     ):
-        """If ``strict``, no point stays whose own interval lies wholly below the best one's."""
+        """If ``strict``, no point stays whose own interval lies wholly below the best one's.
+
+        ``tied`` says which points may be exactly level with the first, whatever the tests say.
+        """
+        self._tied = tied
         self._reach, self._strict = critical.two_sided(level, posterior.dof), strict
         self.surface, self._own, self._rough = surface, posterior, posterior.for_optima()
         self._undersmoothed = self._rough is not posterior  # so its optimum is not the fit's own
@@ -202,6 +212,9 @@ class Tests:
         kept = np.flatnonzero((np.abs(points - 0.5) <= 0.5 + _EDGE).all(axis=1))
         if self.surface.allowed is not None and len(kept):
             kept = kept[self.surface.allowed(points[kept])]
+        tied = kept[:0]
+        if self._tied and len(kept):
+            tied = kept[self._tied(np.vstack([self.location, points[kept]]))[1:]]
         for axis in range(self.surface.inputs * self.surface.differentiable):
             kept = kept[self._level(points[kept], axis)] if len(kept) else kept
         accepted = np.abs(points - self.location).max(axis=1) <= _EDGE
@@ -216,4 +229,5 @@ class Tests:
             heights, variances = self._own.answer(asked, False)
             reach = self._reach * np.sqrt(variances.clip(0)) + 1e-9 * np.abs(heights)
             accepted[accepted] = heights[1:] + reach[1:] >= heights[0] - reach[0]
+        accepted[tied] = True
         return accepted

@@ -166,7 +166,8 @@ def column(name: str, values: Any) -> Column:
 def declared_order(values: Any) -> tuple[str, ...]:
     """The levels of a pandas categorical, a Polars enum or an ordered Arrow dictionary.
 
-    Other dictionaries list their levels as they happened to be met, so they declare no order.
+    Other dictionaries list their levels as they happened to be met, so they declare no order,
+    unless their table notes that they once were categoricals.
     """
     native = values.to_native() if hasattr(values, "to_native") else values
     if getattr(getattr(native, "type", None), "ordered", False):
@@ -240,5 +241,13 @@ def frame_table(
         for name, (values, _) in found.items()
     }
     zones = {name: zone for name, (_, zone) in found.items() if zone}
-    orders = {name: order for name, values in given.items() if (order := declared_order(values))}
+    notes = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
+    once = {n["field_name"] for n in notes.get("columns", ()) if n["pandas_type"] == "categorical"}
+    orders = {
+        name: dictionary_order(values.to_native())
+        if once and values.name in once
+        else declared_order(values)
+        for name, values in given.items()
+    }
+    orders = {name: order for name, order in orders.items() if order}
     return Table(columns, zones, orders=orders)

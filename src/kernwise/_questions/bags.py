@@ -224,9 +224,7 @@ class BagQuestions(Questions):
         Bags are dealt into five folds in order of first appearance. The entries are in that order
         too, on the scale of y, with NaN for bags that were dropped.
         """
-        predicted = np.full(self._model.length, np.nan)
-        predicted[self._model.positions] = self._validation.held_out() + self._schema.level
-        return predicted
+        return self._model.in_table_order(self._validation.held_out() + self._schema.level)
 
     def baselines(self) -> dict[str, Array]:
         """Errors of this model and of simple ones, each scored as in ``held_out``.
@@ -242,12 +240,8 @@ class BagQuestions(Questions):
     def outliers(self) -> dict[str, Array]:
         """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
         found = super().outliers()
-        names = dict(
-            zip(np.asarray(self._model.positions).tolist(), self._schema.reader.bags, strict=True)
-        )
-        return found | {
-            "bag": np.array([names[row] for row in found["row"].tolist()], dtype=object)
-        }
+        names = np.array(self._schema.reader.bags, dtype=object)
+        return found | {"bag": names[self._model.table_rows[found["row"]]]}
 
     def _diagnosed(self) -> Diagnosed:
         terms = dict(zip(self._kept, self._model.observed.sample.terms, strict=True))

@@ -99,6 +99,12 @@ def two_sides(schema: Schema, between: Any) -> Sides:
     }
     found = asking.places(schema, rows)
     shown, places = asking.shown(found, schema.shown), Places.of(schema, found)
+    for group in (g for g in schema.groups if g.name not in places.given):
+        if {*group.parts} & {*shown} & {*schema.combined_parts}:
+            raise KernwiseError(
+                f"The groups are combinations of {listing(group.parts)}. Give two values of each "
+                "in between."
+            )
     for name in between if len(shown) < len(between) else ():
         one_of("The column in between", str(name), schema.every_column)
     if places.extras:

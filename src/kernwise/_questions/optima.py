@@ -143,6 +143,15 @@ class Search:
             )
         return location
 
+    def _on_one_atom(self, level: float, cube: Array) -> Array:
+        """Which places may share the first one's atom, on which a quantile stands still."""
+        opened, model = replace(self.asker, link=None), self.asker.model
+        found = Estimates(opened.answers(opened.ask(self.places(cube))), Caption(""), Rule(level))
+        assert model.atoms is not None
+        low, high = (model.atoms.closed(own - self.schema.level) for own in (found.low, found.high))
+        held = (low[:, None] <= model.atoms.values) & (model.atoms.values <= high[:, None])
+        return (held & held[0]).any(axis=1)
+
     @serial_blas
     def run(self, method: str, level: float) -> Extremum:
         model, level = self.asker.model, number("level", level, 0, 1)
@@ -162,7 +171,10 @@ class Search:
             location = self._identified(optimum.highest(posterior, surface, design), design)
             found, rivals = region.wald(posterior, surface, design, location, level), None
         else:
-            tests = optimum.Tests(posterior, surface, design, level, self.strict)
+            tied = (
+                partial(self._on_one_atom, level) if model.atoms and not any(self.order) else None
+            )
+            tests = optimum.Tests(posterior, surface, design, level, self.strict, tied)
             location = self._identified(tests.location, design)
             found = (
                 region.on_line(tests.accepts, design, tests.peaks, location)

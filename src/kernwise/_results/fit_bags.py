@@ -245,6 +245,7 @@ def _fit(prepared: PreparedBags, design: BagDesign) -> BagFit:
         about_coefficients=tuple(cautions),
         response=fitted.family.response,
         level=schema.level,
+        copies=prepared.copies,
         separated=fitted.family.is_separated,
     )
     folds = Folds(rows, prepared.positions, regression, embedded, views.plain, views.summaries)

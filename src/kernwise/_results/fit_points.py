@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernwise._checks.groups import amended
+from kernwise._checks.surface_steps import has_step, with_stepped_curves
 from kernwise._checks.term_tests import is_quick, tested_terms
 from kernwise._design import options, smooth
-from kernwise._design.copies import as_repeats, merged_copies
+from kernwise._design.copies import as_repeats, copies_note, merged_copies, require_agreement
 from kernwise._design.design import POINT_SOLVERS, PointDesign
 from kernwise._design.linear import linear_terms
 from kernwise._design.outcome import suggested_family
@@ -221,6 +222,8 @@ def _counted(prepared: Prepared, design: PointDesign, count: float | None) -> Pr
     rows = prepared.rows
     if not isinstance(rows, Block):
         return prepared
+    if design.noise_sd == 0:
+        require_agreement(rows, design.y)
     if not design.tunes_penalty:
         if count is None:
             return prepared
@@ -229,13 +232,11 @@ def _counted(prepared: Prepared, design: PointDesign, count: float | None) -> Pr
         return replace(prepared, rows=rows.counted(count))
     if merged := merged_copies(rows):
         places = np.arange(len(rows)) if prepared.positions is None else prepared.positions
-        note = (
-            f"Only {len(merged[0]):,} of the {len(rows):,} rows differ, and the rest are exact "
-            "copies. Copies add weight, but were not counted as further evidence."
-        )
+        # Repeats that ``sample_weight`` asked for are no surprise.
+        said = [] if design.repeats else [copies_note(len(merged[0]), len(rows), "rows")]
         rows, numbers = merged
         first = places[np.unique(numbers, return_index=True)[1]]
-        copies, notes = np.array([places, numbers]), [*prepared.notes, note]
+        copies, notes = np.array([places, numbers]), prepared.notes + said
         prepared = replace(prepared, positions=first, copies=copies, notes=notes)
     counts = prepared.schema.outcome.is_count(design.support)
     return replace(prepared, rows=rows if counts else as_repeats(rows))
@@ -307,9 +308,13 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
 
 @serial_blas
 def _fit_in_full(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:
-    """With any random effects that the residuals of the declared model show."""
+    """With any steps or random effects that the residuals of the declared model show."""
     schema, model = _fit(source, design, count)
     notes: list[str] = []
+    if stepped := with_stepped_curves(design, schema, model):
+        with collected_warnings():
+            rival = _fit(source, stepped, count)
+        schema, model = rival if has_step(rival[1]) else (schema, model)
     while design.random and design.averaged:
         if (found := amended(design, diagnosis.of_points(schema, model))) is None:
             break

@@ -165,7 +165,7 @@ class Splines(Basis):
         return self.period.phase(x)[0] if self.period else x
 
     def evened(self, x: Array) -> Array:
-        return self.spacing(x) if self.spacing else self.place(x)
+        return self.spacing(self.place(x)) if self.spacing else self.place(x)
 
     def seams(self, column: int, low: float, high: float) -> Array:
         if self.period is None:
@@ -228,7 +228,7 @@ class Splines(Basis):
 
     @property
     def may_step(self) -> bool:
-        return self.open_curve and not self.breaks
+        return not self.breaks
 
     def across(self, count: int) -> csr_array:
         return _across(self.anywhere, count)

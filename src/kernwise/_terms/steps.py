@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit
@@ -34,7 +34,8 @@ class StepSplines(Splines):
         return None
 
     def turns(self, column: int) -> Array:
-        return self.knots[np.abs(self.knots) < 0.5] if column == self.column else np.empty(0)
+        own = column == self.column and self.period is None
+        return self.knots[np.abs(self.knots) < 0.5] if own else np.empty(0)
 
 
 @saved("step")
@@ -59,9 +60,9 @@ class StepPrior(Prior):
     def root(self, shape: Step, basis: Splines) -> Root:
         if shape not in self._roots:
             apart = basis.nodes[:, None] - shape.place
-            self._roots[shape] = Root(
-                expit(apart / shape.scale) if shape.scale else 1.0 * (apart > 0)
-            )
+            rise = expit(apart / shape.scale) if shape.scale else 1.0 * (apart > 0)
+            # Over a cycle it falls back evenly, so that its two ends meet.
+            self._roots[shape] = Root(rise - basis.nodes[:, None] if basis.period else rise)
         return self._roots[shape]
 
     def weigh(
@@ -96,8 +97,11 @@ class StepPlace(NamedTuple):
     gap: float
 
 
-def step_term(curve: Piece, place: StepPlace) -> Term:
-    below, above, gap = place
+def step_term(curve: Piece, place: StepPlace, turn: float) -> Term:
+    """A cycle's places are its phases less ``turn``. It is cut open opposite the step."""
+    (below, above, gap), period = place, cast(Splines, curve.basis).period
     centre, width = (below + above) / 2, max(min(above - below, gap) / 2, _NARROWEST)
-    basis = StepSplines(curve.columns[0], FIRST_CELLS, Respacing(centre, width))
+    if period:
+        period, centre = replace(period, start=period.start + turn + centre), 0.0
+    basis = StepSplines(curve.columns[0], FIRST_CELLS, Respacing(centre, width), period)
     return Term(replace(curve, basis=basis), np.empty((basis.size, 0)), StepPrior(centre, gap))

@@ -12,8 +12,9 @@ import numpy as np
 
 from kernwise._fitting.lack_of_fit import hints_at_detail
 from kernwise._fitting.sums.resolution import BestFit
-from kernwise._fitting.sums.step_search import BINS, Curve, step_places
+from kernwise._fitting.sums.step_search import BINS, Curve, binned, step_places
 from kernwise._terms.slopes import Slope
+from kernwise._terms.splines import Splines
 from kernwise._terms.steps import step_term
 from kernwise._terms.term import Term
 from kernwise._types import Array
@@ -34,25 +35,36 @@ class Proposal(NamedTuple):
     clearness: float = 0.0  # of a step, in standard errors
 
 
-def _steps(fit: BestFit, k: int, bins: Array, noise: float) -> Iterator[Proposal]:
-    """The more curves there are, the clearer a step must be to be worth a trial."""
+def _steps(fit: BestFit, k: int, turn: float, noise: float) -> Iterator[Proposal]:
+    """The more curves there are, the clearer a step must be to be worth a trial.
+
+    A cycle is first turned by a share of itself, and searched away from where it is then cut.
+    """
     state, piece, (coefficients,) = fit.state, fit.state.terms[k].piece, fit.coefficients(k)
-    sample, basis, (column,) = state.solver.rows.sample, piece.basis, piece.columns
-    curve = Curve(
-        basis.across(BINS) @ coefficients, lambda x: basis.factor(column, x, 0) @ coefficients
-    )
+    sample, basis = state.solver.rows.sample, piece.basis
+    assert isinstance(basis, Splines)
+
+    def at(places: Array) -> Array:
+        return basis.at((places + 0.5 + turn) % 1 - 0.5 if turn else places) @ coefficients
+
+    x = sample.x[:, basis.column]
+    if basis.period:
+        x = (basis.place(x) + 0.5 - turn) % 1 - 0.5
+    bins = binned(x if basis.period else basis.evened(x))
+    curve = Curve(np.roll(basis.across(BINS) @ coefficients, -round(turn * BINS)), at)
     clear = math.sqrt(_CLEAR**2 + 4 * math.log(len(state.model.names)))
-    for edge, place, t in step_places(
-        sample.x[:, column], bins, sample.precision / noise, fit.gaps, curve, clear
-    ):
-        yield Proposal(step_term(piece, place), k, _STEP_ODDS, (k, round(edge / 8)), clearness=t)
+    for edge, place, t in step_places(x, bins, sample.precision / noise, fit.gaps, curve, clear):
+        if not basis.period or abs(edge / BINS - 0.5) < 0.3:
+            name = k, round((edge + turn * BINS) / 8) % (BINS // 8 + 1 - bool(basis.period))
+            yield Proposal(step_term(piece, place, turn), k, _STEP_ODDS, name, clearness=t)
 
 
-def _detail(fit: BestFit, k: int, bins: Array) -> Iterator[Proposal]:
+def _detail(fit: BestFit, k: int) -> Iterator[Proposal]:
     """A loud curve takes a smooth kernel, which cuts detail off. A second kernel holds that."""
     piece, prior = fit.state.terms[k].piece, fit.state.terms[k].prior.for_detail
     loud = fit.state.settings[k].log_amplitude > _LOUD
-    if prior and loud and hints_at_detail(bins, fit.residuals, BINS):
+    places = piece.basis.evened(fit.state.solver.rows.sample.x[:, piece.columns[0]])
+    if prior and loud and hints_at_detail(binned(places), fit.residuals, BINS):
         term = Term(replace(piece), np.empty((piece.size, 0)), prior)
         yield Proposal(term, k, _DETAIL_ODDS, k, afresh=False)
 
@@ -82,17 +94,14 @@ def proposals(fit: BestFit) -> Iterator[Proposal]:
     noise = max(float(sample.weighted(fit.gaps) @ fit.gaps) / len(sample), 1e-300)
     for k, (term, edf) in enumerate(zip(state.terms, fit.edf.tolist(), strict=True)):
         piece = term.piece
-        if (
-            not term.prior.flexible
-            or k >= len(state.terms) - state.added
-            or piece.term in state.model.shapes
-            or piece.predictor
-        ):
+        if not term.prior.flexible or k >= len(state.terms) - state.added or piece.predictor:
+            continue
+        if edf > _BENT and piece.basis.may_step and piece.levels == 1 and not piece.times:
+            for turn in (0.0,) if piece.basis.open_curve else (0.0, 0.5):
+                yield from _steps(fit, k, turn, noise)
+        if piece.term in state.model.shapes:
             continue
         if piece.plain_curve and edf > _BENT:
-            places = piece.basis.evened(sample.x[:, piece.columns[0]])
-            bins = ((places + 0.5) * BINS).astype(np.intp).clip(0, BINS - 1)
-            yield from _steps(fit, k, bins, noise) if piece.basis.may_step else ()
-            yield from _detail(fit, k, bins)
+            yield from _detail(fit, k)
         elif piece.levels > 2 and not piece.random:
             yield from _odd_level(fit, k, noise)

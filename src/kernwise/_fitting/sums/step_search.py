@@ -13,10 +13,7 @@ BINS, _WINDOWS = 512, (4, 8, 16, 32, 64, 128)  # along an input; and on each sid
 _SUSPECT, _ALIKE = 3.5, 0.25  # standard errors; and the share of its height in half the window
 _RISE, _RISE_ROWS = 16, 25  # bins and rows, on each side of a step, over which a fit may spread it
 _MISSED = 2.3  # standard errors of a step in the residuals
-_WILD, _ROBUST = (
-    2,
-    0.6,
-)  # rows on each side, without which a step must keep this share of its height
+_WILD, _ROBUST = 2, 0.6  # rows on each side, without which a step keeps this share of its height
 _WIDER = (1, 2, 4)  # the windows in which the rows are looked at, over the scan's
 _SIDE = 4  # distinct values on each side, without which a curve can turn as it likes
 
@@ -26,6 +23,11 @@ class Curve(NamedTuple):
 
     on_bins: Array
     at: Callable[[Array], Array]
+
+
+def binned(places: Array) -> Array:
+    """The bin of each place from -1/2 to 1/2."""
+    return ((places + 0.5) * BINS).astype(np.intp).clip(0, BINS - 1)
 
 
 @cache
