@@ -1,16 +1,22 @@
-"""Each row's log density under the fit to the others, from one fit.
+"""Each row's prediction and log density under the fit to the others, from one fit.
 
 With C the posterior covariance of f at some rows and Omega that of their noise,
 P = Omega^-1 - Omega^-1 C Omega^-1 is the precision of their y given all other rows. Leaving out a
 set of them leaves the residuals P_ss^-1 (Omega^-1 r)_s, with the covariance P_ss^-1.
 """
 
+from collections.abc import Iterator
+from functools import reduce
+from typing import cast
+
 import numpy as np
 from scipy.special import logsumexp
 
+from kernwise._errors import KernwiseError
 from kernwise._families.response import offset_of, size_of
 from kernwise._fitting.model import Model
 from kernwise._io.rows import Block
+from kernwise._io.streamed import Streamed
 from kernwise._kernels.questions import Question
 from kernwise._posterior.smoother import Smoother
 from kernwise._runtime.limits import JOINT_ANSWERS, at_most
@@ -18,6 +24,7 @@ from kernwise._solvers.dependence import Whitening
 from kernwise._types import Array
 
 _BATCH = 300  # rows taken jointly
+_EVERY_SETTING = 3e9  # multiplications, up to which each setting's leverages are worked out
 _STEPS = np.linspace(-6, 6, 49)  # standard errors
 
 
@@ -30,7 +37,10 @@ def _batches(codes: Array) -> list[Array]:
 
 def _together(part: Smoother, block: Block, residuals: Array, units: Array) -> tuple[Array, Array]:
     at_most(
-        len(block), JOINT_ANSWERS, "rows in one cluster or series", "Compare on a part of them."
+        len(block),
+        JOINT_ANSWERS,
+        "rows in one cluster or series",
+        "Fit a part of them, and ask that fit.",
     )
     white = Whitening(block, part.solver.dependence)(np.eye(len(block)))
     inverse = white.T @ white
@@ -40,10 +50,9 @@ def _together(part: Smoother, block: Block, residuals: Array, units: Array) -> t
     return covariance @ (inverse @ residuals), covariance.diagonal()
 
 
-def _left_out(part: Smoother, units: Array | None) -> tuple[Array, Array]:
-    """Working residuals, and their variances at unit noise variance."""
-    rows, dependence = part.rows, part.solver.dependence
-    assert isinstance(rows, Block)
+def _left_out(part: Smoother, rows: Block, units: Array | None) -> tuple[Array, Array]:
+    """Of some working rows: their residuals, and the variances of those at unit noise variance."""
+    dependence = part.solver.dependence
     residuals, joined = rows.y - part.fitted()(rows), rows.cluster if units is None else units
     if dependence.correlation:
         joined = np.append(0, np.cumsum(rows.gaps == np.inf))
@@ -69,7 +78,7 @@ def _heavy_tailed(errors: Array, variances: Array) -> Array:
 
 def _log_densities(model: Model, part: Smoother, variance: float, units: Array | None) -> Array:
     observed, working, response = model.observed.sample, part.rows.sample, model.response
-    residuals, spread = _left_out(part, units)
+    residuals, spread = _left_out(part, cast(Block, part.rows), units)
     predictor, unsure = (
         working.y - residuals + offset_of(observed),
         variance * (spread - 1 / working.precision).clip(0),
@@ -106,3 +115,32 @@ def log_scores(model: Model, units: Array | None) -> Array:
     each = np.array([_log_densities(model, *pair, units) for pair in pairs])
     scores = -logsumexp(-each, axis=0, b=posterior.mixture.shares[:, None])
     return scores - _noise_parameters(model) / len(scores)
+
+
+def held_out(model: Model) -> Iterator[tuple[Array, Block, Array]]:
+    """For runs of observed rows: their positions in the table, and their means from the others."""
+    mixture, sample = model.posterior.mixture, model.observed.sample
+    quick = model.observed.n * (mixture.solver.rank or len(sample)) ** 2 < _EVERY_SETTING
+
+    def means(observed: Block, working: Block) -> Array:
+        def moved(part: Smoother) -> Array:
+            return working.y - part.fitted()(working) - _left_out(part, working, working.cluster)[0]
+
+        change = mixture.average(moved) if quick else moved(mixture.typical)
+        return model.expected(observed, model.predictor(observed) + change)
+
+    if isinstance(model.observed, Block):
+        found, rows = means(model.observed, cast(Block, mixture.rows)), model.table_rows
+        yield (
+            (places := np.flatnonzero(rows >= 0)),
+            model.observed.take(rows[places]),
+            found[rows[places]],
+        )
+        return
+    if sample.clusters:
+        raise KernwiseError(
+            "Whole clusters cannot be left out of a fit that was streamed. Fit a table in memory."
+        )
+    for places, block in model.blocks():
+        steps = cast(Streamed, mixture.rows).steps
+        yield places, block, means(block, reduce(lambda own, step: step(own), steps, block))

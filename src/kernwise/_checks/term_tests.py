@@ -119,9 +119,10 @@ class _Tester:
             for k in own[1:]
             if terms[k].prior.flexible and not terms[k].piece.plain_curve
         }
+        bent = {k: self._lines(k) for k in own if terms[k].prior.may_bend}
         return [
             self._test({k: self._level(k) for k in own}),
-            self._test({k: self._lines(k) for k in own}),
+            self._test(bent) if bent else math.nan,
             self._test(varying) if varying else math.nan,
         ]
 

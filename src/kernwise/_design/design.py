@@ -119,6 +119,16 @@ class PointDesign(Design):
     combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # those of several columns
     found_slopes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # beyond those declared
     repeats: str | None = None  # a column of how often each row counts, which is in its weight
+    pairs: int = 0  # the most interactions that may be added
+    keeps_missing: bool = False  # whether a row stays when it lacks an input
+    sparse: bool = False  # whether the inputs are so many that most are expected to do little
+    left_out: dict[str, str] | None = None  # if the fit chose its inputs: the others, and why
+    other_columns: tuple[str, ...] = ()  # of the table, as far as they are known
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The columns whose levels are terms."""
+        return tuple(term.name for term in self.terms if term.kind == "levels")
 
     @property
     def window(self) -> Window | None:
@@ -128,7 +138,11 @@ class PointDesign(Design):
     def summed(self) -> bool:
         """Whether the model is more than one kernel on all the inputs."""
         lone = len(self.terms) == 1 and self.terms[0].plain and not (self.random or self.spread)
-        return not lone or (self.noise == "ar1" and len(self.x) > 1)
+        return (
+            not lone
+            or bool(self.pairs and self.linear)
+            or (self.noise == "ar1" and len(self.x) > 1)
+        )
 
     @property
     def modifiers(self) -> tuple[str, ...]:
@@ -137,17 +151,35 @@ class PointDesign(Design):
         slopes = [slope for own in listed for slope in own]
         named = [*(term.by for term in self.terms if term.by), *slopes]
         named += self.spread.columns if self.spread else ()
-        return tuple(name for name in dict.fromkeys(named) if name not in (*self.x, *self.random))
+        return tuple(
+            name
+            for name in dict.fromkeys(named)
+            if name not in (*self.x, *self.random, *self.factors)
+        )
 
     @property
     def roles(self) -> Roles:
         numbers = (self.y, *self.x, *filter(None, [self.weights]), *self.outcome.columns)
         numbers += tuple(filter(None, [self.window.end if self.window else None, self.repeats]))
         random = [name for name in self.random if name not in self.combined]
-        labels = dict.fromkeys([*filter(None, [self.cluster]), *random])
+        labels = dict.fromkeys([*filter(None, [self.cluster]), *random, *self.factors])
         either = dict.fromkeys(self.linear + self.modifiers)
+        inputs = (*self.x, *either, *random, *self.factors) if self.keeps_missing else ()
+        needed = (
+            self.cluster,
+            self.weights,
+            *self.outcome.columns,
+            self.window and self.window.start,
+        )
+        gapped = tuple(name for name in inputs if name not in needed)
         return Roles(
-            numbers, tuple(either), tuple(labels), self.weights, self.outcome_role, self.combined
+            numbers,
+            tuple(either),
+            tuple(labels),
+            self.weights,
+            self.outcome_role,
+            self.combined,
+            gapped,
         )
 
     @property
@@ -168,7 +200,12 @@ class PointDesign(Design):
         if self.spread:
             self._check_spread(self.spread)
         if self.summed:
-            self._check_sum()
+            self.check_sum()
+        if self.pairs and self.summed and not self.averaged:
+            raise KernwiseError(
+                "Interactions are found by their evidence, which needs penalty and tune on 'auto'. "
+                "Leave those out, or give interactions=0."
+            )
         if self.cluster and self.noise in ("ar1", "plug-in", "known"):
             raise KernwiseError(
                 "cluster already allows any noise within a group. With it, use noise='auto', "
@@ -207,7 +244,7 @@ class PointDesign(Design):
                 "each of these very groups, list a copy of the column."
             )
 
-    def _check_sum(self) -> None:
+    def check_sum(self) -> None:
         for option, usual in {"solver": "auto", "rank": None, "intercept": True}.items():
             if getattr(self, option) != usual:
                 raise KernwiseError(

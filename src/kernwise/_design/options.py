@@ -110,10 +110,18 @@ def progress(value: Any) -> bool | None:
     return None if value is None else flag_or_auto("progress", value)
 
 
-def remedy(missing: Any) -> str | None:
-    """What to tell the user about a missing value, unless its row is dropped."""
-    dropping = one_of("missing", missing, ("drop", "error")) == "drop"
-    return None if dropping else "Fill it in, or use missing='drop'."
+def remedy(missing: Any, choices: tuple[str, ...] = ("drop", "error")) -> str | None:
+    """What to tell the user about a missing value, if that is an error."""
+    refused = one_of("missing", missing, choices) == "error"
+    return "Fill it in, or use missing='drop'." if refused else None
+
+
+def interactions(value: Any) -> int:
+    """The most pairs that a sum may gain."""
+    if isinstance(value, str):
+        one_of("interactions", value, ("auto",), "the most pairs, such as 0")
+        return limits.PAIRS
+    return whole_number("interactions", value, 0, limits.PAIRS)
 
 
 def warps(warp: Any, inputs: tuple[str, ...]) -> dict[str, str]:

@@ -104,6 +104,11 @@ def level_of(design: Design, survey: Survey, outcome: Outcome) -> float:
 def _schema(design: PointDesign, survey: Survey) -> Schema:
     """With every column of the full row kept."""
     require_rows(survey.rows, 3, "rows", survey)
+    for name in survey.absent.keys() - survey.low.keys():
+        raise KernwiseError(f"Column {name!r} is empty in every usable row. Leave it out.")
+    fills = {name: survey.typical[name] for name in survey.units if survey.absent[name]}
+    if fills:  # being missing is a term
+        design.check_sum()
     warped = [name for name in design.warps if survey.units[name].kind != "duration"]
     for name in filter(None, (design.y, design.weights, *design.outcome.columns, *warped)):
         require_numeric(survey, name)
@@ -111,10 +116,13 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
     window = design.window and design.window.surveyed(survey, design.support is not None)
     axes = tuple(
         _axis(n, design.warps.get(n), survey, window)
-        for n in (*design.x, *(name for name in design.modifiers if name in survey.units))
+        for n in (
+            *design.x,
+            *(name for name in term_columns.beside_inputs(design, survey) if name in survey.units),
+        )
     )
     groups = term_columns.groupings(design, survey)
-    if design.summed:
+    if design.summed or fills:
         term_columns.require_varied(axes)
     if axes and all(axis.constant for axis in axes):
         raise KernwiseError(
@@ -126,6 +134,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         1
         + len(axes)
         + len(groups)
+        + len(fills)
         + bool(window)
         + sum(len(covariate.means) for covariate in linear)
     )
@@ -143,13 +152,17 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         np.empty((width, 0)),
         tuple(term_columns.with_numeric_breaks(term, survey) for term in design.terms),
         groups,
-        design.summed,
+        design.summed or bool(fills),
         outcome,
         design.spread and design.spread.resolved(survey.units),
         window,
         (*filter(None, [outcome.size]), design.repeats)
         if design.repeats and not outcome.is_count(design.support)
         else outcome.population(design.support, design.weights),
+        fills,
+        design.sparse,
+        design.left_out,
+        design.other_columns,
     )
 
 

@@ -1,6 +1,6 @@
 """The roles and scales of a point fit's columns: everything between a table and a ``Block``."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,7 +25,8 @@ _MOSTLY = 1.35  # ranges: a longer cycle is only partly seen
 class Schema:
     """The *full* row is a one, the scaled inputs, the groups' codes and the covariates' columns.
 
-    With a window, the scaled length of each row's stretch follows the groups.
+    After the groups comes a flag for each column of ``fills``, which is one where it was missing.
+    With a window, the scaled length of each row's stretch follows those.
     An input or a group that a question leaves out is NaN there.
     """
 
@@ -45,11 +46,15 @@ class Schema:
     spread: SpreadTerms | None = None
     window: Window | None = None
     population: tuple[str, ...] = ()  # the columns whose product is each row's mass
+    fills: dict[str, float] = field(default_factory=dict)  # usual values, for missing numbers
+    sparse: bool = False  # as for a ``PointDesign``, like the next
+    left_out: dict[str, str] | None = None
+    other_columns: tuple[str, ...] | None = None  # which older files do not know
 
     @property
     def first(self) -> int:
         """Where the covariates start in the full row."""
-        return 1 + len(self.axes) + len(self.groups) + bool(self.window)
+        return 1 + len(self.axes) + len(self.groups) + len(self.fills) + bool(self.window)
 
     @property
     def inputs(self) -> list[str]:
@@ -61,6 +66,12 @@ class Schema:
         """The columns of categories."""
         shifts = [covariate.name for covariate in self.covariates if not covariate.unit]
         return list(dict.fromkeys([*(group.name for group in self.groups), *shifts]))
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """Of each of those."""
+        found = {own.name: own.levels for own in self.covariates if not own.unit}
+        return found | {group.name: group.levels for group in self.groups}
 
     @property
     def absorbed(self) -> Grouping | None:
@@ -124,6 +135,10 @@ class Schema:
         """Of an input or a group, among a sum's points."""
         return [*self.names, *(group.name for group in self.groups)].index(name)
 
+    def flag(self, name: str) -> int:
+        """The place among a sum's points of the flag that a column is missing."""
+        return len(self.axes) + len(self.groups) + list(self.fills).index(name)
+
     @property
     def names(self) -> list[str]:
         return [axis.name for axis in self.axes]
@@ -157,7 +172,11 @@ class Schema:
     def full(self, records: Records) -> Array:
         """(full, rows)."""
         full = np.empty((len(self.null_space), len(records)))
-        full[0], start = 1.0, self.first
+        full[0], start, numbers = 1.0, self.first, dict(records.numbers)
+        for name, usual in self.fills.items():
+            full[1 + self.flag(name)] = np.isnan(numbers[name]) if name in numbers else np.nan
+            numbers |= {name: np.nan_to_num(numbers[name], nan=usual)} if name in numbers else {}
+        records = replace(records, numbers=numbers)
         for axis, row in zip(self.axes, full[1:], strict=False):
             if axis.name in records.numbers:
                 axis.scaled(records.numbers[axis.name], out=row)
@@ -193,13 +212,16 @@ class Schema:
 
     def rows_of(self, name: str) -> list[int]:
         """The places in the full row that a column fills."""
-        owners = ["", *self.names, *(group.name for group in self.groups)]
+        owners = ["", *self.names, *(group.name for group in self.groups), *self.fills]
         owners += [self.window.start] if self.window else []
         owners += [covariate.name for covariate in self.covariates for _ in covariate.means]
         return [place for place, owner in enumerate(owners) if place and owner == name]
 
     def aligned(self, full: Array) -> Array:
-        """A column that is both linear and part of a term takes the term's value, in place."""
+        """In place: an input that is given is not missing, and is the same where it is linear."""
+        for name in self.fills.keys() & {*self.names}:
+            flags = full[1 + self.flag(name)]
+            flags[np.isnan(flags) & ~np.isnan(full[1 + self.place(name)])] = 0.0
         for place, covariate, k in self.twice_used:
             given = ~np.isnan(full[1 + k])
             if covariate.unit:

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,11 +33,13 @@ class Smooth:
     name: str = ""  # empty until the model names it
     until: str | None = None
     total: bool = False
+    kind: str = "smooth"  # or one that the fit chose: a "line", a column's "levels", or a "pair"
 
     @property
     def plain(self) -> bool:
         """Whether one kernel on its columns is all that it asks for."""
-        return not (self.by or self.shape or self.breaks or any(self.period) or self.until)
+        asked = self.by or self.shape or self.breaks or any(self.period) or self.until
+        return self.kind == "smooth" and not asked
 
     def __repr__(self) -> str:
         usual = smooth(*self.columns)
@@ -197,7 +199,7 @@ def terms_of(x: Any, additive: bool) -> tuple[Smooth, ...]:
     """Bare names together are one surface, which stands where the first of them does."""
     listed = isinstance(x, list | tuple) and any(isinstance(entry, Smooth) for entry in x)
     entries = [x] if isinstance(x, Smooth) else list(x) if listed else options.names("x", x)
-    bare = options.names("x", [entry for entry in entries if not isinstance(entry, Smooth)])
+    bare = bare_names(x)
     terms = []
     for entry in entries:
         if isinstance(entry, Smooth):
@@ -216,7 +218,29 @@ def terms_of(x: Any, additive: bool) -> tuple[Smooth, ...]:
 
 
 def columns_of(terms: Sequence[Smooth]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(column for term in terms for column in term.columns))
+    """Those that hold numbers or dates."""
+    numeric = (term for term in terms if term.kind != "levels")
+    return tuple(dict.fromkeys(column for term in numeric for column in term.columns))
+
+
+def chosen(kind: str, *columns: str) -> Smooth:
+    """A term that the fit chose for some columns."""
+    none = (None,) * len(columns)
+    return Smooth(columns, none, none, name=":".join(columns), kind=kind)
+
+
+def bare_names(x: Any) -> tuple[str, ...]:
+    """The columns of ``x`` that stand in no ``smooth``."""
+    entries = x if isinstance(x, list | tuple) else [] if isinstance(x, Smooth) else None
+    return options.names(
+        "x", x if entries is None else [e for e in entries if not isinstance(e, Smooth)]
+    )
+
+
+def without(x: Any, names: Collection[str]) -> list[Any]:
+    """``x`` less some of its bare names."""
+    entries = x if isinstance(x, list | tuple) else options.names("x", x)
+    return [entry for entry in entries if isinstance(entry, Smooth) or str(entry) not in names]
 
 
 def with_defaults(

@@ -40,7 +40,9 @@ def _like_the_mean(
     mean: Sequence[Smooth], linear: Sequence[str], random: Collection[str]
 ) -> SpreadTerms:
     """A curve for each input and period. Squared residuals are too noisy to show a surface."""
-    inputs = dict.fromkeys(pair for t in mean for pair in zip(t.columns, t.period, strict=True))
+    curved = [term for term in mean if term.kind == "smooth"]
+    linear = [*linear, *(term.name for term in mean if term.kind != "smooth")]
+    inputs = dict.fromkeys(pair for t in curved for pair in zip(t.columns, t.period, strict=True))
     others = [*(term.by for term in mean if term.by and term.by not in random), *linear]
     return SpreadTerms(
         tuple(smooth(column, period=period) for column, period in inputs),

@@ -13,13 +13,26 @@ from kernwise._io.frames import frame_table
 from kernwise._io.records import Records, Roles, records
 from kernwise._io.survey import Survey
 from kernwise._io.table import Request
-from kernwise._runtime.limits import LEVELS, at_most
+from kernwise._runtime.limits import LEVELS, PAIRED_LEVELS, at_most
 
 _CODES = 30  # distinct whole numbers up to which a column in by may be meant as labels
 
 
+def beside_inputs(design: PointDesign, survey: Survey) -> list[str]:
+    """The other columns that terms may depend on. A linear one may come to be one of a pair."""
+
+    def pairable(name: str) -> bool:
+        if name in survey.units:
+            return survey.low[name] < survey.high[name]
+        return 1 < len(survey.levels[name]) <= PAIRED_LEVELS
+
+    linear = filter(pairable, design.linear if design.pairs else ())
+    return list(dict.fromkeys([*design.modifiers, *linear]))
+
+
 def groupings(design: PointDesign, survey: Survey) -> tuple[Grouping, ...]:
-    names = [*(name for name in design.modifiers if name not in survey.units), *design.random]
+    names = [name for name in beside_inputs(design, survey) if name not in survey.units]
+    names += [*design.factors, *design.random]
     found = tuple(
         Grouping(
             name,
@@ -31,7 +44,7 @@ def groupings(design: PointDesign, survey: Survey) -> tuple[Grouping, ...]:
         )
         for name in names
     )
-    for group in found:
+    for group in (group for group in found if group.name not in design.factors):
         if not group.random:
             remedy = "Merge levels, or put the column in random."
             at_most(len(group.levels), LEVELS, f"levels in column {group.name!r}", remedy)

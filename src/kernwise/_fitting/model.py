@@ -169,9 +169,9 @@ class Model:
     def predictor(self, block: Block) -> Array:
         return _predictor(self.posterior.mixture, block)
 
-    def expected(self, block: Block) -> Array:
-        """The mean of each row's y."""
-        predictor = self.predictor(block)
+    def expected(self, block: Block, predictor: Array | None = None) -> Array:
+        """The mean of each row's y: as fitted, or at another predictor."""
+        predictor = self.predictor(block) if predictor is None else predictor
         if self.atoms:
             return self.atoms.closed(predictor)
         return size_of(block) * self.response.scale.mean(predictor) if self.response else predictor

@@ -50,6 +50,13 @@ class CellReader:
     point_is_usual: bool = True  # whether a lone 1.234, where nothing tells, has a decimal point
     in_file: bool = False  # where options can settle a spelling
     kind: str | None = None
+    may_be_words: bool = False  # text only where most cells are neither numbers nor dates
+
+    @staticmethod
+    def asked(request: Request, name: str, *spelling: Any) -> "CellReader":
+        """For one column of a request."""
+        reader = CellReader(name, request.may_be_text(name), *spelling)
+        return replace(reader, may_be_words=name in request.worded)
 
     def __call__(self, cells: Sequence[str], place: Callable[[int], str]) -> Column:
         self._cells, self._place = cells, place
@@ -66,7 +73,7 @@ class CellReader:
                     self.kind = "number"
                     return values, None
         distinct = [c for c in dict.fromkeys(cells) if c.strip().lower() not in MISSING]
-        self.kind = self.kind or self._kind([cell.strip() for cell in distinct[:1000]])
+        self.kind = self.kind or self.kind_of([cell.strip() for cell in distinct[:1000]])
         if self.kind == "text":
             return as_category(cells)
         return self._dates(distinct) if self.kind == "date" else self._numbers(distinct)
@@ -77,7 +84,7 @@ class CellReader:
             f"Column {self.name!r} holds {cell.strip()[:60]!r} at {where}, {trouble}. {remedy}"
         )
 
-    def _kind(self, cells: list[str]) -> str | None:
+    def kind_of(self, cells: list[str]) -> str | None:
         if not cells:
             return None
         few = cells[:: len(cells) // 8 + 1]
@@ -97,7 +104,8 @@ class CellReader:
             len(cells) > 12 or not self.may_be_text
         ):  # a few, such as seasons, are levels
             return "date"
-        return "text" if self.may_be_text else "number"
+        worded = self.may_be_words and not {c.lower() for c in cells} <= {"true", "false"}
+        return "text" if self.may_be_text or (worded and not dated) else "number"
 
     def _numbers(self, distinct: list[str]) -> Column:
         if self.decimal is None:
@@ -224,10 +232,8 @@ def by_options(table: Table, request: Request, options: ReadOptions) -> Table:
             codes, distinct = options.missing_numbers, set(values.tolist()) - {None}
             gone = options.na_values | {c for c in distinct if read_number(c, ".") in codes}
             cells = ["" if cell is None or cell in gone else cell for cell in values.tolist()]
-            read = CellReader(
-                name, name in request.either, options.decimal, None, options.date_format
-            )
+            read = CellReader.asked(request, name, options.decimal, None, options.date_format)
             found[name] = np.array([cell or None for cell in cells], dtype=object), None
-            if name not in request.labels and (spelled or name not in request.either):
+            if name not in request.labels and (spelled or not request.may_be_text(name)):
                 found[name] = read(cells, table.place)
     return without_codes(replace(Table.of(found), orders=table.orders), options)

@@ -67,7 +67,7 @@ def _tables(
                     order_of = dictionary_order if kind == "categorical" else declared_order
                     orders[name] = order_of(batch[own])
                     continue
-                read = CellReader(name, name in request.either, ".")
+                read = CellReader.asked(request, name, ".")
                 values, zone = (
                     as_category(own)
                     if name in request.labels

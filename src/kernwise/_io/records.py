@@ -10,7 +10,7 @@ from kernwise._errors import KernwiseError, listing
 from kernwise._io.cells import CellReader
 from kernwise._io.frames import as_text, from_moments, label, zone_named
 from kernwise._io.spellings import read_number
-from kernwise._io.table import Request, Table, ordered_levels
+from kernwise._io.table import MISSING_LEVEL, Request, Table, ordered_levels
 from kernwise._saving import saved
 from kernwise._types import Array
 
@@ -29,7 +29,10 @@ class Unit:
     def restore(self, numbers: Array) -> Array:
         if self.kind == "number":
             return numbers
-        ticks = np.round(numbers.clip(-7e5, 2.9e6) * (_DAY / 10)).astype(np.int64) * 10
+        ticks = (
+            np.round(np.nan_to_num(numbers).clip(-7e5, 2.9e6) * (_DAY / 10)).astype(np.int64) * 10
+        )
+        ticks[np.isnan(numbers)] = np.iinfo(np.int64).min  # which is not a time
         if self.kind == "duration":
             return ticks.astype("m8[us]")
         if self.zone is None:
@@ -37,13 +40,20 @@ class Unit:
         zone = zone_named(self.zone)
         moments = ticks.astype("M8[us]").tolist()
         return np.array(
-            [m.replace(tzinfo=datetime.UTC).astimezone(zone) for m in moments], dtype=object
+            [m and m.replace(tzinfo=datetime.UTC).astimezone(zone) for m in moments], dtype=object
         )
 
 
 def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Array, Unit]:
     """Floats, with NaN for what is missing. Times without a zone take the expected one."""
     values, zone = table.columns[name], table.zones.get(name)
+    if (
+        expected
+        and expected.kind != "number"
+        and values.dtype.kind == "f"
+        and np.isnan(values).all()
+    ):
+        return values, expected  # an empty column has no kind of its own
     if values.dtype.kind == "O":
         cells = [cell or "" for cell in values.tolist()]
         dated = expected is not None and expected.kind == "date"
@@ -107,12 +117,21 @@ class Coded:
         ranks = np.argsort(order)
         return Coded(levels, np.where(ranks < len(levels), ranks, -1)[codes])
 
-    def within(self, levels: tuple[str, ...], name: str) -> Array:
-        """Each row's position among other levels, which must include its own."""
+    def with_missing_level(self) -> "Coded":
+        if not (self.codes < 0).any():
+            return self
+        levels = tuple(dict.fromkeys([*self.levels, MISSING_LEVEL]))
+        return Coded(levels, np.where(self.codes < 0, levels.index(MISSING_LEVEL), self.codes))
+
+    def among(self, levels: tuple[str, ...]) -> Array:
+        """Each row's position among other levels, or -1."""
         rank = {label(level): k for k, level in enumerate(levels)}  # as an older file spelled them
         rank |= {level: k for k, level in enumerate(levels)}
-        codes = np.array([rank.get(level, -1) for level in self.levels], np.intp)[self.codes]
-        if (codes < 0).any():
+        return np.array([rank.get(level, -1) for level in self.levels], np.intp)[self.codes]
+
+    def within(self, levels: tuple[str, ...], name: str) -> Array:
+        """The same, where those must include its own."""
+        if ((codes := self.among(levels)) < 0).any():
             unseen = self.levels[self.codes[codes.argmin()]]
             raise KernwiseError(
                 f"Column {name!r} holds the level {unseen!r}, which the fit has not seen. Use one "
@@ -132,6 +151,7 @@ class Roles:
     )
 
     combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # labels, by their columns
+    gapped: tuple[str, ...] = ()  # whose missing cells leave a row in: as NaN, or as a level
 
     def request(self) -> Request:
         labels = (*self.labels, *(part for parts in self.combined.values() for part in parts))
@@ -171,7 +191,7 @@ class Records:
         )
 
 
-def _is_category(values: Array) -> bool:
+def is_category(values: Array) -> bool:
     """Text is, unless it is many numbers with a stray word, which is a fault."""
     if values.dtype.kind != "O":
         return False
@@ -191,7 +211,7 @@ def records(
     table: Table, roles: Roles, remedy: str | None, units: dict[str, Unit] | None = None
 ) -> Records:
     """Incomplete rows are dropped, unless there is a ``remedy`` to refuse them with."""
-    text = [name for name in roles.either if _is_category(table.columns[name])]
+    text = [name for name in roles.either if is_category(table.columns[name])]
     text += [name for name in [roles.outcome] if name and _are_words(table.columns[name])]
     found = {
         n: measured(table, n, (units or {}).get(n))
@@ -201,7 +221,8 @@ def records(
     numbers = {name: values for name, (values, _) in found.items()}
 
     def coded(name: str) -> Coded:
-        return Coded.of(table.columns[name], table.orders.get(name, ()))
+        own = Coded.of(table.columns[name], table.orders.get(name, ()))
+        return own.with_missing_level() if name in roles.gapped else own
 
     categories = {name: coded(name) for name in (*text, *roles.labels)}
     categories |= {name: Coded.combined([*map(coded, own)]) for name, own in roles.combined.items()}
@@ -227,7 +248,7 @@ def records(
                     "vast values "
                     "cannot be used. Correct it, leave it empty, or rescale the column."
                 )
-            gaps[name] = np.isnan(values)
+            gaps |= {} if name in roles.gapped else {name: np.isnan(values)}
     gaps = {
         name: rows
         for name, gap in gaps.items()

@@ -197,9 +197,7 @@ def tables(
         sure = habits.point_is_sure and "," not in "".join(some)
         marks = options.decimal, None if sure else likely
         usual = habits.point_is_usual and (habits.point_is_sure or not looks_grouped(some))
-        readers[name] = CellReader(
-            name, name in request.either, *marks, options.date_format, usual, True
-        )
+        readers[name] = CellReader.asked(request, name, *marks, options.date_format, usual, True)
     noted = ""
     rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
     while (batch := list(itertools.islice(rest, size))) or not started:

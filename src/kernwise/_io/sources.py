@@ -6,9 +6,11 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from kernwise._errors import KernwiseError
 from kernwise._io import files
@@ -25,6 +27,7 @@ Result = TypeVar("Result")
 Work = Callable[[int, Iterator[Table]], Result]  # takes a part's position and its tables
 
 _TOGETHER = 16  # partitions that are brought over at once, without a client
+_START = 5000  # rows
 _SMALL_TEXT = 40 * 2**20  # bytes of text that are parsed once and kept
 
 
@@ -66,7 +69,7 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         """A client stays in its own process."""
-        return vars(self) | {"client": None}
+        return {key: own for key, own in vars(self).items() if key != "_head"} | {"client": None}
 
     def map(self, work: Work[Result], label: str, large: bool = False) -> Iterator[Result]:
         """One task a part. If results are ``large``, only a few wait at a time."""
@@ -123,16 +126,28 @@ class Source:
     def whole(self) -> Table:
         return joined(list(self.tables()))
 
-    def whole_if_short(self) -> Table | None:
-        """The table, unless it is long enough to be streamed."""
+    @cached_property
+    def _head(self) -> tuple[Table, bool]:
+        """The table, or else the start of one that is long; and whether it is whole."""
         if self.small:
-            return self.whole()
+            return self.whole(), True
         tables: list[Table] = []
         for part in self.map(partial(_listed, most=SAMPLE), "Reading", large=True):
             tables += part
             if sum(map(len, tables)) > SAMPLE:
-                return None
-        return joined(tables)
+                return max(tables, key=len).take(
+                    np.arange(min(max(map(len, tables)), _START))
+                ), False
+        return joined(tables), True
+
+    @property
+    def start(self) -> Table:
+        """Enough rows to show what kind each column is."""
+        return self._head[0]
+
+    def whole_if_short(self) -> Table | None:
+        """The table, unless it is long enough to be streamed."""
+        return self._head[0] if self._head[1] else None
 
 
 def _listed(_: int, tables: Iterator[Table], most: float = float("inf")) -> list[Table]:
@@ -153,6 +168,10 @@ class ReadAs:
 
     def __fspath__(self) -> str:
         return self.path
+
+
+class _Found(NamedTuple):
+    files: list[File]
 
 
 def is_path(data: Any) -> bool:
@@ -179,6 +198,11 @@ def _files(pattern: str) -> list[File]:
     return [File(name) for name in names]
 
 
+def rereadable(data: Any) -> Any:
+    """The same data, for ``open_source`` to open more than once, which a pipe would not allow."""
+    return _Found(_files(os.fspath(data))) if is_path(data) else data
+
+
 def open_source(data: Any, request: Request, read: Any = None, client: Any = None) -> Source:
     """Whatever the user gave as data."""
     options = ReadOptions.of(data.read if isinstance(data, ReadAs) else read)
@@ -186,8 +210,8 @@ def open_source(data: Any, request: Request, read: Any = None, client: Any = Non
         raise KernwiseError(
             f"client={client!r} is not a Dask client. Give a dask.distributed.Client."
         )
-    if is_path(data):
-        found = _files(os.fspath(data))
+    if isinstance(data := rereadable(data), _Found):
+        found = data.files
         if client is not None:  # a worker has its own working folder
             found = [file if file.content else File(os.path.abspath(file.name)) for file in found]
         opened = [files.parts(file, request, options) for file in found]

@@ -29,6 +29,7 @@ class Survey:
     typical: dict[str, float] = field(default_factory=dict)  # a median of a few rows
     levels: dict[str, Counter[str]] = field(default_factory=dict)
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals' levels
+    absent: Counter[str] = field(default_factory=Counter)  # numbers that usable rows lack
     codes: set[tuple[str, float]] = field(default_factory=set)  # that may mean "missing"
 
     @staticmethod
@@ -38,6 +39,11 @@ class Survey:
             return survey
         survey.units, survey.orders = dict(records.units), records.orders
         for name, values in records.numbers.items():
+            if np.isnan(values.min()):
+                values = values[~np.isnan(values)]
+                survey.absent[name] = survey.rows - len(values)
+            if not len(values):
+                continue
             survey.low[name], survey.high[name] = float(values.min()), float(values.max())
             zero = survey.low[name] == 0
             least = values.min(where=values > 0, initial=np.inf) if zero else survey.low[name]
@@ -65,6 +71,7 @@ class Survey:
         self.rows += other.rows
         self.incomplete += other.incomplete
         self.missing += other.missing
+        self.absent += other.absent
         self.units |= other.units
         self.codes |= other.codes
         self.orders = joined_orders(self.orders, other.orders)
@@ -84,7 +91,9 @@ class Survey:
         return ordered_levels(self.levels[name], self.orders.get(name, ()))
 
     def mean(self, name: str) -> float:
-        return min(max(self.sums[name] / self.rows, self.low[name]), self.high[name])
+        return min(
+            max(self.sums[name] / (self.rows - self.absent[name]), self.low[name]), self.high[name]
+        )
 
     def centre(self, name: str, robust: bool) -> float:
         """A level to take off. Wild values would drag a mean so far that the rest lose digits."""

@@ -11,6 +11,8 @@ import numpy as np
 from kernwise._errors import KernwiseError, listing, suggestion
 from kernwise._types import Array
 
+MISSING_LEVEL = "(missing)"  # of the rows that lack a category, where those are kept
+
 
 @dataclass(frozen=True)
 class Request:
@@ -20,6 +22,11 @@ class Request:
     optional: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # read as text, so that 007 and 7 stay apart
     either: tuple[str, ...] = ()  # may hold categories, so text in them is no fault
+    worded: tuple[str, ...] = ()  # numbers or dates, unless most of their cells are words
+    every: bool = False  # also every other column that has a name, each as one of ``either``
+
+    def may_be_text(self, name: str) -> bool:
+        return name in self.either or (self.every and name not in self.required + self.optional)
 
     def match(self, available: Sequence[Any], where: str = "the data") -> dict[str, int]:
         """The position of each column found. Case and stray spaces do not matter."""
@@ -43,6 +50,11 @@ class Request:
             raise KernwiseError(
                 f"{listing(twice)} name the same column of {where}. Give it one role."
             )
+        for k, name in enumerate(map(str.strip, names)) if self.every else ():
+            if name and k not in found.values() and found.setdefault(name, k) != k:
+                raise KernwiseError(
+                    f"Several columns of {where} are named {name!r}. Rename all but one."
+                )
         return found
 
 
@@ -94,8 +106,8 @@ def joined_orders(
 
 def ordered_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
     """In a categorical's own order, or else sorted."""
-    rank = {level: k for k, level in enumerate(order)}
-    return tuple(sorted(levels, key=lambda level: (rank.get(level, len(rank)), level)))
+    rank = {MISSING_LEVEL: len(order) + 1} | {level: k for k, level in enumerate(order)}
+    return tuple(sorted(levels, key=lambda level: (rank.get(level, len(order)), level)))
 
 
 def joined(tables: Sequence[Table]) -> Table:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
+from scipy.sparse import issparse
 
 from kernwise._io.ties import Ties
 from kernwise._runtime.limits import require_memory
@@ -51,6 +52,7 @@ class Evaluation:
     """One derivative of f at some points.
 
     With weights of shape (q,), answer i takes point i alone. With (q, points), each is a sum.
+    Sums of a basis's coefficients may be sparse.
     """
 
     points: Points
@@ -68,6 +70,9 @@ class Evaluation:
     def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Evaluation":
         if self.pointwise:
             return Evaluation(self.points[rows], self.order, self.weights[rows] * factor)
+        if issparse(self.weights):
+            taken = cast(Any, self.weights)[rows] * np.reshape(factor, (-1, 1))
+            return Evaluation(self.points, self.order, taken.tocsr())
         if not isinstance(rows, slice):
             require_memory(len(rows) * len(self.points), "These sums", "Ask for fewer at a time.")
         return Evaluation(self.points, self.order, self.weights[rows] * np.reshape(factor, (-1, 1)))

@@ -66,7 +66,8 @@ class Answerer:
 
     def values(self, asker: Asker, places: Places, caption: Caption) -> Estimates:
         typical = {group.name for group in self.schema.groups if group.random}
-        if asker.link is None or {*self.schema.every_column} - typical - places.given:
+        averaged = ({*self.schema.every_column} - places.given | {*places.lacking}) - typical
+        if asker.link is None or averaged:
             return estimates.as_mean(
                 self.model, self.answers(asker, places), caption, asker.link, places.size
             )

@@ -16,15 +16,19 @@ from kernwise._errors import KernwiseError, warn
 from kernwise._families.links import Link
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
+from kernwise._io.records import Coded, Records
 from kernwise._io.rows import SAMPLE
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._questions.asking import Asked, Places, ask
-from kernwise._questions.omitted import Omitted, known_part
+from kernwise._questions.gaps import end_to_end
+from kernwise._questions.omitted import Omitted, equally_likely, known_part, linked_to
 from kernwise._runtime.threads import slices
 from kernwise._terms.sum_basis import loaded, scoped
 from kernwise._types import Array, Order
 
 _AT_ONCE = 2_000_000  # pairs of an asked row and a row of the data
+_STANDING = 200  # values of the predictor that stand for the columns that a row lacks
+_LEVELS = 40  # that stand for all of a column's
 _ROUGH = 0.25  # standard errors
 
 
@@ -104,6 +108,19 @@ class Asker:
 
     def ask(self, places: Places, order: Order = (), scaled: bool = False) -> Asked:
         """A derivative at each row: in the user's units, or along the scaled inputs."""
+        if places.lacking:
+            numbers, parts = zip(
+                *((rows, self.ask(own, order, scaled)) for rows, own in places.alike()), strict=True
+            )
+            solver: Any = self.model.posterior.mixture.solver
+            back, basis = (
+                np.concatenate(numbers).argsort(),
+                solver.basis if solver.common_basis else None,
+            )
+            return Asked(
+                end_to_end([part.question for part in parts], basis).take(back),
+                end_to_end([part.beside for part in parts]).take(back),
+            )
         places = self._with_offset(places)
         asked = self._for_one(places, order, scaled)
         if not places.extras:
@@ -127,7 +144,7 @@ class Asker:
         warped = any(n and missing[k] and schema.axes[k].warp for k, n in enumerate(order))
         if self.link is None and not (warped if schema.summed else missing.any()):
             asked = self._ask(places.full, order, scaled, places.given)
-            return replace(asked, beside=self._with_new_groups(asked, places))
+            return replace(asked, beside=self._with_new_groups(asked, places, order, scaled))
         if self.link is not None and sum(order) > 2:
             raise KernwiseError(
                 "On the response scale a derivative's order is at most 2. Use scale='link'."
@@ -141,7 +158,7 @@ class Asker:
 
     def term(self, places: Places, number: int) -> Asked:
         """One term's part of the predictor, less its mean over the data."""
-        asked = self.ask(places)
+        asked = self.ask(replace(places, lacking={}) if self.schema.summed else places)
         usual = self.ask(Places.nowhere(self.schema)).question.take(
             np.zeros(len(places), int), -1.0
         )
@@ -191,6 +208,13 @@ class Asker:
 
     def predictors(self, places: Places) -> Iterator[tuple[Array, Array]]:
         """For runs of asked rows: the predictor at each row of the data, and those rows' shares."""
+        if places.lacking:
+            standing = np.empty((len(places), _STANDING))
+            for rows, own in places.alike():
+                each = [equally_likely(*part, _STANDING).T for part in self.predictors(own)]
+                standing[rows] = np.vstack(each)
+            yield standing, np.full(_STANDING, 1 / _STANDING)
+            return
         omitted, places = self.omitted(places), self._with_offset(places)
         for rows in slices(len(places), _AT_ONCE // max(len(omitted.shares), len(omitted.nodes))):
             yield self._at_nodes(places.take(rows), omitted, (), False)[1], omitted.shares
@@ -207,7 +231,7 @@ class Asker:
             asked, weights = each[own][0], rate * omitted.shares
             on_nodes, runs = weights @ omitted.blend, slices(len(asked.question), count)
             beside = self._with_new_groups(
-                asked, places.take(np.arange(len(asked.question)) % count)
+                asked, places.take(np.arange(len(asked.question)) % count), own, scaled
             )
             parts += [asked.question.take(rows, on_nodes[:, j]) for j, rows in enumerate(runs)]
             besides += [beside.take(rows, on_nodes[:, j]) for j, rows in enumerate(runs)]
@@ -223,12 +247,46 @@ class Asker:
             question = replace(question, constant=constant)
         return Asked(question, _merged(_total(besides)))
 
-    def _with_new_groups(self, asked: Asked, places: Places) -> Question:
+    def _between_levels(self, places: Places, name: str, order: Order, scaled: bool) -> Array:
+        """How far a new level of a fixed column may lie from the average: as the known ones do."""
+        schema, new, found = self.schema, places.strangers[name] != 0, np.zeros(len(places))
+        if not new.any():
+            return found
+        levels = schema.levels[name]
+        some = np.arange(0, len(levels), len(levels) // _LEVELS + 1)
+        own = schema.rows_of(name)
+        each = schema.full(Records({}, {}, {name: Coded(levels, some)}))[own]
+        linked = [
+            k for other in linked_to(schema, frozenset([name])) for k in schema.rows_of(other)
+        ]
+        _, first, codes = np.unique(
+            np.nan_to_num(places.full[linked][:, new], nan=np.inf), True, True, axis=1
+        )
+        usual = places.full[:, new][:, first].repeat(len(some), axis=1)
+        usual = usual if schema.summed else np.nan_to_num(usual)  # the kernel's part cancels
+        moved = usual.copy()
+        moved[own] = np.tile(each, len(first))
+        at, base = (
+            self._ask(full, order, scaled, places.given).question for full in (moved, usual)
+        )
+        gaps, variances = self.model.posterior.answer(at + base.take(slice(None), -1.0), False)
+        squares = (gaps**2 + variances.clip(0)).reshape(len(first), -1).mean(axis=1)
+        found[new] = np.sqrt(squares * (len(levels) + 1) / max(len(levels) - 1, 1))[codes]
+        return found
+
+    def _with_new_groups(
+        self, asked: Asked, places: Places, order: Order = (), scaled: bool = False
+    ) -> Question:
         """A new group's effects are errors of their own, shared by the rows of that group."""
         posterior, evaluations = self.model.posterior, []
         kernels: list[Any] = [part.system.kernel for part in posterior.mixture.parts]
         weights = np.sqrt(posterior.mixture.shares * posterior.variances)
+        random = {group.name for group in self.schema.groups if group.random}
         for name, labels in places.strangers.items():
+            if name not in random:
+                spread = self._between_levels(places, name, order, scaled)
+                evaluations.append(Evaluation(labels * 2**20, (), spread))
+                continue
             basis = kernels[0].basis
             for k, piece in enumerate(basis.pieces):
                 if piece.group != self.schema.place(name):

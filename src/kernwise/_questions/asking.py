@@ -4,8 +4,7 @@ import difflib
 import itertools
 import math
 import os
-import zlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -24,6 +23,7 @@ from kernwise._io.rows import Block
 from kernwise._io.sources import is_path, open_source
 from kernwise._io.table import Request, Table, folded
 from kernwise._kernels.questions import Evaluation, Question
+from kernwise._questions import gaps
 from kernwise._runtime.limits import DERIVATIVE_ORDER, GRID_POINTS, at_most
 from kernwise._types import Array, Order
 
@@ -65,6 +65,7 @@ class Places:
     given: frozenset[str]
     strangers: dict[str, Array] = field(default_factory=dict)  # labels of new groups, or zeros
     extras: dict[str, Array] = field(default_factory=dict)  # "size" and "offset", where given
+    lacking: dict[str, Array] = field(default_factory=dict)  # the rows that omit a given column
 
     @property
     def size(self) -> Array:
@@ -76,14 +77,19 @@ class Places:
 
     @staticmethod
     def of(schema: Schema, found: Records) -> "Places":
-        full, strangers = schema.full(found), {}
+        """A cell that is missing, or a level that is new, stands at its column's average."""
+        found, lacking, strangers = gaps.mended(schema, found)
+        full = schema.full(found)
+        for name, rows in [*lacking.items(), *strangers.items()]:
+            own = schema.rows_of(name)
+            full[np.ix_(own, np.flatnonzero(rows))] = Places.nowhere(schema).full[own]
         for group in schema.groups:
             if (new := full[1 + schema.place(group.name)] == NEW).any():
-                coded = found.categories[group.name]
-                labels = [zlib.crc32(f"{group.name}={level}".encode()) for level in coded.levels]
-                strangers[group.name] = (1 + np.array(labels))[coded.codes] * new
+                strangers[group.name] = (
+                    gaps.labels_of(group.name, found.categories[group.name]) * new
+                )
         given = frozenset([*found.numbers, *found.categories]) & {*schema.every_column}
-        return Places(full, given, strangers, extras_of(schema.outcome, found))
+        return Places(full, given, strangers, extras_of(schema.outcome, found), lacking)
 
     @staticmethod
     def nowhere(schema: Schema) -> "Places":
@@ -97,7 +103,18 @@ class Places:
     def take(self, rows: Array | slice) -> "Places":
         strangers = {name: labels[rows] for name, labels in self.strangers.items()}
         extras = {name: values[rows] for name, values in self.extras.items()}
-        return Places(self.full[:, rows], self.given, strangers, extras)
+        lacking = {name: own[rows] for name, own in self.lacking.items() if own[rows].any()}
+        return Places(self.full[:, rows], self.given, strangers, extras, lacking)
+
+    def alike(self) -> Iterator[tuple[Array, "Places"]]:
+        """The rows that lack the same columns, by number and as places that leave those out."""
+        names = np.array(list(self.lacking))
+        kinds, codes = np.unique(
+            np.column_stack([*self.lacking.values()]), axis=0, return_inverse=True
+        )
+        for k, kind in enumerate(kinds):
+            rows, given = np.flatnonzero(codes == k), self.given - {*names[kind].tolist()}
+            yield rows, replace(self.take(rows), given=given, lacking={})
 
     def moved(self, schema: Schema, inputs: dict[int, Array]) -> "Places":
         """With scaled values for some inputs, by number. A single row stands for all."""
@@ -106,7 +123,9 @@ class Places:
         for k, values in inputs.items():
             moved.full[1 + k] = values
         schema.aligned(moved.full)
-        return replace(moved, given=self.given | {schema.names[k] for k in inputs})
+        names = {schema.names[k] for k in inputs}
+        lacking = {name: rows for name, rows in moved.lacking.items() if name not in names}
+        return replace(moved, given=self.given | names, lacking=lacking)
 
 
 def require_inputs(schema: Schema) -> None:
@@ -157,8 +176,23 @@ def _check_names(at: Any, request: Request, table: Table, columns: list[str]) ->
         )
 
 
-def places(schema: Schema, at: Any, also: Iterable[str | None] = ()) -> Records:
-    """The rows of ``at``, in the model's columns and ``also`` in some columns of numbers."""
+def _require_known(schema: Schema, at: Any, request: Request, columns: list[str]) -> None:
+    """A dict is typed for this question, so a name that the training table lacked is a mistake."""
+    if schema.other_columns is None or not isinstance(at, Mapping):
+        return
+    window = [schema.window.end] if schema.window else []
+    known = {*map(folded, (*schema.other_columns, *request.optional, *window))}
+    for key in (key for key in names_in(at) if folded(key) not in known):
+        raise KernwiseError(f"{key!r} is no column of this fit. Use some of {listing(columns)}.")
+
+
+def places(
+    schema: Schema, at: Any, also: Iterable[str | None] = (), whole: bool = False
+) -> Records:
+    """The rows of ``at``, in the model's columns and ``also`` in some columns of numbers.
+
+    Unless they must be ``whole``, they may lack cells. Those of a table may hold new levels too.
+    """
     combined = {group.name: group.parts for group in schema.groups if group.parts}
     parts = [part for own in combined.values() for part in own if part not in schema.units]
     labels = tuple(dict.fromkeys([*schema.labelled, *parts]))
@@ -169,12 +203,20 @@ def places(schema: Schema, at: Any, also: Iterable[str | None] = ()) -> Records:
         at = open_source(at, request).whole()
     table = _table(schema, at, request)
     _check_names(at, request, table, columns)
+    _require_known(schema, at, request, columns)
     if not len(table):
         raise KernwiseError("There are no rows to ask at. Give at least one.")
     given = [name for name in table.columns if name not in labels]
-    whole = {name: own for name, own in combined.items() if {*own} <= table.columns.keys()}
-    roles = Roles(tuple(given), (), tuple(n for n in labels if n in table.columns), combined=whole)
-    return records(table, roles, "Give a value for it.", schema.units)
+    joint = {name: own for name, own in combined.items() if {*own} <= table.columns.keys()}
+    typed = whole or isinstance(at, Mapping) or not is_table(at)
+    # A value that is typed in alone is no row of a table, and has nothing to fall back on.
+    lenient = not (whole or (typed and len(table.columns) == 1))
+    gapped = tuple(schema.every_column) if lenient else gaps.with_effects(schema)
+    present = tuple(name for name in labels if name in table.columns)
+    roles = Roles(tuple(given), (), present, combined=joint, gapped=gapped)
+    found = records(table, roles, "Give a value for it.", schema.units)
+    gaps.report(schema, found, refuse_levels=typed)
+    return found
 
 
 def shown(found: Records, names: Iterable[str]) -> dict[str, Array]:
@@ -336,7 +378,7 @@ def held_at(schema: Schema, at: Any) -> Places:
     """One row, of the columns that a question holds still."""
     if at is None:
         return Places.nowhere(schema)
-    held = Places.of(schema, places(schema, at))
+    held = Places.of(schema, places(schema, at, whole=True))
     if len(held) > 1:
         raise KernwiseError(
             f"Only inputs take a range, and {listing(sorted(held.given))} must be held at one "

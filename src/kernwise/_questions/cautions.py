@@ -27,7 +27,7 @@ class Cautions:
     def beyond(self, k: int, scaled: Array) -> bool:
         """A hair beyond the last row, such as the round number next to it, is not outside."""
         axis, slack = self.schema.axes[k], min(0.02, max(5 / self.model.observed.n, 1e-3))
-        beyond = bool(np.abs(scaled).max() > 0.5 + slack) and not axis.constant
+        beyond = bool((np.abs(scaled) > 0.5 + slack).any()) and not axis.constant
         cycle = self.schema.cycle(k)
         beyond &= axis.name in self.schema.inputs and (
             cycle is None or self.schema.span(k)[1] == 0.5 < cycle - 0.5

@@ -74,7 +74,10 @@ class Sides:
         changed = [k for name in own.given for k in schema.rows_of(name)]
         places.full[changed] = own.full[changed]
         strangers = {name: v for name, v in places.strangers.items() if name not in own.given}
-        return replace(places, given=places.given | own.given, strangers=strangers | own.strangers)
+        lacking = {name: v for name, v in places.lacking.items() if name not in own.given}
+        return Places(
+            places.full, places.given | own.given, strangers | own.strangers, places.extras, lacking
+        )
 
 
 def two_sides(schema: Schema, between: Any) -> Sides:
@@ -97,7 +100,7 @@ def two_sides(schema: Schema, between: Any) -> Sides:
     rows = {
         name: [v for own in pair for v in own * (count // len(own))] for name, pair in each.items()
     }
-    found = asking.places(schema, rows)
+    found = asking.places(schema, rows, whole=True)
     shown, places = asking.shown(found, schema.shown), Places.of(schema, found)
     for group in (g for g in schema.groups if g.name not in places.given):
         if {*group.parts} & {*shown} & {*schema.combined_parts}:
@@ -159,10 +162,18 @@ def term_grid(fit: Answerer, number: int, size: int = _GRID) -> dict[str, Array]
     """Over the term's columns, or over one cycle; and for each level, if they are few."""
     schema, term = fit.schema, fit.schema.terms[number]
     own = replace(schema, terms=(term,))
-    grid = asking.grid(own, fit.model.observed.sample, size, asking.inputs_named(own, None))
+    grid = (
+        asking.grid(own, fit.model.observed.sample, size, asking.inputs_named(own, None))
+        if own.inputs
+        else {}
+    )
     for group in schema.groups:
-        if group.name == term.by and not group.random and len(group.levels) <= _LEVELS:
-            count, levels = len(grid[term.columns[0]]), np.array(group.levels, dtype=object)
+        few = group.name == term.by and not group.random and len(group.levels) <= _LEVELS
+        if few or group.name in term.columns:
+            count, levels = (
+                max(map(len, grid.values()), default=1),
+                np.array(group.levels, dtype=object),
+            )
             grid = {name: np.tile(values, len(levels)) for name, values in grid.items()}
             grid[group.name] = levels.repeat(count)
     return grid
@@ -182,7 +193,8 @@ def term(fit: Answerer, name: str, at: Any) -> Estimates:
     places = Places.of(schema, found)
     others = [k for other in set(places.given) - set(shown) for k in schema.rows_of(other)]
     places.full[others] = nowhere.full[others]
-    places = replace(places, given=frozenset(shown), extras={})
+    lacking = {own: rows for own, rows in places.lacking.items() if own in shown}
+    places = replace(places, given=frozenset(shown), extras={}, lacking=lacking)
     if not any(chosen.period):
         fit.cautions.at(schema.points(places.full))
     answers = fit.asker.answers(fit.asker.term(places, number))

@@ -52,6 +52,16 @@ def known_part(schema: Schema, question: Question) -> Question:
     return replace(question, evaluations=tuple(parts) or (nothing,))
 
 
+def equally_likely(values: Array, shares: Array, count: int) -> Array:
+    """Of each row, so many values that stand for it, unless it has only one: (those, rows)."""
+    if len(shares) == 1:
+        return values.T
+    order = np.argsort(values, axis=1)
+    levels = (np.arange(count) + 0.5) / count
+    pairs = zip(np.take_along_axis(values, order, 1), shares[order].cumsum(axis=1), strict=True)
+    return np.array([own[np.searchsorted(below, levels)] for own, below in pairs]).T
+
+
 def _without_zeros(question: Question) -> Question:
     """If it asks only for linear terms, one idle point stands for all of its points."""
     if any(part.weights.any() for part in question.evaluations):

@@ -111,7 +111,7 @@ class Search:
     def cube(self, at: Any) -> Array:
         if len(self.free) == 1 and not is_table(at):
             at = {self.schema.names[self.free[0]]: at}
-        found = asking.places(self.schema, at)
+        found = asking.places(self.schema, at, whole=True)
         for name in {self.schema.names[k] for k in self.free} - set(found.numbers):
             raise KernwiseError(f"The point has no value for {name!r}. Give one.")
         points = self.schema.full(found)[1 : 1 + len(self.limits)].T - self.limits[:, 0]

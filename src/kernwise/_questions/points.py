@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._checks import left_out
 from kernwise._checks.residuals import Diagnosed
 from kernwise._checks.term_tests import tested_terms
 from kernwise._design.schema import Schema
-from kernwise._errors import KernwiseError, number, whole_number
+from kernwise._errors import KernwiseError, flag, number, whole_number
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
 from kernwise._inference.crossing import Crossing
@@ -18,6 +19,7 @@ from kernwise._inference.extremum import Extremum
 from kernwise._inference.shown import Caption
 from kernwise._io.rows import Block
 from kernwise._kernels.questions import Evaluation, Question
+from kernwise._present.columns import Columns
 from kernwise._present.tables import plain
 from kernwise._questions import (
     asking,
@@ -27,6 +29,7 @@ from kernwise._questions import (
     estimates,
     optima,
     predictions,
+    relevance,
 )
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asker import Asker
@@ -138,7 +141,7 @@ class PointQuestions(Questions):
         """One term's part of the predictor, centred over the data. By default on a grid."""
         return contrasts.term(self._answerer, name, at)
 
-    def terms(self) -> dict[str, Array]:
+    def terms(self) -> Columns:
         """One row a smooth term.
 
         Returns
@@ -152,7 +155,7 @@ class PointQuestions(Questions):
             raise KernwiseError("This model file predates the tests of terms. Fit the data again.")
         names = np.array([term.name for term in self._schema.terms], dtype=object)
         keys = "effective_dimension", "p_value", "p_value_bend", "p_value_by"
-        return {"term": names} | dict(zip(keys, self._tested.T.copy(), strict=True))
+        return Columns({"term": names} | dict(zip(keys, self._tested.T.copy(), strict=True)))
 
     @cached_property
     def _tested(self) -> Array:
@@ -162,6 +165,32 @@ class PointQuestions(Questions):
             if stored is None
             else stored
         )
+
+    def relevance(self, over: Any = None, pairs: bool = False) -> Columns:
+        """Which inputs matter: Sobol's indices of f on the link scale, with 95% intervals.
+
+        The inputs are taken as independent: each as in the data, or uniform over the box ``over``.
+
+        Returns
+        -------
+        dict of columns, most relevant first
+            ``feature``; its ``share`` of the variance alone, and its ``total`` with its
+            interactions. Each has a ``_low`` and a ``_high``, and ``_low`` is 0 where no effect is
+            established. With ``pairs``, a row is the interaction of two inputs.
+        """
+        box, held = ({}, Places.nowhere(self._schema)) if over is None else self._answerer.box(over)
+        return relevance.indices(self._schema, self._model, box, held, flag("pairs", pairs))
+
+    @serial_blas
+    def held_out(self) -> Array:
+        """Each row's prediction from the others, on the scale of y, and NaN for those dropped.
+
+        Whole clusters are left out. The settings and the interactions stay as all rows chose them.
+        """
+        found = np.full(self._model.length, np.nan)
+        for places, block, means in left_out.held_out(self._model):
+            found[places] = (means + self._level) * self._schema.divisors(block.x)
+        return found
 
     def integral(
         self,

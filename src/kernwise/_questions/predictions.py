@@ -21,6 +21,7 @@ from kernwise._io.records import Records
 from kernwise._questions import asking, estimates, scales
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asking import Places
+from kernwise._questions.omitted import equally_likely
 from kernwise._types import Array, Points
 
 _STANDING = 20  # values of the predictor that stand for the omitted columns
@@ -54,11 +55,15 @@ def _totalled(schema: Schema, found: Records) -> Array | None:
 def _in_new_groups(schema: Schema, places: Places) -> Places:
     """Where a random column is left out, each row is from a group of its own."""
     omitted = [g.name for g in schema.groups if g.random and g.name not in places.given]
-    full, strangers = places.full.copy(), dict(places.strangers)
-    for name in omitted:
-        full[schema.rows_of(name)] = NEW
-        strangers[name] = fresh_labels(len(places)) % 2**40 + 2**33
-    return replace(places, full=full, given=places.given | {*omitted}, strangers=strangers)
+    full, strangers, lacking = places.full.copy(), dict(places.strangers), dict(places.lacking)
+    for name in (group.name for group in schema.groups if group.random):
+        if (rows := lacking.pop(name, np.full(len(places), name in omitted))).any():
+            full[schema.rows_of(name)[0], rows] = NEW
+            fresh = fresh_labels(len(places)) % 2**40 + 2**33
+            strangers[name] = np.where(rows, fresh, strangers.get(name, 0))
+    return replace(
+        places, full=full, given=places.given | {*omitted}, strangers=strangers, lacking=lacking
+    )
 
 
 def _spread_left_out(fit: Answerer, places: Places) -> Array:
@@ -74,16 +79,6 @@ def require_response(model: Model, scale: str) -> None:
         raise KernwiseError(
             "A new observation is on the scale of y. Leave scale out, or ask for value()."
         )
-
-
-def _quantiles(values: Array, shares: Array) -> Array:
-    """Of each row, a few equally likely values that stand for it: (those, rows)."""
-    if len(shares) == 1:
-        return values.T
-    order = np.argsort(values, axis=1)
-    levels = (np.arange(_STANDING) + 0.5) / _STANDING
-    pairs = zip(np.take_along_axis(values, order, 1), shares[order].cumsum(axis=1), strict=True)
-    return np.array([own[np.searchsorted(below, levels)] for own, below in pairs]).T
 
 
 def _cdf(response: Response, size: Array, weight: Array, y: Array, at: Array, rows: Array) -> Array:
@@ -150,7 +145,7 @@ def under_family(
     response, noise = model.response, model.posterior.noise
     assert response is not None
     weight = weight / noise.at(*at) if noise else weight
-    values = np.hstack([_quantiles(*part) for part in predictors])
+    values = np.hstack([equally_likely(*part, _STANDING) for part in predictors])
     family, weight = response.distribution, np.broadcast_to(weight, len(size))
     limits = family.limits[0] * size, family.limits[1] * size
     cdf = partial(_cdf, response, size, weight)
@@ -193,7 +188,10 @@ def at_points(
     if schema.spread:  # whose mean over the omitted columns is not that of its log
         each = fit.on("link", "spread").predictors(places)
         own = noise = np.concatenate([np.exp(2 * logs) @ shares for logs, shares in each]) / weight
-    whole = {*schema.names, *(group.name for group in schema.groups)} <= places.given
+    whole = {
+        *schema.names,
+        *(group.name for group in schema.groups),
+    } <= places.given and not places.lacking
     others = linear_spread(places.given) if whole else _spread_left_out(fit, places)
     answers = fit.answers(fit.asker, places)
     if lengths is None:

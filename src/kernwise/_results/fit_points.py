@@ -19,21 +19,22 @@ from kernwise._design.outcome import suggested_family
 from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
-from kernwise._design.spread import spread_terms
 from kernwise._errors import KernwiseError, collected_warnings, flag, one_of, warn
-from kernwise._families.table import family_of, response_of, with_family
+from kernwise._families.table import family_of, response_of
 from kernwise._fitting.confounding import confounding_notes
 from kernwise._fitting.kernels.one_kernel import is_given
 from kernwise._fitting.model import Model, shared_settings
 from kernwise._fitting.pipeline import Fitted, fit_rows
 from kernwise._fitting.sums import sum_settings
+from kernwise._fitting.sums.pair_search import found_pairs
 from kernwise._fitting.tied_rows import few_values
 from kernwise._io.rows import Block, Rows
-from kernwise._io.sources import Source, open_source
+from kernwise._io.sources import Source
 from kernwise._io.survey import Survey
 from kernwise._kernels.stationary import MARKOV
 from kernwise._questions import diagnosis
 from kernwise._results.point_fit import Fit
+from kernwise._results.specification import Specification
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.points import term_of
@@ -55,9 +56,10 @@ class Repeats:
 def fit(
     data: Any,
     y: str,
-    x: str | Smooth | Sequence[str | Smooth],
+    x: str | Smooth | Sequence[str | Smooth] | None = None,
     *,
     additive: bool = False,
+    interactions: str | int | None = None,
     linear: str | Sequence[str] = (),
     random: str | Sequence[Any] | Mapping[Any, Any] | None = None,
     family: str = "auto",
@@ -82,7 +84,7 @@ def fit(
     intercept: bool = True,
     solver: str = "auto",
     rank: str | int = "auto",
-    missing: str = "drop",
+    missing: str | None = None,
     read: Mapping[str, Any] | None = None,
     client: Any = None,
     seed: int = 0,
@@ -98,9 +100,13 @@ def fit(
     y, x
         The response's column; and input columns and ``smooth`` terms, which add up. Bare names
         together are one joint surface. Inputs may be dates or durations. With ``x=[]`` the model
-        is linear, generalised linear or mixed.
+        is linear, generalised linear or mixed. A column of text gets a shift for each level.
+        Without ``x``, every column that has no other role gets a term: see ``summary()``.
     additive
         Give each bare name its own curve.
+    interactions : "auto" or int
+        Add to a sum the pairs of columns that the evidence supports, up to this many. They are
+        named "a:b". By default "auto" without ``x``, and otherwise 0.
     linear
         Columns that enter linearly, unpenalised. Text, categories and booleans become level shifts.
     random
@@ -153,7 +159,9 @@ def fit(
     solver : {"auto", "dense", "state-space", "grid", "nystrom"}
     rank
         The size of an approximate solver's basis. "auto" grows it until answers settle.
-    missing : {"drop", "error"}
+    missing : {"drop", "keep", "error"}
+        For a row that lacks an input. With "keep", being missing has an effect of its own. By
+        default "keep" without ``x``, and otherwise "drop". A row without y is never kept.
     read
         Settles an ambiguous file: ``sheet``, ``header_row``, ``separator``, ``decimal``,
         ``date_format``, ``encoding``, ``skip_rows``.
@@ -173,15 +181,12 @@ def fit(
     >>> fit.slope(np.pi).estimate.round()
     array([-1.])
     """
-    terms = smooth.terms_of(x, flag("additive", additive))
-    terms = smooth.with_defaults(terms, options.smoothness(kernel, nu), length_scale)
-    columns, effects = options.names("linear", linear), smooth.random_effects(random)
-    groups = {smooth.name_of(own): slopes for own, slopes in effects.items()}
-    noise_terms = spread_terms(spread, terms, columns, groups)
-    design = PointDesign(
+    effects, whole = smooth.random_effects(random), x is None
+    missing = ("keep" if whole else "drop") if missing is None else missing
+    plain = PointDesign(
         y=str(options.name("y", y, required=True)),
-        x=smooth.columns_of(terms),
-        linear=columns,
+        x=(),
+        linear=options.names("linear", linear),
         weights=options.name("weights", weights),
         noise=options.noise(noise),
         noise_sd=options.noise_sd(noise),
@@ -193,24 +198,33 @@ def fit(
         tune=one_of("tune", tune, options.TUNINGS),
         intercept=flag("intercept", intercept),
         rank=options.rank(rank),
-        remedy=options.remedy(missing),
+        remedy=options.remedy(missing, ("drop", "keep", "error")),
         seed=options.seed(seed),
         solver=one_of("solver", solver, POINT_SOLVERS),
         cluster=options.name("cluster", cluster),
-        warps=smooth.warps_of([*terms, *(noise_terms.terms if noise_terms else ())], warp),
-        nu=terms[0].nu if terms else None,
-        length_scale=terms[0].length_scale if terms else None,
-        terms=terms,
-        random=groups,
+        random={smooth.name_of(own): slopes for own, slopes in effects.items()},
         combined={smooth.name_of(own): own for own in effects if isinstance(own, tuple)},
         repeats=data.column if isinstance(data, Repeats) else None,
-        spread=noise_terms,
+        keeps_missing=missing == "keep",
     )
-    design = with_family(design, family, link, event, trials, exposure, offset)
-    design.check()
+    searches = whole and plain.averaged
+    pairs = options.interactions(
+        ("auto" if searches else 0) if interactions is None else interactions
+    )
+    asked = Specification(
+        replace(plain, pairs=pairs),
+        flag("additive", additive),
+        options.smoothness(kernel, nu),
+        length_scale,
+        warp,
+        spread,
+        (family, link, event, trials, exposure, offset),
+    )
     data, count = (data.table, data.count) if isinstance(data, Repeats) else (data, None)
     with showing_progress(options.progress(progress)):
-        source = open_source(data, design.roles.request(), read, client)
+        design, source = (
+            asked.for_table(data, read, client) if whole else asked.for_x(x, data, read, client)
+        )
         schema, model = _fit_in_full(source, design, count)
     for note in model.notes:
         warn(note)
@@ -257,6 +271,7 @@ def _kernel_settings(fitted: Fitted, design: PointDesign, schema: Schema) -> dic
 
 
 class _Solved(NamedTuple):
+    schema: Schema  # with any pairs that were found
     fitted: Fitted
     settings: dict[str, Any]
     notes: list[str]
@@ -281,7 +296,7 @@ def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     fitted = fit_rows(rows, _averaged(term, rows, design), family)
     settings = _kernel_settings(fitted, design, schema)
     settings |= shared_settings(fitted, is_given(term, design))
-    return _Solved(fitted, settings, few_values(rows, schema), min(term.smoothnesses))
+    return _Solved(schema, fitted, settings, few_values(rows, schema), min(term.smoothnesses))
 
 
 def _in_units(options: dict[str, Any], factor: float) -> dict[str, Any]:
@@ -293,17 +308,21 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     schema, design = prepared.schema, design.for_rows(rows.n)
     usual = schema.window.usual if schema.window and schema.window.divides else 1.0
     design = replace(design, **_in_units({key: getattr(design, key) for key in _OF_Y}, 1 / usual))
-    model = sum_of(schema, rows.x if isinstance(rows, Block) else rows.sample.x, design.averaged)
+    model = sum_of(
+        schema, rows.x if isinstance(rows, Block) else rows.sample.x, design.averaged, design.pairs
+    )
     fitted = fit_rows(rows, model, family_of(design, schema.outcome, model.covariates))
     state = fitted.state
     assert state is not None
+    pairs = (smooth.chosen("pair", *names) for names in found_pairs(state))
+    schema = replace(schema, terms=(*schema.terms, *pairs))
     settings = sum_settings.of_kernels(schema, state)
     settings |= shared_settings(fitted, False) | {"penalty": design.penalty}
     settings |= sum_settings.of_groups(schema, state, fitted.posterior.variance, prepared.series)
     if usual != 1:
         settings |= _in_units(settings, usual) | {"dispersion": settings["dispersion"] * usual**2}
     roughest = min([SPLINE_NU, *(each.nu or SPLINE_NU for each in design.terms)])
-    return _Solved(fitted, settings, sum_settings.few_groups(schema), roughest)
+    return _Solved(schema, fitted, settings, sum_settings.few_groups(schema), roughest)
 
 
 @serial_blas
@@ -337,6 +356,7 @@ def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Sche
     if by_loss and design.family == "auto" and not design.robust:
         notes = notes + suggested_family((rows.sample.y + schema.level).round(9), schema.y)
     found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design)
+    schema = found.schema
     terms = linear_terms(schema.covariates, schema.kept, schema.first)
     confounding = confounding_notes(terms, found.fitted.confounded)
     tests = partial(tested_terms, schema, found.fitted.posterior, found.fitted.state)

@@ -58,6 +58,15 @@ class Basis(ABC):
         """None unless a row touches only four neighbouring functions."""
         return None
 
+    @property
+    def runs(self) -> int:
+        """If not ``local_cubics``: how many runs of four functions hold all that a row touches."""
+        return 0
+
+    def in_runs(self, x: Array) -> tuple[Array, Array]:
+        """At training points: those functions' values, (rows, 4 runs), and where each run starts."""
+        raise NotImplementedError
+
     def place(self, x: Array) -> Array:
         """Where values of its one input fall among its cells."""
         return x

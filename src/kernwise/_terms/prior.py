@@ -155,6 +155,11 @@ class Prior(ABC):
         return False
 
     @property
+    def may_bend(self) -> bool:
+        """Whether the hypothesis that its term is straight concerns it."""
+        return True
+
+    @property
     def for_detail(self) -> "Prior | None":
         """That of a second term on its basis, for faint detail, if it may have one."""
         return None

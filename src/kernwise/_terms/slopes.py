@@ -1,11 +1,14 @@
 """A basis of a constant and straight lines: what a random group or a level's height is made of."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from kernwise._saving import saved
 from kernwise._terms.basis import Basis
+from kernwise._terms.prior import Prior, Root
+from kernwise._terms.table import Setting
 from kernwise._types import Array
 
 
@@ -49,3 +52,22 @@ class Slopes(Basis):
             if slope.column == column:
                 found[:, k] = slope(x, order)
         return found
+
+
+@saved("effect prior")
+@dataclass(frozen=True)
+class EffectPrior(Prior):
+    """One normal prior for a basis's slopes or, if it has none, for the heights of its levels."""
+
+    start, may_bend = Setting(0, -1.0), False
+
+    def root(self, shape: int, basis: Slopes) -> Root:
+        return _effects(basis.size)
+
+    def probes(self, basis: Slopes) -> list[Array]:
+        return [_effects(basis.size).matrix]
+
+
+@cache
+def _effects(size: int) -> Root:
+    return Root(np.eye(size)[:, size > 1 :])

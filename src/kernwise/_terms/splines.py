@@ -172,11 +172,14 @@ class Splines(Basis):
             return self.knots
         return np.arange(low, high, self.period.scaled_length / (2 * self.cells))
 
-    def at(self, places: Array, order: int = 0) -> csr_array:
+    def touched(self, places: Array, order: int = 0) -> tuple[Array, Array]:
+        """Each place's first spline that is not zero, and the values of the four from it on."""
         within = places.clip(self.knots[DEGREE], self.knots[-DEGREE - 1])
         first, values = _local_values(within, self.knots, order)
-        if order:
-            values *= (within == places)[:, None]
+        return first, values * (within == places)[:, None] if order else values
+
+    def at(self, places: Array, order: int = 0) -> csr_array:
+        first, values = self.touched(places, order)
         columns = first.astype(np.int32)[:, None] + np.arange(DEGREE + 1, dtype=np.int32)
         starts = np.arange(0, values.size + 1, DEGREE + 1, dtype=np.int32)
         entries = values.ravel(), (columns % self.size if self.joined else columns).ravel(), starts

@@ -49,7 +49,8 @@ class Stencils:
         pieces: Sequence[Piece], places: list[Array], local: list[int], inputs: int
     ) -> "Stencils | None":
         """None if some basis is wide and dense, as a surface's is, or a mean over a stretch."""
-        if any(p.window or (not p.basis.local_cubics and p.basis.size > _WIDEST) for p in pieces):
+        dense = (p.basis.size for p in pieces if not (p.basis.local_cubics or p.basis.runs))
+        if any(p.window for p in pieces) or max(dense, default=0) > _WIDEST:
             return None
         slots, guesses, cells = [], [np.empty(0, np.intp)], [np.empty((0, 20))]
         width, loads = sum(pieces[k].basis.size for k in local), any(p.predictor for p in pieces)
@@ -58,6 +59,13 @@ class Stencils:
             piece, row = pieces[k], int(places[k][0, 0])
             size, group = piece.basis.size, -1 if piece.group is None else piece.group
             steps = (width, row, 0) if k in local else (size, row - folded, size)
+            if runs := piece.basis.runs:  # each starts where a level would, with steps of one
+                for j in range(runs):
+                    slots.append(
+                        _Slot(extra + 4 * j, -1, extra + 4 * runs + j, -1, 0, row, 1, steps[1], 1)
+                    )
+                extra += 5 * runs
+                continue
             if (own := piece.basis.local_cubics) is None:
                 for j in range(0, size, 4):
                     where = row + j, steps[0], steps[1] + j, steps[2]
@@ -85,6 +93,10 @@ class Stencils:
         extras = []
         for piece in self.pieces:
             loading = np.broadcast_to(piece.loading(x, self.inputs), len(x))
+            if piece.basis.runs:
+                values, starts = piece.basis.in_runs(x)
+                extras += [values * loading[:, None], starts]
+                continue
             if (own := piece.basis.local_cubics) is None:
                 extras.append(_small_values(piece, x) * loading[:, None])
                 continue

@@ -7,7 +7,8 @@ to the first term that has it, so that no two terms share one.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,17 +17,19 @@ from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._design.spread import SpreadTerms
 from kernwise._errors import KernwiseError
+from kernwise._runtime.limits import PAIRED_LEVELS
 from kernwise._terms import curve, surface
 from kernwise._terms.bends import BendPrior, Bends
 from kernwise._terms.curve import usual_gap
 from kernwise._terms.curve_prior import CurvePrior
 from kernwise._terms.kernel_term import KernelTerm
+from kernwise._terms.pairs import Margin, can_pair, pair_term
 from kernwise._terms.patches import Patches, spread_nodes
 from kernwise._terms.piece import Piece
 from kernwise._terms.points import DEFAULT_NU
 from kernwise._terms.prior import Prior
 from kernwise._terms.random_prior import RandomPrior
-from kernwise._terms.slopes import Slope, Slopes
+from kernwise._terms.slopes import EffectPrior, Slope, Slopes
 from kernwise._terms.splines import FIRST_CELLS, Splines
 from kernwise._terms.surface_prior import SurfacePrior, quantiles_of
 from kernwise._terms.term import Term
@@ -38,6 +41,15 @@ _BROKEN_NU = 1.5
 _SHARED = 5  # levels up to which each starts with a basis as fine as the shared one
 
 
+class Pairing(NamedTuple):
+    """The interactions that a sum may gain."""
+
+    margins: tuple[Margin, ...]  # in the order of the user's columns
+    allowed: Array  # for each two of those. No term holds them together, and the first is earlier.
+    most: int
+    number: int  # of the first, among the user's terms
+
+
 @dataclass(frozen=True, eq=False)
 class Sum:
     terms: tuple[Term, ...]
@@ -45,6 +57,7 @@ class Sum:
     names: tuple[str, ...]  # of the user's terms
     covariates: int = 0
     lone: curve.Curve | None = None  # the same model as one kernel, if it is one plain curve
+    pairing: "Pairing | None" = None
 
     of_points, free_scale = True, True
 
@@ -163,7 +176,66 @@ class _Builder:
             piece = Piece(basis, number, Slope(column, level, 0.0, 1.0))
             yield Term(piece, free, self._prior(term, basis, True))
 
+    def margin(self, name: str) -> Margin:
+        """A column that has one period, and no curve without it, is paired by its phase."""
+        k, schema = self.schema.place(name), self.schema
+        if k >= len(schema.axes):
+            levels = schema.groups[k - len(schema.axes)].levels
+            return Margin.of_levels(name, k, self.data, len(levels))
+        own = [t for t in self.terms if name in t.columns and t.kind != "pair"]
+        cycle, *others = {t.period[t.columns.index(name)] for t in own} or {None}
+        period = Period(schema.axes[k], cycle) if cycle and not others else None
+        return Margin.of_numbers(name, k, self.data, period)
+
+    def pairing(self, most: int) -> Pairing | None:
+        """A pair would undo a shape, and has no means over stretches."""
+        schema, terms = self.schema, self.terms
+        barred = {name for t in terms if t.shape or t.until for name in t.columns}
+        barred |= {g.name for g in schema.groups if g.random or len(g.levels) > PAIRED_LEVELS}
+        named = [name for t in terms for name in (*t.columns, t.by) if name] + schema.linear_names
+        held = {*schema.names, *(group.name for group in schema.groups)} - barred
+        margins = [self.margin(name) for name in dict.fromkeys(named) if name in held]
+        margins = [own for own in margins if own.distinct > 1]
+        together = {frozenset(own) for t in terms for own in combinations([*t.columns, t.by], 2)}
+        allowed = [
+            [can_pair(a, b) and frozenset([a.name, b.name]) not in together for b in margins]
+            for a in margins
+        ]
+        if len(margins) < 2 or not (above := np.triu(allowed, 1)).any():
+            return None
+        return Pairing(tuple(margins), above, most, len(terms))
+
+    def _chosen(self, number: int, term: Smooth) -> Term:
+        """A line, a column's levels or a pair."""
+        if term.kind == "pair":
+            first, second = map(self.margin, term.columns)
+            return pair_term(first, second, number)
+        k, sparse = self.schema.place(term.name), self.schema.sparse
+        self.lined.add(term.name)
+        if term.kind == "line":
+            piece = Piece(Slopes((Slope.of(self.data, k),)), number)
+        else:
+            levels = self.schema.groups[k - len(self.schema.axes)].levels
+            piece = Piece(Slopes(), number, None, k, len(levels))
+        return Term(piece, _free(piece.basis), EffectPrior(), sparse=sparse)
+
+    def flag(self, name: str) -> Term:
+        """The effect of being missing, which is part of a column's own term if it has one."""
+        own = (k for k, term in enumerate(self.terms) if term.columns == (name,))
+        basis = Slopes((Slope.of(self.data, self.schema.flag(name)),))
+        return Term(Piece(basis, next(own, None)), _free(basis), EffectPrior())
+
     def term(self, number: int, term: Smooth) -> Iterator[Term]:
+        if term.kind != "smooth":
+            yield self._chosen(number, term)
+            return
+        if self.schema.sparse:  # a free line in each of many inputs would fit their noise
+            basis = self._basis(term)
+            self.lined.update(term.columns)
+            yield Term(
+                Piece(basis, number), _free(basis), self._prior(term, basis, False), sparse=True
+            )
+            return
         group = next((group for group in self.schema.groups if group.name == term.by), None)
         if not term.pool and (group is None or group.random):
             raise KernwiseError(
@@ -217,7 +289,9 @@ def _spread_terms(
     schema: Schema, spread: SpreadTerms, data: Array, averaged: bool
 ) -> Iterator[Term]:
     """A level of few rows says little of its own spread, so the levels' shifts share a prior."""
-    builder = _Builder(replace(schema, terms=spread.terms, covariates=()), data, averaged)
+    builder = _Builder(
+        replace(schema, terms=spread.terms, covariates=(), sparse=False), data, averaged
+    )
     for number, term in sorted(enumerate(spread.terms), key=lambda pair: len(pair[1].columns)):
         yield from builder.term(number, term)
     numeric = [name for name in spread.linear if name in schema.names]
@@ -228,11 +302,12 @@ def _spread_terms(
         yield Term(piece, _free(piece.basis), RandomPrior(1))
 
 
-def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
-    """``data`` are the training points."""
+def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
+    """``data`` are the training points. It may gain so many ``pairs``."""
     builder, numbered = _Builder(schema, data, averaged), list(enumerate(schema.terms))
     numbered.sort(key=lambda pair: (not pair[1].shape, len(pair[1].columns), bool(pair[1].by)))
     terms = [each for pair in numbered for each in builder.term(*pair)]
+    terms += map(builder.flag, schema.fills)
     if factor := schema.absorbed:
         terms += builder.heights(None, factor.name, len(factor.levels))
     random = [group for group in schema.groups if group.random]
@@ -248,7 +323,16 @@ def sum_of(schema: Schema, data: Array, averaged: bool) -> Sum:
         {k: (term.name, term.shape) for k, term in numbered if term.shape},
         tuple(term.name for term in schema.terms),
         sum(place >= schema.first for place in schema.kept),
+        pairing=builder.pairing(pairs) if pairs else None,
     )
+
+
+def bend_of(line: Piece, data: Array) -> Term:
+    """What a curve would add to a line."""
+    x = data[:, line.columns[0]]
+    basis = Splines(line.columns[0], FIRST_CELLS)
+    prior = CurvePrior(curve.SMOOTHNESSES, None, usual_gap(x[:: len(x) // 50_000 + 1]), True)
+    return Term(Piece(basis, line.term), _free(basis), prior)
 
 
 def lone_curve(term: curve.Curve, data: Array) -> Sum:

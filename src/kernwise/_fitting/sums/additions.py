@@ -72,12 +72,8 @@ def without_doubts(state: State) -> State:
     if not state.doubts:
         return state
     count = state.doubts[0].term
-    found = state.rebound(state.solver.rows, state.terms[:count], state.solver.dependence)
-    found.settings, found.doubts = state.settings[:count], ()
-    found.added -= len(state.terms) - count
-    for known in (found.weights, found.resolved):
-        for k in range(count, len(state.terms)):
-            known.pop(k, None)
+    found = state.rearranged(range(count))
+    found.added, found.doubts = state.added - (len(state.terms) - count), ()
     return found
 
 

@@ -1,4 +1,4 @@
-"""Terms that a sum may lack: a step, faint detail on a loud curve, or one level's own departure.
+"""Terms that a sum may lack: a step, faint detail, a bend in a line, or one level's departure.
 
 These are quick looks at a fit. The evidence decides: see ``additions``.
 """
@@ -9,13 +9,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from kernwise._fitting.lack_of_fit import hints_at_detail
 from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.step_search import BINS, Curve, binned, step_places
-from kernwise._terms.slopes import Slope
+from kernwise._terms.slopes import EffectPrior, Slope
 from kernwise._terms.splines import Splines
 from kernwise._terms.steps import step_term
+from kernwise._terms.sum import bend_of
 from kernwise._terms.term import Term
 from kernwise._types import Array
 
@@ -23,6 +25,7 @@ _CLEAR = 3.0  # standard errors
 _BENT, _FEWEST = 3.0, 40  # degrees of freedom, and rows, without which none of these would show
 _LOUD, _DETAIL_ODDS = 0.0, math.log(0.5)  # a log amplitude; and the log prior odds of detail
 _STEP_ODDS = math.log(0.02)  # that a curve has a step which its user did not declare
+_HINT = 0.05  # a p-value
 _APART = 2.5  # a level's departure, over the others' mean one, in squares
 
 
@@ -86,6 +89,17 @@ def _odd_level(fit: BestFit, k: int, noise: float) -> Iterator[Proposal]:
         yield Proposal(term, k, -math.log(piece.levels), (k, level))
 
 
+def _bend(fit: BestFit, k: int, noise: float) -> Iterator[Proposal]:
+    """A column of few values has a line, unless the mean residual differs between those."""
+    piece, sample = fit.state.terms[k].piece, fit.state.solver.rows.sample
+    values, codes = np.unique(sample.x[:, piece.columns[0]], return_inverse=True)
+    sums, weights = (
+        np.bincount(codes, own) for own in (sample.weighted(fit.gaps), sample.precision)
+    )
+    if len(values) > 2 and chdtrc(len(values) - 2, sums**2 @ (1 / weights) / noise) < _HINT:
+        yield Proposal(bend_of(piece, sample.x), k, _DETAIL_ODDS, k, afresh=False)
+
+
 def proposals(fit: BestFit) -> Iterator[Proposal]:
     state = fit.state
     sample = state.solver.rows.sample
@@ -94,6 +108,8 @@ def proposals(fit: BestFit) -> Iterator[Proposal]:
     noise = max(float(sample.weighted(fit.gaps) @ fit.gaps) / len(sample), 1e-300)
     for k, (term, edf) in enumerate(zip(state.terms, fit.edf.tolist(), strict=True)):
         piece = term.piece
+        if isinstance(term.prior, EffectPrior) and piece.columns:
+            yield from _bend(fit, k, noise)
         if not term.prior.flexible or k >= len(state.terms) - state.added or piece.predictor:
             continue
         if edf > _BENT and piece.basis.may_step and piece.levels == 1 and not piece.times:

@@ -31,6 +31,11 @@ SEEN = 0.02  # the information in a column of a root, over its prior's, below wh
 _WORTH_ELIMINATING = 40  # coefficients, of more than a few levels
 
 
+def silent(setting: Setting) -> Setting:
+    """Under which a term does nothing."""
+    return Setting(setting.shape, -30.0)
+
+
 def _within_levels(sample: Block, column: int) -> bool:
     """Whether rows with dependent noise always share their level."""
     codes = sample.x[:, column]
@@ -72,7 +77,14 @@ def bound(model: Sum, rows: Rows, dependence: Dependence) -> tuple[Sum, SumSolve
     basis = basis.knowing(solver.means)
     flat = FLAT / math.sqrt(rows.n * float(rows.sample.precision.mean()))
     terms = tuple(
-        Term(piece, term.free, term.prior, basis.mean(k) if term.is_centred else None, flat)
+        Term(
+            piece,
+            term.free,
+            term.prior,
+            basis.mean(k) if term.is_centred else None,
+            flat,
+            sparse=term.sparse,
+        )
         for k, (term, piece) in enumerate(zip(model.terms, basis.pieces, strict=True))
     )
     return replace(model, terms=terms), replace(solver, basis=basis)
@@ -113,6 +125,20 @@ class State:
         """The same settings on other bases, or on rows with other x."""
         model, solver = bound(replace(self.model, terms=tuple(terms)), rows, dependence)
         return self.moved(model=model, solver=solver)
+
+    def rearranged(self, entries: Sequence[int | Term]) -> "State":
+        """With some of its terms, by their numbers, and with new ones that are as yet silent."""
+        terms = [self.terms[own] if isinstance(own, int) else own for own in entries]
+        places = {own: k for k, own in enumerate(entries) if isinstance(own, int)}
+        found = self.rebound(self.solver.rows, terms, self.solver.dependence)
+        found.settings = [
+            self.settings[own] if isinstance(own, int) else silent(own.prior.start)
+            for own in entries
+        ]
+        found.weights = {places[k]: own for k, own in self.weights.items() if k in places}
+        found.resolved = {places[k]: own for k, own in self.resolved.items() if k in places}
+        found.exhausted = frozenset(places[k] for k in self.exhausted if k in places)
+        return found
 
     @property
     def terms(self) -> tuple[Term, ...]:

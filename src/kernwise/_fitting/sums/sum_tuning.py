@@ -8,6 +8,7 @@ from kernwise._design.design import Design
 from kernwise._fitting.kernels import one_kernel
 from kernwise._fitting.sums import exact_curve
 from kernwise._fitting.sums.additions import with_additions, without_doubts
+from kernwise._fitting.sums.pair_search import with_pairs
 from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.state import State
 from kernwise._fitting.sums.sweeps import (
@@ -52,6 +53,9 @@ def _weighed(rows: Rows, model: Sum, design: Design, round_: Round) -> Resolved:
     first_of_one = round_.start is None and len(state.tuned) == 1
     if dependent and effort is Effort.FULL and not (first_of_one and found.fit.state is state):
         found = resolve(with_dependence(found.fit.state), Effort.FULL, probing=True)
+    # A noise model would take a missing pair for noise, so least squares looks in its first draft.
+    if effort is Effort.FULL or (round_.start is None and design.support is None):
+        found = with_pairs(found, effort)
     if not (effort is Effort.FULL and design.averaged and _takes_terms(model, design)):
         return found
     extended = with_additions(found)

@@ -19,7 +19,7 @@ from kernwise._fitting.kernels.screening import subsample
 from kernwise._fitting.search import climb
 from kernwise._fitting.sums.conditional import weigh
 from kernwise._fitting.sums.resolution import BestFit, refined
-from kernwise._fitting.sums.state import State
+from kernwise._fitting.sums.state import State, silent
 from kernwise._io.rows import Rows
 from kernwise._runtime.progress import track
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
@@ -29,7 +29,6 @@ from kernwise._terms.table import DRAWS, Setting
 
 _SWEEPS = 6
 _SETTLED = 0.5  # a change in log evidence, for each term, after which a sweep changes little
-_SILENT = -30.0  # a log amplitude
 _SEARCHED = 500  # coefficients up to which every kind of serial noise is tried
 _STRETCH = 10_000  # rows of a long series on which its dependence is sought
 
@@ -148,6 +147,6 @@ def drawn(state: State) -> list[tuple[Setting, ...]]:
             place = (2 * k + 1) * DRAWS // (2 * len(settings))
             each[rival][place], each[term][place] = (
                 setting,
-                Setting(each[term][place].shape, _SILENT),
+                silent(each[term][place]),
             )
     return list(zip(*each, strict=True))

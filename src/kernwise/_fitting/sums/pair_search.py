@@ -1,0 +1,151 @@
+"""Interactions: every pair of columns is screened in the residuals, and the best few are weighed.
+
+A pair stays if its log evidence gains more than log(pairs) + 1, which pays for the search.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from scipy.special import chdtrc
+
+from kernwise._fitting.sums.conditional import weigh
+from kernwise._fitting.sums.resolution import BestFit
+from kernwise._fitting.sums.state import State, silent
+from kernwise._fitting.sums.sweeps import Resolved, resolve, sweep
+from kernwise._terms.pairs import Margin, Products, pair_term
+from kernwise._terms.prior import Effort
+from kernwise._terms.sum import Pairing
+from kernwise._terms.term import Term
+from kernwise._types import Array
+
+_ROUNDS, _WEIGHED = 4, 8  # of the search; and pairs in each
+_FALSE = 2.0  # idle pairs that are expected to pass the screen
+_WAVES, _WORK = 3, 2e9  # functions of a column of numbers; and multiplications in one screen
+
+
+def _features(margin: Margin, x: Array) -> Array:
+    """Slow waves along its ranks or around its cycle, or its levels. Each has mean zero."""
+    if margin.splines is None:
+        found = margin.values(x, 0)[:, margin.distinct == 2 :]
+    elif margin.splines.period:
+        turns = 2 * np.pi * margin.splines.place(x)[:, None] * np.arange(1, 3)
+        found = np.hstack([np.cos(turns), np.sin(turns)])
+    else:
+        _, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
+        ranks = (counts.cumsum() - counts / 2) / len(x)
+        found = np.cos(np.pi * ranks[:, None] * np.arange(1, min(_WAVES + 1, margin.distinct)))[
+            codes
+        ]
+    return found - found.mean(axis=0)
+
+
+def _p_values(fit: BestFit, margins: tuple[Margin, ...]) -> Array:
+    """Of score tests: of each pair's first product, and of all. They assume nothing of the noise."""
+    sample = fit.state.solver.rows.sample
+    width = sum(_WAVES if own.splines else own.size for own in margins)
+    rows = slice(None, None, int(len(sample) * width**2 / _WORK) + 1)
+    each = [_features(own, sample.x[rows, own.column]) for own in margins]
+    starts = np.cumsum([0, *(own.shape[1] for own in each[:-1])])
+    features, scores = np.hstack(each), sample.weighted(fit.gaps)[rows, None]
+    scored = features * scores
+    squares = (scored.T @ features) ** 2 / ((scored**2).T @ features**2 + 1e-300)
+    sums = np.add.reduceat(np.add.reduceat(squares, starts, 0), starts, 1)
+    counts = np.array([own.shape[1] for own in each])
+    return np.fmin(
+        chdtrc(np.outer(counts, counts), sums), chdtrc(1, squares[np.ix_(starts, starts)])
+    )
+
+
+def _pairs(state: State) -> dict[int, frozenset[str]]:
+    """The names in each of its pairs, by the term's place."""
+    bases = enumerate(term.piece.basis for term in state.terms)
+    return {
+        k: frozenset([b.first.name, b.second.name]) for k, b in bases if isinstance(b, Products)
+    }
+
+
+def found_pairs(state: State) -> list[tuple[str, ...]]:
+    """In the order of their terms, each with its columns in the user's order."""
+    order = [own.name for own in state.model.pairing.margins] if state.model.pairing else []
+    return [tuple(sorted(names, key=order.index)) for names in _pairs(state).values()]
+
+
+def _candidates(fit: BestFit, pairing: Pairing, tried: set[frozenset[str]]) -> Iterator[Term]:
+    p_values = np.where(pairing.allowed, _p_values(fit, pairing.margins), 1.0)
+    least = min(_FALSE / 2 / pairing.allowed.sum(), 0.05)
+    for place in np.argsort(p_values, axis=None)[: np.count_nonzero(p_values < least)].tolist():
+        first, second = (pairing.margins[k] for k in divmod(place, len(p_values)))
+        if (names := frozenset([first.name, second.name])) not in tried:
+            tried.add(names)
+            yield pair_term(first, second, 0)
+
+
+def _arranged(state: State, pairing: Pairing, dropped: set[int], new: list[Term]) -> State:
+    """The pairs follow the user's terms, and stand before any other additions."""
+    if not (dropped or new):
+        return state
+    count = len(state.terms) - state.added
+    kept = [k for k in range(count) if k not in dropped]
+    terms, pairs = list(state.terms), [k for k in _pairs(state) if k not in dropped]
+    for number, k in enumerate(pairs, pairing.number):
+        terms[k] = replace(terms[k], piece=replace(terms[k].piece, term=number))
+    first = pairing.number + len(pairs)
+    new = [replace(t, piece=replace(t.piece, term=number)) for number, t in enumerate(new, first)]
+    state = state.moved(model=replace(state.model, terms=tuple(terms)))
+    state = state.rearranged([*kept, *new, *range(count, len(terms))])
+    names = (*state.model.names[: pairing.number], *map(":".join, found_pairs(state)))
+    state.model = replace(state.model, names=names)
+    return state
+
+
+def _refused(state: State, pairing: Pairing, places: list[int]) -> set[int]:
+    """Each is weighed beside those that have stayed so far. The others are left silent."""
+    needed, found = math.log(pairing.allowed.sum()) + 1, set()
+    room = pairing.most - (len(_pairs(state)) - len(places))
+    for k in places:
+        state.choose(k, silent(state.settings[k]))
+        without = state.evidence()
+        if room > 0 and weigh(state, k, Effort.FULL).total - without > needed:
+            room -= 1
+        else:
+            state.choose(k, silent(state.settings[k]))
+            found.add(k)
+    return found
+
+
+def with_pairs(found: Resolved, effort: Effort) -> Resolved:
+    """Those that an earlier round found, on other working rows, must earn their place again."""
+    fit, state, pairing = found.fit, found.fit.state, found.fit.state.model.pairing
+    if pairing is None:
+        return found
+    state = state.moved()
+    dropped, tried = _refused(state, pairing, [*_pairs(state)][::-1]), set(_pairs(state).values())
+    changed = bool(dropped)
+    for _ in range(_ROUNDS):
+        room = len(_pairs(state)) - len(dropped) < pairing.most
+        if not (new := list(islice(_candidates(fit, pairing, tried), _WEIGHED * room))):
+            break
+        trial = _arranged(state, pairing, dropped, new)
+        if len(refused := _refused(trial, pairing, [*_pairs(trial)][-len(new) :])) == len(new):
+            break
+        state, dropped, changed = trial, refused, True
+        paired = {
+            own for k in _pairs(state).keys() - dropped for own in state.terms[k].piece.columns
+        }
+        sweep(
+            state,
+            Effort.AGAIN,
+            [k for k in state.tuned if k not in dropped and paired & _columns(state, k)],
+        )
+        fit = BestFit.of(state)
+    if not changed:
+        return found
+    state = _arranged(state, pairing, dropped, [])
+    return resolve(state, effort, probing=effort is Effort.FULL, only=[*_pairs(state)] or None)
+
+
+def _columns(state: State, k: int) -> set[int | None]:
+    return {*state.terms[k].piece.columns, state.terms[k].piece.group}

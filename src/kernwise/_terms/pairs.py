@@ -1,0 +1,204 @@
+"""The interaction of two columns: products of a few functions of each, with a product prior.
+
+Each column's part has mean zero over the data, so a pair holds nothing of either column alone.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernwise._design.periods import Period
+from kernwise._kernels.stationary import Stationary
+from kernwise._saving import saved
+from kernwise._terms import curve
+from kernwise._terms.basis import Basis
+from kernwise._terms.curve_roots import on_circle
+from kernwise._terms.piece import Piece
+from kernwise._terms.prior import Effort, Evidence, Prior, Root
+from kernwise._terms.splines import Splines
+from kernwise._terms.table import Setting, SettingTable
+from kernwise._terms.term import Term
+from kernwise._types import Array
+
+_CELLS, _LARGEST = 4, 400  # of a column at first; and the most coefficients of a pair
+_LENGTHS = (3.0, 0.8, 0.35, 0.15, 0.07)  # in ranges. The first is all but a line.
+_SMOOTHNESSES = (2.5, math.inf)
+_SAMPLED = 20_000  # rows that stand for a column's values
+_SURVIVORS = 8
+
+
+@saved("margin")
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """One column of a pair: its splines, or else its levels."""
+
+    name: str
+    column: int
+    splines: Splines | None
+    means: Array  # of its functions over the data
+    distinct: int  # values or levels
+
+    @staticmethod
+    def of_numbers(name: str, column: int, data: Array, period: Period | None) -> "Margin":
+        """It is level beyond the data, where the column's own curve has the uncertainty."""
+        x = data[:: len(data) // _SAMPLED + 1, column]
+        distinct = len(np.unique(x))
+        spacing = None if period or distinct <= _CELLS else curve.evening(x)
+        cells = _CELLS if distinct > _CELLS or period else 1
+        splines = Splines(column, cells, spacing, period, margins=((), ()))
+        return Margin(name, column, splines, np.empty(0), distinct).over(data)
+
+    @staticmethod
+    def of_levels(name: str, column: int, data: Array, count: int) -> "Margin":
+        shares = np.bincount(data[:, column].astype(np.intp), minlength=count) / len(data)
+        return Margin(name, column, None, shares, count)
+
+    def over(self, data: Array) -> "Margin":
+        x = data[:: len(data) // _SAMPLED + 1, self.column]
+        return replace(self, means=self.values(x, 0).mean(axis=0))
+
+    @property
+    def size(self) -> int:
+        return len(self.means)
+
+    def values(self, x: Array, order: int) -> Array:
+        if self.splines:
+            return self.splines.factor(self.column, x, order).toarray()
+        return 1.0 * (x[:, None] == np.arange(self.size))
+
+    def touched(self, x: Array) -> tuple[Array, Array]:
+        """Each row's first function that is not zero, and the values from it on."""
+        if self.splines:
+            return self.splines.touched(self.splines.place(x))
+        return x, np.ones((len(x), 1))
+
+    def finer(self, data: Array) -> "Margin":
+        if self.splines is None or self.size >= self.distinct:
+            return self
+        return replace(self, splines=replace(self.splines, cells=2 * self.splines.cells)).over(data)
+
+    @property
+    def lengths(self) -> tuple[float, ...]:
+        """That its cells can show. Levels and two values have only one."""
+        if self.splines is None or self.distinct < 3:
+            return _LENGTHS[:1]
+        return tuple(own for own in _LENGTHS if own > 0.5 / self.splines.cells)
+
+    def root(self, nu: float, length: float) -> Array:
+        """Centred, with a mean variance of one, and its largest columns first."""
+        covariance = np.eye(self.size)
+        if self.splines:
+            nodes, spacing = self.splines.nodes, self.splines.spacing
+            nodes = spacing(nodes) if spacing else nodes
+            places = on_circle(nodes) if self.splines.period else nodes[:, None]
+            covariance = Stationary(nu, np.full(places.shape[1], length)).matrix(places, places)
+        centring = np.eye(self.size) - self.means
+        covariance = centring @ covariance @ centring.T
+        sizes, vectors = np.linalg.eigh(covariance / (self.means @ covariance.diagonal()))
+        kept = sizes > 1e-9 * sizes[-1]
+        return (vectors[:, kept] * np.sqrt(sizes[kept]))[:, ::-1]
+
+
+@saved("products")
+@dataclass(frozen=True, eq=False)
+class Products(Basis):
+    """Of every function of one margin with every one of another. Levels come before numbers."""
+
+    first: Margin
+    second: Margin
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.first.column, self.second.column
+
+    @property
+    def size(self) -> int:
+        return self.first.size * self.second.size
+
+    @property
+    def constant(self) -> Array:
+        return np.ones(self.size)
+
+    def factor(self, column: int, x: Array, order: int) -> Array:
+        if column == self.first.column:
+            return self.first.values(x, order).repeat(self.second.size, axis=1)
+        return np.tile(self.second.values(x, order), self.first.size)
+
+    @property
+    def runs(self) -> int:
+        return 4 if self.first.splines else 1
+
+    def in_runs(self, x: Array) -> tuple[Array, Array]:
+        (row, down), (start, across) = (
+            m.touched(x[:, m.column]) for m in (self.first, self.second)
+        )
+        across = np.pad(across, ((0, 0), (0, 4 - across.shape[1])))
+        starts = (row[:, None] + np.arange(self.runs)) * self.second.size + start[:, None]
+        return (down[:, :, None] * across[:, None]).reshape(len(x), -1), starts
+
+    def finer(self, data: Array, levels: int) -> "Products | None":
+        found = Products(self.first.finer(data), self.second.finer(data))
+        return found if self.size < found.size <= min(_LARGEST, len(data)) else None
+
+
+@saved("pair shape")
+class PairShape(NamedTuple):
+    nu: float
+    lengths: tuple[float, float]
+
+
+@saved("pair prior")
+@dataclass(frozen=True, eq=False)
+class PairPrior(Prior):
+    """Every smoothness and every pair of lengths is as likely."""
+
+    _roots: dict[tuple[Any, int], Any] = field(default_factory=dict, init=False)
+
+    start, flexible = Setting(PairShape(_SMOOTHNESSES[0], (_LENGTHS[1],) * 2), -1.0), True
+    centres = may_bend = False
+
+    def _margin(self, margin: Margin, nu: float, length: float) -> Array:
+        if (key := ((margin.column, nu, length), margin.size)) not in self._roots:
+            self._roots[key] = margin.root(nu, length)
+        return np.asarray(self._roots[key])
+
+    def root(self, shape: PairShape, basis: Products) -> Root:
+        if (key := (shape, basis.size)) not in self._roots:
+            margins = zip((basis.first, basis.second), shape.lengths, strict=True)
+            root = np.kron(*(self._margin(own, shape.nu, length) for own, length in margins))
+            sizes = np.square(root).sum(axis=0)
+            order = np.argsort(-sizes, kind="stable")
+            self._roots[key] = Root(root[:, order[sizes[order] > 1e-12 * sizes.max()]])
+        found: Root = self._roots[key]
+        return found
+
+    def weigh(
+        self, evidence: Evidence, basis: Products, current: Setting, earlier: Any, effort: Effort
+    ) -> SettingTable:
+        if effort is Effort.AGAIN and earlier is not None:
+            return evidence.table(earlier.resampled(_SURVIVORS))
+        lengths = list(product(basis.first.lengths, basis.second.lengths))
+        nus = _SMOOTHNESSES[: len(lengths)]
+        shapes = [PairShape(nu, own) for own in lengths for nu in nus]
+        return evidence.table(dict.fromkeys(shapes, -math.log(len(shapes))))
+
+    def probes(self, basis: Products) -> list[Array]:
+        shapes = (PairShape(_SMOOTHNESSES[0], (own, own)) for own in _LENGTHS[:3])
+        return [self.root(shape, basis).matrix for shape in shapes]
+
+    def is_crowded(self, basis: Products, setting: Setting, edf: float, rows: int) -> bool:
+        """A column of two values, or of levels, leaves fewer products to be used."""
+        usable = math.prod(min(own.size, own.distinct) - 1 for own in (basis.first, basis.second))
+        return edf > usable / 2 and edf > 3
+
+
+def can_pair(first: Margin, second: Margin) -> bool:
+    return first.size * second.size <= _LARGEST
+
+
+def pair_term(first: Margin, second: Margin, number: int) -> Term:
+    basis = Products(*sorted((first, second), key=lambda own: own.splines is not None))
+    return Term(Piece(basis, number), np.empty((basis.size, 0)), PairPrior())
