@@ -6,6 +6,7 @@ Such an input gets a curve of its own beside the surface, and the curve's search
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def _stepped_inputs(schema: Schema, model: Model) -> list[str]:
     for j, k in enumerate(schema.varied):
         section = np.tile(np.median(rows.x, axis=0), (len(_SECTION), 1))
         section[:, j], x = _SECTION, rows.x[:, j]
-        at = partial(np.interp, xp=_SECTION, fp=surface(section))
+        at: Any = partial(np.interp, xp=_SECTION, fp=surface(section))
         curve = Curve(at((np.arange(BINS) + 0.5) / BINS - 0.5), at)
         found += [schema.names[k]] * any(step_places(x, binned(x), weights, gaps, curve, clear))
     return found

@@ -4,13 +4,12 @@ from typing import Any
 
 import kernwise
 from kernwise._cli.output import print_csv, print_json, print_sentences, rows_of
-from kernwise._present.tables import TextTable, short
+from kernwise._present.columns import Columns
 
 
 def _text(answer: Any) -> Any:
-    if isinstance(answer, dict):
-        rows = [[short(cell) for cell in row.values()] for row in _rows(answer)]
-        return TextTable("", list(answer), rows).text().lstrip("\n")
+    if isinstance(answer, Columns):
+        return answer._table(whole=True).text().removeprefix("\n")
     return answer._table(whole=True) if isinstance(answer, kernwise.Estimates) else answer
 
 

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from cyclopts import Parameter
 
 import kernwise
@@ -9,6 +10,7 @@ from kernwise._cli.answers import show
 from kernwise._cli.arguments import Reading, Signed, assignments, limits, number_or_word
 from kernwise._errors import KernwiseError, collected_warnings, listing, one_of, warn
 from kernwise._io.sources import ReadAs
+from kernwise._present.columns import Columns
 
 Kind = Literal[
     "value",
@@ -28,9 +30,12 @@ Kind = Literal[
     "jump",
     "crossing",
     "check",
+    "relevance",
+    "held-out",
 ]
 
 _SEARCHES = ("argmax", "argmin", "crossing")
+_TABLES = ("terms", "check", "relevance", "held-out")
 _GRID = 25  # points
 _PLACES = {"at", "at_file"}
 _GRIDDED = _PLACES | {"along"}
@@ -44,6 +49,8 @@ _POINT_FLAGS = {
     "jump": _PLACES,
     "term": _PLACES | {"name"},
     "terms": set(),
+    "relevance": {"over", "pairs"},
+    "held-out": set(),
     "check": set(),
     "crossing": {"height", "over", "of", "along", "at", "between"},
     "integral": {"over"},
@@ -57,6 +64,8 @@ _BAG_FLAGS = {
     "value": {"bag_file", "at_file"},
     "prediction": {"bag_file", "at_file"},
     "influence": _PLACES | {"bag_file"},
+    "relevance": set(),
+    "held-out": set(),
     "check": set(),
     "coefficients": set(),
 }
@@ -81,6 +90,7 @@ def ask(
     part: str | None = None,
     height: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
     bag_file: str | None = None,
+    pairs: Annotated[bool | None, Parameter(negative="")] = None,
     level: float = 0.95,
     band: bool = False,
     json: bool = False,
@@ -108,7 +118,7 @@ def ask(
     at_file
         A table of places to ask at.
     over
-        COL=LOW:HIGH: the box of an integral, an average or an optimum. Repeat for each column.
+        COL=LOW:HIGH: the box of an integral, an average, an optimum or relevance. Repeat for each column.
     wrt
         The input along which a slope is taken.
     order
@@ -131,6 +141,8 @@ def ask(
         Of a crossing.
     bag_file
         A long table of bags to ask about. For influence, one bag.
+    pairs
+        For relevance: a row for each pair of inputs.
     level
         The coverage, between 0 and 1.
     band
@@ -141,7 +153,7 @@ def ask(
         Print CSV.
     """
     given: dict[str, Any] = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
-    given |= {"of": of, "method": method, "bag_file": bag_file, "part": part}
+    given |= {"of": of, "method": method, "bag_file": bag_file, "part": part, "pairs": pairs}
     given |= {"along": along, "between": between, "name": name, "scale": scale, "height": height}
     flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
@@ -163,6 +175,8 @@ def ask(
         warn(note)
     if isinstance(answer, kernwise.Estimates):
         answer = answer.interval(level, simultaneous=band)
+    if question == "held-out":
+        answer = Columns(row=np.arange(len(answer)), held_out=answer)
     show(answer, [*fit._model.notes, *fresh], json, csv)
 
 
@@ -173,10 +187,10 @@ def _check_flags(
         raise KernwiseError(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
-    scaled = set() if question in ("term", "terms", "coefficients", "check") else {"scale"}
+    scaled = set() if question in ("term", "coefficients", *_TABLES) else {"scale"}
     scaled |= {"part"} if scaled and allowed is _POINT_FLAGS and question != "prediction" else set()
     for key in sorted(flags.keys() - allowed[question] - scaled) + (
-        ["band"] if band and question in (*_SEARCHES, "terms", "check") else []
+        ["band"] if band and question in (*_SEARCHES, *_TABLES) else []
     ):
         raise KernwiseError(
             f"--{key.replace('_', '-')} does not apply to {question}. Leave it out."
@@ -217,7 +231,11 @@ def _with_grid(fit: Any, at: Any, along: list[str] | None) -> Any:
 
 
 def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) -> Any:
-    schema, inputs, labels = fit._schema, fit._schema.inputs, set(fit._schema.labelled)
+    schema, inputs, labels = (
+        fit._schema,
+        fit._schema.inputs,
+        {*fit._schema.labelled, *fit._schema.combined_parts},
+    )
     only = inputs[0] if len(inputs) == 1 else None
     beside = schema.weights, schema.window and schema.window.end
     others = [name for name in (*schema.shown, *beside) if name and name not in inputs]
@@ -250,14 +268,16 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         named["over"] = box or at or None
     elif question in ("difference", "jump", "term"):
         named["at"] = _with_grid(fit, at, along) or None
-    elif question not in ("coefficients", "terms", "check"):
+    elif question == "relevance":
+        named |= {"over": box or None, "pairs": "pairs" in flags}
+    elif question not in ("coefficients", *_TABLES):
         named["at"] = _with_grid(fit, at, along) or fit.grid(_GRID)
     return getattr(fit, question.replace("-", "_"))(**named)
 
 
 def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
-    if question in ("coefficients", "check"):
-        return getattr(fit, question)()
+    if question in ("coefficients", *_TABLES):
+        return getattr(fit, question.replace("-", "_"))()
     scale = flags.get("scale", "response")
     if question != "influence":
         return getattr(fit, question)(

@@ -31,6 +31,7 @@ def fit(
 
     Examples:
 
+        kernwise fit houses.xlsx --y price --report page.html
         kernwise fit crash.csv --y accel --x times --report crash.html
         kernwise fit pay.xlsx --y wage --x age --linear region --loss welsch --save pay.kw
         kernwise fit rides.csv --y count --smooth 'hour,period=24,by=workday' --smooth temp
@@ -43,7 +44,8 @@ def fit(
     y
         The response's column.
     x
-        An input column. Repeat the flag for several.
+        An input column. Repeat the flag for several. Without --x, --smooth, --linear or --random,
+        every usable column is an input.
     client
         The address of a Dask scheduler to run on.
     save
@@ -60,7 +62,9 @@ def fit(
         options["spread"] = spread_from(points.spread, reading)
     terms: Any = [*(x or ()), *(term_from(text, reading) for text in points.smooth or ())]
     if not (terms or options.get("linear") or points.random):
-        raise KernwiseError("There is no input to fit. Add --x COLUMN, --smooth or --linear.")
+        if bags.bag is not None:
+            raise KernwiseError("Bags need the features of their points. Add --x COLUMN.")
+        terms = None
     _check_targets([file, bags.labels], [save, report])
     with _connected(client) as connection:
         fitter = kernwise.fit if bags.bag is None else kernwise.fit_bags

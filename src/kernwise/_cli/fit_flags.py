@@ -9,7 +9,7 @@ from kernwise._cli.arguments import assignments, number_or_word
 from kernwise._cli.term_flags import random_from
 from kernwise._errors import KernwiseError
 
-_NUMERIC = ("noise", "loss_scale", "nu", "penalty", "rank", "outer_scale")
+_NUMERIC = ("interactions", "noise", "loss_scale", "nu", "penalty", "rank", "outer_scale")
 
 
 @Parameter(name="*", group="The model")
@@ -50,7 +50,7 @@ class ModelFlags:
     rank: str | None = None
     "The size of an approximate solver's basis."
     missing: str | None = None
-    "drop or error."
+    "drop, keep or error. By default, keep where every column is an input, and otherwise drop."
     seed: int = 0
     "For the simulations behind bands and optima."
     progress: Annotated[bool | None, Parameter(negative="--no-progress")] = None
@@ -65,6 +65,8 @@ class PointFlags:
     'year,breaks=1990,2005'. With several columns, write period=COL:24. Repeat for several."""
     additive: Annotated[bool | None, Parameter(negative="")] = None
     "Give each --x its own curve."
+    interactions: str | None = None
+    "auto, or the most pairs of columns to add to a sum. By default 0, if inputs are named."
     random: list[str] | None = None
     """COL: an intercept for each group. COL+COL has a group for each combination, and COL:SLOPE
     adds a slope. Repeat for several."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -50,18 +51,25 @@ def _names_rows(labels: list[str], values: Array) -> bool:
 
 def worded(table: Table, names: Collection[str]) -> list[str]:
     """Those of some columns that hold labels, and not numbers or dates in any spelling."""
-    found = []
-    for name in (name for name in names if table.columns[name].dtype.kind == "O"):
+    return [
+        name
+        for name in names
+        if table.columns[name].dtype.kind == "O"
+        and CellReader(name, may_be_words=True).kind_of(_labels(table.columns[name])[:1000])
+        == "text"
+    ]
+
+
+def factors_among(table: Table, names: Collection[str]) -> list[str]:
+    """The same, each of which must have levels that rows share."""
+    for name in (found := worded(table, names)):
         labels = _labels(values := table.columns[name])
-        if CellReader(name, may_be_words=True).kind_of(labels[:1000]) != "text":
-            continue
         if _names_rows(labels, values):
             raise KernwiseError(
                 f"Column {name!r} holds text that differs in nearly every row, such as "
                 f"{labels[0][:60]!r}, so it has no levels to compare. If those are meant as "
                 "numbers, write them as plain numbers. Otherwise leave it out."
             )
-        found.append(name)
     return found
 
 
@@ -117,7 +125,7 @@ def _telling(_: int, tables: Iterator[Table]) -> list[Table]:
     """Evenly spaced rows, and one more for each column that those would show as constant."""
     found = []
     for table in filter(len, tables):
-        rows = [np.arange(0, len(table), len(table) // _EACH + 1)]
+        rows: list[Any] = [np.arange(0, len(table), len(table) // _EACH + 1)]
         rows += [[np.argmax((own != own[0]) & (own == own))] for own in table.columns.values()]
         found.append(table.take(np.unique(np.concatenate(rows))))
     return found

@@ -68,6 +68,11 @@ class Schema:
         return list(dict.fromkeys([*(group.name for group in self.groups), *shifts]))
 
     @property
+    def effects(self) -> list[str]:
+        """The columns that the fit gave a line, or levels."""
+        return [term.name for term in self.terms if term.kind in ("line", "levels")]
+
+    @property
     def levels(self) -> dict[str, tuple[str, ...]]:
         """Of each of those."""
         found = {own.name: own.levels for own in self.covariates if not own.unit}

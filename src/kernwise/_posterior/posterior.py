@@ -138,10 +138,14 @@ class Posterior:
     def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
         """The estimates, and their default variance."""
         solver: Any = self.mixture.solver
-        if joint or not solver.common_basis or not solver.rank < min(len(question), _WHOLE):
+        if joint or not solver.common_basis:
             return self._answer(question, joint)
         variances, runs = [], slices(len(question), solver.batch)
-        for piece in [question] if len(runs) == 1 else map(question.take, runs):
+        pieces = [question] if len(runs) == 1 else map(question.take, runs)
+        if not solver.rank < min(len(question), _WHOLE):  # the settings share each piece's design
+            means, each = zip(*(self._answer(piece, False) for piece in pieces), strict=True)
+            return np.concatenate(means), np.concatenate(each)
+        for piece in pieces:
             own = solver.on_coefficients(piece)
             variances.append(np.vecdot(own @ self._covariance, own))
         return self.mean(question), np.concatenate(variances)

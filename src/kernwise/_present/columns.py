@@ -1,9 +1,7 @@
 """A table of results that is a dict of columns."""
 
-from importlib import import_module
 from typing import Any
 
-from kernwise._errors import KernwiseError
 from kernwise._present.tables import TextTable, short
 from kernwise._types import Array
 
@@ -29,20 +27,17 @@ class Columns(dict[str, Array]):
         """IPython would otherwise print it as the dict that it is."""
         printer.text(repr(self))
 
+    def _plain(self) -> dict[str, Any]:
+        return {name: own.tolist() if own.dtype == object else own for name, own in self.items()}
+
     def to_pandas(self) -> Any:
-        """As a pandas DataFrame."""
-        return frame("pandas", self)
+        """As a pandas frame."""
+        import pandas
+
+        return pandas.DataFrame(self._plain())
 
     def to_polars(self) -> Any:
-        """As a Polars DataFrame."""
-        return frame("polars", self)
+        """As a Polars frame."""
+        import polars
 
-
-def frame(library: str, columns: dict[str, Any]) -> Any:
-    try:
-        module = import_module(library)
-    except ImportError as error:
-        raise KernwiseError(
-            f"This needs {library}. Install it, or use the columns as they are."
-        ) from error
-    return module.DataFrame({n: v.tolist() if v.dtype == object else v for n, v in columns.items()})
+        return polars.DataFrame(self._plain())

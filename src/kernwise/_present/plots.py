@@ -22,6 +22,10 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
+def wrapped(text: str) -> str:
+    return textwrap.fill(literal(text), _LINE)
+
+
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
@@ -131,7 +135,7 @@ def plot_estimates(
     names, columns = list(varied), list(varied.values())
     if len(varied) == 1 and _ordered(columns[0]) and len(columns[0]) > 5:
         _curve(ax, columns[0], bounds, label, signed)
-        ax.set_ylabel(textwrap.fill(literal(title), _LINE))
+        ax.set_ylabel(wrapped(title))
     elif len(varied) == 2 and all(map(_ordered, columns)) and len(columns[0]) > 15:
         shown = bounds[0] if among_data is None else np.where(among_data(), bounds[0], np.nan)
         _surface(ax, columns[0], columns[1], bounds[0] if np.isnan(shown).all() else shown, title)
@@ -223,6 +227,27 @@ def plot_shares(ax: Axes, names: list[str], shares: Array) -> Axes:
     return with_glyphs(ax)
 
 
+def plot_relevance(ax: Axes, columns: dict[str, Array]) -> Axes:
+    """From the columns of ``relevance``: each share alone, and with its interactions."""
+    share, total = columns["share"], columns["total"]
+    plot_shares(ax, [name[:28] for name in columns["feature"]], share)
+    rows, low, high = np.arange(len(share)), columns["total_low"], columns["total_high"]
+    ax.hlines(rows, 100 * low, 100 * high, color="black", linewidth=1, label="95% interval")
+    if (total - share).max() > 1e-3:
+        ax.barh(
+            rows,
+            100 * (total - share),
+            left=100 * share,
+            color=CURVE,
+            alpha=0.4,
+            label="in interactions",
+        )
+    ax.set_xlabel("share of the fit's variance (%)")
+    ax.tick_params(axis="y", labelsize="small")
+    legend_above(ax)
+    return ax
+
+
 class Trace(NamedTuple):
     """A term's curve for one level, with that level's partial residuals."""
 
@@ -248,10 +273,11 @@ def plot_term(ax: Axes, curves: list[Trace], breaks: Array, names: tuple[str, st
     ax.fill_between(
         [], [], color=CURVE if len(curves) == 1 else DATA, alpha=0.2, lw=0, label="95% interval"
     )
-    ax.scatter([], [], s=14, color=DATA, linewidths=0, label=names[2])
+    if names[2]:
+        ax.scatter([], [], s=14, color=DATA, linewidths=0, label=names[2])
     legend_above(ax)
     label_axis(ax.xaxis, names[0], curves[0].x)
-    ax.set_ylabel(literal(names[1]))
+    ax.set_ylabel(wrapped(names[1]))
     return with_glyphs(ax)
 
 

@@ -210,9 +210,9 @@ class Asker:
         """For runs of asked rows: the predictor at each row of the data, and those rows' shares."""
         if places.lacking:
             standing = np.empty((len(places), _STANDING))
-            for rows, own in places.alike():
+            for numbers, own in places.alike():
                 each = [equally_likely(*part, _STANDING).T for part in self.predictors(own)]
-                standing[rows] = np.vstack(each)
+                standing[numbers] = np.vstack(each)
             yield standing, np.full(_STANDING, 1 / _STANDING)
             return
         omitted, places = self.omitted(places), self._with_offset(places)

@@ -82,7 +82,9 @@ class Places:
         full = schema.full(found)
         for name, rows in [*lacking.items(), *strangers.items()]:
             own = schema.rows_of(name)
-            full[np.ix_(own, np.flatnonzero(rows))] = Places.nowhere(schema).full[own]
+            full[np.ix_(np.array(own, int), np.flatnonzero(rows))] = Places.nowhere(schema).full[
+                own
+            ]
         for group in schema.groups:
             if (new := full[1 + schema.place(group.name)] == NEW).any():
                 strangers[group.name] = (

@@ -25,6 +25,7 @@ from kernwise._io.sources import is_path
 from kernwise._kernels.embeddings import normalised
 from kernwise._kernels.outer import Embedded
 from kernwise._kernels.questions import Question
+from kernwise._present.columns import Columns
 from kernwise._questions import asking, estimates, new_bags, predictions, scales
 from kernwise._questions.diagnosis import linear_column
 from kernwise._questions.new_bags import NewBags
@@ -205,7 +206,7 @@ class BagQuestions(Questions):
         mixture = self._model.posterior.mixture
         return relevance(mixture, self._embedder, self._schema.reader.owners)
 
-    def relevance(self) -> dict[str, Array]:
+    def relevance(self) -> Columns:
         """Which features the fit rests on. Features that go together share their credit.
 
         Returns
@@ -216,7 +217,7 @@ class BagQuestions(Questions):
         """
         names = np.array([feature.name for feature in self._schema.reader.features], dtype=object)
         order = np.argsort(-self._shares, kind="stable")
-        return {"feature": names[order], "share": self._shares[order]}
+        return Columns(feature=names[order], share=self._shares[order])
 
     def held_out(self) -> Array:
         """Each bag's prediction from a model fitted, tuning included, without its fold.
@@ -226,7 +227,7 @@ class BagQuestions(Questions):
         """
         return self._model.in_table_order(self._validation.held_out() + self._schema.level)
 
-    def baselines(self) -> dict[str, Array]:
+    def baselines(self) -> Columns:
         """Errors of this model and of simple ones, each scored as in ``held_out``.
 
         Returns
@@ -235,13 +236,13 @@ class BagQuestions(Questions):
             ``model``, ``rmse`` and its ``std_error``, for one trial or unit of exposure. With a
             family, also ``log_loss``: minus the mean log probability of a bag's label.
         """
-        return self._validation.baselines(self._model.response)
+        return Columns(self._validation.baselines(self._model.response))
 
-    def outliers(self) -> dict[str, Array]:
+    def outliers(self) -> Columns:
         """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
         found = super().outliers()
         names = np.array(self._schema.reader.bags, dtype=object)
-        return found | {"bag": names[self._model.table_rows[found["row"]]]}
+        return Columns(found, bag=names[self._model.table_rows[found["row"]]])
 
     def _diagnosed(self) -> Diagnosed:
         terms = dict(zip(self._kept, self._model.observed.sample.terms, strict=True))

@@ -11,6 +11,7 @@ from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._inference.answers import apply
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
+from kernwise._kernels.questions import Question
 from kernwise._present.tables import plain
 from kernwise._questions import asking, estimates
 from kernwise._questions.answerer import Answerer
@@ -130,6 +131,27 @@ def difference(fit: Answerer, asker: Asker, between: Any, at: Any) -> Estimates:
     title = f"difference in {fit.quantity(asker, (), places)}, {sides.title}"
     caption = Caption(title, columns, signed=True)
     return estimates.checked(fit.model, apply("-", first, second), caption)
+
+
+def effects(asker: Asker) -> tuple[list[str], Question]:
+    """Each line's slope across its range, and each level's shift from the first, over the data."""
+    schema, labels, ends = asker.schema, [], []
+    for name in schema.effects:
+        if name in schema.names:
+            labels.append(name)
+            axis = schema.axes[schema.place(name)]
+            ends.append((schema.place(name), -0.5, 0.5, 1 / (axis.high - axis.low)))
+        else:
+            labels += [f"{name}[{level}]" for level in schema.levels[name][1:]]
+            ends += [(schema.place(name), 0, k, 1) for k in range(1, len(schema.levels[name]))]
+    places, low, high, factors = map(np.array, zip(*ends, strict=True))
+
+    def at(values: Array) -> Question:
+        full = Places.nowhere(schema).full.repeat(len(values), axis=1)
+        full[1 + places, np.arange(len(values))] = values
+        return asking.ask(schema, schema.aligned(full)).question
+
+    return labels, at(high).take(slice(None), factors) + at(low).take(slice(None), -factors)
 
 
 def jump(fit: Answerer, asker: Asker, at: Any) -> Estimates:

@@ -11,6 +11,7 @@ from kernwise._design.periods import Period
 from kernwise._design.schema import Schema
 from kernwise._fitting.model import Model
 from kernwise._io.rows import Block
+from kernwise._io.table import MISSING_LEVEL
 from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places
 from kernwise._types import Array
@@ -96,6 +97,9 @@ def columns_at(schema: Schema, model: Model, rows: Array) -> dict[str, Array]:
     ((positions, block),) = model.blocks()
     order = np.argsort(positions)
     few = block.take(order[positions[order].searchsorted(rows)])
-    return {column.name: column.shown for column in _columns(schema, few)} | {
-        schema.y: (few.y + schema.level) * schema.divisors(few.x)
-    }
+    found = {column.name: column.shown for column in _columns(schema, few)}
+    for name in schema.fills.keys() & found.keys():
+        found[name] = np.where(
+            few.x[:, schema.flag(name)] == 1, MISSING_LEVEL, found[name].astype(object)
+        )
+    return found | {schema.y: (few.y + schema.level) * schema.divisors(few.x)}

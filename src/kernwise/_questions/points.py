@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -34,13 +34,19 @@ from kernwise._questions import (
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places
+from kernwise._questions.gaps import end_to_end
 from kernwise._questions.integrals import BoxIntegral, mean_over, over_data
 from kernwise._questions.shared import Questions
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
+_NAMED = 8  # terms up to which a title names each
+
 
 def _title_of(schema: Schema) -> str:
+    if len(schema.terms) > _NAMED:
+        random = "".join(f", with {group.name} random" for group in schema.groups if group.random)
+        return f"{schema.y} against {len(schema.every_column)} columns{random}"
     terms = [
         term.name + (f" by {term.by}" if term.by and term.by not in term.name.split() else "")
         for term in schema.terms
@@ -142,14 +148,14 @@ class PointQuestions(Questions):
         return contrasts.term(self._answerer, name, at)
 
     def terms(self) -> Columns:
-        """One row a smooth term.
+        """One row a term.
 
         Returns
         -------
         dict of columns
             ``term``; its ``effective_dimension``; and p-values for the hypotheses that it has no
             effect (``p_value``), that a straight line would do (``p_value_bend``), and that the
-            levels of its ``by`` share one shape (``p_value_by``, NaN without one).
+            levels of its ``by`` share one shape (``p_value_by``). One that does not apply is NaN.
         """
         if self._model.first_format:
             raise KernwiseError("This model file predates the tests of terms. Fit the data again.")
@@ -180,6 +186,10 @@ class PointQuestions(Questions):
         """
         box, held = ({}, Places.nowhere(self._schema)) if over is None else self._answerer.box(over)
         return relevance.indices(self._schema, self._model, box, held, flag("pairs", pairs))
+
+    @cached_property
+    def _relevance(self) -> Columns:
+        return self.relevance()
 
     @serial_blas
     def held_out(self) -> Array:
@@ -393,9 +403,24 @@ class PointQuestions(Questions):
 
     @property
     def _has_coefficients(self) -> bool:
-        return bool(self._schema.absorbed) or super()._has_coefficients
+        return bool(self._schema.absorbed or self._schema.effects) or super()._has_coefficients
 
     def _coefficients(self) -> tuple[list[str], Answers | None]:
+        """The lines and levels that the fit chose come after the user's linear columns."""
+        labels, linear = self._linear_coefficients()
+        if not self._schema.effects:
+            return labels, linear
+        own, question = contrasts.effects(self._answerer.asker)
+        question = end_to_end([linear.question, question], self._basis) if linear else question
+        return labels + own, Answers.of(
+            self._model.posterior, question, self._no_reach(len(question))
+        )
+
+    @property
+    def _basis(self) -> Any:
+        return cast(Any, self._model.posterior.mixture.solver).basis
+
+    def _linear_coefficients(self) -> tuple[list[str], Answers | None]:
         """The levels of an absorbed column are among the basis's coefficients."""
         schema, (labels, answers) = self._schema, super()._coefficients()
         if (group := schema.absorbed) is None:

@@ -18,6 +18,7 @@ from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
 from kernwise._io.rows import Block
 from kernwise._kernels.questions import Evaluation, Question
+from kernwise._present.columns import Columns
 from kernwise._questions import estimates
 from kernwise._types import Array
 
@@ -54,7 +55,7 @@ class Questions(ABC):
             residuals[places] = self._residuals(block)
         return residuals
 
-    def outliers(self) -> dict[str, Array]:
+    def outliers(self) -> Columns:
         """Rows over 3.5 robust standard deviations from the fit.
 
         Returns
@@ -64,7 +65,7 @@ class Questions(ABC):
         """
         row, residual, weight = self._model.outliers().copy()
         row = row.astype(np.int64)
-        return {"row": row, "residual": self._outlying(row, residual), "weight": weight}
+        return Columns(row=row, residual=self._outlying(row, residual), weight=weight)
 
     def _residuals(self, block: Block) -> Array:
         """In units of y, which a fit to totals has divided by their lengths."""
@@ -74,7 +75,7 @@ class Questions(ABC):
         """The same for the outliers."""
         return residuals
 
-    def check(self) -> dict[str, Array]:
+    def check(self) -> Columns:
         """Test the model against its own residuals. ``plot(kind="checks")`` draws them.
 
         Returns
@@ -84,7 +85,7 @@ class Questions(ABC):
             shape, interaction, distribution, dispersion, serial, overlap and influence, where they
             apply.
         """
-        return checked(self._diagnosed())
+        return Columns(checked(self._diagnosed()))
 
     @abstractmethod
     def _diagnosed(self) -> Diagnosed: ...

@@ -1,5 +1,6 @@
 """The report on a fit to points."""
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ from kernwise._design.smooth import Smooth
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import plain
 from kernwise._questions.points import PointQuestions
-from kernwise._report import findings, term_pictures
+from kernwise._report import findings, lead, term_pictures
 from kernwise._report.point_pictures import section
 from kernwise._report.report_parts import assemble
 from kernwise._report.summaries import random_table, terms_table
@@ -29,7 +30,13 @@ def _difference(fit: PointQuestions, term: Smooth, between: dict[str, Any]) -> P
 
 def _sum_described(fit: PointQuestions) -> str:
     """For the methods."""
-    parts = []
+    parts, kinds = [], Counter(term.kind for term in fit._schema.terms)
+    if fit._schema.left_out is not None:
+        return (
+            f"as a sum of terms with Gaussian priors: {kinds['smooth']} curves, {kinds['line']} "
+            f"lines, {kinds['levels']} sets of levels, and {kinds['pair']} interactions that were "
+            "chosen by their evidence"
+        )
     for term in fit._schema.terms:
         traits = [f"a period of {p if isinstance(p, str) else plain(p)}" for p in term.period if p]
         traits += [f"{len(term.breaks)} break(s)"] if term.breaks else []
@@ -46,25 +53,24 @@ def _sum_described(fit: PointQuestions) -> str:
     return f"as a sum of smooth terms with kernel priors ({'; '.join(parts)})"
 
 
+def _panel(fit: PointQuestions, number: int) -> Picture:
+    term = fit._schema.terms[number]
+    caption = f"The term {term.name}, centred over the data."
+    if term.kind == "pair":
+        caption = f"What {' and '.join(term.columns)} do together, beyond their own effects."
+    elif fit._model.response and term.kind != "levels" and len(term.columns) == 1:
+        caption = f"The fitted mean by the term {term.name}, with the others averaged."
+    return Picture(caption, partial(panel, fit, number))
+
+
 def _of_sum(fit: PointQuestions) -> Report:
-    means = "The fitted mean by the term {}, with the others averaged."
-    pictures = [
-        Picture(
-            (
-                means
-                if fit._model.response and len(term.columns) == 1
-                else "The term {}, centred over the data."
-            ).format(term.name),
-            partial(panel, fit, number),
-        )
-        for number, term in enumerate(fit._schema.terms)
-    ]
+    pictures = [_panel(fit, number) for number in term_pictures.drawn(fit)]
+    count = len(fit._schema.terms)
+    text = f"The {len(pictures)} most relevant of {count} are drawn." * (len(pictures) < count)
     pictures = pictures or [
         Picture("Observed against fitted values.", partial(term_pictures.overview, fit))
     ]
-    sections = [
-        Section("The terms", pictures=pictures, tables=[*terms_table(fit), *random_table(fit)])
-    ]
+    sections = [Section("The terms", text, pictures, [*terms_table(fit), *random_table(fit)])]
     if pairs := [pair for pair in compared_levels(fit) if len(pair[0].columns) == 1]:
         sections.append(
             Section("Differences between groups", pictures=[_difference(fit, *p) for p in pairs])
@@ -74,8 +80,14 @@ def _of_sum(fit: PointQuestions) -> Report:
 
 
 def build(fit: PointQuestions) -> Report:
-    if fit._schema.summed:
-        return _of_sum(fit)
+    rest = (_of_sum if fit._schema.summed else _of_kernel)(fit)
+    opening = [*lead.held_out_error(fit), *lead.most_relevant(fit)]
+    return replace(
+        rest, findings=opening + rest.findings, sections=lead.sections(fit) + rest.sections
+    )
+
+
+def _of_kernel(fit: PointQuestions) -> Report:
     schema, settings = fit._schema, fit.settings
     count, pictures = len(schema.varied), []
     adjusted = " The rows are adjusted to the linear columns' means." if schema.covariates else ""

@@ -29,7 +29,7 @@ _NOISES = {
 
 
 def _linear_terms(fit: Questions) -> list[Section]:
-    if not fit._has_coefficients:
+    if not fit._has_coefficients or (getattr(fit._schema, "sparse", False) and not fit._covariates):
         return []
     terms = fit.coefficients()
     results = terms.estimate, terms.std_error, terms.low, terms.high
@@ -71,6 +71,7 @@ def _outliers(fit: Questions, heading: str) -> Section:
     key = "bag" if "bag" in found else "row"
     worst = np.argsort(-np.abs(found["residual"]))[:_LISTED]
     columns = {name: v.tolist() for name, v in fit._row_columns(found["row"][worst]).items()}
+    columns = columns if len(columns) <= _LISTED else {fit._y: columns[fit._y]}
     rows = [
         [
             str(found[key][k]),
@@ -152,7 +153,8 @@ def assemble(
     suspects: str,
 ) -> Report:
     checks, failed = _checks(fit)
-    causes = ", ".join(getattr(fit._schema, "every_column", ["the points of a bag"]))
+    columns = getattr(fit._schema, "every_column", ["the points of a bag"])
+    causes = ", ".join(columns) if len(columns) <= _LISTED else "the other columns"
     sections = [*sections, *_linear_terms(fit), checks, _outliers(fit, suspects)]
     return Report(
         fit._title(),

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from kernwise._checks.term_tests import is_quick
+from kernwise._design.schema import Schema
+from kernwise._design.smooth import Smooth
 from kernwise._errors import listing
 from kernwise._present.tables import TextTable, short
+from kernwise._questions.gaps import with_effects
 from kernwise._questions.points import PointQuestions
 from kernwise._questions.shared import Questions
 
@@ -28,7 +31,29 @@ def terms_table(fit: PointQuestions) -> list[TextTable]:
         [name, f"{found['effective_dimension'][k]:.1f}", *(p_text(found[key][k]) for key in keys)]
         for k, name in enumerate(found["term"])
     ]
-    return [TextTable("smooth terms", header, rows)]
+    if fit._schema.left_out is None:
+        return [TextTable("smooth terms", header, rows)]
+    for row, term in zip(rows, fit._schema.terms, strict=True):
+        row.insert(1, _became(fit._schema, term))
+    return [TextTable("terms", [header[0], "fitted as", *header[1:]], rows)]
+
+
+def _became(schema: Schema, term: Smooth) -> str:
+    if term.kind == "levels":
+        return f"{len(schema.levels[term.name]):,} levels"
+    return {"smooth": "curve", "line": "line", "pair": "interaction"}[term.kind]
+
+
+def about_columns(schema: Schema) -> list[str]:
+    """Those that were left out, and those whose missing cells were kept."""
+    reasons = schema.left_out or {}
+    said = [
+        f"Left out as {why}: {listing((name for name in reasons if reasons[name] == why), 200)}."
+        for why in dict.fromkeys(reasons.values())
+    ]
+    if kept := with_effects(schema):
+        said.append(f"Being missing has an effect of its own in {listing(kept, 200)}.")
+    return said
 
 
 def random_table(fit: PointQuestions) -> list[TextTable]:
@@ -76,7 +101,17 @@ def around(fit: PointQuestions, coefficients: list[TextTable]) -> list[TextTable
     share = fit._model.explained
     what = "deviance" if fit._model.response else "variation"
     explained = [] if share is None else [TextTable(f"{what} explained: {share:.1%}", [], [])]
-    return [*terms_table(fit), *coefficients, *random_table(fit), *explained, *_population(fit)]
+    columns = [TextTable(sentence, [], []) for sentence in about_columns(fit._schema)]
+    # The terms' table has a row for each chosen column, where their levels would take hundreds.
+    coefficients = coefficients if fit._schema.covariates or not fit._schema.sparse else []
+    return [
+        *terms_table(fit),
+        *columns,
+        *coefficients,
+        *random_table(fit),
+        *explained,
+        *_population(fit),
+    ]
 
 
 def _setting(value: Any) -> str:

@@ -11,9 +11,11 @@ from kernwise._questions.omitted import stands_alone
 from kernwise._questions.points import PointQuestions
 from kernwise._report import findings
 from kernwise._report.findings import subject_of, with_interval
+from kernwise._report.lead import by_relevance
 from kernwise._report.summaries import p_text
 
 _CLEAR = 0.05  # a p-value
+_DESCRIBED = 6  # terms
 _EACH, _COMPARED = 3, 8  # levels up to which each is described; and compared with the first
 
 
@@ -71,13 +73,15 @@ def _term(fit: PointQuestions, number: int) -> Iterator[str]:
         verdict = "differs" if by < _CLEAR else "shows no clear difference"
         yield f"The shape of {term.name} {verdict} by {term.by} ({_p(by)})."
     alone = sum(term.columns[0] in other.columns for other in fit._schema.terms) == 1
-    if len(term.columns) == 1 and alone:
+    if len(term.columns) == 1 and alone and term.kind == "smooth" and not fit._schema.sparse:
         yield from _curve(fit, term, by < _CLEAR)
 
 
 def about_terms(fit: PointQuestions) -> list[str]:
     schema, subject = fit._schema, subject_of(fit)
-    sentences = [sentence for k in range(len(schema.terms)) for sentence in _term(fit, k)]
+    many = len(schema.terms) > _DESCRIBED
+    numbers = by_relevance(fit)[:_DESCRIBED] if many else range(len(schema.terms))
+    sentences = [sentence for k in numbers for sentence in _term(fit, k)]
     for name, (level, first) in dict.fromkeys(
         p for _, own in compared_levels(fit) for p in own.items()
     ):

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import DateFormatter
 
+from kernwise._design.smooth import Smooth
 from kernwise._families.response import size_of
 from kernwise._fitting.model import Model
 from kernwise._io.frames import zone_named
@@ -17,9 +18,11 @@ from kernwise._questions.asking import Places
 from kernwise._questions.omitted import stands_alone
 from kernwise._questions.points import PointQuestions
 from kernwise._report import point_pictures
+from kernwise._report.lead import by_relevance
 from kernwise._types import Array
 
 _TICKS = {"day": "%H:%M", "week": "%a", "year": "%b"}
+_PANELS, _BARS, _LINES = 12, 25, 7  # terms, apart from pairs; and levels in one panel
 _ROWS, _LATTICE = 2000, 1600  # points that are drawn
 
 
@@ -126,10 +129,45 @@ def _points_name(fit: PointQuestions) -> str:
     return f"binned {kind}" + (", adjusted" if adjusted else "")
 
 
+def _commonest(fit: PointQuestions, name: str, count: int) -> Array:
+    """Of a column's levels, in their own order."""
+    codes = fit._model.observed.sample.x[:, fit._schema.place(name)].astype(int)
+    common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:count])
+    return np.array(fit._schema.levels[name], dtype=object)[common]
+
+
+def _of_levels(fit: PointQuestions, term: Smooth, ax: Axes, title: str) -> Axes:
+    """A bar for each level or pair of levels. Along a column of numbers, a line for each level."""
+    schema = fit._schema
+    factors = [name for name in term.columns if name in schema.labelled]
+    numbers = [name for name in term.columns if name not in factors]
+    most = _BARS if len(term.columns) == 1 else _LINES if numbers else int(_BARS**0.5)
+    each = [_commonest(fit, name, most) for name in factors]
+    each += [fit.grid(100, name)[name] for name in numbers]
+    at = dict(zip(factors + numbers, map(np.ravel, np.meshgrid(*each, indexing="ij")), strict=True))
+    found = fit.term(term.name, at)
+    bounds = found.estimate, found.low, found.high
+    if any(len(schema.levels[name]) > most for name in factors):
+        title += ", for the commonest levels"
+    if not numbers:
+        plots.plot_estimates(ax, at, bounds, "", "", True).set_xlabel(plots.wrapped(title))
+        ax.tick_params(axis="y", labelsize="x-small" if len(found) > 12 else "small")
+        return ax
+    nothing, rows = (np.empty(0), np.empty(0)), np.arange(len(found)).reshape(len(each[0]), -1)
+    curves = [
+        plots.Trace(level, each[1], tuple(own[some] for own in bounds), nothing)
+        for level, some in zip(each[0], rows, strict=True)
+    ]
+    return plots.plot_term(ax, curves, np.empty(0), (numbers[0], title, ""))
+
+
 def panel(fit: PointQuestions, number: int, ax: Axes) -> Axes:
     schema, term, response = fit._schema, fit._schema.terms[number], fit._model.response
     title = f"{term.name}: effect on {fit._subject(None)}"
     columns = [name for name in term.columns if schema.place(name) in schema.varied]
+    title = f"effect on {fit._subject(None)}" if term.kind != "smooth" or schema.sparse else title
+    if {*term.columns} & {*schema.labelled}:
+        return _of_levels(fit, term, ax, title)
     if len(columns) > 1:
         return _surface(fit, number, ax, title)
     if response:
@@ -145,9 +183,18 @@ def panel(fit: PointQuestions, number: int, ax: Axes) -> Axes:
     return ax
 
 
+def drawn(fit: PointQuestions) -> list[int]:
+    """The most relevant terms, and every pair."""
+    terms, order = fit._schema.terms, by_relevance(fit)
+    first = [k for k in order if terms[k].kind != "pair"][:_PANELS]
+    return [k for k in order if k in first or terms[k].kind == "pair"]
+
+
 def panels(fit: PointQuestions, ax: Any) -> Any:
-    axes = plots.panel_axes(ax, len(fit._schema.terms))
-    for number, own in enumerate(axes):
+    """Of a fit that chose its own inputs, only the most relevant terms."""
+    numbers = drawn(fit) if fit._schema.left_out is not None else range(len(fit._schema.terms))
+    axes = plots.panel_axes(ax, len(numbers))
+    for number, own in zip(numbers, axes, strict=True):
         panel(fit, number, own)
     return axes[0] if len(axes) == 1 else axes
 

@@ -8,6 +8,7 @@ import numpy as np
 from kernwise._checks.left_out import log_scores
 from kernwise._errors import KernwiseError
 from kernwise._io.rows import Block
+from kernwise._present.columns import Columns
 from kernwise._results.result import Result
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
@@ -92,7 +93,7 @@ def _clusters(fits: Mapping[str, Result], orders: dict[str, Array]) -> Array | N
 
 
 @serial_blas
-def compare(fits: Mapping[str, Any]) -> dict[str, Array]:
+def compare(fits: Mapping[str, Any]) -> Columns:
     """Score models of the same rows by leave-one-out, without refitting.
 
     Where any has a ``cluster``, all leave out whole clusters.
@@ -125,9 +126,9 @@ def compare(fits: Mapping[str, Any]) -> dict[str, Array]:
     ranked = np.argsort([-own.sum() for own in scores], kind="stable")
     each = np.array(scores)[ranked]
     gaps = each - each[0]
-    return {
-        "model": np.array(list(fits), dtype=object)[ranked],
-        "log_score": each.sum(axis=1),
-        "difference": gaps.sum(axis=1),
-        "std_error": gaps.std(axis=1, ddof=1) * np.sqrt(gaps.shape[1]),
-    }
+    return Columns(
+        model=np.array(list(fits), dtype=object)[ranked],
+        log_score=each.sum(axis=1),
+        difference=gaps.sum(axis=1),
+        std_error=gaps.std(axis=1, ddof=1) * np.sqrt(gaps.shape[1]),
+    )

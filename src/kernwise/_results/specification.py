@@ -51,7 +51,7 @@ class Specification:
         smoothed = smooth.columns_of([entry for entry in written if isinstance(entry, Smooth)])
         bare = tuple(name for name in smooth.bare_names(x) if name not in smoothed)
         source = open_source(data, replace(design.roles.request(), worded=bare), read, client)
-        if bare and (levels := any_table.worded(source.start, bare)):
+        if bare and (levels := any_table.factors_among(source.start, bare)):
             design = self._design(smooth.terms_of(smooth.without(x, levels), self.additive), levels)
         return replace(design, other_columns=(*source.request.required, *names_in(data))), source
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from kernwise._design.any_table import worded
 from kernwise._io.table import Table
 from kernwise._results.fit_points import Repeats, fit
 from kernwise._sklearn import shared
@@ -16,6 +17,7 @@ class _KernelEstimator(shared.Estimator):
         *,
         x: Any = None,
         additive: bool = False,
+        interactions: Any = 0,
         linear: Any = (),
         random: Any = None,
         family: str = "auto",
@@ -40,12 +42,14 @@ class _KernelEstimator(shared.Estimator):
         intercept: bool = True,
         solver: str = "auto",
         rank: Any = "auto",
+        missing: str = "error",
         client: Any = None,
         seed: int = 0,
         progress: bool | None = None,
     ) -> None:
         self.x = x
         self.additive = additive
+        self.interactions = interactions
         self.linear = linear
         self.random = random
         self.family = family
@@ -70,13 +74,19 @@ class _KernelEstimator(shared.Estimator):
         self.intercept = intercept
         self.solver = solver
         self.rank = rank
+        self.missing = missing
         self.client = client
         self.seed = seed
         self.progress = progress
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "error"
+        return tags
+
     def _checked(self, X: Any, reset: bool) -> Any:
         if shared.frame_names(X) is None:
-            X = check_array(X, estimator=self, input_name="X")
+            X = check_array(X, **shared.checks_of(self))
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -101,7 +111,9 @@ class _KernelEstimator(shared.Estimator):
             options["weights"] = shared.weigh(table, options, counts)
             table.columns[column := shared.unused("repeats", list(table.columns))] = counts
         data = Repeats(table, float(counts.sum()), column) if rows is None else table.take(rows)
-        self.result_ = fit(data, response, options.pop("x") or inputs, missing="error", **options)
+        wider = self.interactions != 0 or self.missing == "keep" or worded(table, inputs)
+        x = options.pop("x") or (None if self.additive and wider else inputs)
+        self.result_ = fit(data, response, x, **options)
         return self
 
     def _table(self, X: Any) -> Table:
@@ -119,8 +131,9 @@ class KernelRegressor(shared.Regressor, _KernelEstimator):
 
     ``linear``, ``random``, ``weights`` and ``cluster`` name columns of X, or give their numbers.
     The other columns are the inputs, unless ``x`` lists inputs and ``smooth`` terms. An array's
-    columns are called x0, x1 and so on. Missing values are an error, and ``sample_weight`` counts
-    repeats.
+    columns are called x0, x1 and so on. Missing values are an error unless ``missing`` says otherwise,
+    and ``sample_weight`` counts repeats. With ``additive=True``, and with text, ``interactions`` or
+    ``missing="keep"``, each column's term is chosen as ``fit`` does without ``x``.
 
     Attributes
     ----------

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
@@ -65,10 +66,16 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
     return options | chosen | {"x": entries}, list(columns_of(terms_of(entries, False)))
 
 
+def checks_of(estimator: Any) -> dict[str, Any]:
+    """The options of ``check_array`` for its X."""
+    finite = "allow-nan" if get_tags(estimator).input_tags.allow_nan else True
+    return {"estimator": estimator, "input_name": "X", "ensure_all_finite": finite}
+
+
 def table_of(X: Any, columns: list[str], numeric: list[str], estimator: Any) -> Table:
     """A frame keeps its categories and dates. Anything else gets scikit-learn's checks."""
     if frame_names(X) is None:
-        array = check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
+        array = check_array(X, dtype=np.float64, **checks_of(estimator))
         if array.shape[1] != len(columns):
             raise KernwiseError(
                 f"X has {array.shape[1]} features, but {type(estimator).__name__} is expecting "
@@ -78,7 +85,7 @@ def table_of(X: Any, columns: list[str], numeric: list[str], estimator: Any) -> 
     table = frame_table(X, Request(tuple(columns)))
     for name in numeric:
         if table.columns[name].dtype.kind == "f":
-            check_array(table.columns[name], ensure_2d=False, estimator=estimator, input_name="X")
+            check_array(table.columns[name], ensure_2d=False, **checks_of(estimator))
     return table
 
 

@@ -67,6 +67,11 @@ class Piece:
         return (*self.basis.columns, *([self.times.column] if self.times else []))
 
     @property
+    def reads(self) -> tuple[int, ...]:
+        """Its columns and its group."""
+        return self.columns if self.group is None else (*self.columns, self.group)
+
+    @property
     def plain_curve(self) -> bool:
         """Whether it is one curve along one input, without a period, for all rows alike."""
         return self.basis.open_curve and self.levels == 1 and not (self.times or self.predictor)

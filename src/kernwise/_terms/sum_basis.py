@@ -109,12 +109,13 @@ class SumBasis:
     def _order(self) -> Array:
         return np.concatenate(self.places, axis=None)
 
-    def _alike(self, points: Array, order: Order) -> csr_array:
-        parts = [piece.design(points, order, self.population) for piece in self.pieces]
-        joined = hstack(parts, "csr") if len(parts) > 1 else parts[0]
-        if not self.locals:
-            return joined
-        return csr_array((joined.data, self._order[joined.indices], joined.indptr), joined.shape)
+    def _by_kind(self, piece: Piece, points: Array, order: Order, kinds: Array) -> csr_array:
+        """For points that differ in which of its columns they leave out, or in their scope."""
+        codes = np.unique(kinds, axis=0, return_inverse=True)[1]
+        parts = [
+            piece.design(points[codes == k], order, self.population) for k in range(codes.max() + 1)
+        ]
+        return vstack(parts, "csr")[np.argsort(np.argsort(codes, kind="stable"))]
 
     def split(self, rows: csr_array) -> list[Any]:
         """Rows over the coefficients, as a matrix for each segment: (rows * levels, one level)."""
@@ -135,15 +136,21 @@ class SumBasis:
             return vstack(
                 [self.design(points[s], order) for s in slices(len(points), _ROWS)], "csr"
             )
-        if points.shape[1] == self.data.shape[1] and not np.isnan(points).any():
-            return self._alike(points, order)
-        scope = np.nan_to_num(points[:, self.data.shape[1] :][:, :1], nan=-1)
-        kinds = np.column_stack([np.isnan(points), scope])
-        if (kinds == kinds[0]).all():
-            return self._alike(points, order)
-        codes = np.unique(kinds, axis=0, return_inverse=True)[1]
-        parts = [self._alike(points[codes == k], order) for k in range(codes.max() + 1)]
-        return vstack(parts, "csr")[np.argsort(np.argsort(codes, kind="stable"))]
+        width, omitted = self.data.shape[1], np.isnan(points)
+        kinds = np.column_stack(
+            [omitted[:, :width], np.nan_to_num(points[:, width:][:, :1], nan=-1)]
+        )
+        mixed = (kinds != kinds[:1]).any(axis=0)
+        parts = [
+            self._by_kind(piece, points, order, kinds[:, own])
+            if mixed[own := [*piece.reads, *range(width, len(mixed))]].any()
+            else piece.design(points, order, self.population)
+            for piece in self.pieces
+        ]
+        joined = hstack(parts, "csr") if len(parts) > 1 else parts[0]
+        if not self.locals:
+            return joined
+        return csr_array((joined.data, self._order[joined.indices], joined.indptr), joined.shape)
 
     def runs(self, count: int) -> list[slice]:
         """Of so many rows, those whose design is held at once."""

@@ -1,6 +1,7 @@
 """Interactions: every pair of columns is screened in the residuals, and the best few are weighed.
 
-A pair stays if its log evidence gains more than log(pairs) + 1, which pays for the search.
+The first pair stays if its log evidence gains more than log(pairs) + 1, which pays for the search.
+Each one that is found makes another likelier, as when any number of them is equally likely.
 """
 
 import math
@@ -22,7 +23,7 @@ from kernwise._terms.term import Term
 from kernwise._types import Array
 
 _ROUNDS, _WEIGHED = 4, 8  # of the search; and pairs in each
-_FALSE = 2.0  # idle pairs that are expected to pass the screen
+_SCREEN = 0.1  # a p-value, above which no pair is weighed
 _WAVES, _WORK = 3, 2e9  # functions of a column of numbers; and multiplications in one screen
 
 
@@ -73,9 +74,19 @@ def found_pairs(state: State) -> list[tuple[str, ...]]:
     return [tuple(sorted(names, key=order.index)) for names in _pairs(state).values()]
 
 
+def _active(state: State) -> int:
+    return sum(state.settings[k] != silent(state.settings[k]) for k in _pairs(state))
+
+
+def _odds(state: State, pairing: Pairing) -> float:
+    """That one more pair is real, before its rows are looked at."""
+    count = _active(state)
+    return (count + 1) / max(int(pairing.allowed.sum()) - count, 1)
+
+
 def _candidates(fit: BestFit, pairing: Pairing, tried: set[frozenset[str]]) -> Iterator[Term]:
     p_values = np.where(pairing.allowed, _p_values(fit, pairing.margins), 1.0)
-    least = min(_FALSE / 2 / pairing.allowed.sum(), 0.05)
+    least = min(_odds(fit.state, pairing), _SCREEN)
     for place in np.argsort(p_values, axis=None)[: np.count_nonzero(p_values < least)].tolist():
         first, second = (pairing.margins[k] for k in divmod(place, len(p_values)))
         if (names := frozenset([first.name, second.name])) not in tried:
@@ -103,14 +114,12 @@ def _arranged(state: State, pairing: Pairing, dropped: set[int], new: list[Term]
 
 def _refused(state: State, pairing: Pairing, places: list[int]) -> set[int]:
     """Each is weighed beside those that have stayed so far. The others are left silent."""
-    needed, found = math.log(pairing.allowed.sum()) + 1, set()
-    room = pairing.most - (len(_pairs(state)) - len(places))
+    found = set()
     for k in places:
         state.choose(k, silent(state.settings[k]))
+        needed, room = 1 - math.log(_odds(state, pairing)), _active(state) < pairing.most
         without = state.evidence()
-        if room > 0 and weigh(state, k, Effort.FULL).total - without > needed:
-            room -= 1
-        else:
+        if not room or weigh(state, k, Effort.FULL).total - without <= needed:
             state.choose(k, silent(state.settings[k]))
             found.add(k)
     return found
@@ -125,7 +134,7 @@ def with_pairs(found: Resolved, effort: Effort) -> Resolved:
     dropped, tried = _refused(state, pairing, [*_pairs(state)][::-1]), set(_pairs(state).values())
     changed = bool(dropped)
     for _ in range(_ROUNDS):
-        room = len(_pairs(state)) - len(dropped) < pairing.most
+        room = _active(state) < pairing.most
         if not (new := list(islice(_candidates(fit, pairing, tried), _WEIGHED * room))):
             break
         trial = _arranged(state, pairing, dropped, new)
@@ -138,14 +147,10 @@ def with_pairs(found: Resolved, effort: Effort) -> Resolved:
         sweep(
             state,
             Effort.AGAIN,
-            [k for k in state.tuned if k not in dropped and paired & _columns(state, k)],
+            [k for k in state.tuned if k not in dropped and paired & {*state.terms[k].piece.reads}],
         )
         fit = BestFit.of(state)
     if not changed:
         return found
     state = _arranged(state, pairing, dropped, [])
     return resolve(state, effort, probing=effort is Effort.FULL, only=[*_pairs(state)] or None)
-
-
-def _columns(state: State, k: int) -> set[int | None]:
-    return {*state.terms[k].piece.columns, state.terms[k].piece.group}

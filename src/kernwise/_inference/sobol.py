@@ -1,0 +1,78 @@
+"""Points in the unit cube from which Sobol's variances follow, by pick-and-freeze (Saltelli, 2010).
+
+An *effect* is one axis, or the interaction of two. Its own part of the variance leaves out its
+interactions with any others, and its total counts them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernwise._types import Array
+
+_CHECKED = 32  # rows of a block at which an effect's error is measured
+
+
+class Design(NamedTuple):
+    """Blocks of points. After the first two, each is the first with some axes of the second."""
+
+    levels: Array  # (points, axes)
+    weights: Array  # of the points of a block
+    contrasts: Array  # (effects, blocks): the change that each effect makes
+
+    @staticmethod
+    def of_nodes(levels: Array, weights: Array) -> "Design":
+        """For one axis, where a single block will do."""
+        return Design(levels[:, None], weights, np.ones((1, 1)))
+
+    @staticmethod
+    def scattered(axes: int, effects: list[tuple[int, ...]], points: int, seed: int) -> "Design":
+        """About so many points in all, from a scrambled Sobol sequence."""
+        from scipy.stats import qmc
+
+        singles = [(k,) for k in range(axes)]
+        swapped = [(), tuple(range(axes)), *singles, *(own for own in effects if len(own) > 1)]
+        count = 2 ** max(round(np.log2(points / len(swapped))), 4)
+        first, second = np.split(qmc.Sobol(2 * axes, rng=seed).random(count), 2, axis=1)
+        levels = np.vstack([np.where(np.isin(range(axes), own), second, first) for own in swapped])
+        contrasts = np.zeros((len(effects), len(swapped)))
+        for row, effect in zip(contrasts, effects, strict=True):
+            row[swapped.index(effect, 2)], row[0] = 1, (-1) ** len(effect)
+            row[[2 + k for k in effect if len(effect) > 1]] = -1
+        return Design(levels, np.full(count, 1 / count), contrasts)
+
+    @property
+    def _halves(self) -> Array:
+        """From a change's mean square to its effect's total."""
+        return 1 / np.abs(self.contrasts).sum(axis=1)
+
+    def forms(self, heights: Array) -> tuple[Array, Array]:
+        """The variance, the effects' own parts and their totals; and the gradients of those."""
+        blocks, weights = heights.reshape(-1, len(self.weights)), self.weights
+        centred = blocks[:2] - (blocks[:2] @ weights).mean()
+        variance, whole = (centred**2 @ weights).mean(), np.zeros(blocks.shape)
+        whole[:2] = 2 * centred * weights / len(centred)
+        if len(blocks) == 1:
+            return np.full(3, variance), whole.repeat(3, axis=0)
+        changes, each = self.contrasts @ blocks, self.contrasts[:, :, None]
+        own = each * (centred[1] * weights)
+        own[:, 1] += changes * weights
+        own[:, :2] -= (changes @ weights)[:, None, None] * weights / 2
+        total = 2 * self._halves[:, None, None] * each * (changes * weights)[:, None]
+        found = [variance], changes * centred[1] @ weights, self._halves * (changes**2 @ weights)
+        return np.concatenate(found), np.vstack([whole[None], own, total]).reshape(-1, len(heights))
+
+    def changes(self) -> tuple[Array, Array]:
+        """Some contrasts of the points, and weights that take their squares to the totals.
+
+        Those have a row for each of the ``forms``: zero for the variance, and the total for a part.
+        """
+        each: Array = np.eye(len(self.weights))
+        weights: Array
+        if self.levels.shape[1] == 1:
+            changes, weights = each - self.weights, self.weights[None]
+        else:
+            count = len(some := each[:_CHECKED])
+            changes = np.kron(self.contrasts, some)
+            weights = np.kron(np.diag(self._halves), np.full(count, 1 / count))
+        return changes, np.vstack([0 * weights[:1], weights, weights])
