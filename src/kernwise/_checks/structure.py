@@ -3,12 +3,14 @@
 import itertools
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 
 from kernwise._checks.groups import slopes_vary
-from kernwise._checks.residuals import Column, Diagnosed, Finding, explained, worst
+from kernwise._checks.residuals import Column, Diagnosed, Finding, worst
 from kernwise._types import Array
 
 _PAIRED = 12  # columns whose pairs are tried
+_MIMIC_ROWS = 20_000
 _MIMICKED = 0.9  # of a column's or a term's variance
 
 
@@ -78,24 +80,48 @@ def interaction(fit: Diagnosed) -> Finding | None:
     return Finding(False, f"The effect of {found}. {_interaction_remedy(*pairs[found])}")
 
 
-def _mimicked(values: Array, others: list[Column]) -> float:
-    """The adjusted share of their variance that some columns explain."""
-    lines = [column.values[:, None] for column in others if not column.levels]
-    features = np.hstack([np.ones((len(values), 1)), *lines, *(c.features(8) for c in others)])
-    values = values - values.mean()
-    squares, rank = explained(values, features)
-    if rank > len(values) / 2 or not values.any():
-        return 0.0
-    return 1 - (1 - squares / (values @ values)) * (len(values) - 1) / (len(values) - rank)
+class _Mimics:
+    """What some columns' slow functions explain, from one matrix of all their products."""
+
+    def __init__(self, columns: list[Column], rows: slice) -> None:
+        each = [
+            np.column_stack([c.values] * (not c.levels) + [c.features(8)])[rows] for c in columns
+        ]
+        self.owners = np.repeat([c.name for c in columns], [own.shape[1] for own in each])
+        features = np.hstack(each)
+        features -= features.mean(axis=0)
+        self.features, self.rows = features / (np.linalg.norm(features, axis=0) + 1e-300), rows
+        self.gram = self.features.T @ self.features
+
+    def share(self, values: Array, without: frozenset[str]) -> float:
+        """Of their variance, adjusted for the functions used."""
+        values, used = (
+            values[self.rows] - values[self.rows].mean(),
+            ~np.isin(self.owners, [*without]),
+        )
+        if not (used.any() and values.any()):
+            return 0.0
+        lower, pivots, rank, _ = lapack.dpstrf(self.gram[np.ix_(used, used)], tol=1e-10, lower=True)
+        if rank + 1 > len(values) / 2:
+            return 0.0
+        sums = (values @ self.features)[used][pivots[:rank] - 1]
+        squares = np.square(solve_triangular(lower[:rank, :rank], sums, lower=True)).sum()
+        return float(
+            1 - (1 - squares / (values @ values)) * (len(values) - 1) / (len(values) - rank - 1)
+        )
 
 
 def overlap(fit: Diagnosed) -> Finding | None:
     fixed = [column for column in fit.columns if column.role != "random"]
+    if len(fixed) < 2:
+        return None
     targets = {c.name: (frozenset([c.name]), c.values) for c in fixed if c.levels in (0, 2)}
-    shares: dict[str, float] = {}
-    for name, (own, values) in [*targets.items(), *fit.effects().items()] if len(fixed) > 1 else ():
-        share = _mimicked(values, [column for column in fixed if column.name not in own])
-        shares[name] = max(share, shares.get(name, 0.0))
+    mimics, shares = (
+        _Mimics(fixed, slice(None, None, len(fit.observed) // _MIMIC_ROWS + 1)),
+        dict[str, float](),
+    )
+    for name, (own, values) in [*targets.items(), *fit.effects().items()]:
+        shares[name] = max(mimics.share(values, own), shares.get(name, 0.0))
     if not shares:
         return None
     name = max(shares, key=shares.__getitem__)

@@ -42,7 +42,7 @@ def _has_many_digits(y: Array) -> bool:
     gaps = np.diff(np.sort(y))
     return (
         len(y) > _LEVELS
-        and gaps.all()
+        and bool(gaps.all())
         and not np.allclose(steps := gaps / gaps.min(), steps.round())
     )
 

@@ -55,6 +55,11 @@ class Design:
         return self.penalty is None and self.rate is None
 
     @property
+    def reweighs(self) -> bool:
+        """Whether rows are weighted by their noise, where that varies. Errors allow for it anyway."""
+        return self.noise == "varying" or self.penalty is None
+
+    @property
     def averaged(self) -> bool:
         """Whether the posterior is averaged over the settings, or has one kernel."""
         return self.tune == "auto" and self.tunes_penalty and self.intercept
@@ -124,6 +129,11 @@ class PointDesign(Design):
     sparse: bool = False  # whether the inputs are so many that most are expected to do little
     left_out: dict[str, str] | None = None  # if the fit chose its inputs: the others, and why
     other_columns: tuple[str, ...] = ()  # of the table, as far as they are known
+
+    @property
+    def reweighs(self) -> bool:
+        """A sum of many inputs only approximates, and weights would move its misfit to loud rows."""
+        return super().reweighs and (self.noise == "varying" or not self.sparse)
 
     @property
     def factors(self) -> tuple[str, ...]:

@@ -45,10 +45,9 @@ class NoiseModel:
 
     @staticmethod
     def of(design: Design, covariates: int, by_size: bool) -> "NoiseModel":
-        reweighs = design.noise == "varying" or design.penalty is None
         estimated = design.noise in ("auto", "varying")
         return NoiseModel(
-            design, covariates, estimated, reweighs, by_size and design.noise == "auto"
+            design, covariates, estimated, design.reweighs, by_size and design.noise == "auto"
         )
 
     @property

@@ -1,6 +1,7 @@
 """A fit to points, as the checks see it."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,6 @@ from kernwise._design.schema import Schema
 from kernwise._fitting.model import Model
 from kernwise._io.rows import Block
 from kernwise._io.table import MISSING_LEVEL
-from kernwise._questions.asker import Asker
-from kernwise._questions.asking import Places
 from kernwise._types import Array
 
 
@@ -55,14 +54,15 @@ def _effects(schema: Schema, model: Model) -> dict[str, tuple[frozenset[str], Ar
     """Of the terms that have an effect worth mimicking."""
     if not schema.summed or (tested := model.terms()) is None:
         return {}
-    asker, places = (
-        Asker(schema, model),
-        Places(schema.training_rows(model.observed.sample), frozenset(schema.every_column)),
-    )
+    mixture: Any = model.posterior.mixture
+    basis, x = mixture.solver.basis, model.observed.sample.x
+    coefficients, owners = mixture.fitted().smooth_part.coefficients, np.full(basis.size, -1)
+    for piece, places in zip(basis.pieces, basis.places, strict=True):
+        owners[places] = -1 if piece.term is None or piece.random else piece.term
     return {
         term.name: (
             frozenset([*term.columns, term.by or ""]),
-            asker.estimates(asker.term(places, k)),
+            basis.values(x, coefficients * (owners == k)),
         )
         for k, term in enumerate(schema.terms)
         if tested[k, 1] < 0.05

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernwise._design.smooth import Smooth
+from kernwise._errors import collected_warnings
 from kernwise._present.tables import plain
 from kernwise._questions.omitted import stands_alone
 from kernwise._questions.points import PointQuestions
@@ -66,7 +67,8 @@ def _term(fit: PointQuestions, number: int) -> Iterator[str]:
         return
     straight = bend >= _CLEAR and not any(term.period)
     shape = f", and a straight line would do ({_p(bend)})" if straight else ""
-    swing = np.ptp(fit.term(term.name).estimate)
+    with collected_warnings():  # about the grid, which is no question of the user's
+        swing = np.ptp(fit.term(term.name).estimate)
     moves = f"moves {fit._subject(None)} over a range of {swing:.3g}"
     yield f"The term {term.name} {moves} ({_p(p_value)}){shape}."
     if term.by:

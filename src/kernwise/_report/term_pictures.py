@@ -148,7 +148,7 @@ def _of_levels(fit: PointQuestions, term: Smooth, ax: Axes, title: str) -> Axes:
     found = fit.term(term.name, at)
     bounds = found.estimate, found.low, found.high
     if any(len(schema.levels[name]) > most for name in factors):
-        title += ", for the commonest levels"
+        title += " (commonest)"
     if not numbers:
         plots.plot_estimates(ax, at, bounds, "", "", True).set_xlabel(plots.wrapped(title))
         ax.tick_params(axis="y", labelsize="x-small" if len(found) > 12 else "small")

@@ -169,7 +169,9 @@ class Gram:
     def times(self, matrix: Array) -> Array:
         """A matrix with fewer rows is taken to end in zeros."""
         if not len(self.cross):
-            return self.rest[:, : len(matrix)] @ matrix
+            used = np.flatnonzero(matrix.any(axis=1))  # which may be those of one term
+            run = slice(used[0], used[-1] + 1) if len(used) else slice(0)
+            return self.rest[:, run] @ matrix[run]
         local, others = matrix[: len(self.cross)], matrix[len(self.cross) :]
         own = self.blocks @ local.reshape(*self.blocks.shape[:2], matrix.shape[1])
         upper = own.reshape(local.shape) + self.cross[:, : len(others)] @ others

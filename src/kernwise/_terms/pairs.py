@@ -27,6 +27,7 @@ _CELLS, _LARGEST = 4, 400  # of a column at first; and the most coefficients of 
 _LENGTHS = (3.0, 0.8, 0.35, 0.15, 0.07)  # in ranges. The first is all but a line.
 _SMOOTHNESSES = (2.5, math.inf)
 _SAMPLED = 20_000  # rows that stand for a column's values
+_BEYOND = 0.1  # ranges
 _SURVIVORS = 8
 
 
@@ -43,7 +44,7 @@ class Margin:
 
     @staticmethod
     def of_numbers(name: str, column: int, data: Array, period: Period | None) -> "Margin":
-        """It is level beyond the data, where the column's own curve has the uncertainty."""
+        """Beyond the data it goes straight on for a little way, and is then level."""
         x = data[:: len(data) // _SAMPLED + 1, column]
         distinct = len(np.unique(x))
         spacing = None if period or distinct <= _CELLS else curve.evening(x)
@@ -65,9 +66,17 @@ class Margin:
         return len(self.means)
 
     def values(self, x: Array, order: int) -> Array:
-        if self.splines:
-            return self.splines.factor(self.column, x, order).toarray()
-        return 1.0 * (x[:, None] == np.arange(self.size))
+        if self.splines is None:
+            return 1.0 * (x[:, None] == np.arange(self.size))
+        splines, edges = self.splines, np.unique(self.splines.knots)
+        if splines.period or not (outside := np.abs(x) > 0.5).any():
+            return splines.factor(self.column, x, order).toarray()
+        found, ends = splines.at(x, order).toarray(), x[outside].clip(-0.5, 0.5)
+        reach = np.where(ends < 0, edges[1] - edges[0], edges[-1] - edges[-2]).clip(max=_BEYOND)
+        apart = x[outside] - ends
+        rates = apart.clip(-reach, reach), np.abs(apart) < reach, 0 * apart
+        found[outside] += splines.at(ends, 1).toarray() * rates[min(order, 2)][:, None]
+        return found
 
     def touched(self, x: Array) -> tuple[Array, Array]:
         """Each row's first function that is not zero, and the values from it on."""
@@ -95,10 +104,12 @@ class Margin:
             nodes = spacing(nodes) if spacing else nodes
             places = on_circle(nodes) if self.splines.period else nodes[:, None]
             covariance = Stationary(nu, np.full(places.shape[1], length)).matrix(places, places)
+            through = np.linalg.inv(self.splines.at(self.splines.nodes).toarray())
+            covariance = through @ covariance @ through.T  # the splines pass through its values
         centring = np.eye(self.size) - self.means
         covariance = centring @ covariance @ centring.T
         sizes, vectors = np.linalg.eigh(covariance / (self.means @ covariance.diagonal()))
-        kept = sizes > 1e-9 * sizes[-1]
+        kept = sizes > 1e-13 * sizes[-1]
         return (vectors[:, kept] * np.sqrt(sizes[kept]))[:, ::-1]
 
 
@@ -171,7 +182,7 @@ class PairPrior(Prior):
             root = np.kron(*(self._margin(own, shape.nu, length) for own, length in margins))
             sizes = np.square(root).sum(axis=0)
             order = np.argsort(-sizes, kind="stable")
-            self._roots[key] = Root(root[:, order[sizes[order] > 1e-12 * sizes.max()]])
+            self._roots[key] = Root(root[:, order[sizes[order] > 1e-14 * sizes.max()]])
         found: Root = self._roots[key]
         return found
 
@@ -191,8 +202,9 @@ class PairPrior(Prior):
 
     def is_crowded(self, basis: Products, setting: Setting, edf: float, rows: int) -> bool:
         """A column of two values, or of levels, leaves fewer products to be used."""
-        usable = math.prod(min(own.size, own.distinct) - 1 for own in (basis.first, basis.second))
-        return edf > usable / 2 and edf > 3
+        margins = basis.first, basis.second
+        usable = math.prod(min(own.size, own.distinct) - 1 for own in margins)
+        return edf > max(usable / 2, 3) and any(own.size < own.distinct for own in margins)
 
 
 def can_pair(first: Margin, second: Margin) -> bool:

@@ -141,8 +141,11 @@ class SumBasis:
             [omitted[:, :width], np.nan_to_num(points[:, width:][:, :1], nan=-1)]
         )
         mixed = (kinds != kinds[:1]).any(axis=0)
+        scopes = set(np.unique(kinds[:, width:]).tolist())
         parts = [
-            self._by_kind(piece, points, order, kinds[:, own])
+            csr_array((len(points), piece.size))
+            if scopes and not scopes & {-1, piece.term}
+            else self._by_kind(piece, points, order, kinds[:, own])
             if mixed[own := [*piece.reads, *range(width, len(mixed))]].any()
             else piece.design(points, order, self.population)
             for piece in self.pieces
