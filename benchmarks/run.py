@@ -9,6 +9,8 @@ from collections import namedtuple
 from pathlib import Path
 from subprocess import check_output
 
+import numpy as np
+from any_table import tables
 from everyday import cases
 from jobs import DIAMONDS
 
@@ -93,6 +95,46 @@ def everyday(page):
         `bs="cr"` and `discrete=TRUE`. The loss is the RMSE, or the log loss. By the geometric mean,
         we take {slower:.2f} times as long. The model file for concrete takes {file.error:.2f} MB,
         and gives one value with its interval in {1000 * file.seconds:.1f} ms.""",
+    )
+
+
+def any_table(page):
+    pairs = {
+        name: (run("any_table.ours", name), run("any_table.boosting", name)) for name in tables()
+    }
+    ratios = {name: np.divide(ours[:2], peer[:2]) for name, (ours, peer) in pairs.items()}
+    rows = [
+        [
+            name.split("/")[1],
+            *(f"{own:.3g}" for own in (ours.seconds, peer.seconds, ratios[name][0])),
+            *(f"{own:.4g}" for own in (ours.error, peer.error)),
+            ratios[name][1],
+        ]
+        for name, (ours, peer) in pairs.items()
+    ]
+    if rows:
+        slower, loss = map(geometric_mean, zip(*ratios.values(), strict=True))
+        page.table(
+            "Any table, beside boosting",
+            ["table", "seconds", "peer's", "times as long", "held-out loss", "peer's", "ratio"],
+            rows,
+            f"""`kw.fit(table, "y")`, and intervals for the held-out rows. The peer is scikit-learn's
+            HistGradientBoosting with a learning rate of 0.05, up to 600 rounds, early stopping and
+            native categories. By the geometric mean, our loss is {loss:.3f} of its loss, and we
+            take {slower:.1f} times as long.""",
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        run("any_table.write_wide", folder)
+        sources = {"a pandas frame": False, "five Parquet files, streamed": True}
+        found = {label: run("any_table.ours_wide", folder, own) for label, own in sources.items()}
+    page.table(
+        "A million rows of twenty columns",
+        ["from", "seconds", "peak GB", "RMSE"],
+        [
+            [label, f"{r.seconds:.3g}", f"{r.gigabytes:.2f}", f"{r.error:.2g}"]
+            for label, r in found.items()
+        ],
+        "Once each, without `x`. Four columns are text, one has missing cells, and two pairs interact.",
     )
 
 
@@ -219,7 +261,17 @@ def main():
         HERE.parent / "docs" / "performance.md",
         "make bench",
     )
-    for section in (one_input, everyday, sums, sizes, surfaces, bags, out_of_core, starting):
+    for section in (
+        one_input,
+        everyday,
+        any_table,
+        sums,
+        sizes,
+        surfaces,
+        bags,
+        out_of_core,
+        starting,
+    ):
         section(page)
     page.write()
 

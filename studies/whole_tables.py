@@ -58,14 +58,25 @@ def ishigami(x):
 def borehole(x):
     rw, r, tu, hu, tl, hl, length, kw_ = x.T
     log = np.log(r / rw)
-    return 2 * np.pi * tu * (hu - hl) / (log * (1 + 2 * length * tu / (log * rw**2 * kw_) + tu / tl))
+    return (
+        2 * np.pi * tu * (hu - hl) / (log * (1 + 2 * length * tu / (log * rw**2 * kw_) + tu / tl))
+    )
 
 
 FUNCTIONS = {
     "Ishigami": (ishigami, [(-np.pi, np.pi)] * 3),
     "Borehole": (
         borehole,
-        [(0.05, 0.15), (100, 50_000), (63_070, 115_600), (990, 1110), (63.1, 116), (700, 820), (1120, 1680), (9855, 12_045)],
+        [
+            (0.05, 0.15),
+            (100, 50_000),
+            (63_070, 115_600),
+            (990, 1110),
+            (63.1, 116),
+            (700, 820),
+            (1120, 1680),
+            (9855, 12_045),
+        ],
     ),
 }
 
@@ -73,10 +84,15 @@ FUNCTIONS = {
 def known_indices(name):
     """Jansen's estimators on 262,144 Sobol points: (inputs, 2) for the shares and the totals."""
     function, box = FUNCTIONS[name]
-    a, b = (qmc.scale(own, *np.transpose(box)) for own in np.split(qmc.Sobol(2 * len(box), rng=0).random(2**18), 2, 1))
+    a, b = (
+        qmc.scale(own, *np.transpose(box))
+        for own in np.split(qmc.Sobol(2 * len(box), rng=0).random(2**18), 2, 1)
+    )
     mixed = [function(np.where(np.arange(len(box)) == k, b, a)) for k in range(len(box))]
     variance = function(a).var()
-    halves = [[np.mean((function(side) - own) ** 2) / 2 / variance for side in (b, a)] for own in mixed]
+    halves = [
+        [np.mean((function(side) - own) ** 2) / 2 / variance for side in (b, a)] for own in mixed
+    ]
     return np.abs([1, 0] - np.array(halves))
 
 
@@ -87,9 +103,16 @@ def indices(name, model, noise, seed):
     y = rng.normal(f := function(x), noise * f.std())
     table = dict(zip(names, x.T, strict=True)) | {"y": y}
     fit = kw.fit(table, "y", names if model == "surface" else None)
-    found = fit.relevance(dict(zip(names, box, strict=True))).to_pandas().set_index("feature").loc[names]
+    found = (
+        fit.relevance(dict(zip(names, box, strict=True)))
+        .to_pandas()
+        .set_index("feature")
+        .loc[names]
+    )
     truth = KNOWN[name]
-    estimate, low, high = (found[[f"share{end}", f"total{end}"]].to_numpy() for end in ("", "_low", "_high"))
+    estimate, low, high = (
+        found[[f"share{end}", f"total{end}"]].to_numpy() for end in ("", "_low", "_high")
+    )
     # The known indices are themselves good to about this.
     return [np.abs(estimate - truth).max(), np.mean((low - 1e-5 <= truth) & (truth <= high + 1e-5))]
 
@@ -109,7 +132,11 @@ def main():
         """Nominal 95%, with `x` left out. Nine inputs are uniform numbers and one has three levels.
         Five have effects of their own, and the noise's standard deviation is 0.5.""",
     )
-    kinds = [(*size, k) for size in [("gaussian", 400), ("gaussian", 2000), ("binomial", 2000)] for k in (0, 1, 3)]
+    kinds = [
+        (*size, k)
+        for size in [("gaussian", 400), ("gaussian", 2000), ("binomial", 2000)]
+        for k in (0, 1, 3)
+    ]
     page.table(
         "After the search for interactions",
         ["y", "n", "true pairs", "values cover", "true pairs found", "fits with a false pair"],
@@ -123,10 +150,21 @@ def main():
         rows_of(with_gaps, [(kind,) for kind in kinds], DRAWS // 4),
         f"{DRAWS // 4} draws of 1,000 rows with one true pair. x0 has the largest effect.",
     )
-    kinds = [(name, model, noise) for name in FUNCTIONS for model in ("x left out", "surface") for noise in (0, 0.1)]
+    kinds = [
+        (name, model, noise)
+        for name in FUNCTIONS
+        for model in ("x left out", "surface")
+        for noise in (0, 0.1)
+    ]
     page.table(
         "Sobol's indices",
-        ["function", "model", "noise, over the function's spread", "largest error", "intervals cover"],
+        [
+            "function",
+            "model",
+            "noise, over the function's spread",
+            "largest error",
+            "intervals cover",
+        ],
         rows_of(indices, kinds, DRAWS // 5),
         f"{DRAWS // 5} draws of 400 rows, and `relevance` over the function's box. Shares and totals count alike.",
     )
