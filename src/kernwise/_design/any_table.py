@@ -22,7 +22,7 @@ _LABELS, _OWN = (
     20,
     0.8,
 )  # levels, and a share of the rows, from which text names the rows themselves
-_EACH = 4000  # rows that stand for each part of a long table
+_EXAMINED, _EACH = 50_000, 4000  # rows that stand for a long table; and for each of its parts
 _ID_WORDS = re.compile(
     r"(?i:(^|[\W_])(id|key|index|idx|uuid|rownames?)([\W_]|\d|$)|^(row|no\.?|#|unnamed.*)$)|[a-z]I[Dd]$"
 )
@@ -46,7 +46,7 @@ def _labels(values: Array) -> list[str]:
 
 
 def _names_rows(labels: list[str], values: Array) -> bool:
-    return len(labels) > max(_LABELS, _OWN * np.count_nonzero(values != None))  # noqa: E711
+    return len(labels) > max(_LABELS, _OWN * np.count_nonzero(np.not_equal(values, None)))
 
 
 def worded(table: Table, names: Collection[str]) -> list[str]:
@@ -121,21 +121,28 @@ def _role(table: Table, name: str, y: Array) -> tuple[str, str]:
     return "levels" if count == 1 else "line" if count <= _FEW else "smooth", ""
 
 
-def _telling(_: int, tables: Iterator[Table]) -> list[Table]:
+def _telling(table: Table, count: int) -> Table:
     """Evenly spaced rows, and one more for each column that those would show as constant."""
-    found = []
-    for table in filter(len, tables):
-        rows: list[Any] = [np.arange(0, len(table), len(table) // _EACH + 1)]
-        rows += [[np.argmax((own != own[0]) & (own == own))] for own in table.columns.values()]
-        found.append(table.take(np.unique(np.concatenate(rows))))
-    return found
+    if len(table) <= count:
+        return table
+    rows: list[Any] = [np.linspace(0, len(table) - 1, count).astype(np.intp)]
+    for own in table.columns.values():
+        filled = np.not_equal(own, None) if own.dtype.kind == "O" else own == own
+        first = filled.argmax()
+        rows.append([first, filled.argmin(), np.argmax(filled & (own != own[first]))])
+    return table.take(np.unique(np.concatenate(rows)))
+
+
+def _sampled(_: int, tables: Iterator[Table]) -> list[Table]:
+    return [_telling(table, _EACH) for table in tables]
 
 
 def inputs_of(source: Source, y: str, taken: Collection[str], optional: bool) -> Inputs:
     """From every column but y and those ``taken``. If they are ``optional``, there may be none."""
     table = source.whole_if_short()
     if table is None:
-        table = joined([own for part in source.map(_telling, "Sampling") for own in part])
+        table = joined([own for part in source.map(_sampled, "Sampling") for own in part])
+    table = _telling(table, _EXAMINED)
     names = [name for name in table.columns if name != y and name not in taken]
     outcome, values = _ranks(table, y) if len(table) else (np.array([-1]), None)
     if outcome.max() < 1:

@@ -12,6 +12,7 @@ from kernwise._terms.piece import Piece, Population
 from kernwise._types import Array
 
 _TASK, _RUN = 65_536, 2048  # rows for a thread, at least; and for one call
+_PREPARED = 16_384  # rows whose inputs are laid out at once
 _WIDEST = 40  # a basis that is dense in every row, beyond which BLAS is faster
 _GUESSES = 32  # for each cell
 
@@ -112,12 +113,14 @@ class Stencils:
         """For runs of these rows that stay in the processor's cache: their values and places."""
         from kernwise._native.stencils import locate
 
-        inputs, slots = self._inputs(x[rows]), len(self.tables[0])
+        slots = len(self.tables[0])
         values, places = np.empty(4 * slots * _RUN), np.empty(2 * slots * _RUN, np.intp)
-        for run in slices(len(inputs), _RUN):
-            locate(inputs[run], *self.tables, values, places)
-            whole = slice(rows.start + run.start, rows.start + run.stop)
-            yield whole, values, places[: 2 * slots * (run.stop - run.start)]
+        for start in range(rows.start, rows.stop, _PREPARED):
+            inputs = self._inputs(x[start : min(start + _PREPARED, rows.stop)])
+            for run in slices(len(inputs), _RUN):
+                locate(inputs[run], *self.tables, values, places)
+                whole = slice(start + run.start, start + run.stop)
+                yield whole, values, places[: 2 * slots * (run.stop - run.start)]
 
     def _total(self, x: Array, shape: tuple[int, ...], add: Callable[..., None]) -> Array:
         """What ``add`` puts into an array, over each run of the located rows."""

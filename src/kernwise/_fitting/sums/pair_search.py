@@ -24,7 +24,7 @@ from kernwise._types import Array
 
 _ROUNDS, _WEIGHED = 4, 8  # of the search; and pairs in each
 _SCREEN = 0.1  # a p-value, above which no pair is weighed
-_WAVES, _WORK = 3, 2e9  # functions of a column of numbers; and multiplications in one screen
+_WAVES, _HELD = 3, 8e6  # functions of a column of numbers; and values of them all, in one screen
 
 
 def _features(margin: Margin, x: Array) -> Array:
@@ -47,7 +47,7 @@ def _p_values(fit: BestFit, margins: tuple[Margin, ...]) -> Array:
     """Of score tests: of each pair's first product, and of all. They assume nothing of the noise."""
     sample = fit.state.solver.rows.sample
     width = sum(_WAVES if own.splines else own.size for own in margins)
-    rows = slice(None, None, int(len(sample) * width**2 / _WORK) + 1)
+    rows = slice(None, None, int(len(sample) * width / _HELD) + 1)
     each = [_features(own, sample.x[rows, own.column]) for own in margins]
     starts = np.cumsum([0, *(own.shape[1] for own in each[:-1])])
     features, scores = np.hstack(each), sample.weighted(fit.gaps)[rows, None]
