@@ -118,10 +118,10 @@ def any_table(page):
             "Any table, beside boosting",
             ["table", "seconds", "peer's", "times as long", "held-out loss", "peer's", "ratio"],
             rows,
-            f"""`kw.fit(table, "y")`, and intervals for the held-out rows. The peer is scikit-learn's
-            HistGradientBoosting with a learning rate of 0.05, up to 600 rounds, early stopping and
-            native categories. By the geometric mean, our loss is {loss:.3f} of its loss, and we
-            take {slower:.1f} times as long.""",
+            f"""`kw.fit(table, "y")`, and intervals for the held-out rows. The peer is
+            scikit-learn's HistGradientBoosting with a learning rate of 0.05, up to 600 rounds,
+            early stopping and native categories. By the geometric mean, our loss is {loss:.3f} of
+            its loss, and we take {slower:.1f} times as long.""",
         )
     with tempfile.TemporaryDirectory() as folder:
         run("any_table.write_wide", folder)
@@ -134,7 +134,7 @@ def any_table(page):
             [label, f"{r.seconds:.3g}", f"{r.gigabytes:.2f}", f"{r.error:.2g}"]
             for label, r in found.items()
         ],
-        "Once each, without `x`. Four columns are text, one has missing cells, and two pairs interact.",
+        "Once each, without `x`. Four columns are text, one has gaps, and two pairs interact.",
     )
 
 

@@ -1,6 +1,4 @@
-"""``kw.fit(table, y)``: coverage after the search for pairs and with missing cells; and relevance."""
-
-import os
+"""Coverage when ``x`` is left out: after the search for pairs, with gaps, and of relevance."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,7 @@ from scipy.stats import qmc
 
 import kernwise as kw
 
-DRAWS, NEW = int(os.environ.get("DRAWS", 100)), 300
+DRAWS, NEW = 100, 300
 PAIRS = {
     "x0:x1": lambda t: 4 * (t.x0 - 0.5) * (t.x1 - 0.5),
     "x2:x5": lambda t: 0.6 * np.sin(5 * t.x2) * np.cos(4 * t.x5),
@@ -19,7 +17,7 @@ PAIRS = {
 
 
 def ten_inputs(rng, n, pairs):
-    """Nine numbers and a column of three levels. Five act alone, and four are in no term at all."""
+    """Nine numbers and a column of three levels. Five of them have effects of their own."""
     table = pd.DataFrame(rng.uniform(size=(n, 9)), columns=[f"x{k}" for k in range(9)])
     table["group"] = rng.choice(["a", "b", "c"], n)
     f = np.sin(5 * table.x0) + 4 * (table.x1 - 0.5) ** 2 + table.x2 + 0.3 * np.cos(7 * table.x3)
@@ -34,6 +32,27 @@ def after_search(family, n, pairs, seed):
     fit = kw.fit(table[:n].assign(y=y[:n]), "y")
     found, true = {term.name for term in fit._schema.terms if ":" in term.name}, [*PAIRS][:pairs]
     return [covers(fit.value(table[n:]), f[n:]).mean(), len(found & {*true}), bool(found - {*true})]
+
+
+def harder(kind, seed):
+    """Values and new rows, where the model's usual hopes fail."""
+    rng, n = np.random.default_rng(seed), 600
+    table, f = ten_inputs(rng, n + NEW, 0)
+    spread = 0.5
+    if kind == "a pair near the limit of detection":
+        f = f + 0.25 * PAIRS["x0:x1"](table).to_numpy()
+    elif kind == "noise that rises sevenfold":
+        spread = 0.15 + 0.9 * table.x4.to_numpy()
+    else:
+        n, active = 100 if "100" in kind else 400, 1 if "one" in kind else 40
+        table = pd.DataFrame(rng.normal(size=(n + NEW, 40))).add_prefix("x")
+        f = table.to_numpy()[:, :active].sum(axis=1) / active**0.5 / 2
+    y = rng.normal(f, spread)
+    fit = kw.fit(table[:n].assign(y=y[:n]), "y")
+    return [
+        covers(fit.value(table[n:]), f[n:]).mean(),
+        covers(fit.prediction(table[n:]), y[n:]).mean(),
+    ]
 
 
 def with_gaps(kind, seed):
@@ -143,6 +162,14 @@ def main():
         rows_of(after_search, kinds, DRAWS),
         f"{DRAWS} draws, each asked at {NEW} new rows.",
     )
+    kinds = ["a pair near the limit of detection", "noise that rises sevenfold"]
+    kinds += [f"40 inputs on {n} rows, and {k} acting" for n in (100, 400) for k in ("one", "all")]
+    page.table(
+        "Harder tables",
+        ["case", "values cover", "new rows cover"],
+        rows_of(harder, [(kind,) for kind in kinds], DRAWS // 2),
+        f"{DRAWS // 2} draws. The first two have 600 rows, and the others normal inputs and lines.",
+    )
     kinds = ["at random", "more often where y is high", "with an effect on y"]
     page.table(
         "New rows, with a fifth of the cells missing",
@@ -166,7 +193,7 @@ def main():
             "intervals cover",
         ],
         rows_of(indices, kinds, DRAWS // 5),
-        f"{DRAWS // 5} draws of 400 rows, and `relevance` over the function's box. Shares and totals count alike.",
+        f"{DRAWS // 5} draws of 400 rows, and `relevance` over the function's box.",
     )
     page.write()
 

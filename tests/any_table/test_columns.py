@@ -141,3 +141,37 @@ def test_the_command_line_needs_only_y(tmp_path, capsys):
     assert capsys.readouterr().out.splitlines()[1].startswith("size,")
     assert not main(["ask", model, "held-out", "--csv"])
     assert len(capsys.readouterr().out.splitlines()) == N + 1
+
+
+@pytest.mark.parametrize("active", [1, 30])
+def test_many_inputs_on_few_rows_leave_the_noise_alone(active):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.normal(size=(620, 30))).add_prefix("x")
+    f = table.to_numpy()[:, :active].sum(axis=1) / active**0.5
+    fit = kw.fit(table[:120].assign(y=rng.normal(f[:120])), "y")
+    found = fit.value(table[120:])
+    assert fit.settings["noise_sd"] == pytest.approx(1, abs=0.2)
+    assert np.mean((found.low < f[120:]) & (f[120:] < found.high)) > 0.88
+
+
+def test_a_copied_input_is_left_out_and_a_near_copy_does_no_harm():
+    table = TABLE[["size", "rooms", "region", "y"]]
+    copied = kw.fit(table.assign(feet=-3.3 * table["size"], area=table.region.str.upper()), "y")
+    assert "a copy of 'size': 'feet'" in str(copied.summary())
+    assert "a copy of 'region': 'area'" in str(copied.summary())
+    near = kw.fit(table.assign(again=RNG.normal(table["size"], 0.01)), "y")
+    assert near.value({"size": 2.0}).std_error < 1
+    assert near.relevance().to_pandas().set_index("feature").total_low["region"] > 0
+
+
+def test_groups_alone_may_differ_in_spread():
+    rows = {"g": np.repeat(["a", "b"], 100), "y": RNG.normal(0, np.repeat([1, 3], 100))}
+    errors = kw.fit(rows, "y", "g").value({"g": ["a", "b"]}).std_error
+    assert errors == pytest.approx([0.1, 0.3], rel=0.25)
+
+
+def test_one_warning_names_the_columns_that_a_question_leaves(fit):
+    with pytest.warns(kw.KernwiseWarning) as said:
+        fit.value({"size": 9.0, "rooms": 7})
+    (outside,) = [str(own.message) for own in said if "outside the data" in str(own.message)]
+    assert "size runs from" in outside and "rooms runs from 1 to 4" in outside

@@ -52,7 +52,7 @@ def test_a_missing_cell_is_as_if_its_column_were_left_out(model, family):
     fit = kw.fit(table, "y", family=family, **MODELS[model])
     rows = WHOLE[:5].drop(columns="y")
     rows.loc[[1, 3], "a"], rows.loc[[2, 3], "g"], rows.loc[4, "z"] = np.nan, None, np.nan
-    with pytest.warns(kw.KernwiseWarning, match="4 lack a value of 'a', 'z', 'g'"):
+    with pytest.warns(kw.KernwiseWarning, match="4 had no value of 'a', 'z', 'g'"):
         values, new = fit.value(rows), fit.prediction(rows)
     for k, row in rows.iterrows():
         alone = fit.value(row.dropna().to_dict())
@@ -64,7 +64,7 @@ def test_a_missing_cell_is_as_if_its_column_were_left_out(model, family):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_new_level_is_as_uncertain_as_the_levels_differ(model):
     fit, rows = kw.fit(WHOLE, "y", **MODELS[model]), WHOLE[:3].assign(g=["p", "new", "new"])
-    with pytest.warns(kw.KernwiseWarning, match="2 hold a new level of 'g'"):
+    with pytest.warns(kw.KernwiseWarning, match="2 held a new level of 'g'"):
         found = fit.value(rows)
     assert found.estimate[1:] == pytest.approx(fit.value(rows[1:].drop(columns="g")).estimate)
     assert found.std_error[0] < 0.1 < 0.47 < found.std_error[1] < 0.8

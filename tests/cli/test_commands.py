@@ -115,7 +115,7 @@ def test_bags(run):
         ("fit t.csv --y y --x x --nu smooth", "nu='smooth'"),
         ("fit t.csv --y y --x x --save t.csv", "already this command's data"),
         ("fit t.csv --y y --x x --inner linear", "Add --bag"),
-        ("fit t.csv --y y", "--x"),
+        ("fit t.csv --y y --bag c", "--x"),
         ("ask t.csv value", "not a kernwise model"),
         ("ask m.kw integral", "Add --over"),
         ("ask m.kw value --at z=1", "'z' is not known"),

@@ -118,7 +118,7 @@ def ask(
     at_file
         A table of places to ask at.
     over
-        COL=LOW:HIGH: the box of an integral, an average, an optimum or relevance. Repeat for each column.
+        COL=LOW:HIGH: the box of an integral, average, optimum or relevance. Repeat for each column.
     wrt
         The input along which a slope is taken.
     order

@@ -101,9 +101,24 @@ def _copies(codes: Array, y: Array, ordered: bool) -> bool:
     return bool(np.ptp(steps) == 0) if ordered else 2 * len(pairs) < both.sum()
 
 
-def _role(table: Table, name: str, y: Array) -> tuple[str, str]:
-    """A kind of term, or else nothing and the reason."""
+def _pattern(codes: Array, kind: str) -> bytes:
+    """The same for columns that order the rows alike or in reverse, or that group them alike."""
+    if kind == "levels":
+        _, first, numbers = np.unique(codes, return_index=True, return_inverse=True)
+        return kind.encode() + first[numbers].tobytes()
+    return min(codes.tobytes(), np.where(codes < 0, codes, codes.max() - codes).tobytes())
+
+
+def _role(table: Table, name: str, y: Array, earlier: dict[bytes, str]) -> tuple[str, str]:
+    """A kind of term, or else nothing and the reason. ``earlier`` gains the column's pattern."""
     codes, values = _ranks(table, name)
+    kind, why = _kind(table, name, codes, values, y)
+    if kind and (first := earlier.setdefault(_pattern(codes, kind), name)) != name:
+        return "", f"a copy of {first!r}"
+    return kind, why
+
+
+def _kind(table: Table, name: str, codes: Array, values: Array | None, y: Array) -> tuple[str, str]:
     count, filled = int(codes.max()) + 1, np.count_nonzero(codes >= 0)
     if count + (filled < len(codes)) < 2:
         return "", "constant" if count else "empty"
@@ -112,7 +127,7 @@ def _role(table: Table, name: str, y: Array) -> tuple[str, str]:
     own = count > max(_LABELS, _OWN * filled)
     if values is None:
         return ("", "an identifier") if own else ("levels", "")
-    if table.columns[name].dtype.kind in "iuf" and not (values % 1).any():
+    if table.columns[name].dtype.kind in "iuf" and (values == values.round()).all():
         named = _ID_WORDS.search(name)
         if (named and (own or count == filled)) or (_NUMBER_WORDS.search(name) and count == filled):
             return "", "an identifier"
@@ -147,15 +162,18 @@ def inputs_of(source: Source, y: str, taken: Collection[str], optional: bool) ->
     outcome, values = _ranks(table, y) if len(table) else (np.array([-1]), None)
     if outcome.max() < 1:
         raise KernwiseError(
-            f"Column {y!r} has {'no' if outcome.max() else 'one'} value in all its rows, so there is "
-            "nothing to explain. Name another column as y, or add rows in which it differs."
+            f"Column {y!r} has {'no' if outcome.max() else 'one'} value in all its rows, so "
+            "there is nothing to explain. Name another column as y, or add rows that differ."
         )
     at_most(len(names), 10 * TERMS, "columns", f"Name up to {TERMS} inputs in x.")
     table = table.take(np.flatnonzero(outcome >= 0))
-    roles = {name: _role(table, name, outcome[outcome >= 0]) for name in names}
+    earlier: dict[bytes, str] = {}
+    roles = {name: _role(table, name, outcome[outcome >= 0], earlier) for name in names}
     copies = [name for name, (_, why) in roles.items() if why == "a copy of y"]
     if len(copies) == 1 and not any(kind for kind, _ in roles.values()):
-        roles[copies[0]] = _role(table, copies[0], np.zeros(len(table), int))  # y is exact in it
+        roles[copies[0]] = _role(
+            table, copies[0], np.zeros(len(table), int), {}
+        )  # y is exact in it
     terms = tuple(chosen(kind, name) for name, (kind, _) in roles.items() if kind)
     left_out = {name: why for name, (kind, why) in roles.items() if not kind}
     at_most(len(terms), TERMS, "usable columns", "Name the inputs in x, or drop some columns.")

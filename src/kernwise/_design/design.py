@@ -56,7 +56,7 @@ class Design:
 
     @property
     def reweighs(self) -> bool:
-        """Whether rows are weighted by their noise, where that varies. Errors allow for it anyway."""
+        """Whether noise that varies weights the rows. Errors allow for it either way."""
         return self.noise == "varying" or self.penalty is None
 
     @property
@@ -132,7 +132,7 @@ class PointDesign(Design):
 
     @property
     def reweighs(self) -> bool:
-        """A sum of many inputs only approximates, and weights would move its misfit to loud rows."""
+        """A sum of many inputs only approximates, and weights would shift its misfit."""
         return super().reweighs and (self.noise == "varying" or not self.sparse)
 
     @property

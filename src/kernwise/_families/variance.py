@@ -171,8 +171,8 @@ def chosen_drivers(block: Block, p_values: Array) -> tuple[list[Array], list[int
     """Every driver, and those on which the noise seems to depend."""
     drivers = _drivers(block.x, block.terms)
     ranked, own = np.argsort(p_values, kind="stable")[:_INPUTS], len(drivers) - len(block.terms)
-    found = [k for k in ranked.tolist() if p_values[k] < 0.05 * own]
-    return drivers, _distinct(drivers, found or [int(p_values[:own].argmin())])
+    found = [k for k in ranked.tolist() if p_values[k] < 0.05 * max(own, 1)]
+    return drivers, _distinct(drivers, found or [int(p_values[: own or None].argmin())])
 
 
 def fit_variance(

@@ -64,6 +64,8 @@ def label_axis(axis: Any, name: str, values: Array) -> None:
     from matplotlib import dates
 
     axis.set_label_text(literal(name) + (" (days)" if values.dtype.kind == "m" else ""))
+    if values.dtype.kind == "f" and np.abs(values).max() >= 1e4:  # whose labels are long
+        axis.get_major_locator().set_params(nbins=5)
     if values.dtype.kind in "MO":
         zone = getattr(values[0], "tzinfo", None)
         axis.set_major_locator(ticks := dates.AutoDateLocator(zone, minticks=3, maxticks=8))

@@ -81,6 +81,5 @@ class Answerer:
 
     def box(self, over: Any) -> tuple[dict[int, Array], Places]:
         box, held = asking.box_of(self.schema, over)
-        for k, limits in box.items():
-            self.cautions.beyond(k, limits)
+        self.cautions.beyond(box)
         return box, held

@@ -383,8 +383,8 @@ def held_at(schema: Schema, at: Any) -> Places:
     held = Places.of(schema, places(schema, at, whole=True))
     if len(held) > 1:
         raise KernwiseError(
-            f"Only inputs take a range, and {listing(sorted(held.given))} must be held at one "
-            "value each. Give single values, and ask again for others."
+            f"Only smooth inputs take a range, and {listing(sorted(held.given))} must be held at "
+            "one value each. Give single values, and ask again for others."
         )
     return held
 

@@ -12,6 +12,12 @@ from kernwise._present.tables import plain
 from kernwise._types import Array, Order
 
 _GAP = 0.2  # of the range
+_NAMED = 3  # columns in one warning
+
+
+def _some(clauses: list[str]) -> str:
+    rest = f", and likewise for {len(clauses) - _NAMED} more" if len(clauses) > _NAMED else ""
+    return ", and ".join(clauses[:_NAMED]) + rest
 
 
 @dataclass(eq=False)
@@ -24,21 +30,32 @@ class Cautions:
         axis = self.schema.axes[k]
         return "{} to {}".format(*map(plain, axis.unit.restore(axis.unscaled(scaled)).tolist()))
 
-    def beyond(self, k: int, scaled: Array) -> bool:
+    def _outside(self, k: int, scaled: Array) -> Array:
         """A hair beyond the last row, such as the round number next to it, is not outside."""
         axis, slack = self.schema.axes[k], min(0.02, max(5 / self.model.observed.n, 1e-3))
-        beyond = bool((np.abs(scaled) > 0.5 + slack).any()) and not axis.constant
         cycle = self.schema.cycle(k)
-        beyond &= axis.name in self.schema.inputs and (
-            cycle is None or self.schema.span(k)[1] == 0.5 < cycle - 0.5
+        ends = cycle is None or self.schema.span(k)[1] == 0.5 < cycle - 0.5
+        return (np.abs(scaled) > 0.5 + slack) & (
+            ends and not axis.constant and axis.name in self._inputs
         )
-        if beyond:
+
+    @cached_property
+    def _inputs(self) -> list[str]:
+        return self.schema.inputs
+
+    def beyond(self, columns: dict[int, Array]) -> bool:
+        """Warn once if some scaled values, by input, lie outside the data."""
+        outside = [k for k, scaled in columns.items() if self._outside(k, scaled).any()]
+        if outside:
+            ranges = [
+                f"{self.schema.names[k]} runs from {self._between(k, np.array([-0.5, 0.5]))}"
+                for k in outside
+            ]
             warn(
-                f"The question lies outside the data, where {axis.name} runs from "
-                f"{self._between(k, np.array([-0.5, 0.5]))}. The answer is an extrapolation, and "
-                "rests on the kernel more than on the rows."
+                f"The question lies outside the data, where {_some(ranges)}. The answer is an "
+                "extrapolation, and rests on the kernel more than on the rows."
             )
-        return beyond
+        return bool(outside)
 
     def _cloud(self, inputs: tuple[int, ...]) -> tuple[Array, Array]:
         """The data's centre, and a map under which all of them lie within the unit ball."""
@@ -76,15 +93,17 @@ class Cautions:
 
     def at(self, points: Array) -> None:
         varied = self.schema.varied
-        beyond = [self.beyond(k, column) for k, column in zip(varied, points.T, strict=False)]
-        for j, gap in self._gaps:
-            if (np.abs(points[:, j] - gap.mean()) < 0.3 * np.ptp(gap)).any():
-                warn(
-                    f"The question lies in a gap: no row has {self.schema.names[varied[j]]} from "
-                    f"{self._between(varied[j], gap)}. Whatever the fit does there alone is "
-                    "outside the intervals."
-                )
-        for inputs in self._terms if not any(beyond) else ():
+        beyond = self.beyond(dict(zip(varied, points.T, strict=False)))
+        if gaps := [
+            f"{self.schema.names[varied[j]]} from {self._between(varied[j], gap)}"
+            for j, gap in self._gaps
+            if (np.abs(points[:, j] - gap.mean()) < 0.3 * np.ptp(gap)).any()
+        ]:
+            warn(
+                f"The question lies in a gap: no row has {_some(gaps)}. Whatever the fit does "
+                "there alone is outside the intervals."
+            )
+        for inputs in self._terms if not beyond else ():
             if len(inputs) > 1 and not np.isnan(own := points[:, inputs]).any():
                 centre, turn = self._cloud(inputs)
                 if np.linalg.norm((own - centre) @ turn, axis=1).max() > 2:
@@ -92,6 +111,7 @@ class Cautions:
                         "The question lies outside the data: each input is in range, but no row "
                         "combines them in this way."
                     )
+                    return
 
     def along(self, order: Order) -> None:
         """One length scale cannot serve both the crowded end of an input and its long tail."""

@@ -53,13 +53,13 @@ def report(schema: Schema, found: Records, refuse_levels: bool) -> None:
     for name, rows in unseen.items() if refuse_levels else ():
         found.take(rows).categories[name].within(schema.levels[name], name)
     for each, what in (
-        (lacking, "{} lack a value of {}, which was averaged over the data"),
-        (unseen, "{} hold a new level of {}, whose unknown effect widens their intervals"),
+        (lacking, "{} had no value of {}, which was averaged over the data"),
+        (unseen, "{} held a new level of {}, whose unknown effect widens the interval"),
     ):
         count = np.any([*each.values()], axis=0).sum()
         said += [what.format(f"{count:,}", listing(each))] if each else []
     if said:
-        warn(f"Of the {len(found):,} rows asked at, {'; and '.join(said)}.")
+        warn(f"Of the rows asked at, {'; and '.join(said)}.")
 
 
 def mended(schema: Schema, found: Records) -> tuple[Records, dict[str, Array], dict[str, Array]]:

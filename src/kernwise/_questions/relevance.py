@@ -61,10 +61,14 @@ class _Inputs:
 
     @cached_property
     def _sorted(self) -> dict[str, tuple[list[int], Array, Array]]:
-        """By column: its places in the full row, its distinct values there, and their shares."""
+        """By column: its places in the full row, its distinct values there, and their shares.
+
+        A flag for missing cells takes the first place, so that those sort last.
+        """
         found, length = {}, self.schema.first - 1 if self.schema.window else -1
         for name in self.names:
             own = [k for k in self.schema.rows_of(name) if k != length]
+            own.sort(key=lambda k: k != (name in self.schema.fills and 1 + self.schema.flag(name)))
             values, codes = np.unique(self._data[own], axis=1, return_inverse=True)
             found[name] = own, values, np.bincount(codes, self.model.observed.sample.shares)
         return found
@@ -100,13 +104,17 @@ class _Inputs:
         return schema.aligned(full)
 
     def nodes(self, name: str, count: int, turn: int) -> tuple[Array, Array]:
-        """Levels and weights for one column: each of a few values, or quantiles that turns shift."""
-        shares = self._sorted[name][2]
+        """Levels and weights for one column: each of a few values, or quantiles that turns shift.
+
+        Those crowd toward the ends, where a fit is least sure. Missing cells have one of their own.
+        """
+        _, values, shares = self._sorted[name]
         if self._limits(name) is None and len(shares) <= 2 * count:
             return shares.cumsum() - shares / 2, shares
-        return (np.arange(count) + (turn % _BATCHES + 0.5) / _BATCHES) / count, np.full(
-            count, 1 / count
-        )
+        edges = np.sin(np.linspace(0, np.pi / 2, count + 1)) ** 2
+        if self._limits(name) is None and name in self.schema.fills:
+            edges = np.append(edges * (1 - shares @ values[0]), 1.0)
+        return edges[:-1] + np.diff(edges) * (turn % _BATCHES + 0.5) / _BATCHES, np.diff(edges)
 
 
 def _design(inputs: _Inputs, names: Names, effects: list[Names], points: int, seed: int) -> Design:
@@ -146,7 +154,7 @@ class _Variances(NamedTuple):
         each = np.array(
             [np.concatenate([own for own, _ in evaluated(_POINTS, s)[2]]) for s in seeds]
         )
-        designs, question, forms = evaluated(_TANGENT_POINTS, posterior.seed)
+        designs, question, forms = evaluated(_TANGENT_POINTS, _BATCHES // 2)
         tangents = question.combine(block_diag(*(gradients for _, gradients in forms)))
         changes, weights = (
             block_diag(*own) for own in zip(*map(Design.changes, designs), strict=True)

@@ -26,10 +26,18 @@ _PANELS, _BARS, _LINES = 12, 25, 7  # terms, apart from pairs; and levels in one
 _ROWS, _LATTICE = 2000, 1600  # points that are drawn
 
 
+def _filled(fit: PointQuestions, number: int, x: Array) -> Array:
+    """Which training points have a value in each of a term's columns."""
+    schema = fit._schema
+    flags = [schema.flag(name) for name in schema.terms[number].columns if name in schema.fills]
+    return ~x[:, flags].any(axis=1)
+
+
 def _partial_residuals(fit: PointQuestions, number: int) -> tuple[Array, Array, Array]:
     """Some training points, the term at each, and that plus what the whole fit leaves."""
     schema, sample, mixture = fit._schema, fit._model.observed.sample, fit._model.posterior.mixture
-    few = mixture.rows.sample.take(np.sort(sample.shuffled[:_ROWS]))
+    rows = np.sort(sample.shuffled[_filled(fit, number, sample.x)[sample.shuffled]][:_ROWS])
+    few = mixture.rows.sample.take(rows)
     full = schema.full_at(schema.widened(few.x))
     if (by := schema.terms[number].by) and by not in schema.labelled:
         full[schema.rows_of(by)] = np.nan
@@ -38,7 +46,7 @@ def _partial_residuals(fit: PointQuestions, number: int) -> tuple[Array, Array, 
     )
     if fit._model.response:
         return few.x, own, own + few.y - mixture.fitted()(few)
-    return few.x, own, own + fit._model.residuals(sample.take(np.sort(sample.shuffled[:_ROWS])))
+    return few.x, own, own + fit._model.residuals(sample.take(rows))
 
 
 def _in_first_cycle(fit: PointQuestions, number: int, x: Array) -> Array:
@@ -100,6 +108,7 @@ def _curves(fit: PointQuestions, number: int) -> list[plots.Trace]:
         (model.observed.sample.x,) * 3 if model.response else _partial_residuals(fit, number)
     )
     codes = x[:, schema.place(term.by)] if term.by in grid else np.zeros(len(x))
+    codes = np.where(_filled(fit, number, x), codes, -1)
     shown = _in_first_cycle(fit, number, x) if schema.summed else x
     for code, level in enumerate(dict.fromkeys(levels)):
         bounds = tuple(bound[levels == level] for bound in (found.estimate, found.low, found.high))

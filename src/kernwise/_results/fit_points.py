@@ -322,7 +322,13 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     if usual != 1:
         settings |= _in_units(settings, usual) | {"dispersion": settings["dispersion"] * usual**2}
     roughest = min([SPLINE_NU, *(each.nu or SPLINE_NU for each in design.terms)])
-    return _Solved(schema, fitted, settings, sum_settings.few_groups(schema), roughest)
+    return _Solved(
+        schema,
+        fitted,
+        settings,
+        sum_settings.few_groups(schema) + sum_settings.unpaired(design),
+        roughest,
+    )
 
 
 @serial_blas

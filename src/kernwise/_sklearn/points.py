@@ -131,9 +131,9 @@ class KernelRegressor(shared.Regressor, _KernelEstimator):
 
     ``linear``, ``random``, ``weights`` and ``cluster`` name columns of X, or give their numbers.
     The other columns are the inputs, unless ``x`` lists inputs and ``smooth`` terms. An array's
-    columns are called x0, x1 and so on. Missing values are an error unless ``missing`` says otherwise,
-    and ``sample_weight`` counts repeats. With ``additive=True``, and with text, ``interactions`` or
-    ``missing="keep"``, each column's term is chosen as ``fit`` does without ``x``.
+    columns are called x0, x1 and so on. Missing values are an error unless ``missing`` says
+    otherwise, and ``sample_weight`` counts repeats. With ``additive=True``, and with text,
+    ``interactions`` or ``missing="keep"``, each column's term is chosen as by ``fit(table, y)``.
 
     Attributes
     ----------

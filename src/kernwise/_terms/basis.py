@@ -64,7 +64,7 @@ class Basis(ABC):
         return 0
 
     def in_runs(self, x: Array) -> tuple[Array, Array]:
-        """At training points: those functions' values, (rows, 4 runs), and where each run starts."""
+        """At training points: those functions' values, (rows, 4 runs), and each run's start."""
         raise NotImplementedError
 
     def place(self, x: Array) -> Array:

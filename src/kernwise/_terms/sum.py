@@ -38,6 +38,7 @@ from kernwise._types import Array
 FIRST_NODES = 200
 # A jump is read at the ends of two curves, where a smoother kernel would carry far rows' trend on.
 _BROKEN_NU = 1.5
+_ROWS_EACH = 4  # to a length scale, times the root of the number of terms
 _SHARED = 5  # levels up to which each starts with a basis as fine as the shared one
 
 
@@ -136,6 +137,8 @@ class _Builder:
             gap = usual_gap(
                 basis.evened(self.data[:: len(self.data) // 50_000 + 1, basis.columns[0]])
             )
+            if self.schema.sparse:  # many curves as rough as the rows would pass for the noise
+                gap = max(gap, _ROWS_EACH * len(self.terms) ** 0.5 / len(self.data))
             return CurvePrior(
                 nus or curve.SMOOTHNESSES, lengths[0] if lengths else None, gap, lined
             )
@@ -210,14 +213,14 @@ class _Builder:
         if term.kind == "pair":
             first, second = map(self.margin, term.columns)
             return pair_term(first, second, number)
-        k, sparse = self.schema.place(term.name), self.schema.sparse
+        k = self.schema.place(term.name)
         self.lined.add(term.name)
         if term.kind == "line":
             piece = Piece(Slopes((Slope.of(self.data, k),)), number)
         else:
             levels = self.schema.groups[k - len(self.schema.axes)].levels
             piece = Piece(Slopes(), number, None, k, len(levels))
-        return Term(piece, _free(piece.basis), EffectPrior(), sparse=sparse)
+        return Term(piece, _free(piece.basis), EffectPrior(), one_of_many=self.schema.sparse)
 
     def flag(self, name: str) -> Term:
         """The effect of being missing, which is part of a column's own term if it has one."""
@@ -229,11 +232,14 @@ class _Builder:
         if term.kind != "smooth":
             yield self._chosen(number, term)
             return
-        if self.schema.sparse:  # a free line in each of many inputs would fit their noise
+        if self.schema.left_out is not None:  # free lines would fit the noise of like columns
             basis = self._basis(term)
             self.lined.update(term.columns)
             yield Term(
-                Piece(basis, number), _free(basis), self._prior(term, basis, False), sparse=True
+                Piece(basis, number),
+                _free(basis),
+                self._prior(term, basis, False),
+                one_of_many=self.schema.sparse,
             )
             return
         group = next((group for group in self.schema.groups if group.name == term.by), None)
@@ -290,7 +296,7 @@ def _spread_terms(
 ) -> Iterator[Term]:
     """A level of few rows says little of its own spread, so the levels' shifts share a prior."""
     builder = _Builder(
-        replace(schema, terms=spread.terms, covariates=(), sparse=False), data, averaged
+        replace(schema, terms=spread.terms, covariates=(), left_out=None), data, averaged
     )
     for number, term in sorted(enumerate(spread.terms), key=lambda pair: len(pair[1].columns)):
         yield from builder.term(number, term)

@@ -1,7 +1,7 @@
 """A term's settings with their posterior weights, and the few that are drawn to stand for them.
 
 A term's *amplitude* is the standard deviation of its part beyond its free functions, in units of
-the noise. Its prior is the same for every kind of term.
+the noise. Every term has the same prior on it, unless they are many: see ``shared_amplitudes``.
 """
 
 import math
@@ -29,13 +29,9 @@ class Setting(NamedTuple):
     log_amplitude: float = 0.0
 
 
-def log_amplitude_prior(log_amplitude: Array, sparse: bool = False) -> Array:
-    """Even in the amplitude below one, even in its logarithm up to _LOUD, and then falling.
-
-    A ``sparse`` one is even in the logarithm below one too, so that a term may well do nothing.
-    """
-    faint = 0.0 if sparse else np.logaddexp(0, -log_amplitude)
-    return -faint - np.logaddexp(0, log_amplitude - math.log(_LOUD))
+def log_amplitude_prior(log_amplitude: Array) -> Array:
+    """Even in the amplitude below one, even in its logarithm up to _LOUD, and then falling."""
+    return -np.logaddexp(0, -log_amplitude) - np.logaddexp(0, log_amplitude - math.log(_LOUD))
 
 
 @dataclass(frozen=True, eq=False)

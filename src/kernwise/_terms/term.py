@@ -25,7 +25,7 @@ class Term:
     centre: Array | None = None  # the basis's means over the data, if the term is centred
     flat: float = 1.0  # the standard deviation that stands for a flat prior
     extra: Array | None = None  # (basis, count): further functions, each with a standard normal
-    sparse: bool = False  # whether it is one of many, most of which are expected to do little
+    one_of_many: bool = False  # whose amplitudes share a prior that is learnt
 
     @property
     def is_centred(self) -> bool:
@@ -65,4 +65,6 @@ class Term:
     def on(self, basis: Basis) -> "Term":
         """The same on a finer or a coarser basis."""
         free = self.piece.basis.carried(self.free, basis)
-        return Term(replace(self.piece, basis=basis), free, self.prior, sparse=self.sparse)
+        return Term(
+            replace(self.piece, basis=basis), free, self.prior, one_of_many=self.one_of_many
+        )

@@ -31,7 +31,8 @@ class _Conditional:
         # More coefficients tell amplitudes apart more finely, and one setting must be placed well.
         fineness = max(math.sqrt(self.size / 80), 1.0) * (1 if self.averaged else 2)
         self._grid = self.log_amplitudes(fineness)
-        self._log_total = math.log(np.exp(log_amplitude_prior(self._grid, self.term.sparse)).sum())
+        self._prior = (self.term.one_of_many and state.amplitudes) or log_amplitude_prior
+        self._log_total = math.log(np.exp(self._prior(self._grid)).sum())
         self._rows: dict[Any, tuple[Array, Array]] = {}
 
     def log_amplitudes(self, fineness: float) -> Array:
@@ -49,9 +50,7 @@ class _Conditional:
     def _log_prior(self, log_amplitude: Array) -> Array:
         """The noise that an amplitude is measured by includes the clusters' part."""
         noise = math.log1p(self.state.solver.dependence.ratio) / 2
-        return (
-            log_amplitude_prior(log_amplitude - noise, self.term.sparse) - self._log_total
-        ) * self.averaged
+        return (self._prior(log_amplitude - noise) - self._log_total) * self.averaged
 
     def _scored(self, shapes: list[tuple[Any, bool]]) -> Iterable[tuple[Array, Array]]:
         """For each shape, which may be weighed roughly: its log amplitudes and their scores."""

@@ -44,7 +44,7 @@ def _features(margin: Margin, x: Array) -> Array:
 
 
 def _p_values(fit: BestFit, margins: tuple[Margin, ...]) -> Array:
-    """Of score tests: of each pair's first product, and of all. They assume nothing of the noise."""
+    """Of score tests with sandwich errors: of each pair's first product, and of all."""
     sample = fit.state.solver.rows.sample
     width = sum(_WAVES if own.splines else own.size for own in margins)
     rows = slice(None, None, int(len(sample) * width / _HELD) + 1)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernwise._design.design import Design
-from kernwise._fitting.likelihood import Restricted
+from kernwise._fitting.likelihood import Restricted, log_amplitudes
 from kernwise._io.rows import Block, Rows
 from kernwise._posterior.mixture import Mixture
 from kernwise._runtime.limits import require_memory
@@ -19,6 +19,7 @@ from kernwise._solvers.running_system import RunningSystem
 from kernwise._solvers.sum_solver import SumSolver
 from kernwise._terms.piece import Piece
 from kernwise._terms.prior import Weights
+from kernwise._terms.shared_amplitudes import SharedAmplitudes
 from kernwise._terms.sum import Sum
 from kernwise._terms.sum_basis import SumBasis
 from kernwise._terms.sum_kernel import SumKernel
@@ -83,7 +84,7 @@ def bound(model: Sum, rows: Rows, dependence: Dependence) -> tuple[Sum, SumSolve
             term.prior,
             basis.mean(k) if term.is_centred else None,
             flat,
-            sparse=term.sparse,
+            one_of_many=term.one_of_many,
         )
         for k, (term, piece) in enumerate(zip(model.terms, basis.pieces, strict=True))
     )
@@ -109,12 +110,18 @@ class State:
     exhausted: frozenset[int] = frozenset()  # terms whose last refinement gained no evidence
     added: int = 0  # how many of the last terms joined by their evidence
     doubts: tuple[Doubt, ...] = ()
+    amplitudes: SharedAmplitudes | None = None  # of the terms that are each one of many
     thorough: bool = False  # whether the weights come from the whole of each prior
     _strengths: dict[tuple[int, Any], Array] = field(default_factory=dict, init=False)
 
     @staticmethod
     def start(model: Sum, rows: Rows, design: Design, dependence: Dependence) -> "State":
-        return State(*bound(model, rows, dependence), design, [t.prior.start for t in model.terms])
+        """Many terms start faint, so that the first to be weighed meets all of the noise."""
+        state = State(*bound(model, rows, dependence), design, [t.prior.start for t in model.terms])
+        for k in (many := state.many):
+            state.settings[k] = state.settings[k]._replace(log_amplitude=-math.log(len(many)))
+        state.amplitudes = SharedAmplitudes.start(log_amplitudes(rows), len(many)) if many else None
+        return state
 
     def moved(self, **changes: Any) -> "State":
         """A copy that is tuned apart."""
@@ -147,6 +154,10 @@ class State:
     @property
     def tuned(self) -> list[int]:
         return [k for k, term in enumerate(self.terms) if term.prior.tuned]
+
+    @property
+    def many(self) -> list[int]:
+        return [k for k, term in enumerate(self.terms) if term.one_of_many]
 
     @cached_property
     def system(self) -> RunningSystem:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.design import PointDesign
 from kernwise._design.groups import Grouping
 from kernwise._design.schema import Schema
+from kernwise._errors import listing
 from kernwise._fitting.sums.conditional import weigh
 from kernwise._fitting.sums.state import State
 from kernwise._terms.prior import Effort
@@ -81,6 +83,15 @@ def of_groups(schema: Schema, state: State, variance: float, series: str | None)
         g.name: [*g.found_slopes] for g in schema.groups if g.found_slopes
     }
     return {key: value for key, value in found.items() if value}
+
+
+def unpaired(design: PointDesign) -> list[str]:
+    names = [name for term in design.terms if term.shape or term.until for name in term.columns]
+    note = (
+        f"No interaction was sought for {listing(names)}, since one could undo a shape and has no "
+        "means over stretches. To let such a term differ by a column, name that column in its by."
+    )
+    return [note] if names and design.pairs else []
 
 
 def few_groups(schema: Schema) -> list[str]:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,9 @@ _STRETCH = 10_000  # rows of a long series on which its dependence is sought
 def sweep(state: State, effort: Effort, only: Sequence[int] | None = None) -> None:
     for k in track(state.tuned if only is None else only, None, "Weighing terms"):
         weigh(state, k, effort)
+    if state.amplitudes and state.design.averaged and (only is None or {*state.many} <= {*only}):
+        tables: list[Any] = [state.weights[k] for k in state.many]
+        state.amplitudes = state.amplitudes.learnt(tables)
 
 
 def _settle(state: State) -> None:
