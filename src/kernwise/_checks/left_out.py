@@ -6,8 +6,9 @@ set of them leaves the residuals P_ss^-1 (Omega^-1 r)_s, with the covariance P_s
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import logsumexp
@@ -21,18 +22,20 @@ from kernwise._kernels.questions import Question
 from kernwise._posterior.smoother import Smoother
 from kernwise._runtime.limits import JOINT_ANSWERS, at_most
 from kernwise._solvers.dependence import Whitening
+from kernwise._solvers.sum_solver import cluster_scores
+from kernwise._terms.sum_basis import loaded
 from kernwise._types import Array
 
-_BATCH = 300  # rows taken jointly
+_BATCH, _LAW_BATCH = 300, 4000  # rows taken jointly
 _EVERY_SETTING = 3e9  # multiplications, up to which each setting's leverages are worked out
 _STEPS = np.linspace(-6, 6, 49)  # standard errors
 
 
-def _batches(codes: Array) -> list[Array]:
+def _batches(codes: Array, size: int = _BATCH) -> list[Array]:
     """Rows, in runs of whole groups."""
     order = np.argsort(codes, kind="stable")
     starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-    return np.split(order, starts[np.unique(starts // _BATCH, return_index=True)[1]][1:])
+    return np.split(order, starts[np.unique(starts // size, return_index=True)[1]][1:])
 
 
 def _together(part: Smoother, block: Block, residuals: Array, units: Array) -> tuple[Array, Array]:
@@ -97,6 +100,30 @@ def _log_densities(model: Model, part: Smoother, variance: float, units: Array |
     return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
 
 
+def _law_predictors(model: Model, observed: Block, working: Block, units: Array | None) -> Array:
+    """Without each row's unit: one step of scoring from the fit, with the usual leverage."""
+    mixture, found = model.posterior.mixture, model.predictors(observed)
+    part, basis = mixture.typical, cast(Any, mixture.solver).basis
+    units = units if observed.cluster is None else observed.cluster
+    codes = np.arange(len(observed)) if units is None else np.unique(units, return_inverse=True)[1]
+    left = 1 - min(
+        mixture.dimension / (model.observed.n / len(observed) * (codes.max() + 1) * len(found)), 0.5
+    )
+    residuals = mixture.fitted().residuals(working)
+    for some in _batches(codes, _LAW_BATCH):
+        own = np.unique(codes[some], return_inverse=True)[1]
+        rows = replace(residuals.take(some), cluster=own, clusters=int(own.max()) + 1)
+        smooth, slopes = part.solve(cluster_scores(basis, rows)[:-1] / left)
+        for k, loadings in enumerate(np.eye(len(found))):
+            design = basis.design(loaded(rows.x, loadings) if k else rows.x)
+            owners = np.repeat(np.arange(len(some)), np.diff(design.indptr))
+            found[k, some] -= np.bincount(
+                owners, design.data * smooth[design.indices, own[owners]], len(some)
+            )
+        found[0, some] -= (rows.terms * slopes[:, own]).sum(axis=0)
+    return found
+
+
 def _noise_parameters(model: Model) -> float:
     """Those were fitted to every row, which flatters the score by about one each (Akaike)."""
     if model.response is not None:
@@ -111,6 +138,12 @@ def log_scores(model: Model, units: Array | None) -> Array:
     A setting counts for less where it owes its weight to the very row that is left out.
     """
     posterior = model.posterior
+    if model.law:
+        rows = cast(Block, model.observed)
+        units = model.positions if units is None else units
+        return model.law.log_density(
+            rows, _law_predictors(model, rows, cast(Block, posterior.mixture.rows), units)
+        )
     pairs = zip(posterior.mixture.parts, posterior.variances.tolist(), strict=True)
     each = np.array([_log_densities(model, *pair, units) for pair in pairs])
     scores = -logsumexp(-each, axis=0, b=posterior.mixture.shares[:, None])
@@ -122,7 +155,10 @@ def held_out(model: Model) -> Iterator[tuple[Array, Block, Array]]:
     mixture, sample = model.posterior.mixture, model.observed.sample
     quick = model.observed.n * (mixture.solver.rank or len(sample)) ** 2 < _EVERY_SETTING
 
-    def means(observed: Block, working: Block) -> Array:
+    def means(observed: Block, working: Block, places: Array | None) -> Array:
+        if model.law:
+            return model.law.expected(observed, _law_predictors(model, observed, working, places))
+
         def moved(part: Smoother) -> Array:
             return working.y - part.fitted()(working) - _left_out(part, working, working.cluster)[0]
 
@@ -130,12 +166,9 @@ def held_out(model: Model) -> Iterator[tuple[Array, Block, Array]]:
         return model.expected(observed, model.predictor(observed) + change)
 
     if isinstance(model.observed, Block):
-        found, rows = means(model.observed, cast(Block, mixture.rows)), model.table_rows
-        yield (
-            (places := np.flatnonzero(rows >= 0)),
-            model.observed.take(rows[places]),
-            found[rows[places]],
-        )
+        found = means(model.observed, cast(Block, mixture.rows), model.positions)
+        ((places, block),) = model.blocks()
+        yield places, block, found if model.copies is None else found[model.copies[1]]
         return
     if sample.clusters:
         raise KernwiseError(
@@ -143,4 +176,4 @@ def held_out(model: Model) -> Iterator[tuple[Array, Block, Array]]:
         )
     for places, block in model.blocks():
         steps = cast(Streamed, mixture.rows).steps
-        yield places, block, means(block, reduce(lambda own, step: step(own), steps, block))
+        yield places, block, means(block, reduce(lambda own, step: step(own), steps, block), places)

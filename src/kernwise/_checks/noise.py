@@ -20,7 +20,9 @@ def _better_family(fit: Diagnosed, skew: float) -> str:
             "poisson": "Try family='negative-binomial'.",
             "binomial": "Add a random effect for what the trials of a row share.",
             "gamma": "Try a Gaussian fit to the logarithm of y.",
-        }.get(fit.family, "If zeros or some other rows are a kind apart, fit them apart.")
+        }.get(
+            fit.family, "If zeros are a kind apart, add zeros=True. Otherwise try another family."
+        )
     if np.isin(y, (0, 1)).all():
         return "y is 0 or 1: use family='binomial'."
     if (y % 1 == 0).all() and y.min() >= 0 and skew > 0:
@@ -37,7 +39,7 @@ def _better_family(fit: Diagnosed, skew: float) -> str:
 def distribution(fit: Diagnosed) -> Finding | None:
     from scipy.stats import shapiro, skew
 
-    if fit.by_loss or fit.binary or len(fit.scores) < 8:
+    if fit.by_loss or fit.binary or len(fit.scores) < 8 or (fit.model.law and fit.model.law.whole):
         return None
     scores = fit.scores[:: len(fit.scores) // _TESTED + 1]
     if shapiro(scores).pvalue > RISK:
@@ -49,7 +51,7 @@ def distribution(fit: Diagnosed) -> Finding | None:
 def _too_wide(fit: Diagnosed) -> float | None:
     """The residuals' variance over the stated one, if it is significantly more."""
     response, rows = fit.model.response, fit.observed
-    if fit.model.posterior.dof < math.inf:
+    if fit.model.posterior.dof < math.inf or fit.model.law:
         return None
     squares, trust = fit.scores**2, np.ones(len(rows))
     if response is not None:
@@ -62,7 +64,7 @@ def _too_wide(fit: Diagnosed) -> float | None:
 
 
 def dispersion(fit: Diagnosed) -> Finding | None:
-    if fit.binary or "quantile" in fit.model.settings:
+    if fit.binary or "quantile" in fit.model.settings or (fit.model.law and fit.model.law.whole):
         return None
     settings = fit.model.settings
     remedy = {
@@ -70,6 +72,7 @@ def dispersion(fit: Diagnosed) -> Finding | None:
         "poisson": "Use family='negative-binomial'.",
         "binomial": "Leave noise on 'auto', or add a random effect.",
     }.get(fit.family, "Try another family, or give weights.")
+    remedy = "Add spread=True." if fit.model.law else remedy
     if ratio := _too_wide(fit):
         remedy = "Leave noise on 'auto'." if fit.family == "gaussian" else remedy
         return Finding(False, f"The variance is {ratio:.2g} times what the model allows. {remedy}")
@@ -128,6 +131,7 @@ def serial(fit: Diagnosed) -> Finding | None:
     settings = fit.model.settings
     if (
         "clusters" in settings
+        or fit.model.law
         or len(fit.white) < 20
         or not any(c.role == "input" for c in fit.columns)
     ):
@@ -152,7 +156,7 @@ def serial(fit: Diagnosed) -> Finding | None:
 
 def influence(fit: Diagnosed) -> Finding | None:
     """Rows that are too far out for chance, and together move the fit by a standard error."""
-    if fit.by_loss:
+    if fit.by_loss or fit.model.law:
         return None
     scores, leverages, response = fit.scores, fit.leverages, fit.model.response
     if response is None:

@@ -56,6 +56,29 @@ def _against(fit: Diagnosed, column: Column, ax: Axes) -> None:
     plots.legend_above(ax)
 
 
+def _mean_residuals(fit: Diagnosed, column: Column, ax: Axes) -> None:
+    """Of the first predictor, in bins, over their standard errors."""
+    count = int(np.clip(len(fit.white) ** 0.5 / 3, 5, 20))
+    bins = (
+        column.values
+        if column.distinct <= count or column.levels
+        else np.floor(column.ranks * count)
+    )
+    _, first, codes = np.unique(bins, return_index=True, return_inverse=True)
+    weights = fit.working.precision
+    scores = np.bincount(codes, fit.white * np.sqrt(weights)) / np.sqrt(np.bincount(codes, weights))
+    x = plots.drawable(column.shown[first])
+    ax.axhspan(-1.96, 1.96, color=plots.CURVE, alpha=0.2, lw=0, label="95% by chance")
+    ax.plot(
+        [plots.literal(own)[:12] for own in x] if column.levels else x,
+        scores,
+        "o",
+        color=plots.CURVE,
+    )
+    ax.set(xlabel=plots.literal(column.name), ylabel="mean residual, in standard errors")
+    plots.legend_above(ax)
+
+
 def _autocorrelation(fit: Diagnosed, ax: Axes) -> None:
     name, (order, follows) = list(orders(fit).items())[: 2 if fit.columns else 1][-1]
     ordered, series = fit.white[order], np.append(0, np.cumsum(~follows))
@@ -74,6 +97,11 @@ def _autocorrelation(fit: Diagnosed, ax: Axes) -> None:
 
 def drawings(fit: Diagnosed) -> list[tuple[str, Callable[[Axes], None]]]:
     """Each with its caption."""
+    if fit.model.law and fit.model.law.whole:  # whose quantile residuals are mostly random
+        return [
+            (f"Against {c.name}: level means are right.", partial(_mean_residuals, fit, c))
+            for c in (fit.fitted, *fit.columns)
+        ]
     return [
         (
             "Residuals keep within the envelope if the distribution is right.",

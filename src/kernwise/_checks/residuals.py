@@ -101,7 +101,7 @@ class Diagnosed:
     @property
     def by_loss(self) -> bool:
         """Whether the fit assumes no distribution."""
-        return self.model.settings["loss"] != "squared"
+        return self.model.settings["loss"] not in ("squared", None)
 
     @cached_property
     def leverages(self) -> Array:
@@ -129,15 +129,17 @@ class Diagnosed:
     def scores(self) -> Array:
         """Quantile residuals, which are standard normal if the model is right."""
         model, rows = self.model, self.observed
-        if model.response is None:
+        if not (model.response or model.law):
             return model.sample_scores / np.sqrt(1 - self.leverages)
         place = np.random.default_rng(model.posterior.seed).random(len(rows))
         scores = model.normal_scores(rows, place)
         # A small count's score is mostly its random place, which the fit has not drawn in.
-        return scores if self.binary else scores / np.sqrt(1 - self.leverages)
+        return scores if self.binary or model.law else scores / np.sqrt(1 - self.leverages)
 
     @property
     def noiseless(self) -> bool:
+        if self.model.law:
+            return False
         if response := self.model.response:
             separated = any("show separation" in note for note in self.model.notes)
             exact = is_exact(response, self.observed, self.fitted.values)

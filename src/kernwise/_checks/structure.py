@@ -58,7 +58,8 @@ def _interaction_remedy(a: Column, b: Column) -> str:
 
 def interaction(fit: Diagnosed) -> Finding | None:
     ordered = sorted(
-        fit.columns[:_PAIRED], key=lambda c: (c.role == "random", c.levels > 0, c.distinct == 2)
+        [c for c in fit.columns if c.name != fit.y][:_PAIRED],
+        key=lambda c: (c.role == "random", c.levels > 0, c.distinct == 2),
     )
     pairs, p_values = {}, {}
     for a, b in itertools.combinations(ordered, 2):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernwise._checks import noise, structure
+from kernwise._checks import noise, outcomes, structure
 from kernwise._checks.residuals import Diagnosed
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
@@ -15,6 +15,10 @@ _CHECKS = (
     noise.serial,
     structure.overlap,
     noise.influence,
+    outcomes.proportional_hazards,
+    outcomes.proportional_odds,
+    outcomes.zeros,
+    outcomes.centiles,
 )
 
 
@@ -22,7 +26,10 @@ _CHECKS = (
 def checked(fit: Diagnosed) -> dict[str, Array]:
     """Without noise, the residuals are rounding, and only the overlap can be checked."""
     exact = fit.noiseless
-    each = {check.__name__: check(fit) for check in ((structure.overlap,) if exact else _CHECKS)}
+    each = {
+        check.__name__.replace("_", " "): check(fit)
+        for check in ((structure.overlap,) if exact else _CHECKS)
+    }
     found = {name: finding for name, finding in each.items() if finding is not None}
     return {
         "check": np.array(list(found), dtype=object),

@@ -117,7 +117,7 @@ class _Tester:
         varying = {
             k: self._level(k)
             for k in own[1:]
-            if terms[k].prior.flexible and not terms[k].piece.plain_curve
+            if terms[k].prior.flexible and (terms[k].piece.times or terms[k].piece.levels > 1)
         }
         bent = {k: self._lines(k) for k in own if terms[k].prior.may_bend}
         return [

@@ -32,6 +32,8 @@ Kind = Literal[
     "check",
     "relevance",
     "held-out",
+    "quantile",
+    "cdf",
 ]
 
 _SEARCHES = ("argmax", "argmin", "crossing")
@@ -48,6 +50,8 @@ _POINT_FLAGS = {
     "difference": _GRIDDED | {"between"},
     "jump": _PLACES,
     "term": _PLACES | {"name"},
+    "quantile": _GRIDDED | {"p"},
+    "cdf": _PLACES,
     "terms": set(),
     "relevance": {"over", "pairs"},
     "held-out": set(),
@@ -89,6 +93,7 @@ def ask(
     scale: str | None = None,
     part: str | None = None,
     height: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
+    p: str | None = None,
     bag_file: str | None = None,
     pairs: Annotated[bool | None, Parameter(negative="")] = None,
     level: float = 0.95,
@@ -136,9 +141,11 @@ def ask(
     scale
         response or link, under a family.
     part
-        mean or spread, after a fit with --spread.
+        mean, spread, zeros or positive, after a fit with --spread or --zeros.
     height
         Of a crossing.
+    p
+        For quantile: a chance, or several with commas between.
     bag_file
         A long table of bags to ask about. For influence, one bag.
     pairs
@@ -153,7 +160,14 @@ def ask(
         Print CSV.
     """
     given: dict[str, Any] = {"at": at, "at_file": at_file, "over": over, "wrt": wrt, "order": order}
-    given |= {"of": of, "method": method, "bag_file": bag_file, "part": part, "pairs": pairs}
+    given |= {
+        "of": of,
+        "method": method,
+        "bag_file": bag_file,
+        "part": part,
+        "pairs": pairs,
+        "p": p,
+    }
     given |= {"along": along, "between": between, "name": name, "scale": scale, "height": height}
     flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
@@ -187,7 +201,9 @@ def _check_flags(
         raise KernwiseError(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
-    scaled = set() if question in ("term", "coefficients", *_TABLES) else {"scale"}
+    scaled = (
+        set() if question in ("term", "coefficients", "quantile", "cdf", *_TABLES) else {"scale"}
+    )
     scaled |= {"part"} if scaled and allowed is _POINT_FLAGS and question != "prediction" else set()
     for key in sorted(flags.keys() - allowed[question] - scaled) + (
         ["band"] if band and question in (*_SEARCHES, *_TABLES) else []
@@ -234,10 +250,15 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
     schema, inputs, labels = (
         fit._schema,
         fit._schema.inputs,
-        {*fit._schema.labelled, *fit._schema.combined_parts},
+        {*fit._schema.labelled, *fit._schema.combined_parts, *fit._schema.asked},
     )
     only = inputs[0] if len(inputs) == 1 else None
-    beside = schema.weights, schema.window and schema.window.end
+    beside = (
+        schema.y if question == "cdf" else None,
+        schema.outcome.std_error,
+        schema.weights,
+        schema.window and schema.window.end,
+    )
     others = [name for name in (*schema.shown, *beside) if name and name not in inputs]
     at, along = _places(flags, inputs, others, labels), flags.get("along")
     box = {
@@ -258,6 +279,10 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
     if question == "difference" or "between" in flags:
         between = _places(flags, inputs, others, labels, "between")
         named["between"] = _needed(between, question, "--between COLUMN=A,B")
+    if question == "quantile":
+        named["p"] = [
+            *map(number_or_word, _needed(flags.get("p"), question, "--p CHANCE").split(","))
+        ]
     if question == "term":
         named["name"] = _needed(flags.get("name"), question, "--name TERM")
     if question in _SEARCHES:
@@ -266,8 +291,10 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         named["over"] = _needed(box, question, "--over COLUMN=LOW:HIGH")
     elif question.startswith("average"):
         named["over"] = box or at or None
-    elif question in ("difference", "jump", "term"):
+    elif question in ("difference", "jump", "term", "quantile"):
         named["at"] = _with_grid(fit, at, along) or None
+    elif question == "cdf":
+        named["rows"] = _needed(at, question, "--at or --at-file")
     elif question == "relevance":
         named |= {"over": box or None, "pairs": "pairs" in flags}
     elif question not in ("coefficients", *_TABLES):

@@ -58,8 +58,8 @@ def fit(
     bags, points, reading = bags or BagFlags(), points or PointFlags(), reading or Reading()
     options = library_options(x or [], model or ModelFlags(), points, bags)
     options["read"] = reading.options()
-    if points.spread is not None:
-        options["spread"] = spread_from(points.spread, reading)
+    for key in options.keys() & {"spread", "zeros"}:
+        options[key] = spread_from(options[key], reading)
     terms: Any = [*(x or ()), *(term_from(text, reading) for text in points.smooth or ())]
     if not (terms or options.get("linear") or points.random):
         if bags.bag is not None:

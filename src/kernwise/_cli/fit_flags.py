@@ -18,7 +18,8 @@ class ModelFlags:
     linear: list[str] | None = None
     "A column that enters linearly. Text becomes level shifts. Repeat for several."
     family: str | None = None
-    "auto, gaussian, binomial, poisson, negative-binomial, gamma or beta."
+    """auto, gaussian, binomial, poisson, negative-binomial, gamma, beta, tweedie, box-cox, ordered
+    or multinomial."""
     link: str | None = None
     "logit, probit, cloglog, log or identity. By default, the family's usual one."
     event: str | None = None
@@ -74,6 +75,22 @@ class PointFlags:
     "A column that names groups of dependent rows."
     spread: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
     "Fit the standard deviation too: alone, along the inputs; or along these columns and terms."
+    levels: list[str] | None = None
+    "Those of an ordered y, from the lowest, with commas between."
+    status: str | None = None
+    "A column that makes y a time to an event: 1 for an event, or labels of competing events."
+    entry: str | None = None
+    "A column: when each row's time at risk began."
+    censored: list[str] | None = None
+    "With --status, its label for no event. Otherwise below=LIMIT or above=LIMIT, or a column of flags."
+    zeros: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
+    "Give zeros a cause of their own: alone, along the inputs; or along these columns and terms."
+    std_error: str | None = None
+    "A column of each row's known standard error."
+    sampling_weights: str | None = None
+    "A column of a survey's weights."
+    strata: str | None = None
+    "A column of a survey's strata. --cluster names its sampling units."
     kernel: str | None = None
     "matern or gaussian."
     nu: str | None = None
@@ -126,6 +143,14 @@ def library_options(
         key: number_or_word(value) if key in _NUMERIC else value for key, value in given.items()
     }
     options.pop("smooth", None)
+    if "levels" in options:
+        texts = options["levels"]
+        options["levels"] = texts if len(texts) > 1 else texts[0].split(",")
+    if "censored" in options and "status" in options:
+        options["censored"] = options["censored"][-1]
+    elif "censored" in options:
+        sides = assignments("--censored", options["censored"], ["below", "above"], None)
+        options["censored"] = {side: number_or_word(text) for side, text in sides.items()}
     if "random" in options:
         options["random"] = random_from(options["random"])
     for key in options.keys() & {"length_scale", "inner_scale", "warp"}:

@@ -21,7 +21,7 @@ _WITHIN = 0.2  # of any other column's variance, which must lie within the level
 def _allows(design: PointDesign) -> bool:
     """Whether the model is a sum, or a curve that may as well be one."""
     plain = design.averaged and design.solver == "auto" and not (design.rank or design.nu)
-    dependent = design.cluster or design.noise == "ar1"
+    dependent = design.cluster or design.noise == "ar1" or design.by_law
     return (design.summed or (plain and len(design.x) == 1)) and not dependent
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from kernwise._design.smooth import Smooth, chosen
 from kernwise._errors import KernwiseError, listing
 from kernwise._io.cells import CellReader
-from kernwise._io.records import Coded, is_category, measured
+from kernwise._io.records import Coded, is_category, measured, without_limits
 from kernwise._io.sources import Source
 from kernwise._io.table import Table, joined
 from kernwise._runtime.limits import TERMS, at_most
@@ -159,7 +159,9 @@ def inputs_of(source: Source, y: str, taken: Collection[str], optional: bool) ->
         table = joined([own for part in source.map(_sampled, "Sampling") for own in part])
     table = _telling(table, _EXAMINED)
     names = [name for name in table.columns if name != y and name not in taken]
-    outcome, values = _ranks(table, y) if len(table) else (np.array([-1]), None)
+    outcome, values = (
+        _ranks(without_limits(table, y)[0], y) if len(table) else (np.array([-1]), None)
+    )
     if outcome.max() < 1:
         raise KernwiseError(
             f"Column {y!r} has {'no' if outcome.max() else 'one'} value in all its rows, so "

@@ -15,6 +15,8 @@ from kernwise._runtime import limits
 from kernwise._saving import saved
 
 POINT_SOLVERS = ("auto", "dense", "state-space", "grid", "nystrom")
+LABELLED = ("ordered", "multinomial")
+LAWS = (*LABELLED, "box-cox", "survival")
 BAG_SOLVERS = ("auto", "exact", "nystrom")
 
 
@@ -44,6 +46,12 @@ class Design:
     support: Support | None = None  # unless y may be any number
     outcome: Outcome = field(default_factory=Outcome)
     spread: SpreadTerms | None = None
+
+    @property
+    def by_law(self) -> bool:
+        """Whether y has a ``Law``, since one mean with a dispersion does not describe it."""
+        own = self.outcome.censoring or self.outcome.hurdle or (self.spread and self.support)
+        return bool(own) or self.family in LAWS
 
     @property
     def outcome_role(self) -> str | None:
@@ -102,7 +110,7 @@ class Design:
                 f"Column {self.y!r} is y, so it cannot be the trials, exposure or offset too. Name "
                 "another column there."
             )
-        if self.y in self.x + self.linear:
+        if self.y in self.linear + (() if self.outcome.follow_up else self.x):
             raise KernwiseError(
                 f"Column {self.y!r} is both y and an input. Leave it out of x and linear."
             )
@@ -124,6 +132,7 @@ class PointDesign(Design):
     combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # those of several columns
     found_slopes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # beyond those declared
     repeats: str | None = None  # a column of how often each row counts, which is in its weight
+    zeros: SpreadTerms | None = None  # a hurdle's own terms, unless it has those of the mean
     pairs: int = 0  # the most interactions that may be added
     keeps_missing: bool = False  # whether a row stays when it lacks an input
     sparse: bool = False  # whether the inputs are so many that most are expected to do little
@@ -150,6 +159,7 @@ class PointDesign(Design):
         lone = len(self.terms) == 1 and self.terms[0].plain and not (self.random or self.spread)
         return (
             not lone
+            or self.by_law
             or bool(self.pairs and self.linear)
             or (self.noise == "ar1" and len(self.x) > 1)
         )
@@ -160,7 +170,7 @@ class PointDesign(Design):
         listed = [*self.random.values(), *self.found_slopes.values()]
         slopes = [slope for own in listed for slope in own]
         named = [*(term.by for term in self.terms if term.by), *slopes]
-        named += self.spread.columns if self.spread else ()
+        named += [name for own in (self.spread, self.zeros) if own for name in own.columns]
         return tuple(
             name
             for name in dict.fromkeys(named)
@@ -169,10 +179,23 @@ class PointDesign(Design):
 
     @property
     def roles(self) -> Roles:
-        numbers = (self.y, *self.x, *filter(None, [self.weights]), *self.outcome.columns)
+        outcome, labelled = self.outcome, self.family in LABELLED
+        numbers = (*[self.y] * (not labelled), *self.x, *filter(None, [self.weights]))
+        numbers += outcome.columns + outcome.beside
+        status = outcome.follow_up and outcome.follow_up.status
+        literal = outcome.classes + tuple(
+            filter(None, [outcome.follow_up and outcome.follow_up.censored])
+        )
         numbers += tuple(filter(None, [self.window.end if self.window else None, self.repeats]))
         random = [name for name in self.random if name not in self.combined]
-        labels = dict.fromkeys([*filter(None, [self.cluster]), *random, *self.factors])
+        unit = self.cluster not in self.combined and self.cluster
+        labels = dict.fromkeys(
+            [
+                *filter(None, [unit, status, outcome.strata, labelled and self.y]),
+                *random,
+                *self.factors,
+            ]
+        )
         either = dict.fromkeys(self.linear + self.modifiers)
         inputs = (*self.x, *either, *random, *self.factors) if self.keeps_missing else ()
         needed = (
@@ -181,22 +204,24 @@ class PointDesign(Design):
             *self.outcome.columns,
             self.window and self.window.start,
         )
-        gapped = tuple(name for name in inputs if name not in needed)
+        gapped = tuple(name for name in inputs if name not in (*needed, self.y))
         return Roles(
             numbers,
             tuple(either),
             tuple(labels),
             self.weights,
-            self.outcome_role,
+            None if labelled or status else self.outcome_role,
             self.combined,
             gapped,
+            not (labelled or status),
+            literal,
         )
 
     @property
     def in_memory(self) -> bool:
         """Whether the options need every row at once."""
         dependent = self.noise == "ar1" or (self.summed and bool(self.cluster))
-        return dependent or self.solver in ("dense", "state-space")
+        return dependent or self.outcome.sampled or self.solver in ("dense", "state-space")
 
     def check(self) -> None:
         super().check()
@@ -209,6 +234,8 @@ class PointDesign(Design):
             self._check_window(self.window)
         if self.spread:
             self._check_spread(self.spread)
+        if self.by_law:
+            self._check_law()
         if self.summed:
             self.check_sum()
         if self.pairs and self.summed and not self.averaged:
@@ -226,6 +253,46 @@ class PointDesign(Design):
                 "tune='loo' would fit dependent noise as signal. Use tune='auto', 'reml' or 'gcv'."
             )
 
+    @property
+    def copies_terms(self) -> bool:
+        """Whether a predictor after the first has all the user's terms and linear columns."""
+        hurdle = self.outcome.hurdle and self.zeros is None
+        return hurdle or self.family == "multinomial" or self.outcome.shares_terms
+
+    def _check_law(self) -> None:
+        outcome = self.outcome
+        what = (
+            f"the {self.family} family"
+            if self.family in LAWS
+            else "zeros"
+            if outcome.hurdle
+            else "values beyond a limit"
+            if outcome.censoring
+            else "this family's spread"
+        )
+        sized = (
+            self.family in LAWS and outcome.columns and (outcome.size or self.family != "box-cox")
+        )
+        given = {
+            "loss or quantile": self.robust,
+            "noise": self.noise not in ("auto", "constant"),
+            "penalty": not self.tunes_penalty,
+            "until": self.window,
+            "trials, exposure and offset": sized or outcome.trials,
+            "event": outcome.event,
+            "std_error": outcome.std_error,
+            "spread": self.spread and self.family in (*LABELLED, "survival"),
+            "censored": outcome.censoring
+            and (outcome.hurdle or self.family in (*LABELLED, "survival")),
+            "zeros": outcome.hurdle and self.family in LAWS,
+            "shape": (self.family == "multinomial" or outcome.shares_terms)
+            and any(t.shape for t in self.terms),
+        }
+        for option in filter(given.get, given):
+            raise KernwiseError(
+                f"A fit with {what} takes no {option}. Leave that out, or use another family."
+            )
+
     def _check_window(self, window: Window) -> None:
         if window.end in (self.y, *self.x, *self.linear, *self.modifiers, *self.random):
             raise KernwiseError(
@@ -241,7 +308,7 @@ class PointDesign(Design):
     def _check_spread(self, spread: SpreadTerms) -> None:
         given = {"loss or quantile": self.robust, "cluster": self.cluster}
         given |= {"noise": self.noise not in ("auto", "varying"), "penalty": not self.tunes_penalty}
-        for option in filter(given.get, given):
+        for option in () if self.by_law else filter(given.get, given):
             raise KernwiseError(
                 "spread fits independent normal noise, and tunes its own terms. Leave out "
                 f"{option}, or spread."
@@ -320,6 +387,10 @@ class BagDesign(Design):
         super().check()
         if not self.x:
             raise KernwiseError("x names no column. Give one name or several.")
+        if self.by_law:
+            raise KernwiseError(
+                f"Bags do not take the {self.family} family. Summarise each bag in a row, and use fit."
+            )
         if self.bag in (self.y, *self.x, *self.linear):
             raise KernwiseError(
                 f"Column {self.bag!r} names the bags, so it cannot be y, x or linear too. Leave "

@@ -5,6 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from kernwise._design.censoring import Censoring
+from kernwise._design.classes import strangers
+from kernwise._design.follow_up import FollowUp
 from kernwise._errors import KernwiseError, listing
 from kernwise._io.frames import label
 from kernwise._io.records import Records
@@ -32,6 +35,17 @@ class Support(Protocol):
         """Which rows it cannot have, with the reason and the remedy."""
 
 
+@dataclass(frozen=True)
+class Events:
+    """The support of levels and of events. Their rows count, as those of a count do."""
+
+    name: str
+    limits, whole = (0.0, 1.0), True
+
+    def faults(self, y: Array) -> list[tuple[Array, str]]:
+        return []
+
+
 @saved("outcome")
 @dataclass(frozen=True)
 class Outcome:
@@ -40,6 +54,13 @@ class Outcome:
     offset: str | None = None
     event: str | None = None  # the level that counts as one
     levels: tuple[Any, ...] = ()  # of a binary y: the other one, and then the event
+    classes: tuple[str, ...] = ()  # of a y that is ordered or multinomial
+    follow_up: FollowUp | None = None
+    censoring: Censoring | None = None
+    hurdle: bool = False
+    std_error: str | None = None
+    strata: str | None = None
+    sampled: bool = False  # whether the weights are those of a survey
 
     @property
     def size(self) -> str | None:
@@ -50,9 +71,31 @@ class Outcome:
         return tuple(filter(None, [self.size, self.offset]))
 
     @property
-    def settings(self) -> dict[str, str]:
+    def beside(self) -> tuple[str, ...]:
+        """Columns of numbers that say more of y, and have no place in a question."""
+        entry = self.follow_up and self.follow_up.entry
+        return (
+            *filter(None, [entry, self.std_error]),
+            *(self.censoring.columns if self.censoring else ()),
+        )
+
+    @property
+    def shares_terms(self) -> bool:
+        """Whether several events each have a predictor, with all of the user's terms."""
+        return self.follow_up is not None and len(self.follow_up.events) > 1
+
+    def asked(self, y: str) -> tuple[str, tuple[str, ...]] | None:
+        """The column of labels that a question may give, with its levels."""
+        if self.follow_up and self.shares_terms:
+            return self.follow_up.status, self.follow_up.events
+        return (y, self.classes) if self.classes else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
         named = {key: getattr(self, key) for key in ("event", "trials", "exposure", "offset")}
-        return {key: value for key, value in named.items() if value}
+        return {key: value for key, value in named.items() if value} | (
+            (self.follow_up and self.follow_up.counts) or {}
+        )
 
     def is_count(self, support: Support | None) -> bool:
         """Then a row's weight says how much it counts, and is no precision."""
@@ -70,6 +113,10 @@ class Outcome:
         }
 
     def values(self, found: Records, y: str) -> Array:
+        if self.classes:
+            return 1.0 * found.categories[y].among(self.classes, any_case=True)
+        if self.censoring:
+            return self.censoring.applied(found, y)[0]
         if y in found.categories:
             coded = found.categories[y]
             return (
@@ -97,8 +144,30 @@ class Outcome:
             raise KernwiseError(
                 f"event names one of two levels, and {y!r} has more. Merge them, or leave it out."
             )
+        faults += self.follow_up.faults(found) if self.follow_up else []
+        faults += self.censoring.faults(found) if self.censoring else []
+        if self.std_error:
+            faults += [
+                (
+                    self.std_error,
+                    found.numbers[self.std_error] <= 0,
+                    "A standard error must be above zero. Correct it.",
+                )
+            ]
+        if self.classes:
+            faults += [
+                (
+                    y,
+                    strangers(found, y, self.classes),
+                    "It is not in levels. Add it there, or correct it.",
+                )
+            ]
         if values is not None and support is not None:
-            faults += [(y, *fault) for fault in support.faults(values)]
+            values = self.censoring.applied(found, y)[0] if self.censoring else values
+            faults += [
+                (y, rows & ~(self.hurdle & (values == 0)), why)
+                for rows, why in support.faults(values)
+            ]
             if self.trials:
                 more = f"That is more successes than its {self.trials!r}. Correct one of the two."
                 faults.append((y, values > found.numbers[self.trials], more))
@@ -112,12 +181,18 @@ class Outcome:
                 place = table.place(
                     row if found.kept is None else int(np.flatnonzero(found.kept)[row])
                 )
-                raise KernwiseError(
-                    f"Column {name!r} holds {found.numbers[name][row]:g} at {place}. {reason}"
+                coded = found.categories.get(name)
+                cell = (
+                    repr(coded.levels[coded.codes[row]])
+                    if coded
+                    else f"{found.numbers[name][row]:g}"
                 )
+                raise KernwiseError(f"Column {name!r} holds {cell} at {place}. {reason}")
 
     def resolved(self, survey: Survey, y: str, support: Support | None) -> "Outcome":
         """With the two levels of a binary y. The later is the event, unless one is named."""
+        if self.classes or self.follow_up:
+            return self
         binary = support is not None and support.name == "binomial" and not self.trials
         if y in survey.units and not binary:
             if self.event is not None:
@@ -161,7 +236,7 @@ def _two_levels(survey: Survey, y: str, allowed: bool) -> list[Any]:
     if len(levels) > 2:
         raise KernwiseError(
             f"Column {y!r} holds text with {len(levels)} levels: {listing(levels, 6)}. y must hold "
-            "numbers, or two labels such as Yes and No. Merge or correct the levels."
+            "numbers here, or two labels. Merge or correct the levels, or use family='multinomial'."
         )
     if len(levels) < 2:
         kind = "all zeros" if levels[0] == 0 else f"{label(levels[0])!r} in every row"

@@ -6,10 +6,11 @@ from functools import partial, reduce
 
 import numpy as np
 
-from kernwise._design import term_columns
+from kernwise._design import resolution, term_columns
 from kernwise._design.absorbed import with_absorbed_factor
 from kernwise._design.axes import Axis
 from kernwise._design.design import Design, PointDesign
+from kernwise._design.follow_up import FollowUp
 from kernwise._design.groups import serial_clock
 from kernwise._design.linear import Covariate, covariates, relations, with_means
 from kernwise._design.outcome import Outcome
@@ -17,13 +18,15 @@ from kernwise._design.schema import Schema
 from kernwise._design.window import Window
 from kernwise._errors import KernwiseError, listing
 from kernwise._io.records import Records, records
-from kernwise._io.rows import Block, Rows, Sums, spanning_columns
+from kernwise._io.rows import SAMPLE, Block, Rows, Sums, spanning_columns
 from kernwise._io.sources import Source
 from kernwise._io.streamed import Streamed
 from kernwise._io.survey import Survey
 from kernwise._io.table import Table
 from kernwise._runtime.limits import DENSE_ROWS, require_memory
 from kernwise._types import Array
+
+_SPLIT = 1_000_000  # rows of spans at risk that are held in memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,10 @@ class Encoder:
     def records(self, table: Table) -> Records:
         return records(table, self.design.roles, self.design.remedy)
 
+    def count(self, _: int, tables: Iterator[Table]) -> int:
+        """Of the rows in a part's blocks."""
+        return sum(len(self.schema.owners(self.records(table))) for table in tables)
+
     def __call__(self, table: Table) -> Block | None:
         found = self.records(table)
         return self.schema.block(found, self.clusters) if len(found) else None
@@ -44,10 +51,12 @@ class Encoder:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    design: PointDesign  # with what the rows have settled
     schema: Schema
     rows: Rows
     positions: Array | None  # of rows in memory, within the table, unless they are simply its rows
     length: int  # of the table
+    used: int  # of its rows
     notes: list[str]
     series: str | None = None  # the column whose groups each have their own serial noise
     copies: Array | None = None  # as for a ``Model``
@@ -95,22 +104,29 @@ def _axis(name: str, warp: str | None, survey: Survey, window: Window | None) ->
     return Axis(name, survey.units[name], warp, low, high, shift)
 
 
+def _time_shift(axis: Axis, follow_up: FollowUp) -> float:
+    return float(follow_up.middles[0]) if axis.warp == "log" and not follow_up.knots[0] else 0.0
+
+
 def level_of(design: Design, survey: Survey, outcome: Outcome) -> float:
     """What is taken off y, so that its sums keep their digits."""
-    plain = design.intercept and design.support is None and not outcome.levels
+    plain = (
+        design.intercept and design.support is None and not (outcome.levels or outcome.censoring)
+    )
     return survey.centre(design.y, design.robust) if plain else 0.0
 
 
 def _schema(design: PointDesign, survey: Survey) -> Schema:
     """With every column of the full row kept."""
-    require_rows(survey.rows, 3, "rows", survey)
     for name in survey.absent.keys() - survey.low.keys():
         raise KernwiseError(f"Column {name!r} is empty in every usable row. Leave it out.")
     fills = {name: survey.typical[name] for name in survey.units if survey.absent[name]}
     if fills:  # being missing is a term
         design.check_sum()
     warped = [name for name in design.warps if survey.units[name].kind != "duration"]
-    for name in filter(None, (design.y, design.weights, *design.outcome.columns, *warped)):
+    for name in filter(
+        None, (design.y, design.weights, *design.outcome.columns, *design.outcome.beside, *warped)
+    ):
         require_numeric(survey, name)
     outcome = design.outcome.resolved(survey, design.y, design.support)
     window = design.window and design.window.surveyed(survey, design.support is not None)
@@ -121,6 +137,13 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
             *(name for name in term_columns.beside_inputs(design, survey) if name in survey.units),
         )
     )
+    if follow_up := outcome.follow_up:
+        axes = tuple(
+            replace(a, low=follow_up.knots[0], shift=_time_shift(a, follow_up))
+            if a.name == design.y
+            else a
+            for a in axes
+        )
     groups = term_columns.groupings(design, survey)
     if design.summed or fills:
         term_columns.require_varied(axes)
@@ -140,6 +163,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
     )
     level = level_of(design, survey, outcome) / (window.usual if window and window.divides else 1)
     mean_weight = survey.mean(design.weights) if design.weights else 1.0
+    mean_weight = survey.typical[outcome.std_error] ** -2 if outcome.std_error else mean_weight
     return Schema(
         design.y,
         level,
@@ -154,7 +178,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         groups,
         design.summed or bool(fills),
         outcome,
-        design.spread and design.spread.resolved(survey.units),
+        design.spread.resolved(survey.units) if design.spread and not design.by_law else None,
         window,
         (*filter(None, [outcome.size]), design.repeats)
         if design.repeats and not outcome.is_count(design.support)
@@ -163,6 +187,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         design.sparse,
         design.left_out,
         design.other_columns,
+        resolution.further_terms(design, survey),
     )
 
 
@@ -190,7 +215,7 @@ def _identified(schema: Schema, design: PointDesign, rows: Rows) -> tuple[Schema
     inputs, full = len(schema.axes), len(schema.kept)
     plain = full == 2 and inputs == 1
     gram, sums = (np.eye(full), np.ones(full)) if plain else rows.total(_term_gram)
-    if schema.population:
+    if schema.population or schema.outcome.follow_up:
         schema = replace(schema, covariates=with_means(schema.covariates, sums / sums[0]))
     roomy = rows.n >= min(2 * len(schema.varied) + 2, full + 3)  # which leaves rows for the noise
     planar = roomy and design.tunes_penalty and not schema.summed  # a sum's terms hold their lines
@@ -223,6 +248,15 @@ def _clocked(block: Block, schema: Schema) -> tuple[Block, str | None]:
     return replace(block, clock=clock), series
 
 
+def _require_uncensored(schema: Schema, found: Records | None) -> None:
+    censoring = schema.outcome.censoring
+    if censoring and found and np.count_nonzero(censoring.applied(found, schema.y)[1] == 0) < 3:
+        raise KernwiseError(
+            f"Every row of {schema.y!r}, or nearly, is censored, so the data show nothing of its "
+            "size. Check the limits, or fit which side a row is on with family='binomial'."
+        )
+
+
 def prepare(source: Source, design: PointDesign) -> Prepared:
     """Stream a long source, unless the options need its rows in memory."""
     table = source.whole_if_short()
@@ -240,7 +274,14 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
     if table is not None:
         found = _checked(table, design)
         survey, length = Survey.of(found), len(table)
+    require_rows(survey.rows, 3, "rows", survey)
+    first = found if table is not None else records(source.start, design.roles, design.remedy)
+    reading, design = design, resolution.resolved(design, survey, first)
     schema = _schema(design, survey)
+    _require_uncensored(schema, first if table is not None else None)
+    if table is not None and design.outcome.follow_up and not design.in_memory:
+        if len(schema.owners(found)) > _SPLIT:  # then spans are cut anew for each pass
+            source, table = source.in_parts(SAMPLE // len(design.outcome.follow_up.knots)), None
     schema = schema if table is None else with_absorbed_factor(schema, design, found)
     clusters = tuple(sorted(survey.levels[design.cluster])) if design.cluster else ()
     if design.cluster and not 3 <= len(clusters) <= survey.rows:
@@ -251,12 +292,16 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
     positions, series = None, None
     rows: Rows
     if table is None:
-        streamed = Streamed.of(
-            source, Encoder(design, schema, clusters), [part.rows for part in surveys]
+        encode = Encoder(reading, schema, clusters)
+        counts = (
+            source.map(encode.count, "Counting")
+            if design.outcome.follow_up
+            else (part.rows for part in surveys)
         )
+        streamed = Streamed.of(source, encode, list(counts))
         schema, notes = _identified(schema, design, streamed)
         drawn = replace(streamed.drawn, terms=streamed.drawn.terms[list(schema.kept)])
-        rows = replace(streamed, encode=Encoder(design, schema, clusters), drawn=drawn)
+        rows = replace(streamed, encode=Encoder(reading, schema, clusters), drawn=drawn)
     else:
         require_memory(
             3 * survey.rows * len(schema.kept),
@@ -268,12 +313,16 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
         if len(schema.kept) < len(block.terms):
             rows = block = replace(block, terms=block.terms[list(schema.kept)])
         positions = None if found.kept is None else np.flatnonzero(found.kept)
+        if design.outcome.follow_up:
+            positions = (
+                schema.owners(found) if positions is None else positions[schema.owners(found)]
+            )
         # Near interpolation, tuning several scales magnifies rounding, so fix the order of sums.
         serial = design.noise == "ar1"
         if serial and schema.summed:
             block, series = _clocked(block, schema)
         notes += term_columns.coded_levels(design, found)
-        if serial or (len(schema.varied) > 1 and len(block) <= DENSE_ROWS):
+        if serial or (len(schema.varied) > 1 and len(block) <= DENSE_ROWS and not design.by_law):
             time = block.x[:, 0] if block.clock is None else block.clock
             order = np.argsort(time, kind="stable") if serial else block.shuffled
             rows, positions = block.take(order), order if positions is None else positions[order]
@@ -288,4 +337,13 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
         notes.append(
             f"There are only {len(clusters)} clusters, so the standard errors are themselves rough."
         )
-    return Prepared(schema, rows, positions, length, survey.notes(ignored=design.y) + notes, series)
+    return Prepared(
+        design,
+        schema,
+        rows,
+        positions,
+        length,
+        survey.rows,
+        survey.notes(ignored=design.y) + notes,
+        series,
+    )

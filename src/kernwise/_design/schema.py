@@ -50,6 +50,7 @@ class Schema:
     sparse: bool = False  # as for a ``PointDesign``, like the next
     left_out: dict[str, str] | None = None
     other_columns: tuple[str, ...] | None = None  # which older files do not know
+    further: tuple[SpreadTerms | None, ...] = ()  # a law's later predictors. None copies the first.
 
     @property
     def first(self) -> int:
@@ -96,6 +97,17 @@ class Schema:
         return list(dict.fromkeys([*self.names, *others]))
 
     @property
+    def asked(self) -> list[str]:
+        """The outcome's own column of labels, if a question may give it."""
+        return [own[0]] if (own := self.outcome.asked(self.y)) else []
+
+    @property
+    def every_term(self) -> list[Smooth]:
+        """Of all the predictors."""
+        others = filter(None, [self.spread, *self.further])
+        return [*self.terms, *(term for own in others for term in own.terms)]
+
+    @property
     def combined_parts(self) -> list[str]:
         """The columns that are in the model only through the groups that they combine into."""
         parts = (part for group in self.groups for part in group.parts)
@@ -133,7 +145,9 @@ class Schema:
     def shown(self) -> list[str]:
         """The columns of a question that its answers repeat."""
         return list(
-            dict.fromkeys([*self.every_column, *self.combined_parts, *self.outcome.columns])
+            dict.fromkeys(
+                [*self.every_column, *self.combined_parts, *self.outcome.columns, *self.asked]
+            )
         )
 
     def place(self, name: str) -> int:
@@ -256,13 +270,25 @@ class Schema:
             return full[1, :, None]
         return np.ascontiguousarray(full[[1 + k for k in self.varied]].T)
 
+    def precisions(self, records: Records) -> Array | None:
+        """Over the usual one, if the records say."""
+        if (errors := records.numbers.get(self.outcome.std_error or "")) is not None:
+            return errors**-2.0 / self.mean_weight
+        weights = records.numbers.get(self.weights or "")
+        return None if weights is None else weights / self.mean_weight
+
+    def owners(self, records: Records) -> Array:
+        """For each row of their block, the number of its record."""
+        follow_up = self.outcome.follow_up
+        return follow_up.owners(records) if follow_up else np.arange(len(records))
+
     def block(self, records: Records, clusters: tuple[str, ...]) -> Block:
         full = self.full(records)
         block = Block(
             self.points(full),
             full if len(self.kept) == len(full) else full[list(self.kept)],
             self.outcome.values(records, self.y) - self.level,
-            None if self.weights is None else records.numbers[self.weights] / self.mean_weight,
+            self.precisions(records),
             None
             if self.cluster is None
             else records.categories[self.cluster].within(clusters, self.cluster),
@@ -270,6 +296,13 @@ class Schema:
             mass=records.product(self.population),
             **self.outcome.extras(records),
         )
+        if follow_up := self.outcome.follow_up:
+            k = self.place(self.y)
+            return follow_up.split(block, records, k, self.axes[k].scaled(follow_up.middles))
+        if censoring := self.outcome.censoring:
+            block = replace(block, side=censoring.applied(records, self.y)[1])
+        if strata := self.outcome.strata:
+            block = replace(block, stratum=records.categories[strata].codes)
         return self.window.applied(block, records, self.level) if self.window else block
 
     def columns(self, points: Array) -> dict[str, Array]:

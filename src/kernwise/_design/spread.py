@@ -51,17 +51,21 @@ def _like_the_mean(
 
 
 def spread_terms(
-    spread: Any, mean: Sequence[Smooth], linear: Sequence[str], random: Collection[str]
+    spread: Any,
+    mean: Sequence[Smooth],
+    linear: Sequence[str],
+    random: Collection[str],
+    option: str = "spread",
 ) -> SpreadTerms | None:
     """From the option, and the mean's terms, linear columns and random columns."""
     if spread is None or isinstance(spread, bool | np.bool_):
         return _like_the_mean(mean, linear, random) if spread else None
     entries = list(spread) if isinstance(spread, list | tuple) else [spread]
     given = [entry for entry in entries if isinstance(entry, Smooth)]
-    bare = options.names("spread", [entry for entry in entries if not isinstance(entry, Smooth)])
+    bare = options.names(option, [entry for entry in entries if not isinstance(entry, Smooth)])
     if not entries:
-        raise KernwiseError("spread names no column. Give True, or some terms.")
+        raise KernwiseError(f"{option} names no column. Give True, or some terms.")
     if any(term.shape or term.breaks or term.until for term in given):
-        raise KernwiseError("A term of spread takes no shape, breaks or until. Leave those out.")
+        raise KernwiseError(f"A term of {option} takes no shape, breaks or until. Leave those out.")
     terms = terms_of([*given, *bare], additive=True)[: len(given)]  # which refuses repeats
     return SpreadTerms(tuple(replace(term, name="") for term in terms), (), bare)

@@ -19,14 +19,14 @@ _CODES = 30  # distinct whole numbers up to which a column in by may be meant as
 
 
 def beside_inputs(design: PointDesign, survey: Survey) -> list[str]:
-    """The other columns that terms may depend on. A linear one may come to be one of a pair."""
+    """The other columns that terms may depend on. A linear one may be in a pair, or in another predictor."""
 
     def pairable(name: str) -> bool:
         if name in survey.units:
             return survey.low[name] < survey.high[name]
-        return 1 < len(survey.levels[name]) <= PAIRED_LEVELS
+        return 1 < len(survey.levels[name]) <= (LEVELS if design.copies_terms else PAIRED_LEVELS)
 
-    linear = filter(pairable, design.linear if design.pairs else ())
+    linear = filter(pairable, design.linear if design.pairs or design.copies_terms else ())
     return list(dict.fromkeys([*design.modifiers, *linear]))
 
 
@@ -54,7 +54,7 @@ def groupings(design: PointDesign, survey: Survey) -> tuple[Grouping, ...]:
                 f"to compare. Leave it out of {'random' if group.random else 'by'}, or add rows "
                 "from another level."
             )
-        if group.random and len(group.levels) == survey.rows:
+        if group.random and len(group.levels) == survey.rows and not design.outcome.std_error:
             raise KernwiseError(
                 f"Every row has its own level of {group.name!r}, so its effect cannot be told from "
                 "the noise. Leave it out of random."

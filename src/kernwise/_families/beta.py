@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import betainc, betaln, digamma, xlog1py, xlogy, zeta
+from scipy.special import betainc, betaincinv, betaln, digamma, xlog1py, xlogy, zeta
 
 from kernwise._families.distribution import Distribution, Size
 from kernwise._saving import saved
@@ -46,7 +46,8 @@ class Beta(Distribution):
     def faults(self, y: Array) -> list[tuple[Array, str]]:
         reason = (
             "The beta family needs shares above 0 and below 1. Divide percentages by 100 or, for "
-            "counts out of a total, use family='binomial' with trials."
+            "counts out of a total, use family='binomial' with trials. For "
+            "shares of zero, add zeros=True."
         )
         return [((y <= 0) | (y >= 1), reason)]
 
@@ -79,3 +80,10 @@ class Beta(Distribution):
         a, b = self._shapes(mean)
         slope = np.log(y) - np.log1p(-y) - digamma(a) + digamma(b)
         return self.dispersion * slope, self.dispersion**2 * (zeta(2, a) + zeta(2, b))
+
+    @property
+    def exact(self) -> Self:
+        return replace(self, by_moments=False)
+
+    def quantile(self, chance: Array, mean: Array, size: Size) -> Array:
+        return betaincinv(*self._shapes(mean), chance).clip(1e-300, 1 - 1e-16)

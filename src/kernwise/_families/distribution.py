@@ -6,7 +6,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Distribution(ABC):
     limits: ClassVar[tuple[float, float]] = (0.0, math.inf)  # of the mean
     whole: ClassVar[bool] = False  # whether y is a count, whose mean sets its variance
     fixed: ClassVar[bool] = False  # whether it has no dispersion to estimate
+    precise: ClassVar[bool] = True  # whether a larger dispersion is a smaller variance
 
     @abstractmethod
     def variance(self, mean: Array, size: Size) -> Array:
@@ -46,6 +47,24 @@ class Distribution(ABC):
     def scale(self) -> float:
         """The factor by which its dispersion multiplies every variance, if it does only that."""
         return 1.0
+
+    @property
+    def exact(self) -> Self:
+        """Without any allowance for rows that stray from it."""
+        return self
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its parameters, beyond the mean and the dispersion."""
+        return {}
+
+    def quantile(self, chance: Array, mean: Array, size: Size) -> Array:
+        """Of a continuous y, which can then be censored."""
+        raise NotImplementedError
+
+    def dispersion_information(self, mean: Array, size: Size) -> Array | float | None:
+        """Fisher's, in the log dispersion. None if that is not orthogonal to the mean."""
+        return None
 
     def score(self, y: Array, mean: Array, size: Size) -> tuple[Array, Array]:
         """The log density's slope in the mean, and its expected curvature."""

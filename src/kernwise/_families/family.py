@@ -14,6 +14,7 @@ import numpy as np
 
 from kernwise._design.design import Design
 from kernwise._families.atoms import Atoms
+from kernwise._families.laws.law import Law
 from kernwise._families.response import Response, offset_of
 from kernwise._io.rows import Block, Rows, Sums
 from kernwise._types import Array, Points
@@ -199,6 +200,11 @@ class Family(ABC):
     @property
     def response(self) -> Response | None:
         """Unless y is the first predictor plus noise."""
+        return None
+
+    @property
+    def law(self) -> Law | None:
+        """Of y given all the predictors, where one mean does not say it."""
         return None
 
     @property

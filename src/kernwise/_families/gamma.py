@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import gammainc, gammaln
+from scipy.special import gammainc, gammaincinv, gammaln, zeta
 
 from kernwise._families.distribution import Distribution, Size
 from kernwise._saving import saved
@@ -33,7 +33,7 @@ class Gamma(Distribution):
         return gammainc(self.dispersion, self.dispersion * np.maximum(y, 0) / (size * mean))
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:
-        remedy = "Fit whether it is zero with family='binomial', and the other rows apart."
+        remedy = "For amounts with zeros, add zeros=True or use family='tweedie'."
         return [(y <= 0, f"The gamma family needs amounts above zero. {remedy}")]
 
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
@@ -42,3 +42,10 @@ class Gamma(Distribution):
         return replace(
             self, dispersion=self.dispersion / max(inflation, _ROUNDING * self.dispersion)
         )
+
+    def quantile(self, chance: Array, mean: Array, size: Size) -> Array:
+        unit = gammaincinv(self.dispersion, np.minimum(chance, 1 - 1e-16)).clip(1e-300)
+        return size * mean * unit / self.dispersion
+
+    def dispersion_information(self, mean: Array, size: Size) -> Array:
+        return self.dispersion**2 * zeta(2, self.dispersion) - self.dispersion

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaln, xlogy
+from scipy.special import betainc, betaln, xlogy, zeta
 
 from kernwise._families.distribution import Distribution, Size, count_faults
 from kernwise._saving import saved
 from kernwise._types import Array
+
+_SUMMED = 60  # counts
 
 
 @saved("negative binomial")
@@ -29,3 +31,19 @@ class NegativeBinomial(Distribution):
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:
         return count_faults(y)
+
+    def dispersion_information(self, mean: Array, size: Size) -> Array:
+        """From the counts up to a bound or, beyond that, from their limit as gamma amounts."""
+        theta, count = self.dispersion + 0 * mean, size * mean
+        chance, above, total = (theta / (theta + count)) ** theta, 1.0, 0.0
+        for k in range(_SUMMED):
+            above = above - chance
+            total, chance = (
+                total + above / (theta + k) ** 2,
+                chance * (theta + k) * count / ((k + 1) * (theta + count)),
+            )
+        exact = theta**2 * total - theta * count / (theta + count)
+        limit = (theta**2 * zeta(2, theta) - theta) * (count / (count + theta)) ** 2
+        return np.where(
+            (above < 1e-3 / (1 + theta) ** 2) & (theta < 1e4), np.maximum(exact, 0), limit
+        )

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import (
     ndtr,
+    ndtri,
 )
 
 from kernwise._families.distribution import Distribution, Size
@@ -18,6 +19,7 @@ from kernwise._types import Array
 @dataclass(frozen=True)
 class Normal(Distribution):
     name, links, limits = "gaussian", ("identity", "log"), (-math.inf, math.inf)
+    precise = False
 
     @property
     def scale(self) -> float:
@@ -35,3 +37,9 @@ class Normal(Distribution):
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
         variance = np.mean(weight * (y - size * mean) ** 2) / (1 - share)
         return replace(self, dispersion=max(float(variance), 1e-20 * float(np.mean(y**2)), 1e-200))
+
+    def quantile(self, chance: Array, mean: Array, size: Size) -> Array:
+        return size * mean + np.sqrt(self.dispersion) * ndtri(np.clip(chance, 1e-300, 1 - 1e-16))
+
+    def dispersion_information(self, mean: Array, size: Size) -> float:
+        return 0.5

@@ -141,7 +141,7 @@ class Response:
         family = self.distribution
         if family.whole:
             return self
-        dispersion: Any = family.dispersion * weight ** (-1 if family.name == "gaussian" else 1)
+        dispersion: Any = family.dispersion * weight ** (1 if family.precise else -1)
         return replace(self, distribution=replace(family, dispersion=dispersion))
 
     def cdf(self, y: Array, predictor: Array, size: Size) -> Array:

@@ -1,11 +1,12 @@
 """From the user's options to a family."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from kernwise._design import options
-from kernwise._design.design import Design
-from kernwise._design.outcome import Outcome
+from kernwise._design.design import LABELLED, LAWS, Design
+from kernwise._design.outcome import Events, Outcome
 from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._families.beta import Beta
 from kernwise._families.binomial import Binomial
@@ -13,9 +14,15 @@ from kernwise._families.changing_spread import ChangingSpread
 from kernwise._families.distribution import Distribution
 from kernwise._families.family import Family
 from kernwise._families.gamma import Gamma
+from kernwise._families.joint import Joint
+from kernwise._families.laws.amounts import Amounts, Censored, Dispersed, Hurdle
+from kernwise._families.laws.box_cox import BoxCox
+from kernwise._families.laws.hazards import Hazards
+from kernwise._families.laws.law import Law
+from kernwise._families.laws.levels import Multinomial, Ordered
 from kernwise._families.least_squares import LeastSquares
 from kernwise._families.likelihood import Likelihood
-from kernwise._families.links import LINKS
+from kernwise._families.links import LINKS, Link
 from kernwise._families.loss import Loss
 from kernwise._families.negative_binomial import NegativeBinomial
 from kernwise._families.noise_model import NoiseModel
@@ -24,10 +31,11 @@ from kernwise._families.pinball import Pinball
 from kernwise._families.poisson import Poisson
 from kernwise._families.response import Response
 from kernwise._families.robust import Robust
+from kernwise._families.tweedie import Tweedie
 from kernwise._families.windowed import LOSSES, custom
 from kernwise._io.frames import label
 
-_EACH: tuple[Any, ...] = Normal, Binomial, Poisson, NegativeBinomial, Gamma, Beta
+_EACH: tuple[Any, ...] = Normal, Binomial, Poisson, NegativeBinomial, Gamma, Beta, Tweedie
 DISTRIBUTIONS: dict[str, type[Distribution]] = {kind.name: kind for kind in _EACH}
 
 AnyDesign = TypeVar("AnyDesign", bound=Design)
@@ -53,6 +61,11 @@ def loss_of(design: Design) -> Loss | None:
 
 def family_of(design: Design, outcome: Outcome, covariates: int, by_size: bool = False) -> Family:
     """The last ``covariates`` linear terms are the user's. Bags may be noisier ``by_size``."""
+    if law := law_of(design):
+        if law.predictors == 1 and outcome.follow_up:  # whose likelihood is Poisson's
+            counts = replace(design, support=Poisson(), noise="known", noise_sd=1.0)
+            return Likelihood(counts, Response(Poisson(), LINKS["log"]))
+        return Joint(replace(design, support=design.support or Normal()), law)
     if response := response_of(design, outcome):
         free = response.distribution.name == "gaussian" and design.noise == "auto"
         errors = NoiseModel(design, covariates, estimated=True, reweighs=False) if free else None
@@ -68,14 +81,29 @@ def with_family(
 ) -> AnyDesign:
     """With the options that describe y. A y of labels is found to be binomial when it is read."""
     columns = {"trials": trials, "exposure": exposure, "offset": offset}
-    outcome = Outcome(
+    outcome = replace(
+        design.outcome,
         **{role: options.name(role, column) for role, column in columns.items()},
         event=None if event is None else label(event),
         levels=(),
     )
-    family = one_of("family", family, ("auto", *DISTRIBUTIONS))
+    family = one_of("family", family, ("auto", *DISTRIBUTIONS, *LAWS))
+    if family == "auto" and (outcome.follow_up or outcome.classes):
+        family = "survival" if outcome.follow_up else "ordered"
+    if (family == "survival") != bool(outcome.follow_up):
+        raise KernwiseError(
+            "A survival fit needs status, and status goes with no other family. Give status alone."
+        )
+    if outcome.classes and family not in LABELLED:
+        raise KernwiseError(
+            "levels goes with family='ordered' or 'multinomial'. Use one, or leave levels out."
+        )
     link = None if link is None or options.is_auto(link) else one_of("link", link, LINKS)
-    if family == "auto" and (outcome.size or outcome.event or link not in (None, *Normal.links)):
+    if (
+        family == "auto"
+        and not outcome.hurdle
+        and (outcome.size or outcome.event or link not in (None, *Normal.links))
+    ):
         family = "poisson" if outcome.exposure else "binomial"
     if outcome.trials and family != "binomial":
         raise KernwiseError(
@@ -89,9 +117,18 @@ def with_family(
         )
     plain = family in ("auto", "gaussian") and link in (None, "identity") and not outcome.size
     kind: Any = DISTRIBUTIONS.get(family, Normal)
+    kind = BoxCox if family == "box-cox" else partial(Events, family) if family in LAWS else kind
     design = replace(
         design, family=family, link=link, outcome=outcome, support=None if plain else kind()
     )
+    if outcome.std_error and not (
+        plain and design.noise == "auto" and not (design.robust or design.weights or design.spread)
+    ):
+        raise KernwiseError(
+            "std_error gives each row's noise, for least squares. Leave out family, link, noise, "
+            "weights, spread, loss and quantile."
+        )
+    law_of(design)
     loss_of(design)
     if family != "auto":
         response_of(design, outcome)  # which refuses what does not go together, before any reading
@@ -99,20 +136,13 @@ def with_family(
 
 
 def response_of(design: Design, outcome: Outcome) -> Response | None:
-    """None for least squares, a robust loss or a quantile."""
+    """None for least squares, a robust loss, a quantile or a law."""
     family: Any = Binomial() if outcome.levels else design.support
-    if family is None:
+    if outcome.levels and (design.spread or outcome.hurdle or outcome.censoring):
+        raise KernwiseError("A y of two labels has no spread, zeros or limits. Leave those out.")
+    if family is None or design.by_law:
         return None
-    if design.spread:
-        raise KernwiseError(
-            "spread goes with the Gaussian family and the identity link, and this fit is "
-            f"{family.name} with the {design.link or family.links[0]} link. Leave spread out."
-        )
-    if design.link and design.link not in family.links:
-        raise KernwiseError(
-            f"link={design.link!r} does not suit the {family.name} family. Use one of "
-            f"{listing(family.links)}, or another family."
-        )
+    link = _link(design, family.name, family.links)
     if design.robust:
         option = "quantile" if design.quantile else "loss"
         raise KernwiseError(
@@ -128,4 +158,54 @@ def response_of(design: Design, outcome: Outcome) -> Response | None:
             f"{design.link or family.links[0]} link estimates its own dispersion. Use 'auto' or "
             f"'ar1'{also}, or give weights."
         )
-    return Response(family, LINKS[design.link or family.links[0]])
+    return Response(family, link)
+
+
+def _link(design: Design, name: str, links: tuple[str, ...]) -> Link:
+    if design.link and design.link not in links:
+        raise KernwiseError(
+            f"link={design.link!r} does not suit the {name} family. Use one of {listing(links)}, "
+            "or another family."
+        )
+    return LINKS[design.link or links[0]]
+
+
+def _amounts(design: Design) -> Amounts:
+    family: Any = design.support or Normal()
+    outcome, name = design.outcome, family.name
+    if name == "box-cox":
+        _link(design, name, ("log",))
+        return BoxCox()
+    if design.spread and family.fixed:
+        other = "negative-binomial" if name == "poisson" else "beta"
+        raise KernwiseError(
+            f"The {name} family's mean sets its spread. Leave spread out, or use family={other!r}."
+        )
+    if outcome.hurdle and name not in ("poisson", "negative-binomial", "gamma", "beta"):
+        raise KernwiseError(
+            f"zeros goes with counts or positive amounts, and this fit is {name}. Use family='poisson', "
+            "'negative-binomial', 'gamma' or 'beta'."
+        )
+    if outcome.censoring and name not in ("gaussian", "gamma", "beta"):
+        raise KernwiseError(
+            f"Values beyond a limit go with a continuous family, and this fit is {name}. Use "
+            "family='gaussian', 'gamma', 'beta' or 'box-cox'. For counts with a top code, use 'ordered'."
+        )
+    return Dispersed(Response(family, _link(design, name, family.links)))
+
+
+def law_of(design: Design) -> Law | None:
+    """Before it has seen the rows."""
+    outcome = design.outcome
+    if not design.by_law:
+        return None
+    if outcome.follow_up:
+        _link(design, "survival", ("log",))
+        return Hazards(outcome.follow_up)
+    if design.family == "ordered":
+        return Ordered(outcome.classes, _link(design, "ordered", Binomial.links[:3]))
+    if design.family == "multinomial":
+        _link(design, "multinomial", ("logit",))
+        return Multinomial(outcome.classes)
+    law = _amounts(design)
+    return Hurdle(law) if outcome.hurdle else Censored(law) if outcome.censoring else law

@@ -85,7 +85,11 @@ def serial_residuals(mixture: Mixture, term: Sum, residuals: Array) -> list[str]
 def of_dependence(loop: Loop) -> list[str]:
     """Noise with a long memory, and serial correlation that was not declared."""
     mixture, term, notes = loop.mixture, loop.term, long_memory(loop.mixture)
-    if loop.rows.sample.clusters or (scores := loop.family.scores(loop)) is None:
+    if (
+        loop.rows.sample.clusters
+        or loop.family.design.by_law
+        or (scores := loop.family.scores(loop)) is None
+    ):
         return notes
     if isinstance(term, Sum) and not term.lone:
         return notes + serial_residuals(mixture, term, scores)

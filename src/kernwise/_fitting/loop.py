@@ -168,7 +168,8 @@ class Loop:
         for halving in range(_HALVINGS):
             new = partial(_blend, old, fitted, 0.5**halving) if halving else fitted
             length, shortfall = self.rows.total(partial(self.family.step_sums, old, new))[0]
-            if shortfall <= 0.4 * length + 1e-9 * self.rows.n:
+            # A part of a step has more of the whole step's gain to lose.
+            if shortfall <= 0.4 * length * 2**halving + 1e-9 * self.rows.n:
                 break
         self._halved += bool(halving)
         self.predictor = self._kept(new)

@@ -7,12 +7,15 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+from scipy.special import ndtri
 
 from kernwise._design.linear import LinearTerm
 from kernwise._design.preparation import Encoder
 from kernwise._errors import KernwiseError
 from kernwise._families.atoms import Atoms
 from kernwise._families.family import Family
+from kernwise._families.joint import with_offset
+from kernwise._families.laws.law import Law
 from kernwise._families.noise_shape import NoiseShape
 from kernwise._families.response import Response, offset_of, size_of
 from kernwise._families.spread import FAR, robust_spread
@@ -36,6 +39,13 @@ def _predictor(mixture: Mixture, block: Block) -> Array:
 
 def _family_settings(fitted: Fitted, sample: Block, noise_sd: float) -> dict[str, Any]:
     response = fitted.family.response
+    if law := fitted.law:
+        return law.settings | {
+            "dispersion": None,
+            "noise": "constant",
+            "noise_sd": None,
+            "loss": None,
+        }
     if response is None:
         return {"family": "gaussian", "link": "identity", "dispersion": noise_sd**2}
     family, mean = (
@@ -47,7 +57,7 @@ def _family_settings(fitted: Fitted, sample: Block, noise_sd: float) -> dict[str
         "link": response.link.name,
         "dispersion": family.dispersion * float(response.inflation(mean, size_of(sample)).mean()),
         "noise_sd": family.dispersion**0.5 if family.name == "gaussian" else None,
-    }
+    } | family.settings
 
 
 def shared_settings(fitted: Fitted, given: bool) -> dict[str, Any]:
@@ -108,6 +118,7 @@ class Model:
     level: float | None = None  # that was taken off y. Older files predate what needs it.
     atoms: Atoms | None = None  # at which y was opened, so that the predictor is not on its scale
     separated: bool = False  # whether the best fit was infinite, and has been kept finite
+    law: Law | None = None  # in place of a response
 
     first_format = False  # whether it was fitted before the tests of terms, checks and comparisons
 
@@ -159,12 +170,23 @@ class Model:
             found = rows.encode.records(table)
             if len(found):
                 places = np.arange(len(table)) if found.kept is None else np.flatnonzero(found.kept)
+                places = places[rows.encode.schema.owners(found)]
+                count += len(places)
                 yield start + places, rows.encode.schema.block(found, rows.encode.clusters)
-            start, count = start + len(table), count + len(found)
+            start += len(table)
         rows.require_unchanged(count)
 
     def residuals(self, block: Block) -> Array:
+        if self.law:
+            return self.law.residuals(block, self.predictors(block))
         return block.y - self.expected(block)
+
+    def predictors(self, block: Block) -> Array:
+        """All of a law's: (K, rows)."""
+        assert self.law is not None
+        return with_offset(
+            block, self.posterior.mixture.fitted().predictors(self.law.predictors, block)
+        )
 
     def predictor(self, block: Block) -> Array:
         return _predictor(self.posterior.mixture, block)
@@ -180,7 +202,7 @@ class Model:
     def explained(self) -> float | None:
         """The share of y's variation or deviance that the fit, with any groups, accounts for."""
         sample = self.observed.sample
-        if "quantile" in self.settings or not np.ptp(sample.y):
+        if self.law or "quantile" in self.settings or not np.ptp(sample.y):
             return None
         if self.response:
             usual = (
@@ -201,6 +223,9 @@ class Model:
 
     def normal_scores(self, block: Block, place: Array | float = 0.5) -> Array:
         """Under a family: see ``Response``."""
+        if self.law:
+            below, upper = self.law.steps(block, self.predictors(block))
+            return ndtri((below + place * (upper - below)).clip(1e-15, 1 - 1e-15))
         assert self.response is not None
         predictor, noise = self.predictor(block), self.posterior.noise
         block = replace(block, weight=block.precision / noise(block)) if noise else block
@@ -208,7 +233,7 @@ class Model:
 
     def standardised(self, block: Block, residuals: Array) -> Array:
         """Over the noise model's standard deviation at each row, or a family's normal scores."""
-        if self.response:
+        if self.response or self.law:
             return self.normal_scores(block)
         variance = self.own_noise(block.x, block.terms, block.own_precision)
         return np.divide(residuals, np.sqrt(variance), out=np.zeros(len(block)), where=variance > 0)
@@ -229,7 +254,7 @@ class Model:
     def noise_shape(self) -> NoiseShape | None:
         """Of a tuned Gaussian or robust fit, unless its noise looks normal."""
         stated = self.settings["noise"] == "known" or self.settings["tune"] is None
-        if self.level is None or stated or self.settings["family"] != "gaussian":
+        if self.level is None or self.law or stated or self.settings["family"] != "gaussian":
             return None
         few = self.observed.sample.thinned(_SHAPED)
         spread = np.sqrt(self.own_noise(few.x, few.terms, few.own_precision))
@@ -255,10 +280,12 @@ class Model:
 
     def outliers(self) -> Array:
         """Rows: position, residual and weight."""
+        if self.law and self.law.name == "survival":  # one span of a row's time says too little
+            return np.empty((3, 0))
         if "outliers" not in self.remembered:
             middle = float(np.median(self.sample_scores))
             limit, parts = max(FAR * robust_spread(self.sample_scores - middle), 1e-3), []
-            middle, limit = (0.0, FAR) if self.response else (middle, limit)
+            middle, limit = (0.0, FAR) if self.response or self.law else (middle, limit)
             for places, block in self.blocks():
                 residuals = self.residuals(block)
                 scores = self.standardised(block, residuals) / self._shrinkage(block)

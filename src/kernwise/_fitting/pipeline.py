@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernwise._families.family import Family
+from kernwise._families.laws.hazards import Hazards
+from kernwise._families.laws.law import Law
 from kernwise._fitting import checks, tied_rows
 from kernwise._fitting.confounding import allowing_for_confounders
 from kernwise._fitting.loop import Loop
@@ -27,6 +29,11 @@ class Fitted:
     notes: list[str]
     confounded: list[int]  # places of the linear terms that follow the inputs
     state: State | None  # where tuning ended, if the fit is on a basis
+
+    @property
+    def law(self) -> Law | None:
+        follow_up = self.family.design.outcome.follow_up
+        return self.family.law or (Hazards(follow_up) if follow_up else None)
 
 
 def _stationary(loop: Loop) -> Smoother:

@@ -103,7 +103,13 @@ def as_clusters(loop: Loop) -> tuple[Block, str] | None:
     takes_clusters = design.solver != "state-space" and design.tune != "loo"
     if not (free and takes_clusters and term.of_points and isinstance(rows, Block)):
         return None
-    if loop.family.predictors > 1 or loop.has_random_effects or design.outcome.columns:
+    if (
+        loop.family.predictors > 1
+        or loop.has_random_effects
+        or design.outcome.columns
+        or design.by_law
+        or design.outcome.sampled
+    ):
         return None
     if rows.clusters or (codes := _ties(rows)) is None:
         return None

@@ -26,15 +26,18 @@ from kernwise._io.spellings import (
 from kernwise._io.table import Request, Table
 
 _NO_CATEGORY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")  # "None" or "-" can name a group
+_LIMIT = re.compile(r"\s*([<>≤≥])=?")
 _SKIP = (
     "Correct the cell or leave it empty. "
     "If its whole line is units, totals or a note, name the line in skip_rows."
 )
 
 
-def as_category(cells: Sequence[str]) -> Column:
+def as_category(cells: Sequence[str], literal: Sequence[str] = ()) -> Column:
+    """``literal`` labels never mean that a cell is missing."""
+    none = {*_NO_CATEGORY} - {own.lower() for own in literal}
     return as_text(
-        np.array([None if c.strip().lower() in _NO_CATEGORY else c for c in cells], dtype=object)
+        np.array([None if c.strip().lower() in none else c for c in cells], dtype=object)
     ), None
 
 
@@ -51,14 +54,43 @@ class CellReader:
     in_file: bool = False  # where options can settle a spelling
     kind: str | None = None
     may_be_words: bool = False  # text only where most cells are neither numbers nor dates
+    may_be_limits: bool = False
 
     @staticmethod
     def asked(request: Request, name: str, *spelling: Any) -> "CellReader":
         """For one column of a request."""
         reader = CellReader(name, request.may_be_text(name), *spelling)
-        return replace(reader, may_be_words=name in request.worded)
+        return replace(
+            reader, may_be_words=name in request.worded, may_be_limits=name in request.limited
+        )
 
     def __call__(self, cells: Sequence[str], place: Callable[[int], str]) -> Column:
+        if not (self.may_be_limits and re.search("[<>≤≥]", "".join(cells))):
+            return self._plain(cells, place)
+        marks = [_LIMIT.match(cell) for cell in cells]
+        bare = [
+            cell[mark.end() :] if mark else cell for cell, mark in zip(cells, marks, strict=True)
+        ]
+        # Labels such as <50 and >50 come without any plain number.
+        plain = any(
+            not mark and cell.strip()[-1:].isdigit()
+            for cell, mark in zip(cells, marks, strict=True)
+        )
+        if not (
+            self.kind == "number"
+            or (
+                plain
+                and self.kind_of(
+                    [c.strip() for c in bare[:1000] if c.strip().lower() not in MISSING]
+                )
+                == "number"
+            )
+        ):
+            return self._plain(cells, place)
+        sides = np.array([0 if not mark else -1 if mark[1] in "<≤" else 1 for mark in marks])
+        return self._plain(bare, place)[0] + 1j * sides, None
+
+    def _plain(self, cells: Sequence[str], place: Callable[[int], str]) -> Column:
         self._cells, self._place = cells, place
         if self.kind == "text":
             return as_category(cells)

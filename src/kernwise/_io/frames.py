@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from kernwise._errors import KernwiseError
-from kernwise._io.table import Request, Table
+from kernwise._io.table import Ranked, Request, Table
 from kernwise._types import Array
 
 Column = tuple[Array, str | None]  # values, and the name of their time zone
@@ -171,9 +171,10 @@ def declared_order(values: Any) -> tuple[str, ...]:
     """
     native = values.to_native() if hasattr(values, "to_native") else values
     if getattr(getattr(native, "type", None), "ordered", False):
-        return dictionary_order(native)
-    levels = getattr(getattr(native, "dtype", None), "categories", None)
-    return tuple(map(label, getattr(levels, "to_list", tuple)()))
+        return Ranked(dictionary_order(native))
+    kind = getattr(native, "dtype", None)
+    levels = map(label, getattr(getattr(kind, "categories", None), "to_list", tuple)())
+    return Ranked(levels) if getattr(kind, "ordered", True) else tuple(levels)
 
 
 def dictionary_order(values: Any) -> tuple[str, ...]:
@@ -244,9 +245,8 @@ def frame_table(
     notes = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
     once = {n["field_name"] for n in notes.get("columns", ()) if n["pandas_type"] == "categorical"}
     orders = {
-        name: dictionary_order(values.to_native())
-        if once and values.name in once
-        else declared_order(values)
+        name: declared_order(values)
+        or (dictionary_order(values.to_native()) if once and values.name in once else ())
         for name, values in given.items()
     }
     orders = {name: order for name, order in orders.items() if order}

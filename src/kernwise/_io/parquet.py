@@ -64,8 +64,8 @@ def _tables(
                 if isinstance(own, str):
                     kind, stored_as = meant.get(own, ("", ""))
                     found[name] = _column(name, batch[own], kind, stored_as)
-                    order_of = dictionary_order if kind == "categorical" else declared_order
-                    orders[name] = order_of(batch[own])
+                    unranked = dictionary_order(batch[own]) if kind == "categorical" else ()
+                    orders[name] = declared_order(batch[own]) or unranked
                     continue
                 read = CellReader.asked(request, name, ".")
                 values, zone = (

@@ -10,7 +10,7 @@ from kernwise._errors import KernwiseError, listing
 from kernwise._io.cells import CellReader
 from kernwise._io.frames import as_text, from_moments, label, zone_named
 from kernwise._io.spellings import read_number
-from kernwise._io.table import MISSING_LEVEL, Request, Table, ordered_levels
+from kernwise._io.table import MISSING_LEVEL, Ranked, Request, Table, folded, ordered_levels
 from kernwise._saving import saved
 from kernwise._types import Array
 
@@ -75,7 +75,7 @@ def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Arr
             values = from_moments(name, local)[0]
         zone = expected.zone
     if kind == "number":
-        return np.asarray(values, dtype=float), Unit()
+        return np.asarray(values.real, dtype=float), Unit()
     ticks = values.astype(f"{values.dtype.kind}8[us]")
     return np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / _DAY), Unit(kind, zone)
 
@@ -123,11 +123,13 @@ class Coded:
         levels = tuple(dict.fromkeys([*self.levels, MISSING_LEVEL]))
         return Coded(levels, np.where(self.codes < 0, levels.index(MISSING_LEVEL), self.codes))
 
-    def among(self, levels: tuple[str, ...]) -> Array:
-        """Each row's position among other levels, or -1."""
+    def among(self, levels: tuple[str, ...], any_case: bool = False) -> Array:
+        """Each row's position among other levels, or -1. ``any_case`` lets its spelling differ."""
         rank = {label(level): k for k, level in enumerate(levels)}  # as an older file spelled them
         rank |= {level: k for k, level in enumerate(levels)}
-        return np.array([rank.get(level, -1) for level in self.levels], np.intp)[self.codes]
+        alike = {folded(level): k for k, level in enumerate(levels) if any_case}
+        each = [rank.get(level, alike.get(folded(level), -1)) for level in self.levels]
+        return np.array(each, np.intp)[self.codes]
 
     def within(self, levels: tuple[str, ...], name: str) -> Array:
         """The same, where those must include its own."""
@@ -152,6 +154,8 @@ class Roles:
 
     combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # labels, by their columns
     gapped: tuple[str, ...] = ()  # whose missing cells leave a row in: as NaN, or as a level
+    limited: bool = False  # whether the first of ``numbers`` may hold limits, such as <2
+    literal: tuple[str, ...] = ()  # as for a ``Request``
 
     def request(self) -> Request:
         labels = (*self.labels, *(part for parts in self.combined.values() for part in parts))
@@ -160,6 +164,8 @@ class Roles:
             (),
             tuple(set(labels) - {*self.numbers, *self.either}),
             (*self.either, *filter(None, [self.outcome])),
+            limited=self.numbers[: self.limited],
+            literal=self.literal,
         )
 
 
@@ -172,6 +178,7 @@ class Records:
     missing: dict[str, int] = field(default_factory=dict)  # empty cells by column
     incomplete: int = 0
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # as for a ``Table``
+    sides: Array | None = None  # of the limit that each row's y lies beyond, if its cell shows one
 
     def __len__(self) -> int:
         return len(
@@ -186,9 +193,9 @@ class Records:
         categories = {
             name: replace(coded, codes=coded.codes[rows]) for name, coded in self.categories.items()
         }
-        return replace(
-            self, numbers={name: v[rows] for name, v in self.numbers.items()}, categories=categories
-        )
+        numbers = {name: v[rows] for name, v in self.numbers.items()}
+        sides = None if self.sides is None else self.sides[rows]
+        return replace(self, numbers=numbers, categories=categories, sides=sides)
 
 
 def is_category(values: Array) -> bool:
@@ -207,12 +214,32 @@ def _are_words(values: Array) -> bool:
     return bool(labels) and words == labels and not {w.lower() for w in words} <= {"true", "false"}
 
 
+def _are_levels(table: Table, name: str) -> bool:
+    order = table.orders.get(name, ())
+    return (isinstance(order, Ranked) and len(order) > 2) or _are_words(table.columns[name])
+
+
+def without_limits(table: Table, name: str) -> tuple[Table, Array | None]:
+    """With a frame's cells such as <2 as numbers; and their sides, if there are any."""
+    values = table.columns[name]
+    if values.dtype.kind == "O" and name not in table.orders:
+        cells = [cell or "" for cell in values.tolist()]
+        if any(cell[:1] in "<>≤≥" for cell in {*cells} - {""}):
+            values = CellReader(name, True, may_be_limits=True)(cells, table.place)[0]
+    if values.dtype.kind != "c":
+        return table, None
+    return replace(table, columns=table.columns | {name: values.real}), values.imag
+
+
 def records(
     table: Table, roles: Roles, remedy: str | None, units: dict[str, Unit] | None = None
 ) -> Records:
     """Incomplete rows are dropped, unless there is a ``remedy`` to refuse them with."""
+    sides = None
+    if roles.limited:
+        table, sides = without_limits(table, roles.numbers[0])
     text = [name for name in roles.either if is_category(table.columns[name])]
-    text += [name for name in [roles.outcome] if name and _are_words(table.columns[name])]
+    text += [name for name in [roles.outcome] if name and _are_levels(table, name)]
     found = {
         n: measured(table, n, (units or {}).get(n))
         for n in roles.numbers + roles.either
@@ -261,7 +288,7 @@ def records(
             f"{remedy}"
         )
     units = {name: unit for name, (_, unit) in found.items()}
-    result = Records(numbers, units, categories, orders=table.orders)
+    result = Records(numbers, units, categories, orders=table.orders, sides=sides)
     if not gaps and (live is None or live.all()):
         return result
     incomplete = np.any([np.zeros(len(table), bool), *gaps.values()], axis=0)

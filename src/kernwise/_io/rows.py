@@ -17,7 +17,18 @@ SERIES_GAP = 2.0  # times that are further apart belong to separate series
 _MANY = 30  # columns, beyond which a Cholesky factor is tried first
 _GOLDEN = (5**0.5 - 1) / 2
 
-OPTIONAL = ("weight", "cluster", "clock", "size", "offset", "excess", "mass", "further")
+OPTIONAL = (
+    "weight",
+    "cluster",
+    "clock",
+    "size",
+    "offset",
+    "excess",
+    "mass",
+    "side",
+    "stratum",
+    "further",
+)
 Sums = tuple[Array, ...]
 
 
@@ -66,6 +77,8 @@ class Block:
     excess: Array | None = None  # the noise's variance, over the one that the weight implies
     mass: Array | None = None  # how much each row counts in an average over the data
 
+    side: Array | None = None  # -1 or 1 where y is only a limit that the row lies beyond
+    stratum: Array | None = None  # of a survey, by number
     # Working rows for each predictor after the first: (rows, those, 2 + predictors). Each holds a
     # response, its weight, and the loadings of the predictors whose sum it measures.
     further: Array | None = None

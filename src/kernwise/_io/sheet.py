@@ -218,7 +218,9 @@ def tables(
             if options.na_values:
                 cells = ["" if label(cell) in options.na_values else cell for cell in cells]
             found[name] = (
-                as_category(cells) if name in request.labels else readers[name](cells, place)
+                as_category(cells, request.literal)
+                if name in request.labels
+                else readers[name](cells, place)
             )
         table = without_codes(Table.of(found, numbers), options)
         if first and last:

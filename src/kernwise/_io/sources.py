@@ -145,6 +145,15 @@ class Source:
         """Enough rows to show what kind each column is."""
         return self._head[0]
 
+    def in_parts(self, rows: int) -> "Source":
+        """A table that is held whole, as parts of so many rows."""
+        table = self.start
+        return Source(
+            [partial(_held, table.take(own)) for own in slices(len(table), rows)],
+            self.request,
+            self.client,
+        )
+
     def whole_if_short(self) -> Table | None:
         """The table, unless it is long enough to be streamed."""
         return self._head[0] if self._head[1] else None

@@ -30,6 +30,7 @@ class Survey:
     levels: dict[str, Counter[str]] = field(default_factory=dict)
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals' levels
     absent: Counter[str] = field(default_factory=Counter)  # numbers that usable rows lack
+    limited: bool = False  # whether some cell of y is a limit
     codes: set[tuple[str, float]] = field(default_factory=set)  # that may mean "missing"
 
     @staticmethod
@@ -37,6 +38,7 @@ class Survey:
         survey = Survey(len(records), records.incomplete, Counter(records.missing))
         if not survey.rows:
             return survey
+        survey.limited = records.sides is not None
         survey.units, survey.orders = dict(records.units), records.orders
         for name, values in records.numbers.items():
             if np.isnan(values.min()):
@@ -73,6 +75,7 @@ class Survey:
         self.missing += other.missing
         self.absent += other.absent
         self.units |= other.units
+        self.limited |= other.limited
         self.codes |= other.codes
         self.orders = joined_orders(self.orders, other.orders)
         self.typical = other.typical | self.typical

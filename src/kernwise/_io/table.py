@@ -23,6 +23,8 @@ class Request:
     labels: tuple[str, ...] = ()  # read as text, so that 007 and 7 stay apart
     either: tuple[str, ...] = ()  # may hold categories, so text in them is no fault
     worded: tuple[str, ...] = ()  # numbers or dates, unless most of their cells are words
+    limited: tuple[str, ...] = ()  # may hold limits such as <2: see ``Table``
+    literal: tuple[str, ...] = ()  # labels that never mean "missing"
     every: bool = False  # also every other column that has a name, each as one of ``either``
 
     def may_be_text(self, name: str) -> bool:
@@ -66,7 +68,8 @@ def folded(name: str) -> str:
 class Table:
     """Columns hold numbers, datetime64 (in UTC, where a zone is named), timedelta64, or text.
 
-    Text is an object array of str, with None for what is missing.
+    Text is an object array of str, with None for what is missing. Numbers among which are limits,
+    such as <2, are complex: the imaginary part is -1 below a limit and 1 above it.
     """
 
     columns: dict[str, Array]
@@ -94,12 +97,18 @@ class Table:
         return replace(self, columns={k: v[rows] for k, v in self.columns.items()}, lines=lines)
 
 
+class Ranked(tuple[str, ...]):
+    """The levels of a categorical whose order is a ranking."""
+
+
 def joined_orders(
     first: dict[str, tuple[str, ...]], second: dict[str, tuple[str, ...]]
 ) -> dict[str, tuple[str, ...]]:
     """Levels that only a later part of the data declares come last."""
     return {
-        name: tuple(dict.fromkeys((*first.get(name, ()), *second.get(name, ()))))
+        name: type(second.get(name) or first.get(name, ()))(
+            dict.fromkeys((*first.get(name, ()), *second.get(name, ())))
+        )
         for name in first | second
     }
 

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from kernwise._io.rows import Block, Sums
+from kernwise._io.rows import Block, Sums, group_sums
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.smoother import Smoother
 from kernwise._saving import saved
@@ -25,6 +25,27 @@ def _ones(block: Block) -> Block:
 def _totals(block: Block) -> Sums:
     assert block.cluster is not None
     return (np.bincount(block.cluster, block.precision, block.clusters),)
+
+
+def _strata(rows: Block) -> Array | None:
+    """Of each cluster."""
+    if rows.stratum is None:
+        return None
+    found = np.zeros(rows.clusters, np.intp)
+    found[rows.cluster] = rows.stratum
+    return found
+
+
+def within_strata(totals: Array, strata: Array) -> Array:
+    """Each sampling unit's totals, (..., units), less its stratum's mean, and enlarged for that.
+
+    A stratum of one unit keeps its totals, which overstates their variance.
+    """
+    counts = np.bincount(strata)[strata]
+    means = group_sums(strata, np.atleast_2d(totals).T, strata.max() + 1)[strata].T / counts
+    return (totals - means.reshape(totals.shape) * (counts > 1)) * np.sqrt(
+        counts / np.maximum(counts - 1, 1)
+    )
 
 
 def _level_forms(smoother: Smoother) -> Array:
@@ -50,6 +71,8 @@ class ClusterScores:
         leverage = (mixture.average(_level_forms) * totals / (1 + ratio * totals)).clip(0, 1)
         rhs = solver.project_clusters(rows.mapped(mixture.fitted().residuals).mapped(recast))
         rhs = rhs / np.sqrt(1 - np.minimum(leverage, _ABSORBED))
+        strata = _strata(rows.sample)
+        rhs = rhs if strata is None else within_strata(rhs, strata)
         if len(heavy := np.flatnonzero(leverage > _ABSORBED)):
             # Such a cluster's residuals hardly show its level, so the working model supplies it.
             unseen = (leverage[heavy] - _ABSORBED) / (1 - _ABSORBED) * (ratio + 1 / totals[heavy])
@@ -61,4 +84,10 @@ class ClusterScores:
         # Clusters that each see a small part of the curve leave few to judge any one answer by.
         total = leverage.sum()
         local = 1.5 * total**2 / max(leverage @ leverage * max(total, 1), 1e-300)
-        return ClusterScores(rhs, min(len(totals) - 1, max(local - 1, 4)))
+        return ClusterScores(
+            rhs,
+            min(
+                max(len(totals) - (1 if strata is None else len(np.unique(strata))), 1),
+                max(local - 1, 4),
+            ),
+        )

@@ -4,8 +4,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, one_of
+from kernwise._families.laws.law import Reading
 from kernwise._families.links import LINKS
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers
@@ -15,6 +18,7 @@ from kernwise._questions import asking, estimates, scales
 from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places
 from kernwise._questions.cautions import Cautions
+from kernwise._questions.measured import Measured
 from kernwise._questions.support import DataRegion
 from kernwise._types import Array, Order
 
@@ -23,6 +27,7 @@ class Answerer:
     def __init__(self, schema: Schema, model: Model) -> None:
         self.schema, self.model, self.cautions = schema, model, Cautions(schema, model)
         self.asker = Asker(schema, model)  # of the predictor
+        self._merged: dict[Any, Any] = {}
         self.support = DataRegion(schema, model.observed.sample)
 
     @cached_property
@@ -33,9 +38,40 @@ class Answerer:
                 "This fit has no spread of its own. Fit with spread=True, or leave part out."
             )
         own = replace(self.schema, terms=self.schema.spread.terms)
-        return Asker(own, self.model, spread=self.model.posterior.variance**0.5)
+        usual = self.model.posterior.variance**0.5
+        return Asker(own, self.model, spread=usual, loadings=np.array([0.0, 1 / usual]))
+
+    @cached_property
+    def parts(self) -> tuple[Asker, ...]:
+        """Of each predictor."""
+        if self.schema.spread:
+            return self.asker, replace(self._spread, schema=self.schema)
+        later = np.eye(self.model.law.predictors)[1:] if self.model.law else ()
+        return self.asker, *(Asker(self.schema, self.model, loadings=own) for own in later)
+
+    @cached_property
+    def contrasts(self) -> dict[str, Asker]:
+        """Of each class or event, on the link scale, if the user's terms are in several predictors."""
+        each = self.model.law.contrasts if self.model.law else {}
+        return {level: Asker(self.schema, self.model, loadings=own) for level, own in each.items()}
+
+    def measuring(self, reading: Reading, on_link: bool = False) -> Measured:
+        units = self.model.law.units if self.model.law else np.ones(len(self.parts))
+        link = None if on_link else reading.link
+        return Measured(
+            self.schema,
+            self.model,
+            link,
+            reading=reading,
+            parts=self.parts,
+            units=units,
+            _merged=self._merged,
+        )
 
     def on(self, scale: str, part: str | None = None) -> Asker:
+        if law := self.model.law:
+            reading = law.reading(part, on_link := one_of("scale", scale, scales.SCALES) == "link")
+            return self.asker if reading is None else self.measuring(reading, on_link)
         if part is not None and one_of("part", part, ("mean", "spread")) == "spread":
             on_link = one_of("scale", scale, scales.SCALES) == "link"
             return self._spread if on_link else replace(self._spread, link=LINKS["log"])
@@ -52,6 +88,15 @@ class Answerer:
         return asker.answers(asker.ask(places, order))
 
     def quantity(self, asker: Asker, order: Order, places: Places | None = None) -> str:
+        if isinstance(asker, Measured):
+            title = asker.reading.title.format(y=self.schema.y)
+            if (
+                places
+                and (places.extras.get("level", np.array(-1)) >= 0).any()
+                and asker.reading.over_time
+            ):
+                title = f"chance of this event by {self.schema.y}"
+            return asking.quantity(self.schema, title, order)
         if asker.spread:
             subject = f"{'' if asker.link else 'log of '}standard deviation of {self.schema.y}"
             return asking.quantity(self.schema, subject, order)
@@ -67,7 +112,7 @@ class Answerer:
     def values(self, asker: Asker, places: Places, caption: Caption) -> Estimates:
         typical = {group.name for group in self.schema.groups if group.random}
         averaged = ({*self.schema.every_column} - places.given | {*places.lacking}) - typical
-        if asker.link is None or averaged:
+        if asker.link is None or averaged or asker.of_predictor is None:
             return estimates.as_mean(
                 self.model, self.answers(asker, places), caption, asker.link, places.size
             )

@@ -3,7 +3,7 @@
 A mean is not linear in the fit, so its question is its tangent at the estimate.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
@@ -21,7 +21,7 @@ from kernwise._io.rows import SAMPLE
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._questions.asking import Asked, Places, ask
 from kernwise._questions.gaps import end_to_end
-from kernwise._questions.omitted import Omitted, equally_likely, known_part, linked_to
+from kernwise._questions.omitted import Omitted, equally_likely, known_part, linked_to, merged
 from kernwise._runtime.threads import slices
 from kernwise._terms.sum_basis import loaded, scoped
 from kernwise._types import Array, Order
@@ -67,14 +67,14 @@ class Asker:
     link: Link | None = None  # on the response's scale, under a family
     _omitted: dict[Any, Omitted] = field(default_factory=dict)
     spread: float | None = None  # if that is asked about: its usual size, by which it was scaled
+    loadings: Array | None = None  # of the predictors whose sum is asked about, unless the first
 
     def _of_part(self, question: Question) -> Question:
-        """The spread is the second predictor, which has no linear terms."""
-        if self.spread is None:
+        """The linear terms belong to the first predictor."""
+        if (loadings := self.loadings) is None:
             return question
-        loadings = np.array([0.0, 1 / self.spread])
         own = (replace(e, points=loaded(e.points, loadings)) for e in question.evaluations)
-        return Question(tuple(own), 0 * question.linear)
+        return Question(tuple(own), loadings[0] * question.linear)
 
     def _ask(self, full: Array, order: Order, scaled: bool, given: frozenset[str]) -> Asked:
         asked = ask(self.schema, full, order, scaled, given)
@@ -112,15 +112,27 @@ class Asker:
             numbers, parts = zip(
                 *((rows, self.ask(own, order, scaled)) for rows, own in places.alike()), strict=True
             )
-            solver: Any = self.model.posterior.mixture.solver
-            back, basis = (
-                np.concatenate(numbers).argsort(),
-                solver.basis if solver.common_basis else None,
-            )
-            return Asked(
-                end_to_end([part.question for part in parts], basis).take(back),
-                end_to_end([part.beside for part in parts]).take(back),
-            )
+            whole, back = self.end_to_end(parts), np.concatenate(numbers).argsort()
+            return Asked(whole.question.take(back), whole.beside.take(back))
+        return self._alike(places, order, scaled)
+
+    def end_to_end(self, parts: Sequence[Asked]) -> Asked:
+        if len(parts) == 1:
+            return parts[0]
+        solver: Any = self.model.posterior.mixture.solver
+        basis = solver.basis if solver.common_basis else None
+        return Asked(
+            end_to_end([own.question for own in parts], basis),
+            end_to_end([own.beside for own in parts]),
+        )
+
+    @property
+    def of_predictor(self) -> "Asker | None":
+        """That of the one predictor, if this one's answers only rise with it."""
+        return replace(self, link=None)
+
+    def _alike(self, places: Places, order: Order, scaled: bool) -> Asked:
+        """For rows that all give the same columns."""
         places = self._with_offset(places)
         asked = self._for_one(places, order, scaled)
         if not places.extras:
@@ -144,7 +156,7 @@ class Asker:
         warped = any(n and missing[k] and schema.axes[k].warp for k, n in enumerate(order))
         if self.link is None and not (warped if schema.summed else missing.any()):
             asked = self._ask(places.full, order, scaled, places.given)
-            return replace(asked, beside=self._with_new_groups(asked, places, order, scaled))
+            return replace(asked, beside=self.with_new_groups(asked, places, order, scaled))
         if self.link is not None and sum(order) > 2:
             raise KernwiseError(
                 "On the response scale a derivative's order is at most 2. Use scale='link'."
@@ -170,7 +182,7 @@ class Asker:
             for e in question.evaluations
         )
         asked = Asked(Question(own[:1], 0 * question.linear), Question((), 0 * asked.beside.linear))
-        return Asked(replace(asked.question, evaluations=own), self._with_new_groups(asked, places))
+        return Asked(replace(asked.question, evaluations=own), self.with_new_groups(asked, places))
 
     def omitted(self, places: Places, order: Order = ()) -> Omitted:
         moving = {name for name, count in zip(self.schema.names, order, strict=False) if count}
@@ -179,7 +191,7 @@ class Asker:
             each = Omitted.of(self.schema, self.model, places.given, moving)
             each = replace(each, others=each.others and self._of_part(each.others))
             merges = self.schema.summed and self.link is not None
-            self._omitted[key] = each.merged(self.model) if merges else each
+            self._omitted[key] = merged([each], self.model)[0] if merges else each
         found = self._omitted[key]
         if found.error > _ROUGH:
             warn(
@@ -191,7 +203,7 @@ class Asker:
             warn(f"Omitted columns were averaged over a sample of {SAMPLE:,} rows.")
         return found
 
-    def _at_nodes(
+    def at_nodes(
         self, places: Places, omitted: Omitted, order: Order, scaled: bool
     ) -> tuple[Asked, Array]:
         """Also the estimates, for each asked row and each row of the data."""
@@ -201,7 +213,7 @@ class Asker:
         values = (omitted.blend @ mean(asked.question).reshape(-1, len(places))).T
         if order:
             return asked, values
-        level = self.schema.level if self.spread is None else 0.0
+        level = self.schema.level if self.loadings is None else 0.0
         return asked, values + level + places.offset[:, None] + (
             mean(omitted.others) if omitted.others else 0
         )
@@ -217,12 +229,12 @@ class Asker:
             return
         omitted, places = self.omitted(places), self._with_offset(places)
         for rows in slices(len(places), _AT_ONCE // max(len(omitted.shares), len(omitted.nodes))):
-            yield self._at_nodes(places.take(rows), omitted, (), False)[1], omitted.shares
+            yield self.at_nodes(places.take(rows), omitted, (), False)[1], omitted.shares
 
     def _tangent(self, places: Places, omitted: Omitted, order: Order, scaled: bool) -> Asked:
         count, linear = len(places), self.link is None
         orders = [order] if linear else dict.fromkeys([(), *_single_orders(order), order])
-        each = {own: self._at_nodes(places, omitted, own, scaled) for own in orders}
+        each = {own: self.at_nodes(places, omitted, own, scaled) for own in orders}
         values, rates = each[order][1], [(order, np.ones((count, 1)))]
         if self.link is not None:
             values, rates = _chain_rule(self.link, order, {k: v for k, (_, v) in each.items()})
@@ -230,7 +242,7 @@ class Asker:
         for own, rate in rates:
             asked, weights = each[own][0], rate * omitted.shares
             on_nodes, runs = weights @ omitted.blend, slices(len(asked.question), count)
-            beside = self._with_new_groups(
+            beside = self.with_new_groups(
                 asked, places.take(np.arange(len(asked.question)) % count), own, scaled
             )
             parts += [asked.question.take(rows, on_nodes[:, j]) for j, rows in enumerate(runs)]
@@ -274,7 +286,7 @@ class Asker:
         found[new] = np.sqrt(squares * (len(levels) + 1) / max(len(levels) - 1, 1))[codes]
         return found
 
-    def _with_new_groups(
+    def with_new_groups(
         self, asked: Asked, places: Places, order: Order = (), scaled: bool = False
     ) -> Question:
         """A new group's effects are errors of their own, shared by the rows of that group."""

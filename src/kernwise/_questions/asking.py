@@ -57,6 +57,18 @@ def extras_of(outcome: Outcome, found: Records) -> dict[str, Array]:
     return extras
 
 
+def _level(schema: Schema, found: Records) -> dict[str, Array]:
+    """Of y or of the event, by number, if the rows give it. No event is -1."""
+    name, levels = schema.outcome.asked(schema.y) or ("", ())
+    if (coded := found.categories.get(name)) is None:
+        return {}
+    none = schema.outcome.follow_up and schema.outcome.follow_up.censored
+    codes = coded.among(known := (*levels, *filter(None, [none])), any_case=True)
+    if (codes < 0).any():
+        found.take(codes < 0).categories[name].within(known, name)
+    return {"level": np.where(codes < len(levels), codes, -1)}
+
+
 @dataclass(frozen=True, eq=False)
 class Places:
     """The rows at which a question is asked. A column that is not ``given`` is averaged over."""
@@ -64,7 +76,7 @@ class Places:
     full: Array
     given: frozenset[str]
     strangers: dict[str, Array] = field(default_factory=dict)  # labels of new groups, or zeros
-    extras: dict[str, Array] = field(default_factory=dict)  # "size" and "offset", where given
+    extras: dict[str, Array] = field(default_factory=dict)  # "size", "offset", "level", "y"
     lacking: dict[str, Array] = field(default_factory=dict)  # the rows that omit a given column
 
     @property
@@ -91,7 +103,13 @@ class Places:
                     gaps.labels_of(group.name, found.categories[group.name]) * new
                 )
         given = frozenset([*found.numbers, *found.categories]) & {*schema.every_column}
-        return Places(full, given, strangers, extras_of(schema.outcome, found), lacking)
+        return Places(
+            full,
+            given,
+            strangers,
+            extras_of(schema.outcome, found) | _level(schema, found),
+            lacking,
+        )
 
     @staticmethod
     def nowhere(schema: Schema) -> "Places":
@@ -197,9 +215,14 @@ def places(
     """
     combined = {group.name: group.parts for group in schema.groups if group.parts}
     parts = [part for own in combined.values() for part in own if part not in schema.units]
-    labels = tuple(dict.fromkeys([*schema.labelled, *parts]))
-    columns = [*schema.every_column, *parts, *schema.outcome.columns]
-    request = Request((), tuple(dict.fromkeys([*columns, *filter(None, also)])), labels)
+    labels = tuple(dict.fromkeys([*schema.labelled, *parts, *schema.asked]))
+    columns = [*schema.every_column, *parts, *schema.outcome.columns, *schema.asked]
+    request = Request(
+        (),
+        tuple(dict.fromkeys([*columns, *filter(None, also)])),
+        labels,
+        literal=schema.outcome.classes,
+    )
     # Text may be a value, such as a date, rather than a path.
     if is_path(at) and (not isinstance(at, str) or os.path.exists(at) or "*" in at):
         at = open_source(at, request).whole()
@@ -358,7 +381,7 @@ def box_of(schema: Schema, over: Any) -> tuple[dict[int, Array], Places]:
                 schema, "give the box as a dict", "{" + repr(schema.names[0]) + ": (0, 1)}"
             ): over
         }
-    known = {*schema.every_column, *schema.outcome.columns} - {*schema.names}
+    known = {*schema.every_column, *schema.outcome.columns, *schema.asked} - {*schema.names}
     others = {key: value for key, value in over.items() if key in known}
     over = {key: limits for key, limits in over.items() if key not in others}
     box = {}

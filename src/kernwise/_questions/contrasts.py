@@ -77,7 +77,11 @@ class Sides:
         strangers = {name: v for name, v in places.strangers.items() if name not in own.given}
         lacking = {name: v for name, v in places.lacking.items() if name not in own.given}
         return Places(
-            places.full, places.given | own.given, strangers | own.strangers, places.extras, lacking
+            places.full,
+            places.given | own.given,
+            strangers | own.strangers,
+            places.extras | own.extras,
+            lacking,
         )
 
 
@@ -111,7 +115,7 @@ def two_sides(schema: Schema, between: Any) -> Sides:
             )
     for name in between if len(shown) < len(between) else ():
         one_of("The column in between", str(name), schema.every_column)
-    if places.extras:
+    if places.extras.keys() - {"level"}:
         raise KernwiseError(
             "between takes columns of the model. Give trials, exposure or offset in at."
         )
@@ -133,10 +137,10 @@ def difference(fit: Answerer, asker: Asker, between: Any, at: Any) -> Estimates:
     return estimates.checked(fit.model, apply("-", first, second), caption)
 
 
-def effects(asker: Asker) -> tuple[list[str], Question]:
+def effects(asker: Asker, names: list[str]) -> tuple[list[str], Question]:
     """Each line's slope across its range, and each level's shift from the first, over the data."""
     schema, labels, ends = asker.schema, [], []
-    for name in schema.effects:
+    for name in names:
         if name in schema.names:
             labels.append(name)
             axis = schema.axes[schema.place(name)]
@@ -149,7 +153,7 @@ def effects(asker: Asker) -> tuple[list[str], Question]:
     def at(values: Array) -> Question:
         full = Places.nowhere(schema).full.repeat(len(values), axis=1)
         full[1 + places, np.arange(len(values))] = values
-        return asking.ask(schema, schema.aligned(full)).question
+        return asker._of_part(asking.ask(schema, schema.aligned(full)).question)
 
     return labels, at(high).take(slice(None), factors) + at(low).take(slice(None), -factors)
 
@@ -201,7 +205,7 @@ def term_grid(fit: Answerer, number: int, size: int = _GRID) -> dict[str, Array]
     return grid
 
 
-def term(fit: Answerer, name: str, at: Any) -> Estimates:
+def term(fit: Answerer, asker: Asker, name: str, at: Any) -> Estimates:
     schema, names = fit.schema, [term.name for term in fit.schema.terms]
     number = names.index(one_of("term", name, names))
     chosen = schema.terms[number]
@@ -219,5 +223,5 @@ def term(fit: Answerer, name: str, at: Any) -> Estimates:
     places = replace(places, given=frozenset(shown), extras={}, lacking=lacking)
     if not any(chosen.period):
         fit.cautions.at(schema.points(places.full))
-    answers = fit.asker.answers(fit.asker.term(places, number))
+    answers = asker.answers(asker.term(places, number))
     return estimates.checked(fit.model, answers, Caption(f"term {name}", shown, signed=True))

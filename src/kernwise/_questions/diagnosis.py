@@ -102,4 +102,6 @@ def columns_at(schema: Schema, model: Model, rows: Array) -> dict[str, Array]:
         found[name] = np.where(
             few.x[:, schema.flag(name)] == 1, MISSING_LEVEL, found[name].astype(object)
         )
+    if classes := schema.outcome.classes:
+        return found | {schema.y: np.array(classes, dtype=object)[few.y.astype(int)]}
     return found | {schema.y: (few.y + schema.level) * schema.divisors(few.x)}

@@ -35,7 +35,7 @@ def checked(
         else answers.question.take(np.argsort(-answers.fit_variance)[:_CHECKED])
     )
     # A family knows the distribution of its rows, so normal noise is not assumed.
-    if not model.response and model.dominance.largest_share(some).max() > 0.7:
+    if not (model.response or model.law) and model.dominance.largest_share(some).max() > 0.7:
         warn(
             "A few rows carry some of these estimates, so normality is doubtful: their "
             "intervals hold only if the noise itself is close to normal."
@@ -63,6 +63,14 @@ def as_mean(
 def subject(model: Model, y: str, link: Link | None, sized: bool = False) -> str:
     """What a value is of, on either scale. It is ``sized`` by given trials or exposure."""
     settings = model.settings
+    if model.law:
+        scales = {
+            "survival": "log hazard",
+            "ordered": f"latent score of {y}",
+            "multinomial": f"log odds of {y}",
+        }
+        plain = y if settings["link"] == "identity" else f"{settings['link']} of {y}"
+        return scales.get(model.law.name, plain)
     if model.response is None:
         return y
     mean = f"chance of {y} = {settings['event']}" if "event" in settings else y

@@ -13,8 +13,10 @@ from kernwise._fitting.model import Model
 from kernwise._inference import quadrature
 from kernwise._inference.answers import Answers
 from kernwise._io.rows import SAMPLE, Block
+from kernwise._posterior.clusters import within_strata
 from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Asked, Places
+from kernwise._questions.measured import Measured
 from kernwise._types import Array, Order
 
 _NODES = 2304  # of the rule for the variance, which needs far less accuracy than the estimate
@@ -49,8 +51,13 @@ def mean_over(asker: Asker, places: Places, shares: Array, order: Order) -> Aske
 
 def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
     schema = asker.schema
+    block = block if block.masses.all() else block.take(np.flatnonzero(block.masses))
     full = schema.training_rows(block)
-    if asker.link is None and block is not asker.model.observed:  # every row's means are known
+    if isinstance(asker, Measured) and asker.reading.over_time:  # a row's own time is no input
+        full[schema.rows_of(schema.y)] = np.nan
+    if (
+        asker.link is None and not isinstance(asker.model.observed, Block) and asker.of_predictor
+    ):  # every row's means are known
         full[schema.first :] = Places.nowhere(schema).full[schema.first :]
     places = Places(
         full, frozenset(schema.every_column) - {g.name for g in schema.groups if g.random}
@@ -61,14 +68,31 @@ def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
     return replace(asked, beside=replace(asked.beside, linear=0 * asked.beside.linear))
 
 
+def _of_survey(asker: Asker, rows: Block, order: Order, answers: Answers) -> Answers:
+    """With the error from who happened to be drawn, by the design."""
+    schema, rows = asker.schema, rows.take(np.flatnonzero(rows.masses))
+    given = frozenset(schema.every_column) - {g.name for g in schema.groups if g.random}
+    each = asker.estimates(asker.ask(Places(schema.training_rows(rows), given), order))
+    units = np.arange(len(rows)) if rows.cluster is None else rows.cluster
+    totals, strata = (
+        np.bincount(units, rows.shares * (each - each @ rows.shares)),
+        np.zeros(units.max() + 1, np.intp),
+    )
+    strata[units] = 0 if rows.stratum is None else rows.stratum
+    variance = np.square(within_strata(totals, strata)).sum(keepdims=True)
+    return answers.with_noise(np.array([hash((order, float(answers.estimate[0])))]), variance)
+
+
 def over_data(asker: Asker, order: Order) -> Answers:
     """The mean over the training rows. For a streamed fit, the sample gives only the variance."""
     model, rows = asker.model, asker.model.observed
     if isinstance(rows, Block):
-        return asker.answers(_mean_at(asker, rows, order))
+        answers = asker.answers(_mean_at(asker, rows, order))
+        return _of_survey(asker, rows, order, answers) if asker.schema.outcome.sampled else answers
     key = f"mean{order.index(1) if any(order) else ''}"
     key += "" if asker.link is None else " of the response"
     key += "" if asker.spread is None else " of the spread"
+    key += f" {asker.reading.title} {asker.level}" if isinstance(asker, Measured) else ""
     if key not in model.remembered:
         parts = [
             (block.masses.sum(), asker.estimates(_mean_at(asker, block, order)))

@@ -4,8 +4,9 @@ Those that share a term with a given column are *linked*: their effect differs f
 to the next. The others add the same amount to every row, so they are worked out once.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import lapack
@@ -28,7 +29,7 @@ _BINS, _AT_ONCE = 2048, 20_000_000  # of the predictor, and numbers that their m
 def linked_to(schema: Schema, given: frozenset[str]) -> set[str]:
     """The given columns, and every other that a chain of terms joins to them."""
     typical = {group.name for group in schema.groups if group.random} - given
-    terms = [{*term.columns, *filter(None, [term.by])} - typical for term in schema.terms]
+    terms = [{*term.columns, *filter(None, [term.by])} - typical for term in schema.every_term]
     terms += [{group.name, *group.every_slope} for group in schema.groups if group.name in given]
     linked = set(given)
     for term in terms * len(terms):
@@ -107,9 +108,11 @@ class Omitted:
         rest = [k for name in omitted if name not in linked for k in schema.rows_of(name)]
         if not places + rest:
             return Omitted([], np.empty((1, 0)), np.ones((1, 1)), None, np.ones(1))
-        data = schema.training_rows(model.observed.sample)
+        sample = model.observed.sample
+        sample = sample if sample.masses.all() else sample.take(np.flatnonzero(sample.masses))
+        data = schema.training_rows(sample)
         rows, alike = np.unique(data[places + rest].T, axis=0, return_inverse=True)
-        shares = np.bincount(alike, model.observed.sample.shares)
+        shares = np.bincount(alike, sample.shares)
         nodes, codes = np.unique(rows[:, : len(places)], axis=0, return_inverse=True)
         blend, others = csr_array((np.ones(len(rows)), (np.arange(len(rows)), codes))), None
         if rest:
@@ -153,25 +156,6 @@ class Omitted:
                 break
         return found
 
-    def merged(self, model: Model) -> "Omitted":
-        """For a sum: rows that share a node, and whose predictors all but agree, as their mean.
-
-        A link bends so little within a bin that an answer moves by about a millionth of itself.
-        """
-        if self.others is None or len(self.shares) < 4 * _BINS:
-            return self
-        solver: Any = model.posterior.mixture.solver
-        basis, predictor = solver.basis, model.posterior.mean(self.others)
-        bins = np.digitize(predictor, np.linspace(predictor.min(), predictor.max(), _BINS))
-        kept, codes = np.unique(bins + (_BINS + 1.0) * self.blend.indices, return_inverse=True)
-        if 4 * len(kept) > len(codes) or len(kept) * basis.size > _AT_ONCE:
-            return self
-        shares = np.bincount(codes, self.shares)
-        means = csr_array((self.shares / shares[codes], (codes, np.arange(len(codes)))))
-        sums = Evaluation(np.arange(basis.size), (), (means @ basis.rows_of(self.others)).toarray())
-        others = replace(replace(self.others, evaluations=()).combine(means), evaluations=(sums,))
-        return replace(self, blend=means @ self.blend, others=others, shares=shares)
-
     def averaged(self) -> "Omitted":
         """As one row, which is all that a linear question needs."""
         others = self.others and self.others.combine(self.shares[None])
@@ -183,4 +167,33 @@ class Omitted:
         """Full rows: every asked row at the first node, then at the second, and so on."""
         full = np.tile(places.full, len(self.nodes))
         full[self.places] = self.nodes.T.repeat(len(places), axis=1)
-        return full
+        return schema.aligned(full)
+
+
+def merged(each: Sequence[Omitted], model: Model, bins: int = _BINS) -> Sequence[Omitted]:
+    """For a sum's predictors: rows that share a node, and all but agree in each, as their mean.
+
+    A link bends so little within a bin that an answer moves by a tiny part of its error.
+    """
+    first, solver = each[0], cast(Any, model.posterior.mixture.solver)
+    questions = [own.others for own in each if own.others is not None]
+    if not questions or len(first.shares) < 4 * bins:
+        return each
+    codes = first.blend.indices
+    for predictor in map(model.posterior.mean, questions):
+        own = np.digitize(predictor, np.linspace(predictor.min(), predictor.max() + 1e-9, bins))
+        kept, codes = np.unique(own + (bins + 1.0) * codes, return_inverse=True)
+    if 2 * len(kept) > len(codes) or len(kept) * solver.basis.size > _AT_ONCE:
+        return each
+    shares = np.bincount(codes, first.shares)
+    means = csr_array((first.shares / shares[codes], (codes, np.arange(len(codes)))))
+
+    def mean_of(others: Question) -> Question:
+        rows = (means @ solver.basis.rows_of(others)).toarray()
+        sums = Evaluation(np.arange(solver.basis.size), (), rows)
+        return replace(replace(others, evaluations=()).combine(means), evaluations=(sums,))
+
+    return [
+        replace(first, blend=means @ first.blend, others=mean_of(own), shares=shares)
+        for own in questions
+    ]

@@ -90,7 +90,7 @@ class Search:
         """A link does not move the peak of a curve that is the same for every row of the data."""
         given = self.places(np.zeros((1, len(self.free)))).given
         same = not any(self.order) and linked_to(self.schema, given) <= given
-        return replace(self.asker, link=None) if same else self.asker
+        return (same and self.asker.of_predictor) or self.asker
 
     def _answers(self, cube: Array) -> Answers:
         return self.asker.answers(self.asker.ask(self.places(cube), self.order))

@@ -23,6 +23,8 @@ from kernwise._present.columns import Columns
 from kernwise._present.tables import plain
 from kernwise._questions import (
     asking,
+    by_level,
+    centiles,
     contrasts,
     crossings,
     diagnosis,
@@ -80,7 +82,7 @@ class PointQuestions(Questions):
 
     def value(self, at: Any, *, scale: str = "response", part: str | None = None) -> Estimates:
         """f at each row of ``at``, in units of y."""
-        return self._at(at, (), self._answerer.on(scale, part))
+        return self._by_level(partial(self._at, at, ()), scale, part)
 
     def prediction(self, at: Any, *, scale: str = "response") -> Estimates:
         """The same estimates, with intervals for a new observation.
@@ -93,15 +95,33 @@ class PointQuestions(Questions):
         predictions.require_response(self._model, scale)
         schema = self._schema
         found = asking.places(
-            schema, at, [schema.weights, schema.window.end if schema.window else None]
+            schema,
+            at,
+            [
+                schema.weights,
+                schema.outcome.std_error,
+                schema.window.end if schema.window else None,
+            ],
         )
         return predictions.at_points(self._answerer, found, self._spread_left_out)
+
+    def quantile(self, p: Any, at: Any = None) -> Estimates:
+        """That quantile of y at each row of ``at``, with its interval.
+
+        ``p`` may be a list, and the rows of ``at`` then vary fastest. Columns left out mix the
+        data's distributions, so without ``at`` it is the whole population's quantile.
+        """
+        return centiles.quantile(self._answerer, p, at)
+
+    def cdf(self, rows: Any) -> Estimates:
+        """The chance of a y no higher than each row's own: its centile."""
+        return centiles.cdf(self._answerer, rows)
 
     def slope(
         self, at: Any, wrt: str | None = None, *, scale: str = "response", part: str | None = None
     ) -> Estimates:
         """The first derivative along ``wrt``: units of y for each unit of it, or for each day."""
-        return self._at(at, self._answerer.first_order(wrt), self._answerer.on(scale, part))
+        return self._by_level(partial(self._at, at, self._answerer.first_order(wrt)), scale, part)
 
     def derivative(
         self,
@@ -115,11 +135,8 @@ class PointQuestions(Questions):
 
         Its total order must be below nu, and at most 2 in a sum of terms.
         """
-        return self._at(
-            at,
-            asking.order_of(self._schema, order, self._model.roughest),
-            self._answerer.on(scale, part),
-        )
+        counts = asking.order_of(self._schema, order, self._model.roughest)
+        return self._by_level(partial(self._at, at, counts), scale, part)
 
     def difference(
         self,
@@ -135,17 +152,25 @@ class PointQuestions(Questions):
         together. Either side may be a list, as in ``{"dose": ([2, 4, 6], 0)}``, for a row each.
         Without ``at``, the other columns are averaged over the data.
         """
-        return contrasts.difference(self._answerer, self._answerer.on(scale, part), between, at)
+        return self._by_level(
+            lambda asker: contrasts.difference(self._answerer, asker, between, at), scale, part
+        )
 
     def jump(
         self, at: Any = None, *, scale: str = "response", part: str | None = None
     ) -> Estimates:
         """One row a break: f just above it, less f just below. With ``at``, at each of its rows."""
-        return contrasts.jump(self._answerer, self._answerer.on(scale, part), at)
+        return self._by_level(lambda asker: contrasts.jump(self._answerer, asker, at), scale, part)
 
     def term(self, name: str, at: Any = None) -> Estimates:
         """One term's part of the predictor, centred over the data. By default on a grid."""
-        return contrasts.term(self._answerer, name, at)
+        each = self._answerer.contrasts or {"": self._answerer.asker}
+        found = [contrasts.term(self._answerer, asker, name, at) for asker in each.values()]
+        return (
+            by_level.joined(self._answerer, [*each], found)
+            if self._answerer.contrasts
+            else found[0]
+        )
 
     def terms(self) -> Columns:
         """One row a term.
@@ -196,11 +221,13 @@ class PointQuestions(Questions):
         """Each row's prediction from the others, on the scale of y, and NaN for those dropped.
 
         Whole clusters are left out. The settings and the interactions stay as all rows chose them.
+        For levels it is the chance of the row's own, and for times that of lasting until its own.
         """
         found = np.full(self._model.length, np.nan)
         for places, block, means in left_out.held_out(self._model):
-            found[places] = (means + self._level) * self._schema.divisors(block.x)
-        return found
+            found[places] = 0.0
+            np.add.at(found, places, (means + self._level) * self._schema.divisors(block.x))
+        return np.exp(-found) if self._schema.outcome.follow_up else found
 
     def integral(
         self,
@@ -246,7 +273,7 @@ class PointQuestions(Questions):
         A row of the data counts by its trials or exposure, and by a count family's weights, so this
         is the weighted mean of y. The rows of a table count equally.
         """
-        return self._average((), over, self._answerer.on(scale, part))
+        return self._by_level(partial(self._average, (), over), scale, part)
 
     def average_slope(
         self,
@@ -257,7 +284,9 @@ class PointQuestions(Questions):
         part: str | None = None,
     ) -> Estimates:
         """The mean slope along ``wrt``, over a box, a table's rows, or the data."""
-        return self._average(self._answerer.first_order(wrt), over, self._answerer.on(scale, part))
+        return self._by_level(
+            partial(self._average, self._answerer.first_order(wrt), over), scale, part
+        )
 
     def argmax(
         self,
@@ -353,6 +382,11 @@ class PointQuestions(Questions):
             schema, self._model.observed.sample, size, asking.inputs_named(schema, along)
         )
 
+    def _by_level(
+        self, question: Callable[[Asker], Estimates], scale: str, part: str | None
+    ) -> Estimates:
+        return by_level.asked(self._answerer, self._answerer.on(scale, part), question)
+
     def _mean(self, at: Any, scale: str = "response") -> Array:
         """Values without their errors, which cost far more."""
         asker, places = (
@@ -407,10 +441,22 @@ class PointQuestions(Questions):
 
     def _coefficients(self) -> tuple[list[str], Answers | None]:
         """The lines and levels that the fit chose come after the user's linear columns."""
+        if each := self._answerer.contrasts:
+            names = [
+                name
+                for name in self._schema.linear_names
+                if name in self._schema.names + [g.name for g in self._schema.groups]
+            ]
+            if not (names := names + self._schema.effects):
+                return [], None
+            parts = {level: contrasts.effects(asker, names) for level, asker in each.items()}
+            question = end_to_end([own for _, own in parts.values()], self._basis)
+            labels = [f"{level}: {label}" for level, (own, _) in parts.items() for label in own]
+            return labels, Answers.of(self._model.posterior, question, self._no_reach(len(labels)))
         labels, linear = self._linear_coefficients()
         if not self._schema.effects:
             return labels, linear
-        own, question = contrasts.effects(self._answerer.asker)
+        own, question = contrasts.effects(self._answerer.asker, self._schema.effects)
         question = end_to_end([linear.question, question], self._basis) if linear else question
         return labels + own, Answers.of(
             self._model.posterior, question, self._no_reach(len(question))

@@ -18,7 +18,7 @@ from kernwise._inference.estimates import Estimates
 from kernwise._inference.predictive import Predictions, Predictive
 from kernwise._inference.shown import Caption
 from kernwise._io.records import Records
-from kernwise._questions import asking, estimates, scales
+from kernwise._questions import asking, centiles, estimates, scales
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asking import Places
 from kernwise._questions.omitted import equally_likely
@@ -28,8 +28,8 @@ _STANDING = 20  # values of the predictor that stand for the omitted columns
 
 
 def _weights(schema: Schema, found: Records) -> Array:
-    usual = np.array([schema.mean_weight])
-    weight = found.numbers.get(schema.weights or "", usual) / schema.mean_weight
+    given = None if schema.outcome.sampled else schema.precisions(found)
+    weight = np.ones(1) if given is None else given
     if weight.min() <= 0:
         raise KernwiseError(
             f"A new observation needs a weight above zero. Correct column {schema.weights!r}, "
@@ -75,7 +75,9 @@ def _spread_left_out(fit: Answerer, places: Places) -> Array:
 
 
 def require_response(model: Model, scale: str) -> None:
-    if scales.link_for(model, scale) is None and model.response is not None:
+    if scales.link_for(model, scale) is None and (
+        model.response or (model.law and scale == "link")
+    ):
         raise KernwiseError(
             "A new observation is on the scale of y. Leave scale out, or ask for value()."
         )
@@ -169,6 +171,8 @@ def at_points(
     places = _in_new_groups(schema, Places.of(schema, found))
     ends = [schema.window.end] if schema.window else []
     caption = Caption(f"new {schema.y}", asking.shown(found, [*schema.shown, *ends]))
+    if model.law:
+        return centiles.prediction(fit, found, places, caption)
     lengths = _totalled(schema, found)
     if schema.window and lengths is not None:
         places = replace(places, extras=places.extras | {"size": lengths})

@@ -21,6 +21,7 @@ from kernwise._inference import critical
 from kernwise._inference.sobol import Design
 from kernwise._kernels.questions import Question
 from kernwise._present.columns import Columns
+from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places, ask
 from kernwise._questions.omitted import linked_to
 from kernwise._runtime.limits import at_most
@@ -80,7 +81,11 @@ class _Inputs:
         named = [name for term in schema.terms for name in (*term.columns, term.by) if name]
         random = {group.name for group in schema.groups if group.random}
         ordered = dict.fromkeys([*named, *schema.every_column])
-        return [n for n in ordered if n not in random | self.held.given and schema.rows_of(n)]
+        return [
+            n
+            for n in ordered
+            if n not in random | self.held.given | {schema.y} and schema.rows_of(n)
+        ]
 
     @property
     def groups(self) -> list[Names]:
@@ -135,7 +140,7 @@ class _Variances(NamedTuple):
     noise: Array  # the totals that the fit's error alone would have, and zero for each variance
 
     @staticmethod
-    def of(inputs: _Inputs, effects: dict[Names, list[Names]]) -> "_Variances":
+    def of(inputs: _Inputs, effects: dict[Names, list[Names]], asker: Asker) -> "_Variances":
         posterior = inputs.model.posterior
 
         def evaluated(points: int, seed: int) -> tuple[list[Design], Question, list[Any]]:
@@ -147,6 +152,7 @@ class _Variances(NamedTuple):
                 ask(inputs.schema, full).question,
                 np.cumsum([len(d.levels) for d in designs]),
             )
+            question = asker._of_part(question)
             heights = np.split(posterior.mean(question), ends[:-1])
             return designs, question, list(map(Design.forms, designs, heights))
 
@@ -213,7 +219,13 @@ def indices(
         for names in inputs.groups
     }
     wholes = np.concatenate([np.arange(1 + 2 * len(own)) == 0 for own in effects.values()])
-    shares = _Variances.of(inputs, effects).shares(wholes, model.posterior.dof)
+    # Several classes add their variances, each about the mean of all. They are taken to err apart.
+    each = np.array([*(model.law.contrasts if model.law else {}).values()])
+    if model.settings["family"] == "multinomial":
+        each = (each := np.vstack([0 * each[:1], each])) - each.mean(axis=0)
+    askers = [Asker(schema, model, loadings=own) for own in each] or [Asker(schema, model)]
+    parts = [_Variances.of(inputs, effects, asker) for asker in askers]
+    shares = _Variances(*map(sum, zip(*parts, strict=True))).shares(wholes, model.posterior.dof)
     found = dict.fromkeys(combinations(inputs.names, count), np.zeros(6))
     for start, own in zip((np.flatnonzero(wholes) + 1).tolist(), effects.values(), strict=True):
         for k, names in enumerate(own, start):

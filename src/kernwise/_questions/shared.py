@@ -52,7 +52,8 @@ class Questions(ABC):
         """y less the fit, one entry for each input row (or bag), and NaN for those dropped."""
         residuals = np.full(self._model.length, np.nan)
         for places, block in self._model.blocks():
-            residuals[places] = self._residuals(block)
+            residuals[places] = 0.0
+            np.add.at(residuals, places, self._residuals(block))  # over a row's spans of time
         return residuals
 
     def outliers(self) -> Columns:
@@ -82,8 +83,8 @@ class Questions(ABC):
         -------
         dict of columns
             ``check``, whether it ``passed``, and its ``finding``, with the remedy. The checks are
-            shape, interaction, distribution, dispersion, serial, overlap and influence, where they
-            apply.
+            shape, interaction, distribution, dispersion, serial, overlap, influence, proportional
+            hazards, proportional odds, zeros and centiles, where they apply.
         """
         return Columns(checked(self._diagnosed()))
 
@@ -123,7 +124,7 @@ class Questions(ABC):
             raise KernwiseError(
                 "This fit has no linear terms. Name columns in linear to get their coefficients."
             )
-        scale = f", on the {model.settings['link']} scale" if model.response else ""
+        scale = f", on the {model.settings['link']} scale" if model.response or model.law else ""
         for note in model.about_coefficients:
             warn(note)
         return Estimates(

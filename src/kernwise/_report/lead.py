@@ -14,6 +14,7 @@ from kernwise._present.report import Picture, Section
 from kernwise._present.tables import TextTable
 from kernwise._questions.points import PointQuestions
 from kernwise._report.summaries import about_columns
+from kernwise._runtime.limits import CLASSES
 from kernwise._types import Array
 
 _CHARTED, _NAMED = 15, 3  # inputs
@@ -23,6 +24,8 @@ def _losses(fit: PointQuestions, y: Array, predicted: Array) -> Array:
     settings = fit._model.settings
     if "quantile" in settings:
         return (y - predicted) * (settings["quantile"] - (y < predicted))
+    if "levels" in settings:
+        return -np.log(predicted.clip(1e-15))
     if "event" in settings:
         return -np.log(np.where(y == 1, predicted, 1 - predicted).clip(1e-15))
     return (y - predicted) ** 2
@@ -30,6 +33,8 @@ def _losses(fit: PointQuestions, y: Array, predicted: Array) -> Array:
 
 def held_out_error(fit: PointQuestions) -> list[str]:
     """Beside that of one constant. Nothing is said where the rows cannot be left out."""
+    if fit._schema.outcome.follow_up or fit._schema.outcome.censoring:  # whose y is not all seen
+        return []
     model, sample, totals = fit._model, fit._model.observed.sample, np.zeros(3)
     usual = sample.y.sum() / np.sum(size_of(sample) + 0 * sample.y)
     if "quantile" in model.settings:
@@ -37,13 +42,19 @@ def held_out_error(fit: PointQuestions) -> list[str]:
     try:
         for _, block, means in held_out(model):
             y, each = block.y, (means, usual * size_of(block))
+            if "levels" in model.settings:
+                each = (
+                    means,
+                    np.bincount(sample.y.astype(int), minlength=CLASSES)[y.astype(int)]
+                    / len(sample),
+                )
             scale = fit._schema.divisors(block.x)
             totals += [*(_losses(fit, y * scale, own * scale).sum() for own in each), len(y)]
     except KernwiseError:
         return []
     name, power = "root mean squared error", 0.5
-    if model.settings.keys() & {"quantile", "event"}:
-        name, power = "log loss" if "event" in model.settings else "pinball loss", 1.0
+    if model.settings.keys() & {"quantile", "event", "levels"}:
+        name, power = "pinball loss" if "quantile" in model.settings else "log loss", 1.0
     own, plain = (totals[:2] / totals[2]) ** power
     return [
         f"With each {'cluster' if sample.clusters else 'row'} held out in turn, the {name} is "
@@ -68,6 +79,12 @@ def by_relevance(fit: PointQuestions) -> list[int]:
         return (max if term.kind == "pair" else min)(ranks.get(name, 0) for name in term.columns)
 
     return sorted(range(len(fit._schema.terms)), key=lambda k: rank(fit._schema.terms[k]))
+
+
+def columns_by_relevance(fit: PointQuestions) -> list[str]:
+    found, schema = relevance_of(fit), fit._schema
+    random = {group.name for group in schema.groups if group.random}
+    return [*found["feature"]] if found else [n for n in schema.every_column if n not in random]
 
 
 def most_relevant(fit: PointQuestions) -> list[str]:

@@ -9,7 +9,7 @@ from kernwise._design.smooth import Smooth
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import plain
 from kernwise._questions.points import PointQuestions
-from kernwise._report import findings, lead, term_pictures
+from kernwise._report import findings, lead, outcome_pictures, term_pictures
 from kernwise._report.point_pictures import section
 from kernwise._report.report_parts import assemble
 from kernwise._report.summaries import random_table, terms_table
@@ -67,11 +67,19 @@ def _of_sum(fit: PointQuestions) -> Report:
     pictures = [_panel(fit, number) for number in term_pictures.drawn(fit)]
     count = len(fit._schema.terms)
     text = f"The {len(pictures)} most relevant of {count} are drawn." * (len(pictures) < count)
-    pictures = pictures or [
-        Picture("Observed against fitted values.", partial(term_pictures.overview, fit))
-    ]
+    outcome = (
+        outcome_pictures.pictures(fit, lead.columns_by_relevance(fit)) if fit._model.law else []
+    )
+    pictures = (
+        pictures
+        if pictures or fit._model.law
+        else [Picture("Observed against fitted values.", partial(term_pictures.overview, fit))]
+    )
     sections = [Section("The terms", text, pictures, [*terms_table(fit), *random_table(fit)])]
-    if pairs := [pair for pair in compared_levels(fit) if len(pair[0].columns) == 1]:
+    sections = [Section("The outcome", pictures=outcome)] * bool(outcome) + sections
+    if not fit._model.law and (
+        pairs := [pair for pair in compared_levels(fit) if len(pair[0].columns) == 1]
+    ):
         sections.append(
             Section("Differences between groups", pictures=[_difference(fit, *p) for p in pairs])
         )

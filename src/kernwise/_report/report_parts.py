@@ -92,10 +92,10 @@ def _outliers(fit: Questions, heading: str) -> Section:
 
 def _noise_sentence(settings: dict[str, Any], drivers: str) -> str:
     noise = _NOISES[settings["noise"]].format(drivers=drivers, **settings)
-    if settings["family"] == "gaussian" and settings["link"] == "identity":
+    if settings["family"] == "gaussian" and settings["link"] == "identity" and settings["loss"]:
         return noise
     sentence = f"The response was taken as {settings['family']}, with the {settings['link']} link"
-    if settings["dispersion"] != 1:
+    if settings["dispersion"] not in (1, None):
         word = _DISPERSIONS.get(settings["family"], "overdispersion")
         sentence += f" and an estimated {word} of {settings['dispersion']:.3g}"
     return f"{sentence}." + (f" {noise}" if settings["noise"] == "ar1" else "")
@@ -122,7 +122,7 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
         parts.append(
             f"The fit is of the {settings['quantile']:g} quantile, by a smoothed pinball loss."
         )
-    elif settings["loss"] != "squared":
+    elif settings["loss"] not in ("squared", None):
         parts.append(
             f"Outliers were discounted by the {settings['loss'].title()} loss with scale "
             f"{settings['loss_scale']:.3g}."
@@ -155,7 +155,8 @@ def assemble(
     checks, failed = _checks(fit)
     columns = getattr(fit._schema, "every_column", ["the points of a bag"])
     causes = ", ".join(columns) if len(columns) <= _LISTED else "the other columns"
-    sections = [*sections, *_linear_terms(fit), checks, _outliers(fit, suspects)]
+    sections = [*sections, *_linear_terms(fit), checks]
+    sections += [] if fit._model.settings["family"] == "survival" else [_outliers(fit, suspects)]
     return Report(
         fit._title(),
         f"How does {fit._y} change with {causes}, and how sure is that?",

@@ -74,16 +74,40 @@ def _term(fit: PointQuestions, number: int) -> Iterator[str]:
     if term.by:
         verdict = "differs" if by < _CLEAR else "shows no clear difference"
         yield f"The shape of {term.name} {verdict} by {term.by} ({_p(by)})."
-    alone = sum(term.columns[0] in other.columns for other in fit._schema.terms) == 1
+    alone = (
+        not fit._model.law
+        and sum(term.columns[0] in other.columns for other in fit._schema.terms) == 1
+    )
     if len(term.columns) == 1 and alone and term.kind == "smooth" and not fit._schema.sparse:
         yield from _curve(fit, term, by < _CLEAR)
 
 
+def _about_outcome(fit: PointQuestions) -> Iterator[str]:
+    schema, settings = fit._schema, fit._model.settings
+    if schema.outcome.classes:
+        shares = fit.average()
+        for k, level in enumerate(schema.outcome.classes):
+            yield f"Over the data, the chance of {level} is {with_interval(shares[k])}."
+    elif follow_up := schema.outcome.follow_up:
+        yield (
+            f"There are {settings['events']:,} events in {settings['time_at_risk']:,.6g} {schema.y} at "
+            f"risk, and {settings['censored_rows']:,} rows are censored."
+        )
+        time = float(f"{np.median(follow_up.knots):.2g}")
+        yield f"The chance of no event by {schema.y} = {time:g} is {with_interval(fit.value({schema.y: time}))}."
+    else:
+        subject = fit._answerer.quantity(fit._answerer.on("response"), ())
+        yield f"Over the data, {subject} averages {with_interval(fit.average())}."
+
+
 def about_terms(fit: PointQuestions) -> list[str]:
-    schema, subject = fit._schema, subject_of(fit)
+    schema = fit._schema
     many = len(schema.terms) > _DESCRIBED
     numbers = by_relevance(fit)[:_DESCRIBED] if many else range(len(schema.terms))
     sentences = [sentence for k in numbers for sentence in _term(fit, k)]
+    if fit._model.law:
+        return [*_about_outcome(fit), *sentences]
+    subject = subject_of(fit)
     for name, (level, first) in dict.fromkeys(
         p for _, own in compared_levels(fit) for p in own.items()
     ):

@@ -17,8 +17,8 @@ from kernwise._questions import asking, contrasts
 from kernwise._questions.asking import Places
 from kernwise._questions.omitted import stands_alone
 from kernwise._questions.points import PointQuestions
-from kernwise._report import point_pictures
-from kernwise._report.lead import by_relevance
+from kernwise._report import outcome_pictures, point_pictures
+from kernwise._report.lead import by_relevance, columns_by_relevance
 from kernwise._types import Array
 
 _TICKS = {"day": "%H:%M", "week": "%a", "year": "%b"}
@@ -44,7 +44,7 @@ def _partial_residuals(fit: PointQuestions, number: int) -> tuple[Array, Array, 
     own = fit._answerer.asker.estimates(
         fit._answerer.asker.term(Places(full, frozenset(schema.every_column)), number)
     )
-    if fit._model.response:
+    if fit._model.response or fit._model.law:
         return few.x, own, own + few.y - mixture.fitted()(few)
     return few.x, own, own + fit._model.residuals(sample.take(rows))
 
@@ -175,6 +175,8 @@ def panel(fit: PointQuestions, number: int, ax: Axes) -> Axes:
     title = f"{term.name}: effect on {fit._subject(None)}"
     columns = [name for name in term.columns if schema.place(name) in schema.varied]
     title = f"effect on {fit._subject(None)}" if term.kind != "smooth" or schema.sparse else title
+    if fit._model.law and (fit._answerer.contrasts or (len(columns) == len(term.columns) == 1)):
+        return outcome_pictures.term_panel(fit, number, ax)
     if {*term.columns} & {*schema.labelled}:
         return _of_levels(fit, term, ax, title)
     if len(columns) > 1:
@@ -211,6 +213,11 @@ def panels(fit: PointQuestions, ax: Any) -> Any:
 def overview(fit: PointQuestions, ax: Any = None) -> Any:
     """A panel for each term, or the one picture of one kernel."""
     schema = fit._schema
+    if fit._model.law and (each := outcome_pictures.pictures(fit, columns_by_relevance(fit))):
+        axes = plots.panel_axes(ax, len(each))
+        for picture, own in zip(each, axes, strict=True):
+            picture.draw(own)
+        return axes[0] if len(axes) == 1 else axes
     if schema.terms and (schema.summed or (fit._model.response and len(schema.varied) == 1)):
         return panels(fit, ax)
     return point_pictures.overview(fit, ax)

@@ -8,6 +8,7 @@ import numpy as np
 from kernwise._checks.left_out import log_scores
 from kernwise._errors import KernwiseError
 from kernwise._io.rows import Block
+from kernwise._io.table import folded
 from kernwise._present.columns import Columns
 from kernwise._results.result import Result
 from kernwise._runtime.threads import serial_blas
@@ -28,7 +29,11 @@ def _order(name: str, fit: Any) -> Array:
             f"{name!r} fits a quantile, and gives no density to score. Leave it out."
         )
     positions = fit._model.positions
-    return np.arange(len(fit._model.observed)) if positions is None else np.argsort(positions)
+    return (
+        np.arange(len(fit._model.observed))
+        if positions is None
+        else np.argsort(positions, kind="stable")
+    )
 
 
 def _block(fit: Result) -> Block:
@@ -42,11 +47,15 @@ def _require_alike(fits: Mapping[str, Result], orders: dict[str, Array]) -> None
         rows = (
             np.arange(len(order)) if fit._model.positions is None else fit._model.positions[order]
         )
-        return (
-            rows,
-            _block(fit).y[order] + fit._level,
-            bool(response and response.distribution.whole),
+        y, law = _block(fit).y[order] + fit._level, fit._model.law
+        if levels := fit._model.settings.get("levels"):  # which two fits may list in other orders
+            y = np.argsort(np.argsort([*map(folded, levels)]))[y.astype(int)]
+        whole = (
+            (law.whole or getattr(law, "counts", False))
+            if law
+            else response and response.distribution.whole
         )
+        return rows, y, bool(whole)
 
     first, *others = fits
     rows, y, whole = facts(first)

@@ -34,7 +34,7 @@ from kernwise._io.survey import Survey
 from kernwise._kernels.stationary import MARKOV
 from kernwise._questions import diagnosis
 from kernwise._results.point_fit import Fit
-from kernwise._results.specification import Specification
+from kernwise._results.specification import Specification, with_outcome, with_survey
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.points import term_of
@@ -65,10 +65,18 @@ def fit(
     family: str = "auto",
     link: str | None = None,
     event: Any = None,
+    levels: Sequence[Any] | None = None,
+    status: str | None = None,
+    entry: str | None = None,
+    censored: Any = None,
+    zeros: bool | str | Smooth | Sequence[str | Smooth] = False,
     trials: str | None = None,
     exposure: str | None = None,
     offset: str | None = None,
     weights: str | None = None,
+    std_error: str | None = None,
+    sampling_weights: str | None = None,
+    strata: str | None = None,
     cluster: str | None = None,
     noise: str | float = "auto",
     spread: bool | str | Smooth | Sequence[str | Smooth] = False,
@@ -114,18 +122,33 @@ def fit(
         group for each combination, as in ``["school", ("school", "room")]``. A dict such as
         ``{"subject": ["days"]}`` adds slopes, correlated with the intercept.
     family : {"auto", "gaussian", "binomial", "poisson", "negative-binomial", "gamma", "beta"}
-        The distribution of y. "auto" is binomial for two labels or with ``trials``, Poisson with
-        ``exposure``, and otherwise Gaussian.
+        Or "tweedie", "box-cox", "ordered" or "multinomial". The distribution of y. "auto" is
+        binomial for two labels or with ``trials``, Poisson with ``exposure``, ordered for an
+        ordered categorical, multinomial for other labels, and otherwise Gaussian.
     link : {"logit", "probit", "cloglog", "log", "identity"}
         By default logit for binomial and beta, identity for Gaussian, and log for the rest.
     event
         The level of y that counts as 1. By default the later, in a categorical's own order or else
         sorted.
+    levels
+        Of an ordered y, from the lowest; or of classes, where the first is the reference.
+    status, entry
+        Columns that make y a time to an event. ``status`` is 1 for an event and 0 for none, or
+        holds labels of competing events. ``entry`` is when a row's time at risk began.
+    censored
+        With ``status``, its label for no event. Otherwise ``{"below": L, "above": U}``, where each
+        is a limit, or a column that flags the rows whose y is their limit.
+    zeros
+        Give zeros a cause of their own: a hurdle. With True it has the mean's terms, or list its own.
     trials, exposure, offset
         Columns. y counts successes out of ``trials``; its mean is proportional to ``exposure``;
         ``offset`` is added on the link scale.
     weights
         A column of precisions, known up to a constant. A zero deletes its row.
+    std_error
+        A column of each row's known standard error. With ``random``, this is a meta-regression.
+    sampling_weights, strata
+        Columns of a survey, whose sampling unit is ``cluster``.
     cluster
         A column that names groups of dependent rows.
     noise : {"auto", "constant", "varying", "ar1", "plug-in"} or float
@@ -133,7 +156,7 @@ def fit(
         With 0 the fit passes through the rows.
         For counts, "auto" allows for overdispersion, and 1 forbids it.
     spread
-        Fit the standard deviation of a Gaussian y too, to ask about with ``part="spread"``. With
+        Fit the standard deviation of y too, to ask about with ``part="spread"``. With
         True it follows each input and linear column. Or list its own terms, which add up in logs.
     loss : {"squared", "huber", "welsch", "cauchy", "fair"} or (V, dV)
         A robust loss sigma^2 V(residual^2 / sigma^2) discounts outliers.
@@ -207,6 +230,10 @@ def fit(
         repeats=data.column if isinstance(data, Repeats) else None,
         keeps_missing=missing == "keep",
     )
+    plain = with_outcome(plain, levels, status, entry, censored, zeros, std_error)
+    plain = with_survey(
+        plain, options.name("sampling_weights", sampling_weights), options.name("strata", strata)
+    )
     searches = whole and plain.averaged
     pairs = options.interactions(
         ("auto" if searches else 0) if interactions is None else interactions
@@ -218,6 +245,7 @@ def fit(
         length_scale,
         warp,
         spread,
+        zeros,
         (family, link, event, trials, exposure, offset),
     )
     data, count = (data.table, data.count) if isinstance(data, Repeats) else (data, None)
@@ -234,7 +262,7 @@ def fit(
 def _counted(prepared: Prepared, design: PointDesign, count: float | None) -> Prepared:
     """With copies merged, where anything is tuned. ``count`` is the sum of ``sample_weight``."""
     rows = prepared.rows
-    if not isinstance(rows, Block):
+    if not isinstance(rows, Block) or design.outcome.follow_up:
         return prepared
     if design.noise_sd == 0:
         require_agreement(rows, design.y)
@@ -244,7 +272,7 @@ def _counted(prepared: Prepared, design: PointDesign, count: float | None) -> Pr
         needed = len(rows.terms) + 2
         require_rows(count, needed, "rows, counting sample_weight as repeats", Survey())
         return replace(prepared, rows=rows.counted(count))
-    if merged := merged_copies(rows):
+    if not design.outcome.sampled and (merged := merged_copies(rows)):
         places = np.arange(len(rows)) if prepared.positions is None else prepared.positions
         # Repeats that ``sample_weight`` asked for are no surprise.
         said = [] if design.repeats else [copies_note(len(merged[0]), len(rows), "rows")]
@@ -351,7 +379,8 @@ def _fit_in_full(source: Source, design: PointDesign, count: float | None) -> tu
 
 def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:
     prepared = prepare(source, design)
-    n, prepared = count or prepared.rows.n, _counted(prepared, design, count)
+    design = prepared.design
+    n, prepared = count or prepared.used, _counted(prepared, design, count)
     schema, rows, notes = prepared.schema, prepared.rows, prepared.notes
     by_loss = (response := response_of(design, schema.outcome)) is None
     if schema.window and response and response.link.name != "identity":
@@ -359,7 +388,7 @@ def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Sche
             "until averages the predictor, which is the mean of y only under the identity link, "
             f"and this fit has the {response.link.name} link. Give link='identity'."
         )
-    if by_loss and design.family == "auto" and not design.robust:
+    if by_loss and design.family == "auto" and not (design.robust or design.by_law):
         notes = notes + suggested_family((rows.sample.y + schema.level).round(9), schema.y)
     found = (_fit_sum if schema.summed else _fit_kernel)(rows, prepared, design)
     schema = found.schema
@@ -380,6 +409,7 @@ def _fit(source: Source, design: PointDesign, count: float | None) -> tuple[Sche
         level=schema.level,
         atoms=found.fitted.family.atoms,
         separated=found.fitted.family.is_separated,
-        response=found.fitted.family.response,
+        response=None if design.by_law else found.fitted.family.response,
+        law=found.fitted.law,
         tested_terms=tests if schema.summed or is_quick(schema, rows) else None,
     )

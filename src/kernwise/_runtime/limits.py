@@ -12,6 +12,7 @@ LEVELS = 1_000  # of one category, unless its groups are random
 TERMS = 200  # smooth terms of one model
 PAIRS = 20  # interactions that one model may gain
 PAIRED_LEVELS = 40  # of a column, up to which it may be one of such a pair
+CLASSES = 30  # levels of a y
 MARGINALS = 250  # features of a bag's points up to which each has terms for its own distribution
 DERIVATIVE_ORDER = 4
 NU = 1_000

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from kernwise._design.any_table import worded
@@ -23,6 +24,8 @@ class _KernelEstimator(shared.Estimator):
         family: str = "auto",
         link: str | None = None,
         event: Any = None,
+        censored: Any = None,
+        zeros: Any = False,
         trials: Any = None,
         exposure: Any = None,
         offset: Any = None,
@@ -55,6 +58,8 @@ class _KernelEstimator(shared.Estimator):
         self.family = family
         self.link = link
         self.event = event
+        self.censored = censored
+        self.zeros = zeros
         self.trials = trials
         self.exposure = exposure
         self.offset = offset
@@ -121,8 +126,10 @@ class _KernelEstimator(shared.Estimator):
         X, inputs = self._checked(X, reset=False), self.result_._schema.names
         return shared.table_of(X, self._columns, inputs, self)
 
-    def _mean(self, X: Any, scale: str = "response") -> Array:
+    def _mean(self, X: Any, scale: str = "response", level: int | None = None) -> Array:
         table = self._table(X)
+        if level is not None:
+            table.columns[self.result_._schema.y] = np.full(len(table), level)
         return self.result_._mean(table, scale)
 
 
@@ -151,7 +158,9 @@ class KernelRegressor(shared.Regressor, _KernelEstimator):
 
 
 class KernelClassifier(shared.Classifier, _KernelEstimator):
-    """A binary classifier with the options of ``KernelRegressor``, by the binomial family.
+    """A classifier with the options of ``KernelRegressor``: binomial, or else multinomial.
+
+    With ``family="ordered"``, the classes are ranked as ``classes_`` lists them.
 
     Examples
     --------
@@ -161,3 +170,5 @@ class KernelClassifier(shared.Classifier, _KernelEstimator):
     >>> kw.KernelClassifier().fit(X, y).predict([[0.0], [2.5]])
     array([False,  True])
     """
+
+    _several = True

@@ -8,7 +8,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+)
 
 from kernwise._design.options import names
 from kernwise._design.smooth import Smooth, columns_of, random_effects, terms_of
@@ -170,9 +175,11 @@ class Regressor(RegressorMixin):
 class Classifier(ClassifierMixin):
     """``classes_[1]`` is the class whose chance is fitted, unless ``event`` names the other."""
 
+    _several = False  # whether it takes more than two classes
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self._several
         return tags
 
     def __sklearn_clone__(self) -> Any:
@@ -185,18 +192,27 @@ class Classifier(ClassifierMixin):
 
     def _options(self) -> dict[str, Any]:
         options = self.get_params(deep=False)
-        if options["family"] not in ("auto", "binomial") or options["trials"] is not None:
+        labelled = ("multinomial", "ordered") if self._several else ()
+        if (
+            options["family"] not in ("auto", "binomial", *labelled)
+            or options["trials"] is not None
+        ):
             raise KernwiseError(
-                "A classifier fits one yes or no a sample, by the binomial family. Leave family "
-                "and trials out, or use a regressor."
+                "A classifier fits one label a sample, by the binomial family or one for levels. "
+                "Leave family and trials out, or use a regressor."
             )
+        if len(self.classes_) > 2:
+            family = "multinomial" if options["family"] == "auto" else options["family"]
+            return options | {"family": family, "levels": list(range(len(self.classes_)))}
         return options | {"family": "binomial", "event": int(self._sign > 0)}
 
     def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
         if y is not None:
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
             check_classification_targets(y)
-            if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+            if (
+                kind := type_of_target(y, input_name="y", raise_unknown=True)
+            ) != "binary" and not self._several:
                 raise KernwiseError(
                     f"Only binary classification is supported. The type of the target is {kind}. "
                     "Wrap the classifier in OneVsRestClassifier."
@@ -213,16 +229,25 @@ class Classifier(ClassifierMixin):
         return y, counts
 
     def decision_function(self, X: Any) -> Array:
-        """The predictor, on the link's scale. It is positive where ``classes_[1]`` is likelier."""
+        """The predictor, on the link's scale. It is positive where ``classes_[1]`` is likelier.
+
+        With more classes, the log chance of each.
+        """
+        check_is_fitted(self)
+        if len(self.classes_) > 2:
+            return np.log(self.predict_proba(X).clip(1e-300))
         predictor, link = self._mean(X, "link"), self.result_._model.response.link
         return self._sign * (predictor - link.of(np.array(0.5)))
 
     def predict_proba(self, X: Any) -> Array:
-        """The chance of each class, in the order of ``classes_``: shape (samples, 2)."""
+        """The chance of each class, in the order of ``classes_``: shape (samples, classes)."""
+        check_is_fitted(self)
+        if len(self.classes_) > 2:
+            return np.column_stack([self._mean(X, level=k) for k in range(len(self.classes_))])
         chance = self._mean(X)
         return np.column_stack([1 - chance, chance][:: self._sign])
 
     def predict(self, X: Any) -> Array:
-        """The likelier class."""
-        likelier = self.decision_function(X) > 0
-        return self.classes_[likelier.astype(int)]
+        """The likeliest class."""
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else 1 * (scores > 0)]

@@ -70,11 +70,14 @@ def _by_cluster(basis: SumBasis, block: Block, values: Array) -> Array:
     return np.hstack([smooth.toarray(), members @ block.columns.T]).T
 
 
+def cluster_scores(basis: SumBasis, block: Block) -> Array:
+    """[B R]' W y over each cluster, with the working rows of every predictor."""
+    each = (own for own, _ in working_rows(block, INDEPENDENT))
+    return np.sum([_by_cluster(basis, own, own.weighted(own.y)) for own in each], axis=0)
+
+
 def _projected_clusters(basis: SumBasis, block: Block) -> Sums:
-    each = [
-        _by_cluster(basis, own, own.weighted(own.y)) for own, _ in working_rows(block, INDEPENDENT)
-    ]
-    return np.sum(each, axis=0), cluster_members(block) @ block.y
+    return cluster_scores(basis, block), cluster_members(block) @ block.y
 
 
 def _cluster_sums(basis: SumBasis, block: Block) -> Sums:

@@ -211,6 +211,6 @@ def can_pair(first: Margin, second: Margin) -> bool:
     return first.size * second.size <= _LARGEST
 
 
-def pair_term(first: Margin, second: Margin, number: int) -> Term:
+def pair_term(first: Margin, second: Margin, number: int, predictor: int = 0) -> Term:
     basis = Products(*sorted((first, second), key=lambda own: own.splines is not None))
-    return Term(Piece(basis, number), np.empty((basis.size, 0)), PairPrior())
+    return Term(Piece(basis, number, predictor=predictor), np.empty((basis.size, 0)), PairPrior())

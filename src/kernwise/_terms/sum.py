@@ -49,6 +49,7 @@ class Pairing(NamedTuple):
     allowed: Array  # for each two of those. No term holds them together, and the first is earlier.
     most: int
     number: int  # of the first, among the user's terms
+    predictors: tuple[int, ...]  # that have those terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +207,8 @@ class _Builder:
         ]
         if len(margins) < 2 or not (above := np.triu(allowed, 1)).any():
             return None
-        return Pairing(tuple(margins), above, most, len(terms))
+        copies = (k for k, own in enumerate(schema.further, 1) if own is None)
+        return Pairing(tuple(margins), above, most, len(terms), (0, *copies))
 
     def _chosen(self, number: int, term: Smooth) -> Term:
         """A line, a column's levels or a pair."""
@@ -308,25 +310,59 @@ def _spread_terms(
         yield Term(piece, _free(piece.basis), RandomPrior(1))
 
 
-def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
-    """``data`` are the training points. It may gain so many ``pairs``."""
-    builder, numbered = _Builder(schema, data, averaged), list(enumerate(schema.terms))
+def _declared(builder: _Builder) -> list[Term]:
+    """The user's terms, with the effects of being missing and the random effects."""
+    schema, numbered = builder.schema, list(enumerate(builder.terms))
     numbered.sort(key=lambda pair: (not pair[1].shape, len(pair[1].columns), bool(pair[1].by)))
     terms = [each for pair in numbered for each in builder.term(*pair)]
     terms += map(builder.flag, schema.fills)
     if factor := schema.absorbed:
         terms += builder.heights(None, factor.name, len(factor.levels))
     random = [group for group in schema.groups if group.random]
-    terms += [each for group in random for each in builder.random(group.name, group.every_slope)]
-    for own in _spread_terms(schema, schema.spread, data, averaged) if schema.spread else ():
-        terms.append(replace(own, piece=replace(own.piece, term=None, predictor=1)))
+    return terms + [
+        each for group in random for each in builder.random(group.name, group.every_slope)
+    ]
+
+
+def _copied(schema: Schema, data: Array, averaged: bool) -> Iterator[Term]:
+    """The same for a later predictor, in which the constant and the linear columns are terms."""
+    builder, names = _Builder(schema, data, averaged), schema.linear_names
+    yield from _declared(builder)
+    lines = Slopes(
+        tuple(Slope.of(data, schema.place(name)) for name in names if name in schema.names)
+    )
+    yield Term(Piece(lines), np.eye(lines.size))
+    for group in (group for group in schema.groups if group.name in names):
+        yield Term(
+            Piece(Slopes(), None, None, schema.place(group.name), len(group.levels)),
+            np.ones((1, 1)),
+        )
+
+
+def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
+    """``data`` are the training points. It may gain so many ``pairs``."""
+    terms = _declared(builder := _Builder(schema, data, averaged))
+    for k, own in enumerate((schema.spread,) if schema.spread else schema.further, 1):
+        each = (
+            _spread_terms(schema, own, data, averaged) if own else _copied(schema, data, averaged)
+        )
+        # A class's or an event's part of a term is tested and drawn with it.
+        terms += [
+            replace(
+                t,
+                piece=replace(
+                    t.piece, term=t.piece.term if schema.asked and not own else None, predictor=k
+                ),
+            )
+            for t in each
+        ]
     terms = terms or [Term(Piece(Slopes()), np.empty((1, 0)))]  # only the linear terms are fitted
     for k, own in enumerate(terms):
         if schema.window and (start := schema.place(schema.window.start)) in own.piece.columns:
             terms[k] = replace(own, piece=replace(own.piece, window=(start, schema.first - 2)))
     return Sum(
         tuple(terms),
-        {k: (term.name, term.shape) for k, term in numbered if term.shape},
+        {k: (term.name, term.shape) for k, term in enumerate(schema.terms) if term.shape},
         tuple(term.name for term in schema.terms),
         sum(place >= schema.first for place in schema.kept),
         pairing=builder.pairing(pairs) if pairs else None,

@@ -43,15 +43,24 @@ def _features(margin: Margin, x: Array) -> Array:
     return found - found.mean(axis=0)
 
 
-def _p_values(fit: BestFit, margins: tuple[Margin, ...]) -> Array:
+def _scores(fit: BestFit) -> Array:
+    """Of each row, in each predictor: (rows, K)."""
+    sample = fit.state.solver.rows.sample
+    found = np.zeros((len(sample), sample.predictors))
+    found[:, 0] = sample.weighted(fit.gaps)
+    if (further := fit.mixture.fitted().residuals(sample).further) is not None:
+        found += (further[:, :, :1] * further[:, :, 1:2] * further[:, :, 2:]).sum(axis=1)
+    return found
+
+
+def _p_values(fit: BestFit, margins: tuple[Margin, ...], scores: Array) -> Array:
     """Of score tests with sandwich errors: of each pair's first product, and of all."""
     sample = fit.state.solver.rows.sample
     width = sum(_WAVES if own.splines else own.size for own in margins)
     rows = slice(None, None, int(len(sample) * width / _HELD) + 1)
     each = [_features(own, sample.x[rows, own.column]) for own in margins]
     starts = np.cumsum([0, *(own.shape[1] for own in each[:-1])])
-    features, scores = np.hstack(each), sample.weighted(fit.gaps)[rows, None]
-    scored = features * scores
+    scored = (features := np.hstack(each)) * scores[rows, None]
     squares = (scored.T @ features) ** 2 / ((scored**2).T @ features**2 + 1e-300)
     sums = np.add.reduceat(np.add.reduceat(squares, starts, 0), starts, 1)
     counts = np.array([own.shape[1] for own in each])
@@ -60,18 +69,23 @@ def _p_values(fit: BestFit, margins: tuple[Margin, ...]) -> Array:
     )
 
 
+def _names(term: Term) -> frozenset[str]:
+    """Of its columns, if it is a pair."""
+    basis = term.piece.basis
+    return frozenset([basis.first.name, basis.second.name] if isinstance(basis, Products) else [])
+
+
 def _pairs(state: State) -> dict[int, frozenset[str]]:
-    """The names in each of its pairs, by the term's place."""
-    bases = enumerate(term.piece.basis for term in state.terms)
-    return {
-        k: frozenset([b.first.name, b.second.name]) for k, b in bases if isinstance(b, Products)
-    }
+    """By the term's place. Several predictors may each have the same pair."""
+    return {k: names for k, term in enumerate(state.terms) if (names := _names(term))}
 
 
 def found_pairs(state: State) -> list[tuple[str, ...]]:
     """In the order of their terms, each with its columns in the user's order."""
     order = [own.name for own in state.model.pairing.margins] if state.model.pairing else []
-    return [tuple(sorted(names, key=order.index)) for names in _pairs(state).values()]
+    return [
+        tuple(sorted(names, key=order.index)) for names in dict.fromkeys(_pairs(state).values())
+    ]
 
 
 def _active(state: State) -> int:
@@ -81,34 +95,44 @@ def _active(state: State) -> int:
 def _odds(state: State, pairing: Pairing) -> float:
     """That one more pair is real, before its rows are looked at."""
     count = _active(state)
-    return (count + 1) / max(int(pairing.allowed.sum()) - count, 1)
+    return (count + 1) / max(int(pairing.allowed.sum()) * len(pairing.predictors) - count, 1)
 
 
-def _candidates(fit: BestFit, pairing: Pairing, tried: set[frozenset[str]]) -> Iterator[Term]:
-    p_values = np.where(pairing.allowed, _p_values(fit, pairing.margins), 1.0)
-    least = min(_odds(fit.state, pairing), _SCREEN)
-    for place in np.argsort(p_values, axis=None)[: np.count_nonzero(p_values < least)].tolist():
-        first, second = (pairing.margins[k] for k in divmod(place, len(p_values)))
-        if (names := frozenset([first.name, second.name])) not in tried:
-            tried.add(names)
-            yield pair_term(first, second, 0)
+def _candidates(
+    fit: BestFit, pairing: Pairing, tried: set[tuple[frozenset[str], int]]
+) -> Iterator[Term]:
+    scores = _scores(fit)
+    p_values = np.where(
+        pairing.allowed,
+        [_p_values(fit, pairing.margins, scores[:, k]) for k in pairing.predictors],
+        1.0,
+    )
+    count = np.count_nonzero(p_values < min(_odds(fit.state, pairing), _SCREEN))
+    for k, a, b in zip(
+        *np.unravel_index(np.argsort(p_values, axis=None)[:count], p_values.shape), strict=True
+    ):
+        first, second, predictor = pairing.margins[a], pairing.margins[b], pairing.predictors[k]
+        if (key := (frozenset([first.name, second.name]), predictor)) not in tried:
+            tried.add(key)
+            yield pair_term(first, second, 0, predictor)
 
 
 def _arranged(state: State, pairing: Pairing, dropped: set[int], new: list[Term]) -> State:
     """The pairs follow the user's terms, and stand before any other additions."""
     if not (dropped or new):
         return state
-    count = len(state.terms) - state.added
-    kept = [k for k in range(count) if k not in dropped]
-    terms, pairs = list(state.terms), [k for k in _pairs(state) if k not in dropped]
-    for number, k in enumerate(pairs, pairing.number):
-        terms[k] = replace(terms[k], piece=replace(terms[k].piece, term=number))
-    first = pairing.number + len(pairs)
-    new = [replace(t, piece=replace(t.piece, term=number)) for number, t in enumerate(new, first)]
-    state = state.moved(model=replace(state.model, terms=tuple(terms)))
-    state = state.rearranged([*kept, *new, *range(count, len(terms))])
-    names = (*state.model.names[: pairing.number], *map(":".join, found_pairs(state)))
-    state.model = replace(state.model, names=names)
+    count, terms = len(state.terms) - state.added, [*state.terms, *new]
+    order = [*(k for k in range(count) if k not in dropped), *range(len(state.terms), len(terms))]
+    numbers: dict[frozenset[str], int] = {}
+    for k in order:
+        if names := _names(terms[k]):
+            number = numbers.setdefault(names, pairing.number + len(numbers))
+            terms[k] = replace(terms[k], piece=replace(terms[k].piece, term=number))
+    old = len(state.terms)
+    state = state.moved(model=replace(state.model, terms=tuple(terms[:old])))
+    state = state.rearranged([*(k if k < old else terms[k] for k in order), *range(count, old)])
+    names_now = (*state.model.names[: pairing.number], *map(":".join, found_pairs(state)))
+    state.model = replace(state.model, names=names_now)
     return state
 
 
@@ -131,7 +155,10 @@ def with_pairs(found: Resolved, effort: Effort) -> Resolved:
     if pairing is None:
         return found
     state = state.moved()
-    dropped, tried = _refused(state, pairing, [*_pairs(state)][::-1]), set(_pairs(state).values())
+    dropped, tried = (
+        _refused(state, pairing, [*_pairs(state)][::-1]),
+        {(names, state.terms[k].piece.predictor) for k, names in _pairs(state).items()},
+    )
     changed = bool(dropped)
     for _ in range(_ROUNDS):
         room = _active(state) < pairing.most

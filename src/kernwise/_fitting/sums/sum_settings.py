@@ -70,7 +70,7 @@ def _most_likely(state: State) -> State:
 def of_groups(schema: Schema, state: State, variance: float, series: str | None) -> dict[str, Any]:
     spreads, correlations, state = {}, {}, _most_likely(state)
     for term, setting in zip(state.terms, state.settings, strict=True):
-        if term.is_random_effect:
+        if term.is_random_effect and not term.piece.predictor:
             piece: Any = term.piece
             name = (group := schema.groups[piece.group - len(schema.axes)]).name
             root = _in_users_units(schema, piece.basis, group) @ term.root(setting)

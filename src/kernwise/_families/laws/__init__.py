@@ -1,0 +1,1 @@
+"""Outcomes whose distribution depends on several predictors, or on one along a stretch of time."""
