@@ -70,6 +70,8 @@ def best_ratio(score: Score) -> Dependence:
 
 
 def best_dependence(score: Score, sample: Block, design: Design) -> Dependence:
+    if design.outcome.sampled:  # a shared level would even out the clusters' sampling weights
+        return INDEPENDENT
     if design.noise != "ar1":
         return best_ratio(score) if sample.clusters else INDEPENDENT
     # One kernel has no prior to keep a needless part small, so there it must be decisive.
