@@ -187,8 +187,8 @@ def main():
     ]
     page = Page(
         "Outcomes",
-        f"""Nominal 95%, over {DRAWS} draws of {N} rows with one input. Values are taken at {len(AT)}
-        places. The simulation error of a single answer's coverage is 0.015.""",
+        f"""Nominal 95%, over {DRAWS} draws of {N} rows with one input. Values are taken at
+        {len(AT)} places. The simulation error of a single answer's coverage is 0.015.""",
     )
     page.table("Coverage", ["answer", *CURVES], rows)
     page.write()

@@ -54,7 +54,8 @@ def proportional_odds(fit: Diagnosed) -> Finding | None:
         return Finding(True, "Each column seems to move every cut point alike.")
     return Finding(
         False,
-        f"The odds are not proportional: {name} moves some levels more than others. Use family='multinomial'.",
+        f"The odds are not proportional: {name} moves some levels more than others. "
+        "Use family='multinomial'.",
     )
 
 

@@ -82,7 +82,7 @@ class PointFlags:
     entry: str | None = None
     "A column: when each row's time at risk began."
     censored: list[str] | None = None
-    "With --status, its label for no event. Otherwise below=LIMIT or above=LIMIT, or a column of flags."
+    "With --status, its label for no event. Or else below= or above=, with a limit or a column."
     zeros: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
     "Give zeros a cause of their own: alone, along the inputs; or along these columns and terms."
     std_error: str | None = None

@@ -18,10 +18,8 @@ from kernwise._types import Array
 
 _FEW = 8  # distinct values, up to which a column of numbers gets a line
 _MANY = 5  # inputs, beyond which most are expected to do little
-_LABELS, _OWN = (
-    20,
-    0.8,
-)  # levels, and a share of the rows, from which text names the rows themselves
+_LABELS, _OWN = 20, 0.8  # levels, and a share of the rows, from which text names the rows
+_EMPTY = np.array(None)  # a cell of text with nothing in it
 _EXAMINED, _EACH = 50_000, 4000  # rows that stand for a long table; and for each of its parts
 _ID_WORDS = re.compile(
     r"(?i:(^|[\W_])(id|key|index|idx|uuid|rownames?)([\W_]|\d|$)|^(row|no\.?|#|unnamed.*)$)|[a-z]I[Dd]$"
@@ -46,7 +44,7 @@ def _labels(values: Array) -> list[str]:
 
 
 def _names_rows(labels: list[str], values: Array) -> bool:
-    return len(labels) > max(_LABELS, _OWN * np.count_nonzero(np.not_equal(values, None)))
+    return len(labels) > max(_LABELS, _OWN * np.count_nonzero(values != _EMPTY))
 
 
 def worded(table: Table, names: Collection[str]) -> list[str]:
@@ -142,7 +140,7 @@ def _telling(table: Table, count: int) -> Table:
         return table
     rows: list[Any] = [np.linspace(0, len(table) - 1, count).astype(np.intp)]
     for own in table.columns.values():
-        filled = np.not_equal(own, None) if own.dtype.kind == "O" else own == own
+        filled = own != _EMPTY if own.dtype.kind == "O" else own == own
         first = filled.argmax()
         rows.append([first, filled.argmin(), np.argmax(filled & (own != own[first]))])
     return table.take(np.unique(np.concatenate(rows)))

@@ -15,7 +15,7 @@ from kernwise._types import Array
 @saved("limits of y")
 @dataclass(frozen=True)
 class Censoring:
-    """Each side has a number, or a column that flags the rows whose y is their limit, or neither."""
+    """A side may have a number, or a column that flags the rows whose y is their limit."""
 
     below: float | str | None = None
     above: float | str | None = None

@@ -10,7 +10,7 @@ from kernwise._types import Array
 
 
 def spelled(survey: Survey, y: str) -> tuple[str, ...]:
-    """In their own order, or else sorted. Letter case makes no level: the commonest spelling stands."""
+    """In their own order, or else sorted. Of spellings that differ in case, the commonest."""
     counts, ordered = survey.levels[y], survey.ordered(y)
     usual = {folded(own): own for own in sorted(ordered, key=counts.__getitem__)}
     return tuple(own for own in ordered if usual[folded(own)] == own)
@@ -35,7 +35,7 @@ def classes_of(survey: Survey, y: str, given: tuple[str, ...], ordered: bool) ->
     )
     if len(seen) < 2:
         raise KernwiseError(
-            f"Column {y!r} is {seen[0]!r} in every row, so the data show nothing of how it changes. "
+            f"Column {y!r} is {seen[0]!r} in every row, so the data show no change in it. "
             "Add rows with another level."
         )
     return found

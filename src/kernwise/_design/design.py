@@ -182,16 +182,16 @@ class PointDesign(Design):
         outcome, labelled = self.outcome, self.family in LABELLED
         numbers = (*[self.y] * (not labelled), *self.x, *filter(None, [self.weights]))
         numbers += outcome.columns + outcome.beside
-        status = outcome.follow_up and outcome.follow_up.status
+        status = outcome.follow_up.status if outcome.follow_up else None
         literal = outcome.classes + tuple(
-            filter(None, [outcome.follow_up and outcome.follow_up.censored])
+            filter(None, [outcome.follow_up.censored if outcome.follow_up else None])
         )
         numbers += tuple(filter(None, [self.window.end if self.window else None, self.repeats]))
         random = [name for name in self.random if name not in self.combined]
-        unit = self.cluster not in self.combined and self.cluster
+        unit = None if self.cluster in self.combined else self.cluster
         labels = dict.fromkeys(
             [
-                *filter(None, [unit, status, outcome.strata, labelled and self.y]),
+                *filter(None, [unit, status, outcome.strata, self.y if labelled else None]),
                 *random,
                 *self.factors,
             ]
@@ -389,7 +389,8 @@ class BagDesign(Design):
             raise KernwiseError("x names no column. Give one name or several.")
         if self.by_law:
             raise KernwiseError(
-                f"Bags do not take the {self.family} family. Summarise each bag in a row, and use fit."
+                f"Bags do not take the {self.family} family. Summarise each bag in a row, and "
+                "use fit."
             )
         if self.bag in (self.y, *self.x, *self.linear):
             raise KernwiseError(

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from kernwise._saving import saved
 from kernwise._types import Array
 
 _NONE = {"0": "1", "false": "true", "no": "yes"}  # labels for no event, with those for an event
-_EVEN, _SPANS = 8, (8, 48)  # spans of equal length; and the least and most with equal events
-_EARLY = 4.0 ** -np.arange(1, 3)  # shares of the first span, where a hazard may change quickly
+_EVEN, _SPANS = 32, (8, 48)  # spans of equal length; and the least and most with equal events
+_EARLY = 4.0 ** -np.arange(1, 4)  # shares of the first span, where a hazard may change quickly
 _BEYOND = 2.0 ** np.arange(-3, 7)  # ranges past the last time, at which later spans end
 _EVENTS = 12  # kinds
 
@@ -78,11 +79,12 @@ class FollowUp:
         if not events:
             raise KernwiseError(
                 f"Every row is censored: column {self.status!r} holds no event at all, so the data "
-                "show nothing of the hazard. Check the column and censored, or add rows with events."
+                "show nothing of the hazard. Check that column and the option censored."
             )
         if len(events) > _EVENTS:
             raise KernwiseError(
-                f"Column {self.status!r} holds {len(events)} kinds of event, and the limit is {_EVENTS}. Merge some."
+                f"Column {self.status!r} holds {len(events)} kinds of event, and the limit is "
+                f"{_EVENTS}. Merge some."
             )
         return replace(self, censored=spelled.get(none, none), events=tuple(events))
 
@@ -105,19 +107,19 @@ class FollowUp:
         if len(distinct := np.unique(times)) > len(times) / 2 or len(distinct) > 4 * count:
             parts = [
                 np.linspace(a, b, int(_EVEN * (b - a) / (end - start)) + 2)
-                for a, b in zip(knots, knots[1:], strict=False)
+                for a, b in pairwise(knots)
             ]
             knots = np.unique(
                 np.concatenate([*parts, start + (knots[1] - start) * _EARLY * (not self.entry)])
             )
         at_risk = survey.sums[self.time] - (survey.sums[self.entry] if self.entry else 0.0)
-        counts = {
+        counted: dict[str, Any] = {
             "events": sum(events.values()),
             "censored_rows": survey.rows - sum(events.values()),
             "time_at_risk": at_risk,
         }
-        counts |= {"events_by_kind": events} if len(events) > 1 else {}
-        return replace(found, knots=tuple(knots.tolist()), counts=counts)
+        counted |= {"events_by_kind": events} if len(events) > 1 else {}
+        return replace(found, knots=tuple(knots.tolist()), counts=counted)
 
     @cached_property
     def edges(self) -> Array:
@@ -150,7 +152,7 @@ class FollowUp:
         return np.arange(len(found)).repeat(self._reach(found)[3])
 
     def split(self, rows: Block, found: Records, place: int, scaled_middles: Array) -> Block:
-        """A row for each span at risk. The last holds the event, and stands for its row in averages."""
+        """A row for each span at risk. The last holds the event, and counts in averages."""
         (entries, exits, first, counts), knots = self._reach(found), np.array(self.knots)
         owners, ends = self.owners(found), counts.cumsum()
         spans = np.arange(len(owners)) + (first - ends + counts)[owners]

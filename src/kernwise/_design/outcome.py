@@ -73,7 +73,7 @@ class Outcome:
     @property
     def beside(self) -> tuple[str, ...]:
         """Columns of numbers that say more of y, and have no place in a question."""
-        entry = self.follow_up and self.follow_up.entry
+        entry = self.follow_up.entry if self.follow_up else None
         return (
             *filter(None, [entry, self.std_error]),
             *(self.censoring.columns if self.censoring else ()),

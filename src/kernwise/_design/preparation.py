@@ -279,9 +279,9 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
     reading, design = design, resolution.resolved(design, survey, first)
     schema = _schema(design, survey)
     _require_uncensored(schema, first if table is not None else None)
-    if table is not None and design.outcome.follow_up and not design.in_memory:
-        if len(schema.owners(found)) > _SPLIT:  # then spans are cut anew for each pass
-            source, table = source.in_parts(SAMPLE // len(design.outcome.follow_up.knots)), None
+    spans = design.outcome.follow_up if table is not None and not design.in_memory else None
+    if spans and len(schema.owners(found)) > _SPLIT:  # then they are cut anew for each pass
+        source, table = source.in_parts(SAMPLE // len(spans.knots)), None
     schema = schema if table is None else with_absorbed_factor(schema, design, found)
     clusters = tuple(sorted(survey.levels[design.cluster])) if design.cluster else ()
     if design.cluster and not 3 <= len(clusters) <= survey.rows:
@@ -331,7 +331,7 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
         f"{axis.name!r} holds zeros, so it was smoothed on the scale of log({axis.name} + "
         f"{axis.shift:.3g}). Between zero and the next value, the curve rests on that choice."
         for axis in schema.axes
-        if axis.shift
+        if axis.shift and axis.name != schema.y
     ]
     if design.cluster and len(clusters) < 10:
         notes.append(

@@ -19,7 +19,7 @@ _CODES = 30  # distinct whole numbers up to which a column in by may be meant as
 
 
 def beside_inputs(design: PointDesign, survey: Survey) -> list[str]:
-    """The other columns that terms may depend on. A linear one may be in a pair, or in another predictor."""
+    """Other columns that terms may use. A linear one may be in a pair or another predictor."""
 
     def pairable(name: str) -> bool:
         if name in survey.units:

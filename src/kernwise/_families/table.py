@@ -80,10 +80,11 @@ def with_family(
     design: AnyDesign, family: Any, link: Any, event: Any, trials: Any, exposure: Any, offset: Any
 ) -> AnyDesign:
     """With the options that describe y. A y of labels is found to be binomial when it is read."""
-    columns = {"trials": trials, "exposure": exposure, "offset": offset}
     outcome = replace(
         design.outcome,
-        **{role: options.name(role, column) for role, column in columns.items()},
+        trials=options.name("trials", trials),
+        exposure=options.name("exposure", exposure),
+        offset=options.name("offset", offset),
         event=None if event is None else label(event),
         levels=(),
     )
@@ -183,13 +184,15 @@ def _amounts(design: Design) -> Amounts:
         )
     if outcome.hurdle and name not in ("poisson", "negative-binomial", "gamma", "beta"):
         raise KernwiseError(
-            f"zeros goes with counts or positive amounts, and this fit is {name}. Use family='poisson', "
+            f"zeros goes with counts or positive amounts, and this fit is {name}. Use "
+            "family='poisson', "
             "'negative-binomial', 'gamma' or 'beta'."
         )
     if outcome.censoring and name not in ("gaussian", "gamma", "beta"):
         raise KernwiseError(
             f"Values beyond a limit go with a continuous family, and this fit is {name}. Use "
-            "family='gaussian', 'gamma', 'beta' or 'box-cox'. For counts with a top code, use 'ordered'."
+            "family='gaussian', 'gamma', 'beta' or 'box-cox'. For counts with a top code, use "
+            "'ordered'."
         )
     return Dispersed(Response(family, _link(design, name, family.links)))
 

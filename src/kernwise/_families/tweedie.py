@@ -1,4 +1,4 @@
-"""Amounts with zeros: the sum of a Poisson number of gamma amounts. The variance is phi mean^power."""
+"""Amounts with zeros: a Poisson number of gamma amounts. The variance is phi mean^power."""
 
 import math
 from dataclasses import dataclass, replace
@@ -122,14 +122,14 @@ class Tweedie(Distribution):
             float(mean.mean()),
         )
 
-        def trial(values: Array) -> Self:
+        def trial(values: Array) -> "Tweedie":
             power = low + (high - low) * float(expit(values[0]))
             return replace(
                 self, power=power, dispersion=math.exp(values[1]) * usual ** (2 - power), excess=1.0
             )
 
         def loss(values: Array) -> float:
-            own = trial(values)
+            own: Any = trial(values)  # with a dispersion for each row
             return -float(
                 replace(own, dispersion=own.dispersion / weight[some]).log_density(*rows).mean()
             )
@@ -149,4 +149,9 @@ class Tweedie(Distribution):
             )
         found = trial(best.x)
         excess = found._moments(y, mean, size, weight) / found.dispersion
-        return replace(found, dispersion=found.dispersion / (1 - share), excess=max(excess, 1.0))
+        return replace(
+            self,
+            power=found.power,
+            dispersion=found.dispersion / (1 - share),
+            excess=max(excess, 1.0),
+        )

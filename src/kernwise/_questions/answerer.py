@@ -51,7 +51,7 @@ class Answerer:
 
     @cached_property
     def contrasts(self) -> dict[str, Asker]:
-        """Of each class or event, on the link scale, if the user's terms are in several predictors."""
+        """Of each class or event on the link scale, if several predictors share the terms."""
         each = self.model.law.contrasts if self.model.law else {}
         return {level: Asker(self.schema, self.model, loadings=own) for level, own in each.items()}
 

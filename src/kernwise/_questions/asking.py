@@ -62,7 +62,7 @@ def _level(schema: Schema, found: Records) -> dict[str, Array]:
     name, levels = schema.outcome.asked(schema.y) or ("", ())
     if (coded := found.categories.get(name)) is None:
         return {}
-    none = schema.outcome.follow_up and schema.outcome.follow_up.censored
+    none = schema.outcome.follow_up.censored if schema.outcome.follow_up else None
     codes = coded.among(known := (*levels, *filter(None, [none])), any_case=True)
     if (codes < 0).any():
         found.take(codes < 0).categories[name].within(known, name)

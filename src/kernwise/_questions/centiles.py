@@ -93,8 +93,10 @@ def _asker(fit: Answerer) -> Measured:
 def _places(fit: Answerer, found: Records) -> Places:
     places, weights = Places.of(fit.schema, found), fit.schema.precisions(found)
     counts = fit.model.response and fit.model.response.distribution.whole
-    precise = weights is not None and not (counts or fit.schema.weights in fit.schema.population)
-    return replace(places, extras=places.extras | {"weight": weights}) if precise else places  # type: ignore[dict-item]
+    precise = not (counts or fit.schema.weights in fit.schema.population)
+    if weights is None or not precise:
+        return places
+    return replace(places, extras=places.extras | {"weight": weights})
 
 
 def cdf(fit: Answerer, rows: Any) -> Estimates:

@@ -64,8 +64,8 @@ class Measured(Asker):
             k = schema.place(schema.y)
             if np.isnan(scaled := places.full[1 + k]).any():
                 raise KernwiseError(
-                    f"The chance of an event needs a time. Give {schema.y!r} in the question or, for "
-                    "the log hazard, use scale='link'."
+                    f"The chance of an event needs a time. Give {schema.y!r} in the question or, "
+                    "for the log hazard, use scale='link'."
                 )
             y = schema.axes[k].unscaled(scaled)
         level = level if self.level is None else np.full(len(places), self.level)

@@ -225,7 +225,9 @@ def indices(
         each = (each := np.vstack([0 * each[:1], each])) - each.mean(axis=0)
     askers = [Asker(schema, model, loadings=own) for own in each] or [Asker(schema, model)]
     parts = [_Variances.of(inputs, effects, asker) for asker in askers]
-    shares = _Variances(*map(sum, zip(*parts, strict=True))).shares(wholes, model.posterior.dof)
+    shares = _Variances(*(np.sum(own, axis=0) for own in zip(*parts, strict=True))).shares(
+        wholes, model.posterior.dof
+    )
     found = dict.fromkeys(combinations(inputs.names, count), np.zeros(6))
     for start, own in zip((np.flatnonzero(wholes) + 1).tolist(), effects.values(), strict=True):
         for k, names in enumerate(own, start):

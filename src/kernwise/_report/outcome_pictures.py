@@ -171,7 +171,8 @@ def term_panel(fit: PointQuestions, number: int, ax: Axes) -> Axes:
             else slice(None)
         )
         return found[first].plot(ax)
-    labels = np.array([", ".join(own) for own in zip(*others, strict=True)] or [None] * len(found))
+    joined = [", ".join(own) for own in zip(*others, strict=True)]
+    labels = np.array(joined) if joined else np.full(len(found), None)
     nothing, bounds = (np.empty(0), np.empty(0)), (found.estimate, found.low, found.high)
     curves = [
         plots.Trace(level, inputs[name][rows], tuple(own[rows] for own in bounds), nothing)

@@ -90,11 +90,12 @@ def _about_outcome(fit: PointQuestions) -> Iterator[str]:
             yield f"Over the data, the chance of {level} is {with_interval(shares[k])}."
     elif follow_up := schema.outcome.follow_up:
         yield (
-            f"There are {settings['events']:,} events in {settings['time_at_risk']:,.6g} {schema.y} at "
-            f"risk, and {settings['censored_rows']:,} rows are censored."
+            f"There are {settings['events']:,} events in {settings['time_at_risk']:,.6g} "
+            f"{schema.y} at risk, and {settings['censored_rows']:,} rows are censored."
         )
         time = float(f"{np.median(follow_up.knots):.2g}")
-        yield f"The chance of no event by {schema.y} = {time:g} is {with_interval(fit.value({schema.y: time}))}."
+        lasting = with_interval(fit.value({schema.y: time}))
+        yield f"The chance of no event by {schema.y} = {time:g} is {lasting}."
     else:
         subject = fit._answerer.quantity(fit._answerer.on("response"), ())
         yield f"Over the data, {subject} averages {with_interval(fit.average())}."

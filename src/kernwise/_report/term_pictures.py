@@ -30,7 +30,7 @@ def _filled(fit: PointQuestions, number: int, x: Array) -> Array:
     """Which training points have a value in each of a term's columns."""
     schema = fit._schema
     flags = [schema.flag(name) for name in schema.terms[number].columns if name in schema.fills]
-    return ~x[:, flags].any(axis=1)
+    return np.asarray(~x[:, flags].any(axis=1))
 
 
 def _partial_residuals(fit: PointQuestions, number: int) -> tuple[Array, Array, Array]:

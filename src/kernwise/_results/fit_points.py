@@ -139,7 +139,7 @@ def fit(
         With ``status``, its label for no event. Otherwise ``{"below": L, "above": U}``, where each
         is a limit, or a column that flags the rows whose y is their limit.
     zeros
-        Give zeros a cause of their own: a hurdle. With True it has the mean's terms, or list its own.
+        Give zeros a cause of their own: a hurdle. List its terms, or give True for the mean's.
     trials, exposure, offset
         Columns. y counts successes out of ``trials``; its mean is proportional to ``exposure``;
         ``offset`` is added on the link scale.

@@ -98,11 +98,18 @@ class Specification:
         own = outcome.hurdle and not isinstance(self.zeros, bool | np.bool_)
         zeros = spread_terms(self.zeros, terms, linear, (), "zeros") if own else None
         further = [term for part in (spread, zeros) if part for term in part.terms]
+        warps = smooth.warps_of([*numeric, *further], self.warp)
+        timed = [term for term in terms if y in term.columns]
+        if outcome.follow_up and not any(any(term.period) for term in timed):
+            # Hazards are often near a power of time, which is a line in its log. But the log
+            # squeezes late times, where an effect may change, so such fits take the root.
+            alone = len(timed) == 1 and timed[0].columns == (y,) and not timed[0].by
+            warps.setdefault(y, "log" if alone else "sqrt")
         design = replace(
             self.plain,
             x=smooth.columns_of(terms),
             linear=linear,
-            warps=smooth.warps_of([*numeric, *further], self.warp),
+            warps=warps,
             nu=terms[0].nu if terms else None,
             length_scale=terms[0].length_scale if terms else None,
             terms=terms,

@@ -357,9 +357,9 @@ def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
             for t in each
         ]
     terms = terms or [Term(Piece(Slopes()), np.empty((1, 0)))]  # only the linear terms are fitted
-    for k, own in enumerate(terms):
-        if schema.window and (start := schema.place(schema.window.start)) in own.piece.columns:
-            terms[k] = replace(own, piece=replace(own.piece, window=(start, schema.first - 2)))
+    for k, term in enumerate(terms):
+        if schema.window and (start := schema.place(schema.window.start)) in term.piece.columns:
+            terms[k] = replace(term, piece=replace(term.piece, window=(start, schema.first - 2)))
     return Sum(
         tuple(terms),
         {k: (term.name, term.shape) for k, term in enumerate(schema.terms) if term.shape},

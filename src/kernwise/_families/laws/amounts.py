@@ -106,7 +106,7 @@ class Amounts(Law):
 @saved("dispersed")
 @dataclass(frozen=True, eq=False)
 class Dispersed(Amounts):
-    """A distribution with its link. The second predictor is the log of any dispersion, over its start."""
+    """A distribution and its link. A second predictor is the log of dispersion over its start."""
 
     response: Response
     unit: float = 1.0  # of the first predictor
@@ -214,7 +214,7 @@ class _Around(Amounts):
 @saved("censored")
 @dataclass(frozen=True, eq=False)
 class Censored(_Around):
-    """A row whose ``side`` is -1 or 1 is known only to lie at or beyond its y. Answers ignore that."""
+    """A row whose ``side`` is -1 or 1 is known only to lie at or beyond its y."""
 
     usual: tuple[float, float] = (-math.inf, math.inf)  # limits, for rows that do not show theirs
 
@@ -251,7 +251,7 @@ class Censored(_Around):
         return self.inner.reading(part, on_link)
 
     def _beyond(self, side: int, at: At, predictors: Array) -> Array:
-        """The log chance of lying beyond y. Far out it falls as the density does, which keeps its digits."""
+        """The log chance of lying beyond y. Far out, where it underflows, it follows density."""
         below = self.inner.cdf_at(predictors, at)
         chance = below if side < 0 else 1 - below
         return np.logaddexp(
@@ -293,7 +293,7 @@ class Censored(_Around):
 @saved("hurdle")
 @dataclass(frozen=True, eq=False)
 class Hurdle(_Around):
-    """The last predictor is the log odds of a zero, for a unit of exposure. Other rows follow ``inner``."""
+    """The last predictor is a zero's log odds, at unit exposure. Other rows follow ``inner``."""
 
     @property
     def predictors(self) -> int:

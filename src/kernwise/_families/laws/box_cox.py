@@ -83,7 +83,7 @@ class BoxCox(Amounts):
         return np.exp(predictors[0].clip(max=200))
 
     def deviation(self, predictors: Array, at: At) -> Array:
-        """Of 64 equally likely values, over that of a normal's: its far tail may have no variance."""
+        """Of 64 equally likely values, over a normal's: the far tail may have no variance."""
         each = np.array([self.quantile_at(predictors, at, chance) for chance in _CHANCES])
         return each.std(axis=0) / ndtri(_CHANCES).std()
 

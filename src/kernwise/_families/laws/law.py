@@ -67,7 +67,7 @@ class Law(ABC):
 
     @property
     def contrasts(self) -> dict[str, Array]:
-        """If the user's terms are in several predictors: each level's link scale, as their loadings."""
+        """Each level's link scale as a sum of predictors, if several share the user's terms."""
         return {}
 
     @abstractmethod
@@ -85,7 +85,7 @@ class Law(ABC):
         """Fisher's, in each row: (K, K, rows)."""
 
     def most_gain(self, rows: Block, predictors: Array) -> Array | float:
-        """Twice the log density that a row could gain from predictors of its own, or that it may."""
+        """A bound on twice the log density that a row could gain from predictors of its own."""
         return FAR**2
 
     @abstractmethod

@@ -127,7 +127,7 @@ class Multinomial(Levels):
 @saved("ordered")
 @dataclass(frozen=True, eq=False)
 class Ordered(Levels):
-    """A latent score passes cut points. The first is zero, and the logs of the gaps are predictors."""
+    """A latent score passes cut points. The first is zero, and the gaps' logs are predictors."""
 
     link: Link = LINKS["logit"]
 
