@@ -13,13 +13,15 @@ BOOSTING = {"learning_rate": 0.05, "max_iter": 600, "early_stopping": True, "ran
 
 
 def tables():
-    """Those whose y is a number or has two classes. Rows with test = 1 are held out."""
+    """Those whose y is a number or has two classes, and then the rest."""
     paths = sorted([*SHARED.glob("everyday/*.csv"), *SHARED.glob("raw/*.csv")])
     ys = {f"{path.parent.name}/{path.stem}": pd.read_csv(path).y for path in paths}
-    return [name for name, y in ys.items() if y.dtype.kind in "if" or y.nunique() == 2]
+    plain = [name for name, y in ys.items() if y.dtype.kind in "if" or y.nunique() == 2]
+    return plain, [name for name in ys if name not in plain]
 
 
 def _parts(name):
+    """The rows to fit, those held out, and whether y has two classes."""
     table = pd.read_csv(SHARED / f"{name}.csv")
     text = [column for column in table if table[column].dtype.kind not in "if"]
     table = table.astype(dict.fromkeys(text, "category"))
@@ -29,6 +31,8 @@ def _parts(name):
 
 
 def _loss(values, y, binary):
+    if y.dtype == "category":  # the values are then the chances of each row's own class
+        return float(-np.log(values).mean())
     return float(-np.log(np.where(y, values, 1 - values)).mean()) if binary else rmse(values, y)
 
 
@@ -47,8 +51,13 @@ def boosting(name):
     train, held, binary = _parts(name)
 
     def job():
-        kind = HistGradientBoostingClassifier if binary else HistGradientBoostingRegressor
+        classes = train.y.dtype == "category"
+        kind = (
+            HistGradientBoostingClassifier if binary or classes else HistGradientBoostingRegressor
+        )
         model, at = kind(**BOOSTING).fit(train.drop(columns="y"), train.y), held.drop(columns="y")
+        if classes:
+            return model.predict_proba(at)[np.arange(len(at)), held.y.cat.codes]
         return model.predict_proba(at)[:, 1] if binary else model.predict(at)
 
     seconds, values = fastest(job)

@@ -17,6 +17,7 @@ from jobs import DIAMONDS
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "studies"))
 from common import Page, geometric_mean  # noqa: E402
+from outcome_peers import FAMILIES  # noqa: E402
 
 Result = namedtuple("Result", "seconds error gigabytes")
 SIZES = (1000, 10_000, 100_000, 1_000_000)
@@ -99,13 +100,15 @@ def everyday(page):
 
 
 def any_table(page):
+    plain, classes = tables()
     pairs = {
-        name: (run("any_table.ours", name), run("any_table.boosting", name)) for name in tables()
+        name: (run("any_table.ours", name), run("any_table.boosting", name))
+        for name in plain + classes
     }
     ratios = {name: np.divide(ours[:2], peer[:2]) for name, (ours, peer) in pairs.items()}
     rows = [
         [
-            name.split("/")[1],
+            name.split("/")[1] + " (several classes, not in the means)" * (name in classes),
             *(f"{own:.3g}" for own in (ours.seconds, peer.seconds, ratios[name][0])),
             *(f"{own:.4g}" for own in (ours.error, peer.error)),
             ratios[name][1],
@@ -113,7 +116,7 @@ def any_table(page):
         for name, (ours, peer) in pairs.items()
     ]
     if rows:
-        slower, loss = map(geometric_mean, zip(*ratios.values(), strict=True))
+        slower, loss = map(geometric_mean, zip(*map(ratios.get, plain), strict=True))
         page.table(
             "Any table, beside boosting",
             ["table", "seconds", "peer's", "times as long", "held-out loss", "peer's", "ratio"],
@@ -135,6 +138,22 @@ def any_table(page):
             for label, r in found.items()
         ],
         "Once each, without `x`. Four columns are text, one has gaps, and two pairs interact.",
+    )
+
+
+def outcomes(page):
+    rows = [
+        compared(name, run("outcome_jobs.ours", name), run("outcome_jobs.theirs", name))
+        for name in FAMILIES
+    ]
+    long = run("outcome_jobs.long_survival")
+    page.table(
+        "Outcomes",
+        header(),
+        rows,
+        f"""A narrow bump in 10,000 rows, with intervals. mgcv has 30 splines, in `bam` with
+        `discrete=TRUE` for the two families that it takes, and in `gam` for the rest. Survival on
+        a million rows takes {long.seconds:.0f} s and {long.gigabytes:.2f} GB.""",
     )
 
 
@@ -265,6 +284,7 @@ def main():
         one_input,
         everyday,
         any_table,
+        outcomes,
         sums,
         sizes,
         surfaces,

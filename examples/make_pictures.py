@@ -8,7 +8,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from kernwise._present.plots import plot_relevance
 from kernwise._report.bag_report import _influence
+from kernwise._report.term_pictures import panel
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -51,3 +53,7 @@ own = names_of("docs/repeated_measures.md")
 draw("repeated_measures", own["fit"].plot, own["gap"].plot)
 save("intervention", names_of("docs/intervention.md")["fit"].plot(panels(2)))
 save("report", names_of("README.md")["fit"].plot(panels(2)))
+save("survival", names_of("docs/survival.md")["fit"].plot(panels(2)))
+save("centiles", [names_of("docs/centiles.md")["fit"].plot(panels(1))])
+homes = names_of("docs/any_table.md")["fit"]
+draw("any_table", lambda ax: plot_relevance(ax, homes.relevance()), lambda ax: panel(homes, 4, ax))

@@ -11,12 +11,12 @@ from curves import CURVES, GRID, SPAN, draw
 HERE = Path(__file__).parent
 
 
-def run_script(script, numbers, *arguments):
-    """Send doubles to an R script and return the doubles that it writes."""
+def run_script(script, numbers, *arguments, keep=True):
+    """Send doubles to an R script and return those that it writes. Timings are not to be kept."""
     content = np.concatenate(numbers).astype(float).tobytes()
     key = hashlib.sha256(content + (HERE / script).read_bytes() + repr(arguments).encode())
     cached = HERE / ".cache" / f"{key.hexdigest()[:24]}.npy"
-    if not cached.exists():
+    if not (keep and cached.exists()):
         with tempfile.TemporaryDirectory() as folder:
             source, target = Path(folder, "in"), Path(folder, "out")
             source.write_bytes(content)

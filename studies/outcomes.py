@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 from common import Page, covers, each
+from outcome_peers import AT, FAMILIES, beside_mgcv
 from scipy import optimize, special, stats
 
 import kernwise as kw
 
-DRAWS, N, AT = 200, 600, np.linspace(0.05, 0.95, 19)
+DRAWS, N, PEER_DRAWS = 200, 600, 50
 CURVES = {
     "narrow bump": lambda x: 1.2 * np.exp(-(((x - 0.6) / 0.06) ** 2)) - 0.2,
     "gentle": lambda x: 0.7 * np.sin(3 * x) - 0.4,
@@ -178,6 +179,10 @@ def measure(task, curve, draws=DRAWS):
     return pd.DataFrame(found).mean().to_dict()
 
 
+def compared(family, curve):
+    return beside_mgcv(family, CURVES[curve], N, PEER_DRAWS)
+
+
 def main():
     found = each(measure, [(task, curve) for task in TASKS for curve in CURVES])
     rows = [
@@ -191,6 +196,14 @@ def main():
         {len(AT)} places. The simulation error of a single answer's coverage is 0.015.""",
     )
     page.table("Coverage", ["answer", *CURVES], rows)
+    scores = each(compared, [(family, curve) for family in FAMILIES for curve in CURVES])
+    page.table(
+        "Beside mgcv",
+        ["mgcv's family", "curve", "coverage", "mgcv's", "interval score, over mgcv's"],
+        [[*case, *own] for case, own in scores.items()],
+        f"""The curve on the link scale, less its mean over those places, in {PEER_DRAWS} draws.
+        mgcv has REML and 30 cubic regression splines.""",
+    )
     page.write()
 
 
