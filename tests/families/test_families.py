@@ -240,7 +240,7 @@ def test_separation_is_finite_and_named(kind):
         (0, {"y": "gamma", "family": "gamma"}, "holds 0 at row 3.*above zero"),
         (99, {"y": "successes", "trials": "size"}, "row 3.*more successes"),
         (2, {"y": "binomial", "family": "binomial"}, "row 3.*more than two levels"),
-        ("c", {"y": "arm"}, "3 levels"),
+        ("c", {"y": "arm", "family": "binomial"}, "3 levels"),
         (0, {"y": "poisson", "exposure": "z0"}, "holds 0 at row 0.*exposure"),
         (0, {"y": "z0", "family": "poisson"}, "all zeros"),
         (0, {"y": "z0", "family": "binomial"}, "all zeros"),

@@ -232,3 +232,12 @@ def test_real_tables_agree_with_r(name):
         assert np.all(abs(found.estimate - answer["estimate"]) < 2 * np.array(answer["std_error"]))
         ratio = found.std_error / answer["std_error"]
         assert np.all((ratio > 0.6) & (ratio < 2.2))
+
+
+def test_too_many_zeros_fail_their_check():
+    rng, x = drawn()
+    counts = rng.poisson(np.exp(1 + x))
+    for share, expected in ((0.0, []), (0.2, [False])):
+        rows = {"x": x, "y": counts * (rng.random(N) >= share)}
+        checks = kw.fit(rows, "y", "x", family="poisson").check()
+        assert checks["passed"][checks["check"] == "zeros"].tolist() == expected

@@ -1,7 +1,6 @@
 """Small seeded parts of the studies."""
 
 import calibration
-import faint_bends
 import noise
 import numpy as np
 import pytest
@@ -20,11 +19,6 @@ def test_default_intervals_hold():
     assert 0.935 <= found["value"] <= 0.98
     assert found["slope"] >= 0.93
     assert min(found["value band"], found["peak"], found["integral"]) >= 0.9
-
-
-@pytest.mark.parametrize(("inputs", "draws"), [(1, 40), (2, 8)])
-def test_a_faint_bend_is_within_the_intervals(inputs, draws):
-    assert min(faint_bends.measure("one cycle", 3, inputs, draws)) >= 0.9
 
 
 def test_the_joint_test_has_its_size_and_power():

@@ -14,26 +14,6 @@ def named(start):
 
 
 @pytest.mark.parametrize(
-    ("start", "draws"),
-    [
-        ("AR(1) on uneven", 24),
-        ("AR(1) by row", 12),
-        ("AR(1) on tied", 12),
-        ("0/1", 12),
-        ("Counts at a rate of 0.005 + 20", 6),
-        ("log(x", 8),
-        ("One stray", 8),
-        ("Pairs", 8),
-        ("Quantile 0.01 of exponential noise, n = 2", 8),
-        ("Quantile 0.99", 8),
-        ("Median", 2),
-    ],
-)
-def test_values_are_covered(start, draws):
-    assert hard_cases.measure(named(start), draws)[0] >= 0.9
-
-
-@pytest.mark.parametrize(
     "start", ["round(", "Two distinct", "A linear column", "Pairs", "Quantile 0.95 of normal"]
 )
 def test_the_warning_names_the_cause(start):

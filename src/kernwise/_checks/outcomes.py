@@ -71,7 +71,7 @@ def zeros(fit: Diagnosed) -> Finding | None:
     seen, expected = np.count_nonzero(rows.y == 0), float(chances.sum())
     said = f"There are {seen:,} zeros, and the model expects {expected:,.0f}."
     if 2 * ndtr(-abs(seen - expected) / np.sqrt(chances @ (1 - chances) + 1)) > RISK:
-        return Finding(True, said)
+        return Finding(True, said) if fit.family == "tweedie" else None
     return Finding(
         False, f"{said} Add zeros=True{', with the gamma family' * (fit.family == 'tweedie')}."
     )
