@@ -149,7 +149,7 @@ def test_the_command_line_and_the_estimator(fit, tmp_path, capsys):
     [
         ({"spread": True, "loss": "welsch"}, "Leave out loss"),
         ({"spread": True, "noise": "ar1"}, "Leave out noise"),
-        ({"spread": True, "link": "logit"}, "link"),
+        ({"spread": True, "family": "poisson"}, "mean sets its spread"),
         ({"spread": "y"}, "is y"),
         ({"spread": []}, "names no column"),
         ({"spread": kw.smooth("arm")}, "holds labels"),

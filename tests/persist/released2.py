@@ -155,5 +155,7 @@ def tables(fit):
         found = {"relevance": fit.relevance()["share"], "held out": fit.held_out()}
     else:
         found = {key: values for key, values in fit.terms().items() if key != "term"}
-    found |= {"outliers": fit.outliers()["residual"][:20], "passed": fit.check()["passed"]}
+    checks = fit.check()
+    passed = checks["passed"][checks["check"] != "zeros"]  # which that release did not make
+    found |= {"outliers": fit.outliers()["residual"][:20], "passed": passed}
     return {key: np.nan_to_num(values * 1.0, nan=-1).tolist() for key, values in found.items()}

@@ -24,8 +24,10 @@ from kernwise._io.spellings import (
     symbol,
 )
 from kernwise._io.table import Request, Table
+from kernwise._types import Array
 
 _NO_CATEGORY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")  # "None" or "-" can name a group
+_DASHES = ("-", "–", "—")
 _LIMIT = re.compile(r"\s*([<>≤≥])=?")
 _SKIP = (
     "Correct the cell or leave it empty. "
@@ -55,6 +57,7 @@ class CellReader:
     kind: str | None = None
     may_be_words: bool = False  # text only where most cells are neither numbers nor dates
     may_be_limits: bool = False
+    dashed: bool = False  # whether a dash has had its warning
 
     @staticmethod
     def asked(request: Request, name: str, *spelling: Any) -> "CellReader":
@@ -103,7 +106,7 @@ class CellReader:
                 # Python alone allows an underscore in a number.
                 if "_" not in "".join(cells) and not np.isnan(values).all():
                     self.kind = "number"
-                    return values, None
+                    return self._with_dashes(values), None
         distinct = [c for c in dict.fromkeys(cells) if c.strip().lower() not in MISSING]
         self.kind = self.kind or self.kind_of([cell.strip() for cell in distinct[:1000]])
         if self.kind == "text":
@@ -184,7 +187,20 @@ class CellReader:
         if len(signs.keys() - {""}) > 1 or signs.keys() == {"", "%"}:
             one, two, *_ = signs.values()
             self._refuse(one, f"and {two.strip()!r} elsewhere", "Write every cell in one unit.")
-        return np.array([known.get(cell, np.nan) for cell in self._cells], dtype=float), None
+        return self._with_dashes(
+            np.array([known.get(cell, np.nan) for cell in self._cells], dtype=float)
+        ), None
+
+    def _with_dashes(self, values: Array) -> Array:
+        """Statistics offices print a dash for zero, and others for what is missing."""
+        gaps = () if self.dashed else np.flatnonzero(np.isnan(values)).tolist()
+        if (row := next((k for k in gaps if self._cells[k].strip() in _DASHES), None)) is not None:
+            self.dashed = True
+            warn(
+                f"Column {self.name!r} holds {self._cells[row].strip()!r} at {self._place(row)}, "
+                "which was read as missing. If it means zero, write 0. If not, use na_values."
+            )
+        return values
 
     def _dates(self, distinct: list[str]) -> Column:
         forms = [self.date_format, "iso"] if self.date_format else date_forms(distinct[0].strip())

@@ -10,24 +10,25 @@ from functools import partial
 from typing import Any
 
 from kernwise._errors import KernwiseError, listing
-from kernwise._io import parquet, sheet
-from kernwise._io.file import File, Part
+from kernwise._io import labelled, parquet, sheet
+from kernwise._io.file import ZIP, File, Part
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Request, Table
 from kernwise._io.totals import Line
-from kernwise._runtime.limits import UNPACKED_BYTES, at_most
+from kernwise._runtime.limits import UNPACKED_TABLE, at_most
 
 _SNIFFED = 2**22  # bytes from which the encoding is told
 
 
 def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part], bool]:
     """The file's parts, and whether they are slow to read. Its content tells its kind."""
-    with file.open() as stream:
-        magic = stream.read(4)
-    if magic == b"PAR1":
-        return parquet.parts(file, request, options), False
-    reader = _workbook if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else _delimited
-    return [partial(reader, file, request, options)], True
+    if (start := file.start()).startswith(b"PAR1"):
+        return parquet.parts(file.seekable(), request, options), False
+    if start.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
+        return [partial(_workbook, file.seekable(), request, options)], True
+    if kind := labelled.kind_of(file, start):
+        return [partial(labelled.tables, file.seekable(), kind, request, options)], True
+    return [partial(_delimited, file, request, options)], True
 
 
 def _split(text: Iterable[str], separator: str, strict: bool = False) -> Iterator[Line]:
@@ -42,21 +43,24 @@ def _split(text: Iterable[str], separator: str, strict: bool = False) -> Iterato
         raise csv.Error(f"{error}, in the row that starts at line {start}") from error
 
 
-def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
+def _encoding(file: File) -> str:
     from charset_normalizer import from_bytes
 
     with file.open() as stream:
         # Whole lines, so that no character is cut. In UTF-16 a zero byte ends the last one.
-        start = stream.read(_SNIFFED) + (rest := stream.readline())
-        start += b"\0" * (len(start) % 2) if rest else b""
-        likely = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
-        fits = from_bytes(start, cp_isolation=likely, threshold=10, preemptive_behaviour=False)
-        match = min(fits, key=lambda fit: fit.encoding == "cp1252", default=None)  # it fits most
-        stream.seek(0)
+        start = stream.read(_SNIFFED) + (rest := stream.readline(_SNIFFED))
+    start += b"\0" * (len(start) % 2) if rest else b""
+    likely = ["utf_8", "utf_16", "cp1252"]
+    fits = from_bytes(start, cp_isolation=likely, threshold=10, preemptive_behaviour=False)
+    if not fits:
+        raise UnicodeError("no encoding fits it")
+    return min(fits, key=lambda fit: fit.encoding == "cp1252").encoding  # which fits most bytes
+
+
+def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
+    with file.open() as stream:
         try:
-            if match is None:
-                raise UnicodeError("no encoding fits it")
-            text = io.TextIOWrapper(stream, match.encoding, newline="")
+            text = io.TextIOWrapper(stream, options.encoding or _encoding(file), newline="")
             head = [
                 line.removeprefix("\ufeff")
                 for line in itertools.islice(text, sheet.HEAD + (options.header_row or 0))
@@ -113,7 +117,7 @@ def _unmerged(worksheet: Any) -> list[list[Any]]:
 
 
 def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with file.open() as stream:
@@ -121,13 +125,17 @@ def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Ta
                 size = sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist())
                 at_most(
                     size,
-                    UNPACKED_BYTES // 4,
+                    UNPACKED_TABLE,
                     f"bytes in {file.name!r} when unpacked",
                     "Save it as CSV or Parquet.",
                 )
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
-            names = _sheet_names(book.sheet_names, options.sheet)
+            # A sheet that the spreadsheet program itself cannot show holds a macro's workings.
+            shown = [
+                s.name for s in book.sheets_metadata if s.visible != SheetVisibleEnum.VeryHidden
+            ]
+            names = _sheet_names(shown, options.sheet)
             grids = {name: _unmerged(book.get_sheet_by_name(name)) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise KernwiseError(

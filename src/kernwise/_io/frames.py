@@ -15,6 +15,7 @@ from kernwise._io.table import Ranked, Request, Table
 from kernwise._types import Array
 
 Column = tuple[Array, str | None]  # values, and the name of their time zone
+_EXACT = 2**53  # beyond which floats merge whole numbers, so those with gaps are kept as text
 # What looks like a space is one, and what has no width is nothing.
 _SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " ")
 _SPACES |= dict.fromkeys([0x200B, 0x2060, 0xFEFF], "")
@@ -105,7 +106,8 @@ def _from_objects(name: str, values: Array) -> Column:
         return np.array([_since_midnight(cell) for cell in cells], dtype="m8[us]"), None
     if kinds and all_are(datetime.date | np.datetime64):
         return from_moments(name, cells)
-    if not kinds or (all_are(numbers.Real | Decimal) and not all_are(bool)):
+    long = all_are(numbers.Integral) and any(abs(cell or 0) > _EXACT for cell in cells)
+    if not kinds or (all_are(numbers.Real | Decimal) and not all_are(bool) and not long):
         return np.array([np.nan if cell is None else float(cell) for cell in cells]), None
     return as_text(values), None
 
@@ -116,6 +118,13 @@ def _from_series(name: str, series: Any) -> Column:
     kind = series.dtype
     if kind.is_numeric() and not kind.is_decimal():
         exact = kind.is_integer() and not series.null_count()
+        if (
+            kind.is_integer()
+            and not exact
+            and series.null_count() < len(series)
+            and max(int(series.max()), -int(series.min())) > _EXACT
+        ):
+            return as_text(np.fromiter(series.to_list(), object, len(series))), None
         return (series if exact else series.cast(nw.Float64)).to_numpy(), None
     if kind == nw.Datetime:
         zone = kind.time_zone
@@ -186,13 +195,16 @@ def dictionary_order(values: Any) -> tuple[str, ...]:
 def is_table(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
-    return isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "column_names")
+    marks = ("collect_schema", "columns", "column_names")
+    return isinstance(data, Mapping) or any(hasattr(data, mark) for mark in marks)
 
 
 def names_in(data: Any) -> list[str]:
     """Of a table's columns, or none for anything else."""
     if isinstance(data, np.ndarray):
         return list(data.dtype.names or ())
+    if hasattr(type(data), "collect_schema"):  # Polars, whose lazy frames warn at ``columns``
+        return list(data.collect_schema().names())
     names = getattr(data, "column_names", getattr(data, "columns", ()))
     return [str(name) for name in (data if isinstance(data, Mapping) else names)]
 
@@ -225,8 +237,10 @@ def frame_table(
                 "or "
                 "Arrow table with distinct column names, a dict of columns, or the path of a file."
             ) from error
-        frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-        names, get = frame.columns, frame.get_column
+        names = frame.collect_schema().names() if isinstance(frame, nw.LazyFrame) else frame.columns
+        if isinstance(frame, nw.LazyFrame):  # so that no other column is computed
+            frame = frame.select(names[k] for k in request.match(renamed(names)).values()).collect()
+        get = frame.get_column
     else:
         names, get = list(data), data.__getitem__
     given = {name: get(names[k]) for name, k in request.match(renamed(names)).items()}
@@ -242,7 +256,7 @@ def frame_table(
         for name, (values, _) in found.items()
     }
     zones = {name: zone for name, (_, zone) in found.items() if zone}
-    notes = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
+    notes = (hasattr(type(data), "column_names") and data.schema.pandas_metadata) or {}
     once = {n["field_name"] for n in notes.get("columns", ()) if n["pandas_type"] == "categorical"}
     orders = {
         name: declared_order(values)

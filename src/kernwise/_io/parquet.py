@@ -1,10 +1,12 @@
 """Parquet files, as parts of whole row groups."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,6 +15,7 @@ from kernwise._io.cells import CellReader, as_category, by_options
 from kernwise._io.file import File, Part
 from kernwise._io.frames import as_text, column, declared_order, dictionary_order
 from kernwise._io.read_options import ReadOptions
+from kernwise._io.spellings import MISSING
 from kernwise._io.table import Request, Table, folded
 
 _ROWS = 250_000
@@ -25,11 +28,30 @@ def _opened(file: File) -> Iterator[Any]:
 
     try:
         with file.open() as stream:
-            yield pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+            yield pyarrow.parquet.ParquetFile(
+                stream, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise KernwiseError(
             f"Cannot read {file.name!r} as Parquet: {error}. Check that the file is whole."
         ) from error
+
+
+def files_in(folder: str) -> list[str]:
+    """Those at the top or, if there are none, in partitions. A writer's scraps are passed over."""
+    import pyarrow.dataset
+
+    found = pyarrow.dataset.dataset(folder, pyarrow.schema([]), "parquet").files
+    paths = sorted(
+        Path(os.path.relpath(name, folder)) for name in found if name.endswith(".parquet")
+    )
+    kept = [p for p in paths if len(p.parts) == 1] or [p for p in paths if "=" in p.parts[0]]
+    if not kept:
+        raise KernwiseError(
+            f"There is no file *.parquet in the folder {folder!r}, or in partitions such as "
+            "site=a. Name the file, or give a pattern such as 'folder/*.csv'."
+        )
+    return [os.path.join(folder, path) for path in kept]
 
 
 def parts(file: File, request: Request, options: ReadOptions) -> list[Part]:
@@ -68,9 +90,11 @@ def _tables(
                     orders[name] = declared_order(batch[own]) or unranked
                     continue
                 read = CellReader.asked(request, name, ".")
+                # A partition has its own name for "missing", so one named NA is that text.
+                word = own[0].isalpha() and (read.may_be_text or read.may_be_words)
                 values, zone = (
-                    as_category(own)
-                    if name in request.labels
+                    as_category(own, [*filter(None, own)])
+                    if name in request.labels or (word and own[0].lower() in MISSING)
                     else read(own, lambda _: repr(file.name))
                 )
                 found[name] = values.repeat(len(batch)), zone
@@ -92,6 +116,7 @@ def _column(name: str, values: Any, kind: str, stored_as: str) -> Any:
         ordinals = getattr(ordinals, "storage", ordinals).fill_null(-(2**63)).to_numpy()
         return column(name, pandas.arrays.PeriodArray(ordinals, dtype=stored_as).tolist())
     plain = pyarrow.types.is_integer(values.type) or pyarrow.types.is_floating(values.type)
+    plain = plain and not values.null_count  # which would turn long integers into floats
     own = values.to_numpy(zero_copy_only=False) if plain else pyarrow.chunked_array([values])
     found = column(name, own)
     return (as_text(found[0]), None) if kind == "categorical" else found

@@ -154,7 +154,7 @@ def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: 
 
 
 def _without_headers(lines: list[Line], names: list[str], where: str) -> list[Line]:
-    """Files that were joined repeat their header. After an empty line, it starts another table."""
+    """Joined files repeat their header. After a gap or a title, it starts another table."""
     kept, gap = [], False
     for number, cells in lines:
         if cells == names and gap:
@@ -162,8 +162,9 @@ def _without_headers(lines: list[Line], names: list[str], where: str) -> list[Li
                 f"Line {number} of {where} starts a second table. Save each in a file of its own "
                 f"or, to pool them, leave that header out with skip_rows={number}."
             )
-        gap = not "".join(cells).strip()
-        if not gap and cells != names:
+        filled = sum(bool(cell.strip()) for cell in cells)
+        gap = not filled or (filled == 1 < len(names) and not _is_measured("".join(cells)))
+        if filled and cells != names:
             kept.append((number, cells))
     return kept
 

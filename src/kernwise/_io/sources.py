@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from kernwise._errors import KernwiseError
-from kernwise._io import files
+from kernwise._io import files, parquet
 from kernwise._io.cells import by_options
 from kernwise._io.file import File, Part
 from kernwise._io.frames import frame_table
@@ -28,6 +29,7 @@ Work = Callable[[int, Iterator[Table]], Result]  # takes a part's position and i
 
 _TOGETHER = 16  # partitions that are brought over at once, without a client
 _START = 5000  # rows
+_SCRAP = re.compile(r"(?:^|[/\\])_")  # starts the name of a writer's unfinished file or folder
 _SMALL_TEXT = 40 * 2**20  # bytes of text that are parsed once and kept
 
 
@@ -192,14 +194,13 @@ def _files(pattern: str) -> list[File]:
         return [File("standard input", sys.stdin.buffer.read())]
     pattern = os.path.expanduser(pattern)
     if os.path.isdir(pattern):
-        top = os.path.join(glob.escape(pattern), "*.parquet")
-        pattern = (
-            top if glob.glob(top) else os.path.join(glob.escape(pattern), "*=*", "**", "*.parquet")
-        )
+        return [File(name) for name in parquet.files_in(pattern)]
     if os.path.exists(pattern) and not os.path.isfile(pattern):  # a pipe can be read only once
         with File(pattern).open() as stream:
             return [File(pattern, stream.read())]
     names = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
+    scraps = len(_SCRAP.findall(pattern))  # beyond those that the pattern itself names
+    names = [name for name in names if len(_SCRAP.findall(name)) <= scraps]
     if not names:
         raise KernwiseError(
             f"There is no file {pattern!r}. Check the path; it is taken from {os.getcwd()!r}."
@@ -223,6 +224,7 @@ def open_source(data: Any, request: Request, read: Any = None, client: Any = Non
         found = data.files
         if client is not None:  # a worker has its own working folder
             found = [file if file.content else File(os.path.abspath(file.name)) for file in found]
+        found = [file.unpacked() for file in found]
         opened = [files.parts(file, request, options) for file in found]
         small = all(slow for _, slow in opened) and sum(file.size for file in found) < _SMALL_TEXT
         return Source(

@@ -88,6 +88,7 @@ _DAYS = [
 ]  # fmt: skip
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _DATE_SHAPED = re.compile(r"\d+\D+\d|[a-z]{3}.*\d{4}", re.IGNORECASE)
+_PERIOD = re.compile(r"(\d{4})[-/: ]?([QMW])(\d\d?)", re.IGNORECASE | re.ASCII)
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 
 
@@ -114,6 +115,16 @@ def _iso(text: str) -> datetime.datetime:
     return datetime.datetime.fromisoformat(re.sub(r" ?UTC$", "Z", text))
 
 
+def _period(text: str) -> datetime.datetime:
+    """The start of a quarter, month or week, such as 2010Q1, Q1 2010, 2010M03 or 2010 W5."""
+    if not (found := _PERIOD.fullmatch(re.sub(r"^(\D\d\d?)\W+(\d{4})$", r"\2\1", text))):
+        raise ValueError(text)
+    year, kind, count = int(found[1]), found[2].upper(), int(found[3])
+    if kind == "W":
+        return datetime.datetime.fromisocalendar(year, count, 1)
+    return datetime.datetime(year, count if kind == "M" else 3 * count - 2, 1)
+
+
 def compact_form(cells: Sequence[str]) -> str | None:
     """The format of dates written as bare digits, where there are too many to be chance."""
     form = _COMPACT.get(len(cells[0])) if cells and cells[0].startswith(("19", "20")) else None
@@ -132,13 +143,15 @@ def reads(read: Callable[[str], Any], text: str) -> bool:
 
 
 def date_reader(form: str) -> Callable[[str], Any]:
-    """A reader for "iso", "clock" or a strptime format. It raises ValueError on other text."""
+    """A reader for "iso", "clock", "period" or a strptime format. Other text is a ValueError."""
     if form in ("clock", "%H:%M", "%H:%M:%S"):
         return _clock
     if form in ("%M:%S", "%M:%S.%f"):
         return _minutes
     if form == "iso":
         return _iso
+    if form == "period":
+        return _period
 
     def read(text: str) -> datetime.datetime:
         timed = re.search(r"\s\d\d?[:.]\d", text) and "%H" not in form and "%I" not in form
@@ -155,10 +168,12 @@ def date_reader(form: str) -> Callable[[str], Any]:
 def date_forms(text: str) -> list[str]:
     """Every known form that reads this text."""
     forms = []
-    for form in ("iso", "clock", *_DAYS) if len(text) < 60 and _DATE_SHAPED.search(text) else ():
+    for form in (
+        ("period", "iso", "clock", *_DAYS) if len(text) < 60 and _DATE_SHAPED.search(text) else ()
+    ):
         if not reads(date_reader(form), text):
             continue
-        if form in ("iso", "clock"):
+        if form in ("period", "iso", "clock"):
             return [form]
         forms.append(form)
     return forms

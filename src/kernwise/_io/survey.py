@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernwise._errors import KernwiseError
 from kernwise._io.codes import code_note, serial_notes, suspect_ends
 from kernwise._io.records import Records, Unit
-from kernwise._io.table import joined_orders, ordered_levels
+from kernwise._io.table import disagreement, joined_orders, ordered_levels
 
 
 def _plain(level: str) -> str:
@@ -66,10 +65,8 @@ class Survey:
             name = next(
                 n for n in self.units | other.units if self.units.get(n) != other.units.get(n)
             )
-            raise KernwiseError(
-                f"Column {name!r} holds numbers, dates or text in different parts of the data. "
-                "Make them agree."
-            )
+            pair = self.units.get(name, Unit()), other.units.get(name, Unit())
+            raise disagreement(name, all(unit.kind == "date" for unit in pair))
         self.rows += other.rows
         self.incomplete += other.incomplete
         self.missing += other.missing

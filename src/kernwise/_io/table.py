@@ -119,20 +119,34 @@ def ordered_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[st
     return tuple(sorted(levels, key=lambda level: (rank.get(level, len(order)), level)))
 
 
+def disagreement(name: str, zoned: bool) -> KernwiseError:
+    what = "times with and without a time zone" if zoned else "numbers, dates or text"
+    return KernwiseError(
+        f"Column {name!r} holds {what} in different parts of the data. Make them agree."
+    )
+
+
+def _is_empty(values: Array) -> bool:
+    return values.dtype.kind == "f" and bool(np.isnan(values).all())
+
+
 def joined(tables: Sequence[Table]) -> Table:
-    """One table from the parts of a source."""
+    """One table from the parts of a source. A part's empty column has no kind of its own."""
     tables = [table for table in tables if len(table)] or tables[:1]
     if len(tables) == 1:
         return tables[0]
-    columns = {}
+    columns: dict[str, Array] = {}
+    zones: dict[str, str] = {}
     for name in tables[0].columns:
-        parts = [table.columns[name] for table in tables]
-        if len({part.dtype.kind in "OMm" and part.dtype.kind for part in parts}) > 1:
-            raise KernwiseError(
-                f"Column {name!r} holds numbers, dates or text in different parts of the data. "
-                "Make them agree."
-            )
+        filled = [table for table in tables if not _is_empty(table.columns[name])] or tables
+        kinds = [table.columns[name].dtype for table in filled]
+        zoned = len({name in table.zones for table in filled}) > 1
+        if (mixed := len({kind.kind in "OMm" and kind.kind for kind in kinds}) > 1) or zoned:
+            raise disagreement(name, not mixed)
+        gaps = np.array(None).astype(kinds[0] if kinds[0].kind in "OMm" else float)
+        parts = [t.columns[name] if t in filled else gaps.repeat(len(t)) for t in tables]
         columns[name] = np.concatenate(parts)
+        zones |= {name: filled[0].zones[name]} if name in filled[0].zones else {}
     lines = [table.lines for table in tables if table.lines is not None]
     orders = reduce(joined_orders, (table.orders for table in tables))
-    return Table(columns, tables[0].zones, np.concatenate(lines) if lines else None, None, orders)
+    return Table(columns, zones, np.concatenate(lines) if lines else None, None, orders)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numba
 from numba.core.caching import FunctionCache
@@ -10,10 +12,15 @@ from numba.core.caching import FunctionCache
 from kernwise._runtime.progress import announce
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+# numba watches only a loop's own file, though the helpers in others are compiled into it.
+_VERSION = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 class _Cache(FunctionCache):
     """numba's, which also mends itself and says when it has nothing."""
+
+    def _index_key(self, *key: Any) -> Any:
+        return (*super()._index_key(*key), _VERSION)
 
     def load_overload(self, *key: Any) -> Any:
         try:
@@ -32,7 +39,7 @@ class _Cache(FunctionCache):
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """Compile on first call. The cache ignores edits to other files: clear it after one."""
+    """Compile on first call. The cache holds for one version of these loops."""
     loop: Any = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no writable folder for the cache
         loop._cache = _Cache(function)

@@ -1,7 +1,9 @@
 """Stated limits, and the memory that a fit may plan on."""
 
+import math
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 from kernwise._errors import KernwiseError
@@ -20,13 +22,30 @@ JOINT_ANSWERS = 5_000  # rows of a joint covariance, band or test
 GRID_POINTS = 10_000_000
 RANK = 20_000
 DENSE_ROWS = 5_000  # up to which the dense solver is chosen by itself
-UNPACKED_BYTES = 4 * 2**30  # of a model file or a workbook
+UNPACKED_BYTES = 4 * 2**30  # of a model file
+UNPACKED_TABLE = 2**30  # bytes of a workbook or a compressed table
 
 
 def at_most(count: int, limit: int, what: str, remedy: str) -> None:
     """Refuse a size past a limit."""
     if count > limit:
         raise KernwiseError(f"There are {count:,} {what}, and the limit is {limit:,}. {remedy}")
+
+
+def _container(name: str) -> list[int]:
+    """The numbers in one of Linux's limits on this container. There are none if it is unlimited."""
+    path = Path("/sys/fs/cgroup", name)
+    words = path.read_text().split() if os.access(path, os.R_OK) else []
+    return list(map(int, words)) if all(map(str.isdigit, words)) else []
+
+
+@cache
+def processor_quota() -> int:
+    """How many processors' time the container may use, or else how many the machine has."""
+    share = _container("cpu.max") or _container("cpu/cpu.cfs_quota_us") + _container(
+        "cpu/cpu.cfs_period_us"
+    )
+    return math.ceil(share[0] / share[1]) if len(share) == 2 else os.cpu_count() or 1
 
 
 def memory_budget() -> int:
@@ -37,9 +56,7 @@ def memory_budget() -> int:
 
     caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     caps.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    group = Path("/sys/fs/cgroup/memory.max")
-    if os.access(group, os.R_OK) and (text := group.read_text().strip()).isdigit():
-        caps.append(int(text))
+    caps += _container("memory.max") + _container("memory/memory.limit_in_bytes")
     return min(cap for cap in caps if cap > 0) // 2
 
 

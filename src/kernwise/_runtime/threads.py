@@ -17,6 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 import scipy.linalg  # noqa: F401  (loads its BLAS before the controller lists the libraries)
 from threadpoolctl import ThreadpoolController
 
+from kernwise._runtime.limits import processor_quota
 from kernwise._runtime.progress import track
 
 Item = TypeVar("Item")
@@ -84,7 +85,7 @@ def serial_blas(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
 def thread_count() -> int:
     """The lesser of the CPUs this process may use and the limit set through threadpoolctl."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([cpus or 1, *_hold.limits()])
+    return min([cpus or 1, processor_quota(), *_hold.limits()])
 
 
 @contextmanager
