@@ -1,6 +1,7 @@
 """One job in one process. `python jobs.py NAME ARGUMENTS` prints seconds, error and memory."""
 
 import importlib
+import itertools
 import json
 import subprocess
 import sys
@@ -278,6 +279,28 @@ def from_parquet(pattern):
     start = time.perf_counter()
     error, _ = additive_job(pattern, "binomial")
     return time.perf_counter() - start, error
+
+
+def write_csv(path, millions):
+    import pyarrow.csv
+
+    tables = (pyarrow.table(additive(1_000_000, "gaussian", k)[0]) for k in range(millions))
+    with pyarrow.csv.CSVWriter(path, (first := next(tables)).schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write(table)
+    return 0, 0
+
+
+def from_csv(path, summed, by_pyarrow):
+    """The file as it is, or else PyArrow's table of it."""
+    import pyarrow.csv
+
+    def job(data):
+        data = pyarrow.csv.read_csv(data) if by_pyarrow and data is path else data
+        return additive_job(data, "gaussian")[0] if summed else kw.fit(data, "y", "c") and 0
+
+    pyarrow.set_cpu_count(1)
+    return fastest(lambda: job(path), warm=lambda: job(additive(100_000, "gaussian")[0]))
 
 
 def surface_from_parquet(pattern):

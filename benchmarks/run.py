@@ -247,6 +247,27 @@ def out_of_core(page):
     page.table("From Parquet", ["rows", "model", "seconds", "peak GB", "RMSE"], rows, note)
 
 
+def from_text(page):
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for millions in (1, 10):
+            run("write_csv", path := f"{folder}/table.csv", millions)
+            for label, summed in (("one input", False), ("four additive inputs", True)):
+                ours, peer = (run("from_csv", path, summed, own) for own in (False, True))
+                figures = ours.seconds, peer.seconds, ours.seconds / peer.seconds
+                sizes = (f"{own.gigabytes:.2f}" for own in (ours, peer))
+                rows.append(
+                    [f"{millions * 10**6:,}", label, *(f"{f:.3g}" for f in figures), *sizes]
+                )
+    page.table(
+        "From CSV",
+        ["rows", "model", "seconds", "peer's", "times as long", "peak GB", "peer's"],
+        rows,
+        """Five columns of full precision, 96 MB for each million rows. The peer is
+        `pyarrow.csv.read_csv` on one thread, and then the same fit to its table in memory.""",
+    )
+
+
 def starting(page):
     rows = []
     for label, summed in (("One input", False), ("Four additive inputs", True)):
@@ -290,6 +311,7 @@ def main():
         surfaces,
         bags,
         out_of_core,
+        from_text,
         starting,
     ):
         section(page)

@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow
 import pytest
 from samples import AT, SHARED, bags, hill, long, needs_shared, sine
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -55,8 +56,11 @@ print(type(piecewise_cubic._cache).__name__, *value)"""
     assert python(code) == ["NullCache", "1.875"]
 
 
-def test_limits_refuse_promptly_under_a_memory_cap():
-    code = """import resource, numpy as np, kernwise as kw
+def test_limits_refuse_promptly_under_a_memory_cap(tmp_path):
+    packed = pyarrow.compress(b"0,1\n" * 2**22, "zstd", asbytes=True)
+    (bomb := tmp_path / "t.csv.zst").write_bytes(packed * 1000)  # which unpacks to 17 GB
+    code = """import os
+import resource, numpy as np, kernwise as kw
 resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30,) * 2)
 x = np.random.default_rng(0).uniform(size=30_000)
 table = {"x": x, "y": x, "id": np.arange(30_000).astype(str)}
@@ -67,10 +71,11 @@ for work in (
     lambda: kw.fit(table, "y", "x", linear="id"), lambda: kw.fit(table | wide, "y", list(wide)),
     lambda: kw.fit(table | wide, "y", "x", linear=list(wide)), lambda: small.derivative(0.5, 1000),
     lambda: small.value(x).cov(), lambda: small.value(x).test(), lambda: small.grid(10**10),
+    lambda: kw.fit(os.environ["BOMB"], "y", "x"),
 ):
     try: work()
     except kw.KernwiseError: print("refused")"""
-    assert python(code, OPENBLAS_NUM_THREADS="1") == ["refused"] * 9
+    assert python(code, OPENBLAS_NUM_THREADS="1", BOMB=str(bomb)) == ["refused"] * 10
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -193,3 +198,11 @@ def test_a_long_fit_with_many_levels_shows_progress(monkeypatch, capsys):
     table = sine() | {"level": (np.arange(120) % 40).astype(str)}
     kw.fit(table, "y", "x", linear="level", progress=True)
     assert "Solving" in capsys.readouterr().err
+
+
+def test_a_loop_that_is_abandoned_leaves_no_limit_behind():
+    with threadpool_limits(2):
+        before = blas_limits()
+        results = threads.in_order(abs, range(100), "work")
+        assert threads.serial_blas(next)(results) == 0
+        assert blas_limits() == before

@@ -16,6 +16,10 @@ class KernwiseError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class UnknownColumn(KernwiseError):
+    """A column was asked for that the table lacks."""
+
+
 class KernwiseWarning(UserWarning):
     """An answer was given, but something about it needs attention."""
 

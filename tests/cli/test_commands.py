@@ -148,3 +148,15 @@ def test_advice_is_given_as_flags(run, tmp_path):
         json.loads(run("fit more.csv --y y --x x --skip-rows 122,123 --json"))["settings"]["n"]
         == 120
     )
+
+
+def test_commas_part_columns_unless_one_has_that_name_and_a_side_may_be_negative(run):
+    rows = pd.DataFrame(sine()).assign(x=lambda t: 4 * t.x - 2, b=lambda t: t.index % 7)
+    rows.to_csv("two.csv", index=False)
+    rows.rename(columns={"x": "x,b"}).to_csv("one.csv", index=False)
+    run("fit two.csv --y y --x x,b --additive --save two.kw")
+    run("fit one.csv --y y --x x,b --save one.kw")
+    assert [[*kw.load(name).grid()] for name in ("two.kw", "one.kw")] == [["x", "b"], ["x,b"]]
+    found = json.loads(run("ask one.kw difference --between -1,1 --json"))["rows"][0]
+    expected = kw.load("one.kw").difference({"x,b": (-1, 1)}).estimate[0]
+    assert found["estimate"] == pytest.approx(expected)

@@ -194,3 +194,51 @@ def test_stacked_blocks_are_refused_and_a_very_hidden_sheet_is_passed_over():
 def test_a_lazy_frames_other_columns_are_not_computed():
     lazy = pl.DataFrame(ROWS.to_dict("list") | {"note": ["a"] * 60}).lazy()
     assert_same(lazy.with_columns(pl.col("note").cast(pl.Int64)))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "levels"),
+    [
+        ("cp1251", "доза", ["север", "юг"]),
+        ("cp1251", "рост, см", ["a", "b"]),
+        ("cp932", "温度", ["東京", "大阪"]),
+        ("cp932", "収量", ["a", "b"]),
+        ("cp1252", "µg/l", ["a", "b"]),
+        ("cp1252", "m²", ["Genève", "São Paulo"]),
+        ("cp1252", "Größe", ["Köln", "Zürich"]),
+        ("utf-8", "°C", ["é", "Ж"]),
+    ],
+)
+def test_the_encoding_is_told(encoding, name, levels):
+    rows = ROWS.rename(columns={"x": name}).assign(site=levels * 30)
+    rows.to_csv("t.csv", index=False, sep=";", encoding=encoding)
+    found = line("t.csv", linear=[name, "site"]).coefficients().to_dict()
+    assert found == line(rows, linear=[name, "site"]).coefficients().to_dict()
+
+
+@pytest.mark.parametrize("row", [3, 59])
+@pytest.mark.parametrize("cell", ["a" * 300_000, "a,\n" * 100_000])
+def test_a_very_long_cell_in_another_column_is_no_matter(row, cell):
+    ROWS.assign(note=np.where(ROWS.index == row, cell, "")).to_csv("t.csv", index=False)
+    assert_same("t.csv")
+
+
+@pytest.mark.parametrize("size", [1, 200, 2**22])
+def test_runs_of_any_length_give_the_same_rows_and_line_numbers(size, monkeypatch, tmp_path):
+    monkeypatch.setattr("kernwise._io.lines._RUN", size)
+    rows = pd.DataFrame(sine(400)).round(4).assign(note="")
+    rows.loc[[250, 300], "note"] = 'two\n"lines"'
+    rows.loc[320, "y"] = np.nan
+    lines = rows.to_csv(index=False).split("\n")
+    lines[350:350] = ["", ",,", lines[350].rstrip(",")]
+    del lines[353]
+    (path := tmp_path / "t.csv").write_text("\n".join(lines))
+    assert_same(path, rows)
+    lines[380] = "0.5,oops,"
+    path.write_text("\n".join(lines))
+    with pytest.raises(kw.KernwiseError, match="'oops' at line 381"):
+        line(path)
+    lines[380] = '0.5,1,"open'
+    path.write_text("\n".join(lines))
+    with pytest.raises(kw.KernwiseError, match=r"starts at line 381.*unclosed quote"):
+        line(path)

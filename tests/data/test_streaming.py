@@ -9,6 +9,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from distributed import Client, LocalCluster
 from samples import AT, assert_agree
@@ -83,15 +84,23 @@ def test_parquet_parts_and_their_model_file(frame, folder, options, tmp_path):
         assert len(fit.outliers()["row"]) == pytest.approx(len(held.outliers()["row"]), abs=1)
 
 
-def test_csv_parts(frame, tmp_path):
-    wide = frame[["x", "y"]].assign(remark="a" * 200)  # past the size of text that is kept whole
+def test_csv_parts_are_parsed_once(frame, tmp_path, monkeypatch):
+    monkeypatch.setattr("kernwise._io.sources._SMALL_TEXT", 0)
     for k in range(2):
-        wide[k * N // 2 : (k + 1) * N // 2].to_csv(tmp_path / f"{k}.csv")
+        half = frame[["x", "y"]][k * N // 2 : (k + 1) * N // 2]
+        pyarrow.csv.write_csv(pyarrow.table(half), tmp_path / f"{k}.csv")
     streamed, held = (
         kw.fit(data, "y", "x", noise="constant") for data in (tmp_path / "*.csv", frame)
     )
-    assert_agree(streamed.value(AT), held.value(AT))
     (tmp_path / "1.csv").write_text("x,y\n0.5,1\n")
+    assert_agree(streamed.value(AT), held.value(AT))
+    assert_agree(streamed.average(), held.average())
+
+
+def test_parquet_that_changes_under_a_fit_is_noticed(frame, tmp_path):
+    frame[["x", "y"]].to_parquet(path := tmp_path / "rows.parquet")
+    streamed = kw.fit(path, "y", "x", noise="constant")
+    frame[["x", "y"]][1000:].to_parquet(path)
     with pytest.raises(kw.KernwiseError, match="unchanged"):
         streamed.average()
 

@@ -88,7 +88,7 @@ def ask(
     of: str | None = None,
     method: str | None = None,
     along: list[str] | None = None,
-    between: list[str] | None = None,
+    between: Signed = None,
     name: str | None = None,
     scale: str | None = None,
     part: str | None = None,

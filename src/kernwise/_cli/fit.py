@@ -9,7 +9,9 @@ from kernwise._cli.arguments import Path, Reading
 from kernwise._cli.fit_flags import BagFlags, ModelFlags, PointFlags, library_options
 from kernwise._cli.output import print_json, print_sentences, rows_of
 from kernwise._cli.term_flags import spread_from, term_from
-from kernwise._errors import KernwiseError, collected_warnings, warn
+from kernwise._errors import KernwiseError, UnknownColumn, collected_warnings, warn
+from kernwise._io.sources import open_source, rereadable
+from kernwise._io.table import Request
 
 
 def fit(
@@ -44,8 +46,8 @@ def fit(
     y
         The response's column.
     x
-        An input column. Repeat the flag for several. Without --x, --smooth, --linear or --random,
-        every usable column is an input.
+        An input column. Repeat the flag for several, or write A,B. Without --x, --smooth,
+        --linear or --random, every usable column is an input.
     client
         The address of a Dask scheduler to run on.
     save
@@ -56,11 +58,15 @@ def fit(
         Print the settings, coefficients and warnings as JSON.
     """
     bags, points, reading = bags or BagFlags(), points or PointFlags(), reading or Reading()
-    options = library_options(x or [], model or ModelFlags(), points, bags)
+    data = rereadable(file)
+    x = [name for text in x or () for name in _columns(text, data, reading)]
+    options = library_options(x, model or ModelFlags(), points, bags)
+    if "linear" in options:
+        options["linear"] = [n for text in options["linear"] for n in _columns(text, data, reading)]
     options["read"] = reading.options()
     for key in options.keys() & {"spread", "zeros"}:
         options[key] = spread_from(options[key], reading)
-    terms: Any = [*(x or ()), *(term_from(text, reading) for text in points.smooth or ())]
+    terms: Any = [*x, *(term_from(text, reading) for text in points.smooth or ())]
     if not (terms or options.get("linear") or points.random):
         if bags.bag is not None:
             raise KernwiseError("Bags need the features of their points. Add --x COLUMN.")
@@ -68,12 +74,24 @@ def fit(
     _check_targets([file, bags.labels], [save, report])
     with _connected(client) as connection:
         fitter = kernwise.fit if bags.bag is None else kernwise.fit_bags
-        result = fitter(file, y=y, x=terms, **options, client=connection)
+        result = fitter(data, y=y, x=terms, **options, client=connection)
         if save is not None:
             result.save(save)
         if report is not None:
             result.report(report)
         _show(result, json)
+
+
+def _columns(text: str, data: Any, reading: Reading) -> list[str]:
+    """Commas part several columns, unless a column has that very name."""
+    try:
+        if "," in text:
+            with collected_warnings():  # which the fit gives
+                request = Request((text,), labels=(text,))
+                next(open_source(data, request, reading.options()).tables())
+    except UnknownColumn:
+        return [name.strip() for name in text.split(",")]
+    return [text]
 
 
 def _check_targets(inputs: list[str | None], outputs: list[str | None]) -> None:

@@ -93,14 +93,21 @@ class CellReader:
         sides = np.array([0 if not mark else -1 if mark[1] in "<≤" else 1 for mark in marks])
         return self._plain(bare, place)[0] + 1j * sides, None
 
+    def expected_mark(self, start: Sequence[str]) -> str | None:
+        """The decimal mark, if a column that starts with these cells may be plain numbers."""
+        if self.kind in ("text", "date") or self.date_format:
+            return None
+        if self.kind is None and compact_form(start):
+            return None
+        return self.decimal or self.likely_decimal or ("." if self.point_is_usual else None)
+
     def _plain(self, cells: Sequence[str], place: Callable[[int], str]) -> Column:
         self._cells, self._place = cells, place
         if self.kind == "text":
             return as_category(cells)
         if self.kind is None and not self.date_format and (form := compact_form(cells)):
             self.kind, self.date_format = "date", form
-        mark = self.decimal or self.likely_decimal or ("." if self.point_is_usual else "")
-        if self.kind != "date" and mark == "." and not self.date_format:
+        if self.expected_mark(cells) == ".":
             with suppress(ValueError):  # plain numbers, which are read far faster
                 values = np.array(["nan" if c.lower() in MISSING else c for c in cells], float)
                 # Python alone allows an underscore in a number.

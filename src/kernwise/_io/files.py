@@ -3,21 +3,22 @@
 import csv
 import datetime
 import io
-import itertools
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from kernwise._errors import KernwiseError, listing
 from kernwise._io import labelled, parquet, sheet
 from kernwise._io.file import ZIP, File, Part
+from kernwise._io.lines import Line, Lines, runs, split
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Request, Table
-from kernwise._io.totals import Line
 from kernwise._runtime.limits import UNPACKED_TABLE, at_most
 
 _SNIFFED = 2**22  # bytes from which the encoding is told
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932"]
 
 
 def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part], bool]:
@@ -31,18 +32,6 @@ def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part
     return [partial(_delimited, file, request, options)], True
 
 
-def _split(text: Iterable[str], separator: str, strict: bool = False) -> Iterator[Line]:
-    if separator == " ":
-        text = (line.strip() for line in text)
-    reader, start = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict), 1
-    try:
-        for cells in reader:
-            yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise csv.Error(f"{error}, in the row that starts at line {start}") from error
-
-
 def _encoding(file: File) -> str:
     from charset_normalizer import from_bytes
 
@@ -50,46 +39,45 @@ def _encoding(file: File) -> str:
         # Whole lines, so that no character is cut. In UTF-16 a zero byte ends the last one.
         start = stream.read(_SNIFFED) + (rest := stream.readline(_SNIFFED))
     start += b"\0" * (len(start) % 2) if rest else b""
-    likely = ["utf_8", "utf_16", "cp1252"]
-    fits = from_bytes(start, cp_isolation=likely, threshold=10, preemptive_behaviour=False)
+    fits = from_bytes(start, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
     if not fits:
         raise UnicodeError("no encoding fits it")
-    return min(fits, key=lambda fit: fit.encoding == "cp1252").encoding  # which fits most bytes
+    # A table has too few words for the library's ranking by language, which takes µg for Japanese.
+    return min(
+        fits,
+        key=lambda fit: (
+            not fit.encoding.startswith("utf"),
+            fit.chaos,
+            -fit.multi_byte_usage,
+            _ENCODINGS.index(fit.encoding),
+        ),
+    ).encoding
 
 
 def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[Table]:
     with file.open() as stream:
         try:
-            text = io.TextIOWrapper(stream, options.encoding or _encoding(file), newline="")
-            head = [
-                line.removeprefix("\ufeff")
-                for line in itertools.islice(text, sheet.HEAD + (options.header_row or 0))
-            ]
-            separator = options.separator or max(
-                ",;\t| "[options.decimal == "," and not _quoted(head) :],
-                key=lambda mark: _likeness(head, mark, request, options),
-            )
+            text = io.TextIOWrapper(stream, options.encoding or _encoding(file))
+            top = [line.removeprefix("\ufeff") for line in islice(text, sheet.head_size(options))]
+            quoted = any('"' in line for line in top)
+            heads = {
+                mark: split(top, mark, len(top))[0]
+                for mark in options.separator or ",;\t| "[options.decimal == "," and not quoted :]
+            }
+            separator = max(heads, key=lambda m: sheet.find_header(heads[m], request, options)[:2])
             # Semicolons usually go with decimal commas, so there a lone 1.234 says nothing.
-            habits = sheet.Habits(separator != ";", separator == ",", separator, _quoted(head))
-            lines = _split(itertools.chain(head, text), separator, strict=True)
-            yield from sheet.tables(lines, request, options, repr(file.name), habits)
+            habits = sheet.Habits(separator != ";", separator == ",", separator, quoted)
+
+            def body(start: int, width: int) -> Iterator[Lines]:
+                return runs(top[start - 1 :], text, separator, width, start)
+
+            where = repr(file.name)
+            yield from sheet.tables(heads[separator], body, request, options, where, habits)
         except (UnicodeError, csv.Error) as error:
             raise KernwiseError(
                 f"Cannot read {file.name!r} as a table of text: {error}. Check the encoding "
-                "option, "
-                "look for an unclosed quote, or save it as CSV (UTF-8), xlsx or Parquet."
+                "option, look for an unclosed quote, or save it as CSV (UTF-8), xlsx or Parquet."
             ) from error
-
-
-def _quoted(head: list[str]) -> bool:
-    return any('"' in line for line in head)
-
-
-def _likeness(
-    head: list[str], separator: str, request: Request, options: ReadOptions
-) -> tuple[int, int]:
-    header = sheet.find_header(list(_split(head, separator)), request, options)
-    return header.matches, header.support
 
 
 def _cell_text(value: Any, options: ReadOptions) -> str:
@@ -121,14 +109,10 @@ def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Ta
 
     try:
         with file.open() as stream:
-            if zipfile.is_zipfile(stream):
-                size = sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist())
-                at_most(
-                    size,
-                    UNPACKED_TABLE,
-                    f"bytes in {file.name!r} when unpacked",
-                    "Save it as CSV or Parquet.",
-                )
+            entries = zipfile.ZipFile(stream).infolist() if zipfile.is_zipfile(stream) else []
+            size, what = sum(own.file_size for own in entries), f"bytes in {file.name!r} unpacked"
+            at_most(size, UNPACKED_TABLE, what, "Save it as CSV or Parquet.")
+            merges = all(own.filename != "mimetype" for own in entries)  # OpenDocument tells none
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
             # A sheet that the spreadsheet program itself cannot show holds a macro's workings.
@@ -136,30 +120,32 @@ def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Ta
                 s.name for s in book.sheets_metadata if s.visible != SheetVisibleEnum.VeryHidden
             ]
             names = _sheet_names(shown, options.sheet)
-            grids = {name: _unmerged(book.get_sheet_by_name(name)) for name in names}
+            grids = {
+                n: _unmerged(book.get_sheet_by_name(n, load_merged_cells=merges)) for n in names
+            }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise KernwiseError(
             f"Cannot read {file.name!r} as a workbook: {error}. Save it again as xlsx or CSV."
         ) from error
 
-    def lines(name: str) -> Iterator[Line]:
-        return enumerate(([_cell_text(cell, options) for cell in row] for row in grids[name]), 1)
+    def lines(name: str, start: int, stop: int | None) -> list[Line]:
+        rows = enumerate(grids[name][start - 1 : stop], start)
+        return [(number, [_cell_text(cell, options) for cell in row]) for number, row in rows]
 
-    found = {
-        n: sheet.find_header(list(itertools.islice(lines(n), sheet.HEAD)), request, options).matches
-        for n in names
-    }
-    best = [name for name in names if found[name] == max(found.values())]
-    if len(best) > 1 and found[best[0]] == len(set(request.required)):
+    heads = {name: lines(name, 1, sheet.head_size(options)) for name in names}
+    found = {name: sheet.find_header(heads[name], request, options).matches for name in names}
+    best, *rivals = (name for name in names if found[name] == max(found.values()))
+    if rivals and found[best] == len(set(request.required)):
         raise KernwiseError(
-            f"Several sheets of {file.name!r} hold these columns: {listing(best)}. Name one with "
-            "the sheet option."
+            f"Several sheets of {file.name!r} hold these columns: {listing([best, *rivals])}. "
+            "Name one with the sheet option."
         )
     yield from sheet.tables(
-        lines(best[0]),
+        heads[best],
+        lambda start, width: iter([Lines.of(lines(best, start, None), width)]),
         request,
         options,
-        f"sheet {best[0]!r} of {file.name!r}",
+        f"sheet {best!r} of {file.name!r}",
         sheet.Habits(True, True),
     )
 

@@ -18,7 +18,7 @@ Column = tuple[Array, str | None]  # values, and the name of their time zone
 _EXACT = 2**53  # beyond which floats merge whole numbers, so those with gaps are kept as text
 # What looks like a space is one, and what has no width is nothing.
 _SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " ")
-_SPACES |= dict.fromkeys([0x200B, 0x2060, 0xFEFF], "")
+_SPACES |= dict.fromkeys([0, 0x200B, 0x2060, 0xFEFF], "")
 
 
 def label(value: Any) -> str:

@@ -3,32 +3,36 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from kernwise._errors import KernwiseError, warn
-from kernwise._io.cells import CellReader, as_category, without_codes
-from kernwise._io.frames import label
+from kernwise._io.cells import CellReader, without_codes
+from kernwise._io.lines import Line, Lines, read_column
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.spellings import MISSING, date_forms, decimal_evidence, looks_grouped, read_number
 from kernwise._io.table import Request, Table, folded
-from kernwise._io.totals import Line, check_arithmetic, check_labels
+from kernwise._io.totals import check_arithmetic, check_labels
 from kernwise._types import Array
 
-HEAD = 200  # lines in which the header is sought
-_CELLS = 400_000  # read at a time
+Body = Callable[[int, int], Iterator[Lines]]  # from a line's number on, in so many columns
 
 
-@dataclass(frozen=True, order=True)
-class Header:
+def head_size(options: ReadOptions) -> int:
+    """How many lines the header is sought in."""
+    return 200 + (options.header_row or 0) + min(len(options.skip_rows), 10_000)
+
+
+class Header(NamedTuple):
     """A candidate for the header. The greatest is the likeliest."""
 
     matches: int  # requested columns that it names
     support: int  # following lines of its width
-    index: int  # minus its position
+    line: int  # minus its number
 
 
 @dataclass(frozen=True)
@@ -88,29 +92,29 @@ def _is_measured(cell: str) -> bool:
     return numeric or bool(date_forms(cell.strip()))
 
 
+def _filled(head: list[Line], options: ReadOptions) -> list[Line]:
+    return [
+        (k, cells) for k, cells in head if k not in options.skip_rows and "".join(cells).strip()
+    ]
+
+
 def find_header(head: list[Line], request: Request, options: ReadOptions) -> Header:
     wanted, best = set(map(folded, request.required)), Header(-1, 0, 0)
-    filled = [
-        (k, number, cells) for k, (number, cells) in enumerate(head) if any(map(str.strip, cells))
-    ]
+    filled = _filled(head, options)
     if options.names:  # they stand just above the first line of data
-        data = [(k, cells) for k, number, cells in filled if _is_data(number, cells, options)]
+        data = [(number, cells) for number, cells in filled if _is_data(number, cells, options)]
         support = sum(sum(map(_is_measured, cells)) for _, cells in data[:6])
         matches = len(wanted.intersection(map(folded, options.names)))
         return Header(matches, support, 1 - data[0][0]) if data else best
-    for position, (k, number, cells) in enumerate(filled):
+    for position, (number, cells) in enumerate(filled):
         if options.header_row in (None, number):
             named = sum(bool(cell.strip()) for cell in cells)
             alike = sum(
                 len(later) - len(cells) in (0, 1)
                 for *_, later in filled[position + 1 : position + 6]
             )
-            best = max(
-                best,
-                Header(
-                    len(wanted.intersection(map(folded, cells))), alike * named * (named > 1), -k
-                ),
-            )
+            matches = len(wanted.intersection(map(folded, cells)))
+            best = max(best, Header(matches, alike * named * (named > 1), -number))
             if best.matches == len(wanted) and best.support:
                 break
     return best
@@ -153,28 +157,26 @@ def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: 
                 )
 
 
-def _without_headers(lines: list[Line], names: list[str], where: str) -> list[Line]:
+def _data_in(lines: Lines, header: list[str], options: ReadOptions, where: str) -> Lines:
     """Joined files repeat their header. After a gap or a title, it starts another table."""
-    kept, gap = [], False
-    for number, cells in lines:
-        if cells == names and gap:
+    lines = lines.without(np.flatnonzero(np.isin(lines.numbers, [*options.skip_rows])))
+    repeats = lines.holding(header)
+    for row in repeats[repeats > 0]:
+        above = [cell for cell in lines.cells(row - 1) if cell.strip()]
+        if not above or (len(above) == 1 < len(header) and not _is_measured(above[0])):
             raise KernwiseError(
-                f"Line {number} of {where} starts a second table. Save each in a file of its own "
-                f"or, to pool them, leave that header out with skip_rows={number}."
+                f"Line {lines.numbers[row]} of {where} starts a second table. Save each in a file "
+                "of its own or, to pool them, leave that header out with "
+                f"skip_rows={lines.numbers[row]}."
             )
-        filled = sum(bool(cell.strip()) for cell in cells)
-        gap = not filled or (filled == 1 < len(names) and not _is_measured("".join(cells)))
-        if filled and cells != names:
-            kept.append((number, cells))
-    return kept
+    empty = lines.holding([""] * len(lines.columns))
+    blank = [row for row in empty if not "".join(lines.ragged.get(lines.numbers[row], ())).strip()]
+    return lines.without(np.array([*repeats, *blank], dtype=int))
 
 
 def tables(
-    lines: Iterator[Line], request: Request, options: ReadOptions, where: str, habits: Habits
+    head: list[Line], rest: Body, request: Request, options: ReadOptions, where: str, habits: Habits
 ) -> Iterator[Table]:
-    if options.skip_rows:
-        lines = (line for line in lines if line[0] not in options.skip_rows)
-    head = list(itertools.islice(lines, HEAD + (options.header_row or 0)))
     header = find_header(head, request, options)
     if header.matches < 0 and options.names:
         raise KernwiseError(
@@ -186,8 +188,10 @@ def tables(
             f"There is no header in {where}. Check that it is not empty, and that header_row names "
             "a line that holds one."
         )
-    names, head = list(options.names) or head[-header.index][1], head[1 - header.index :]
-    body = [cells for _, cells in head if any(cells)]
+    names = list(options.names) or dict(head)[-header.line]
+    start = next((k for k, _ in head if k > -header.line), head[-1][0] + 1)
+    head = [line for line in _filled(head, options) if line[0] >= start]
+    body = [cells for _, cells in head]
     written, names = names, names if options.names else _aligned(names, body, request, habits)
     positions = request.match(names, where)
     if habits.may_split_numbers and options.decimal is None:
@@ -199,34 +203,31 @@ def tables(
         marks = options.decimal, None if sure else likely
         usual = habits.point_is_usual and (habits.point_is_sure or not looks_grouped(some))
         readers[name] = CellReader.asked(request, name, *marks, options.date_format, usual, True)
-    noted = ""
-    rest, size, started = itertools.chain(head, lines), max(_CELLS // len(names), 1000), False
-    while (batch := list(itertools.islice(rest, size))) or not started:
-        first, last, started = not started, len(batch) < size, True
-        batch = _without_headers(batch, written, where)
-        check_labels(batch, names, where, last)
-        for number, cells in batch:
-            line = f"Line {number} of {where}" if len(cells) != len(names) else ""
-            if line and not _ends_in_note(cells, len(names)):
-                _fit_width(cells, len(names), line, max(positions.values()), habits)
-            elif line and not noted:
-                noted = " ".join(cells[len(names) :])[:60]
-                warn(f"{line} ends in a note, {noted!r}. Notes after the last column are left out.")
-        numbers = np.array([number for number, _ in batch], dtype=np.int64)
-        found, place = {}, partial(_place, numbers, where)
-        for name, k in positions.items():
-            cells = [cells[k] for _, cells in batch]
-            if options.na_values:
-                cells = ["" if label(cell) in options.na_values else cell for cell in cells]
-            found[name] = (
-                as_category(cells, request.literal)
-                if name in request.labels
-                else readers[name](cells, place)
-            )
-        table = without_codes(Table.of(found, numbers), options)
-        if first and last:
+    noted, runs = False, rest(start, len(names))
+    cleaned = (_data_in(lines, written, options, where) for lines in runs)
+    filled = filter(len, cleaned)
+    lines: Lines | None = next(filled, Lines.of([], len(names)))
+    first = True
+    while lines is not None:
+        following = next(filled, None)
+        check_labels(lines, names, where, following is None)
+        for number, cells in lines.ragged.items():
+            line = f"Line {number} of {where}"
+            if not _ends_in_note(cells, len(names)):
+                _check_width(cells, len(names), line, habits)
+            elif not noted:
+                noted, note = True, " ".join(cells[len(names) :])[:60]
+                warn(f"{line} ends in a note, {note!r}. Notes after the last column are left out.")
+        place = partial(_place, lines.numbers, where)
+        found = {
+            name: read_column(lines.columns[k], readers[name], request, options, place)
+            for name, k in positions.items()
+        }
+        table = without_codes(Table.of(found, lines.numbers), options)
+        if first and following is None:
             check_arithmetic(table, where)
         yield table
+        lines, first = following, False
 
 
 def _place(numbers: Array, where: str, row: int) -> str:
@@ -241,7 +242,7 @@ def _ends_in_note(cells: list[str], width: int) -> bool:
     return _is_measured(last) or (bool(last.strip()) and last.strip().lower() in MISSING)
 
 
-def _fit_width(cells: list[str], width: int, line: str, last: int, habits: Habits) -> None:
+def _check_width(cells: list[str], width: int, line: str, habits: Habits) -> None:
     if habits.separator == " " and len(cells) < width:
         raise KernwiseError(
             f"{line} has {len(cells)} cells, and the header has {width}. Between spaces, nothing "
@@ -254,4 +255,3 @@ def _fit_width(cells: list[str], width: int, line: str, last: int, habits: Habit
             "file or with the names option; quote any cell that holds the separator (a decimal "
             "comma, say); check the separator option; or name the line in skip_rows."
         )
-    cells.extend([""] * (last + 1 - len(cells)))

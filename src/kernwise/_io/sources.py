@@ -14,12 +14,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from kernwise._errors import KernwiseError
-from kernwise._io import files, parquet
+from kernwise._io import parquet
 from kernwise._io.cells import by_options
 from kernwise._io.file import File, Part
 from kernwise._io.frames import frame_table
 from kernwise._io.read_options import ReadOptions
 from kernwise._io.rows import SAMPLE
+from kernwise._io.spool import Spool
 from kernwise._io.table import Request, Table, joined
 from kernwise._runtime.progress import track
 from kernwise._runtime.threads import slices
@@ -221,18 +222,18 @@ def open_source(data: Any, request: Request, read: Any = None, client: Any = Non
             f"client={client!r} is not a Dask client. Give a dask.distributed.Client."
         )
     if isinstance(data := rereadable(data), _Found):
+        from kernwise._io import files  # and with it PyArrow, which a frame does not need
+
         found = data.files
         if client is not None:  # a worker has its own working folder
             found = [file if file.content else File(os.path.abspath(file.name)) for file in found]
         found = [file.unpacked() for file in found]
         opened = [files.parts(file, request, options) for file in found]
-        small = all(slow for _, slow in opened) and sum(file.size for file in found) < _SMALL_TEXT
-        return Source(
-            [part for parts, _ in opened for part in parts],
-            request,
-            client,
-            small=small and client is None,
-        )
+        parts = [part for own, _ in opened for part in own]
+        if client is not None or not all(slow for _, slow in opened):
+            return Source(parts, request, client)
+        small = sum(file.size for file in found) < _SMALL_TEXT
+        return Source(parts if small else Spool(parts).parts(), request, small=small)
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
         names = options.renamed(data.columns)
         needed = list(request.match(names).values())

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernwise._errors import KernwiseError, listing, suggestion
+from kernwise._errors import KernwiseError, UnknownColumn, listing, suggestion
 from kernwise._types import Array
 
 MISSING_LEVEL = "(missing)"  # of the rows that lack a category, where those are kept
@@ -43,7 +43,7 @@ class Request:
             if hits:
                 found[wanted] = hits[0]
             elif wanted in self.required:
-                raise KernwiseError(
+                raise UnknownColumn(
                     f"There is no column {wanted!r} in {where}.{suggestion(wanted, names)} "
                     f"Use one of its columns: {listing(names, 30)}."
                 )

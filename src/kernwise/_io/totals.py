@@ -4,11 +4,11 @@ import re
 from typing import NoReturn
 
 import numpy as np
+import pyarrow.compute as pc
 
 from kernwise._errors import KernwiseError
+from kernwise._io.lines import Lines
 from kernwise._io.table import Table
-
-Line = tuple[int, list[str]]  # a line's number, and its cells
 
 _LAST = 6  # lines in which a block of summaries is sought
 _TOTAL = re.compile(r"(\S+ |grand|sub-?)?total(s|e)?|totaal|gesamt\w*|mean", re.IGNORECASE)
@@ -27,25 +27,27 @@ def _refuse(number: int, where: str, sign: str, otherwise: str) -> NoReturn:
     )
 
 
-def check_labels(lines: list[Line], names: list[str], where: str, closing: bool) -> None:
+def check_labels(lines: Lines, names: list[str], where: str, closing: bool) -> None:
     """Refuse a line with a summary's label. A label that is common in its column is data."""
 
-    def labelled(cells: list[str], pattern: re.Pattern[str], most: int) -> str | None:
-        for k, cell in enumerate(cells):
-            beside = any(cells[:k]) and not "".join(names[k : k + 1]).strip()  # the table
-            if pattern.fullmatch(cell.strip().rstrip(":")) and not beside:
-                alike = sum(other[k : k + 1] == [cell] for _, other in lines)
-                if alike <= most < len(lines):
-                    return repr(cell.strip())
-        return None
+    def check(row: int, width: int | None, pattern: re.Pattern[str], most: int) -> None:
+        cells = lines.cells(row)[:width]
+        for k, (cell, name, column) in enumerate(zip(cells, names, lines.columns, strict=False)):
+            beside = any(cells[:k]) and not name.strip()  # the table
+            labelled = pattern.fullmatch(cell.strip().rstrip(":")) and not beside
+            if labelled and pc.sum(pc.equal(column, cell)).as_py() <= most < len(lines):
+                _refuse(lines.numbers[row], where, repr(cell.strip()), "rename the cell")
 
-    firsts = [(number, cells[:1]) for number, cells in lines if _TOTAL.match(cells[0].strip())]
-    for number, cells in firsts[:20] + lines[:2] + lines[-_LAST:]:
-        if label := labelled(cells, _TOTAL, max(len(lines) // 10, 1)):
-            _refuse(number, where, label, "rename the cell")
-    for number, cells in lines[-1:] * closing:
-        if label := labelled(cells, _CLOSING, 1):
-            _refuse(number, where, label, "rename the cell")
+    # Numbers and dates are spared the search.
+    count, first = len(lines), pc.ascii_ltrim(lines.columns[0], "0123456789.,-+/: ")
+    worded = np.flatnonzero(np.asarray(pc.binary_length(first)) > 3)
+    marked = pc.match_substring_regex(first.take(worded), _TOTAL.pattern, ignore_case=True)
+    for row in worded[np.asarray(marked)][:20]:
+        check(row, 1, _TOTAL, max(count // 10, 1))
+    for row in [*range(count)[:2], *range(count)[-_LAST:]]:
+        check(row, None, _TOTAL, max(count // 10, 1))
+    if closing and count:
+        check(count - 1, None, _CLOSING, 1)
 
 
 def check_arithmetic(table: Table, where: str) -> None:

@@ -9,10 +9,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads its BLAS before the controller lists the libraries)
 from threadpoolctl import ThreadpoolController
@@ -28,8 +28,8 @@ _WORTH_THREADS = 3e9  # multiplications in one call to BLAS
 
 
 @cache
-def _libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _Hold:
@@ -38,6 +38,7 @@ class _Hold:
     def __init__(self) -> None:
         self.callers = 0
         self.own: list[int] = []  # the user's limits
+        self.lowered = ExitStack()
         self.renew_locks()
 
     def renew_locks(self) -> None:
@@ -45,25 +46,28 @@ class _Hold:
 
     def limits(self) -> list[int]:
         with self.guard:
-            return self.own if self.callers else [each.num_threads for each in _libraries()]
+            return (
+                self.own if self.callers else [own.num_threads for own in _blas().lib_controllers]
+            )
 
-    def lend(self, lent: bool) -> None:
-        for library, limit in zip(_libraries(), self.own, strict=True):
-            if limit > 1:
-                library.set_num_threads(limit if lent else 1)
+    def lower(self) -> None:
+        with self.guard:
+            if self.callers and max(self.own, default=1) > 1:
+                self.lowered.enter_context(_blas().limit(limits=1))
 
     def __enter__(self) -> None:
         with self.guard:
             self.own = self.limits()
             self.callers += 1
             if self.callers == 1:
-                self.lend(False)
+                self.lower()
 
     def __exit__(self, *_: object) -> None:
         with self.guard:
             self.callers -= 1
             if not self.callers:
-                self.lend(True)
+                self.lowered.close()
+                self.turn = threading.Lock()  # which a loop that was abandoned may still have
 
 
 _hold = _Hold()
@@ -96,8 +100,7 @@ def _claim_threads(wanted: int) -> Iterator[int]:
         yield 1
         return
     try:
-        with _hold:
-            yield count
+        yield count
     finally:
         turn.release()
 
@@ -113,11 +116,12 @@ def _lending() -> Iterator[None]:
         if count == 1:
             yield
             return
-        _hold.lend(True)
+        with _hold.guard:
+            _hold.lowered.close()
         try:
             yield
         finally:
-            _hold.lend(False)
+            _hold.lower()
 
 
 def _ahead(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -129,7 +133,7 @@ def _ahead(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Re
             # Only a few tasks are ever queued, which bounds memory and the wait after Ctrl-C.
             queue: deque[Future[Result]] = deque()
             for item in items:
-                queue.append(pool.submit(copy_context().run, work, item))
+                queue.append(pool.submit(copy_context().run, serial_blas(work), item))
                 if len(queue) > 2 * count:
                     yield queue.popleft().result()
             while queue:
