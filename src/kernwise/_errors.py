@@ -80,8 +80,9 @@ def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> f
         and low < float(value) < high
     ):
         return float(value)
-    wanted = f"above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-    raise KernwiseError(f"{name}={value!r} is not allowed. Give a finite number {wanted}.")
+    wanted = f" above {low:g}" if high == math.inf else f" between {low:g} and {high:g}"
+    wanted = "" if (low, high) == (-math.inf, math.inf) else wanted
+    raise KernwiseError(f"{name}={value!r} is not allowed. Give a finite number{wanted}.")
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:

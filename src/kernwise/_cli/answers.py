@@ -22,7 +22,11 @@ def _members(answer: Any) -> dict[str, Any]:
     members = {
         name: getattr(answer, name) for name in ("location", "low", "high", "pieces", "status")
     }
-    return members | {"value": _rows(answer.value)[0]}
+    return members | {
+        "value": _rows(answer.value)[0],
+        "levels": answer.levels,
+        "chance": answer.chance,
+    }
 
 
 def _crossing_rows(answer: Any) -> list[dict[str, Any]]:

@@ -34,14 +34,17 @@ Kind = Literal[
     "held-out",
     "quantile",
     "cdf",
+    "suggest",
+    "inverse",
 ]
 
 _SEARCHES = ("argmax", "argmin", "crossing")
+_DECISIONS = ("suggest", "inverse")
 _TABLES = ("terms", "check", "relevance", "held-out")
 _GRID = 25  # points
 _PLACES = {"at", "at_file"}
 _GRIDDED = _PLACES | {"along"}
-_OPTIMA = {"over", "wrt", "of", "method", "along", "at"}
+_OPTIMA = {"over", "wrt", "of", "method", "along", "at", "subject_to"}
 _POINT_FLAGS = {
     "value": _GRIDDED,
     "prediction": _GRIDDED,
@@ -63,7 +66,10 @@ _POINT_FLAGS = {
     "coefficients": set(),
     "argmax": _OPTIMA,
     "argmin": _OPTIMA,
+    "suggest": {"n", "goal", "over", "at", "subject_to"},
+    "inverse": {"readings", "at_file", "replicates", "along", "at"},
 }
+_PASSED_ON = {"wrt", "of", "method", "scale", "part", "n", "goal", "replicates"}
 _BAG_FLAGS = {
     "value": {"bag_file", "at_file"},
     "prediction": {"bag_file", "at_file"},
@@ -94,6 +100,11 @@ def ask(
     part: str | None = None,
     height: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
     p: str | None = None,
+    subject_to: list[str] | None = None,
+    n: int | None = None,
+    goal: str | None = None,
+    readings: Signed = None,
+    replicates: int | None = None,
     bag_file: str | None = None,
     pairs: Annotated[bool | None, Parameter(negative="")] = None,
     level: float = 0.95,
@@ -110,6 +121,9 @@ def ask(
         kernwise ask crash.kw integral --over times=15:25 --json
         kernwise ask growth.kw argmax --of slope --over age=8:16
         kernwise ask trial.kw difference --between arm=new,old --along week --band
+        kernwise ask yield.kw argmax --subject-to impurity.kw=:2
+        kernwise ask yield.kw suggest --n 4 --csv
+        kernwise ask assay.kw inverse --readings 0.41,0.87 --replicates 3
         kernwise ask days.kw prediction --bag-file new_hours.csv --csv
 
     Parameters
@@ -123,7 +137,8 @@ def ask(
     at_file
         A table of places to ask at.
     over
-        COL=LOW:HIGH: the box of an integral, average, optimum or relevance. Repeat for each column.
+        COL=LOW:HIGH: the box of an integral, average, optimum, relevance or suggestion. Repeat
+        for each column.
     wrt
         The input along which a slope is taken.
     order
@@ -146,6 +161,17 @@ def ask(
         Of a crossing.
     p
         For quantile: a chance, or several with commas between.
+    subject_to
+        MODEL=LOW:HIGH: limits on another saved model's value, for argmax, argmin and suggest. Leave
+        one side empty to leave it open. Repeat for several.
+    n
+        For suggest: how many runs.
+    goal
+        For suggest: max, min or learn.
+    readings
+        For inverse: values of y, with commas between. Or give --at-file a table with y's column.
+    replicates
+        For inverse: how many measurements each reading is the mean of.
     bag_file
         A long table of bags to ask about. For influence, one bag.
     pairs
@@ -169,6 +195,8 @@ def ask(
         "p": p,
     }
     given |= {"along": along, "between": between, "name": name, "scale": scale, "height": height}
+    given |= {"subject_to": subject_to, "n": n, "goal": goal}
+    given |= {"readings": readings, "replicates": replicates}
     flags: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if json and csv:
         raise KernwiseError("--json and --csv exclude each other. Choose one.")
@@ -202,16 +230,18 @@ def _check_flags(
             f"This kind of model cannot answer {question!r}. Ask one of {listing(allowed)}."
         )
     scaled = (
-        set() if question in ("term", "coefficients", "quantile", "cdf", *_TABLES) else {"scale"}
+        set()
+        if question in ("term", "coefficients", "quantile", "cdf", *_TABLES, *_DECISIONS)
+        else {"scale"}
     )
     scaled |= {"part"} if scaled and allowed is _POINT_FLAGS and question != "prediction" else set()
     for key in sorted(flags.keys() - allowed[question] - scaled) + (
-        ["band"] if band and question in (*_SEARCHES, *_TABLES) else []
+        ["band"] if band and question in (*_SEARCHES, *_TABLES, *_DECISIONS) else []
     ):
         raise KernwiseError(
             f"--{key.replace('_', '-')} does not apply to {question}. Leave it out."
         )
-    if len(flags.keys() & ({"over"} | _PLACES)) > 1 and question not in _SEARCHES:
+    if len(flags.keys() & ({"over"} | _PLACES)) > 1 and question not in _SEARCHES + _DECISIONS:
         raise KernwiseError("--at, --at-file and --over each say where to ask. Give one of them.")
 
 
@@ -246,6 +276,19 @@ def _with_grid(fit: Any, at: Any, along: list[str] | None) -> Any:
     return at | fit.grid(_GRID, along)
 
 
+def _limit(text: str, reading: Reading) -> tuple[Any, Any, Any]:
+    model, _, bounds = text.rpartition("=")
+    if not model or bounds.count(":") != 1:
+        raise KernwiseError(
+            f"--subject-to needs MODEL=LOW:HIGH, and got {text!r}. Write it as impurity.kw=:2."
+        )
+    low, high = (
+        number_or_word(str(reading.typed(model, [own])[0])) if own else None
+        for own in bounds.split(":")
+    )
+    return kernwise.load(model), low, high
+
+
 def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) -> Any:
     schema, inputs, labels = (
         fit._schema,
@@ -265,7 +308,24 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         name: tuple(flags["reading"].typed(name, list(limits(text))))
         for name, text in assignments("--over", flags.get("over", ()), schema.names, only).items()
     }
-    named = {key: flags[key] for key in flags.keys() & {"wrt", "of", "method", "scale", "part"}}
+    named = {key: flags[key] for key in flags.keys() & _PASSED_ON}
+    if "subject_to" in flags:
+        named["subject_to"] = [_limit(text, flags["reading"]) for text in flags["subject_to"]]
+    if question == "suggest":  # whose --at holds an input, or lists the levels of a text column
+        return fit.suggest(within=box | at or None, **named)
+    if question == "inverse":
+        if "readings" in flags and "at_file" in flags:
+            raise KernwiseError(
+                "--readings and --at-file each give the readings. Give one of them."
+            )
+        typed = [
+            own
+            for text in flags.get("readings", ())
+            for own in flags["reading"].listed(schema.y, text)
+        ]
+        readings = _needed(typed or flags.pop("at_file", None), question, "--readings or --at-file")
+        at = _places(flags, inputs, others, labels) or None
+        return fit.inverse(readings, along=along, at=at, level=level, **named)
     if question == "derivative":
         orders = assignments(
             "--order", _needed(flags.get("order"), question, "--order COLUMN=K"), schema.names, only

@@ -18,6 +18,9 @@ from kernwise._types import Array
 
 _ROUNDS = 4  # of reweighting, in each phase
 _ROUNDING = 3e-6  # of y's standard deviation, times the root of n: the least noise that is solved
+# Long length scales need an amplitude far above y's. So exact runs in several inputs get so much
+# more noise than the least, while that stays below this share of y's standard deviation.
+_HEADROOM, _NEGLIGIBLE = 10, 3e-4
 _FEW = 4  # degrees of freedom
 _STILL = 0.08  # a mean change in the log variance
 _RISK = 0.001  # that weights are taken to distort a right model's fit
@@ -64,7 +67,10 @@ class LeastSquares(Family):
         design = self.design
         if design.noise_sd is None or not design.tunes_penalty:
             return self, rows
-        least = _ROUNDING * math.sqrt(rows.n) * (float(rows.sample.y.std()) or 1e-100)
+        least, x = _ROUNDING * math.sqrt(rows.n), rows.sample.x
+        if design.noise_sd == 0 and isinstance(x, np.ndarray) and x[0].size > 1:
+            least = max(least, min(_HEADROOM * least, _NEGLIGIBLE))
+        least *= float(rows.sample.y.std()) or 1e-100
         return replace(self, design=replace(design, noise_sd=max(design.noise_sd, least))), rows
 
     def settings(self, residuals: Callable[[], Array], penalty: float) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from kernwise._families.laws.hazards import Hazards
 from kernwise._families.laws.law import Law
 from kernwise._fitting import checks, tied_rows
 from kernwise._fitting.confounding import allowing_for_confounders
+from kernwise._fitting.kernels.designed import allowing_between_runs
 from kernwise._fitting.loop import Loop
 from kernwise._fitting.monotone import constrained
 from kernwise._fitting.sums.state import State
@@ -19,6 +20,7 @@ from kernwise._posterior.posterior import Posterior
 from kernwise._posterior.smoother import Smoother
 from kernwise._terms.kernel_term import KernelTerm
 from kernwise._terms.sum import Sum
+from kernwise._terms.surface import Surface, is_designed
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,9 @@ def fit_rows(rows: Rows, term: KernelTerm | Sum, family: Family) -> Fitted:
     state = loop.tuned.search.fit.state if loop.mixture.solver.common_basis else None
     mixture, confounded = allowing_for_confounders(loop.mixture, state, term, family.design)
     posterior = _posterior(loop, mixture, state)
+    tuned = isinstance(term, Surface) and term.free_scale and family.design.averaged
+    if tuned and is_designed(rows.sample.x):
+        posterior = allowing_between_runs(posterior, term.covariates)
     if state and state.model.shapes:
         mixture, said = constrained(mixture, state.model.shapes, posterior.variance)
         posterior, notes = replace(posterior, mixture=mixture), notes + said

@@ -1,142 +1,36 @@
-"""Where a surface is highest: a global search, and a confidence set by inverting two tests.
+"""The confidence set of a surface's highest point, by inverting tests.
 
 A point stays in the set if its gradient is not significantly different from zero (one-sided at
 the edge of the box), and its height is not significantly below the best. Neither test needs a
 Hessian. Everything here is on the unit cube, and maximises.
+
+Under limits, a point must also not surely break one. Its gradient may push against a limit that
+may bind there (Karush, Kuhn and Tucker), and the best is the best that surely meets them all.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from kernwise._inference import critical
 from kernwise._inference.answers import Answering
+from kernwise._inference.landscape import EDGE, Landscape, Limits
+from kernwise._inference.peaks import nearest_miss, peaks, peaks_within
 from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
 _RIVALS, _LEADERS = 60, 6  # peaks that are refined for the tests, and to find the best alone
-_STARTS = 6  # local searches with several inputs
 _HEIGHT_SHARE = 0.25  # of the allowed error, for the test of height
-_EDGE = 1e-9
-_RIM = 0.03  # of the cube: so near to where there are no data, a point is at an edge
-
-
-@dataclass(frozen=True, eq=False)
-class Landscape:
-    """``ask(points, axes)`` is the surface, differentiated once along each of the axes."""
-
-    ask: Callable[[Array, tuple[int, ...]], Question]
-    inputs: int
-    differentiable: bool
-    detail: int  # grid points that resolve it along one input
-    allowed: Callable[[Array], Array] | None = None  # which points count, unless all do
-    rows: Array | None = None  # some that do
-
-    def design(self, seed: int) -> Array:
-        """Points that cover what is allowed of the cube."""
-        points = self._whole(seed)
-        if self.allowed is None or self.rows is None:
-            return points
-        points = np.vstack([points, self.rows])
-        return points[self.allowed(points)]
-
-    def at_edge(self, points: Array, axis: int, side: int) -> Array:
-        edge = side * (points[:, axis] - 0.5) >= 0.5 - _EDGE
-        if self.allowed is None:
-            return edge
-        return edge | ~self.allowed(points + side * _RIM * np.eye(self.inputs)[axis])
-
-    def _whole(self, seed: int) -> Array:
-        if self.inputs > 3:
-            from scipy.stats import qmc
-
-            return (qmc.Sobol(self.inputs, rng=seed).random(2048) * 1.1 - 0.05).clip(0, 1)
-        side = np.linspace(
-            0, 1, (self.detail, min(max(41, self.detail // 16), 81), 15)[self.inputs - 1]
-        )
-        return np.stack(np.meshgrid(*[side] * self.inputs, indexing="ij"), axis=-1).reshape(
-            -1, self.inputs
-        )
-
-
-def _peaks_on_line(
-    posterior: Answering, surface: Landscape, design: Array, heights: Array, count: int
-) -> Array:
-    padded = np.pad(heights, 1, constant_values=-np.inf)
-    tops = np.flatnonzero((heights >= padded[:-2]) & (heights > padded[2:]))
-    peaks, step = design[tops[np.argsort(-heights[tops])[:count]]], design[1, 0]
-    for _ in range(3):
-        trials = (peaks + step * np.linspace(-1, 1, 33)).clip(0, 1)
-        found = posterior.mean(surface.ask(trials.reshape(-1, 1), ())).reshape(trials.shape)
-        peaks, step = np.take_along_axis(trials, found.argmax(axis=1)[:, None], axis=1), step / 16
-    return peaks
-
-
-def _peaks_within(
-    posterior: Answering, surface: Landscape, allowed: Callable[[Array], Array], peaks: Array
-) -> Array:
-    """A search by ever smaller steps, which can stop at an edge of any shape."""
-    rng = np.random.default_rng(0)
-    for reach in np.geomspace(0.05, 2e-4, 14):
-        steps = reach * rng.normal(size=(len(peaks), 12 * surface.inputs, surface.inputs))
-        steps[:, 0] = 0
-        trials = (peaks[:, None] + steps).clip(0, 1)
-        flat = trials.reshape(-1, surface.inputs)
-        heights = np.where(allowed(flat), posterior.mean(surface.ask(flat, ())), -np.inf)
-        peaks = trials[np.arange(len(peaks)), heights.reshape(len(peaks), -1).argmax(axis=1)]
-    return peaks
-
-
-def _peaks_in_box(
-    posterior: Answering, surface: Landscape, design: Array, heights: Array, count: int
-) -> Array:
-    from scipy.optimize import minimize
-    from scipy.spatial import KDTree
-
-    neighbours = KDTree(design).query(design, min(3**surface.inputs, 27, len(design)))[1]
-    tops = np.flatnonzero(heights >= heights[neighbours].max(axis=1))
-    if surface.allowed is not None:
-        starts = design[tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]]
-        return _peaks_within(posterior, surface, surface.allowed, starts)
-    top, span = heights.max(), np.ptp(heights) or 1.0
-
-    def along(point: Array, axes: tuple[int, ...]) -> float:
-        return float(posterior.mean(surface.ask(point[None], axes))[0])
-
-    def downhill(point: Array) -> Array:
-        return -np.array([along(point, (k,)) for k in range(surface.inputs)]) / span
-
-    def climbed(start: Array) -> Array:
-        """A search that fails, as at a corner of the fit, keeps the better of its two ends."""
-        found = minimize(
-            lambda point: (top - along(point, ())) / span,
-            start,
-            jac=downhill if surface.differentiable else None,
-            method="L-BFGS-B",
-            bounds=[(0, 1)] * surface.inputs,
-            options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 100},
-        )
-        return found.x if found.success or along(found.x, ()) > along(start, ()) else start
-
-    starts = design[tops[np.argsort(-heights[tops])[: min(count, _STARTS)]]]
-    return np.array([climbed(start) for start in starts])
-
-
-def _peaks(posterior: Answering, surface: Landscape, design: Array, count: int) -> Array:
-    """The highest local maxima of a fit, best first."""
-    search = _peaks_on_line if surface.inputs == 1 else _peaks_in_box
-    found = search(posterior, surface, design, posterior.mean(surface.ask(design, ())), count)
-    return found[np.argsort(-posterior.mean(surface.ask(found, ())), kind="stable")]
+_STEP = 1e-3  # across which a limit's slope is taken
 
 
 def highest(posterior: Answering, surface: Landscape, design: Array) -> Array:
-    return _peaks(posterior, surface, design, _LEADERS)[0]
+    return peaks(posterior, surface, design, _LEADERS)[0]
 
 
 class Tests:
-    """The two tests, widened to admit the fit's own optimum."""
+    """The tests, widened to admit the fit's own optimum."""
 
     def __init__(
         self,
@@ -155,18 +49,38 @@ class Tests:
         self._reach, self._strict = critical.two_sided(level, posterior.dof), strict
         self.surface, self._own, self._rough = surface, posterior, posterior.for_optima()
         self._undersmoothed = self._rough is not posterior  # so its optimum is not the fit's own
-        self.peaks = _peaks(self._rough, surface, design, _RIVALS)
-        self.location = (
-            highest(posterior, surface, design) if self._undersmoothed else self.peaks[0]
-        )
-        self._best = surface.ask(self.peaks[:1], ())
-        self._flat = critical.two_sided(level ** (1 / surface.inputs), posterior.dof)
-        self._design = design
+        self._design = np.vstack([surface.lifted(design, k) for k in range(surface.levels)])
+        self._each = level ** (1 / max(surface.inputs, 1))  # for each axis, or limit that binds
+        self._flat = critical.two_sided(self._each, posterior.dof)
         self._risk = (1 - level) * (_HEIGHT_SHARE if surface.differentiable else 1)
+        self.safe: Array | None  # the best place that surely meets the limits, if there is one
+        if surface.limits is None:
+            self.peaks = peaks(self._rough, surface, design, _RIVALS)
+            found = highest(posterior, surface, design) if self._undersmoothed else self.peaks[0]
+            self.location = self.safe = self.hopeful = found
+        else:
+            self._under(surface.limits, design)
+        self._best = surface.ask(self.peaks[:1], ())
 
-    @cached_property
-    def _top(self) -> float:
-        return float(self._own.mean(self.surface.ask(self.location[None], ()))[0])
+    def _under(self, limits: Limits, design: Array) -> None:
+        """Find the best places that surely, probably and possibly meet the limits."""
+        self._bounds = limits.reach(self._each)
+
+        def margins(benefit: int) -> Callable[[Array], Array]:
+            def each(points: Array) -> Array:
+                estimates, errors = limits.margins(points)
+                return estimates + benefit * (1 - 1e-6) * self._bounds * errors
+
+            return each
+
+        if not len(probable := peaks_within(self._own, self.surface, design, margins(0))):
+            limits.refuse(nearest_miss(self.surface, design, margins(0)))
+        sure, possible = (
+            peaks_within(self._rough, self.surface, design, margins(k)) for k in (-1, 1)
+        )
+        self.peaks = np.vstack([sure[:1], possible, probable])
+        self.location, self.hopeful = probable[0], self.peaks[len(sure[:1])]
+        self.safe = sure[0] if len(sure) else None
 
     @cached_property
     def _lower(self) -> float:
@@ -198,36 +112,82 @@ class Tests:
         beside = np.abs(points - self.peaks[0]).max(axis=1) < 1e-6
         return np.where(beside, 0, critical.standardised(drop, error)), error
 
-    def _level(self, points: Array, axis: int) -> Array:
+    def _slopes(self, points: Array, axis: int) -> tuple[Array, Array]:
+        """The least and the most that they may be. At an edge, one of those is no matter."""
         question = self.surface.ask(points, (axis,))
         slope, variance = self._rough.answer(question, False)
         reach = self._flat * np.sqrt(variance.clip(0))
         own = self._own.mean(question) if self._undersmoothed else slope
-        could_fall = np.minimum(slope - reach, own - reach / 20) <= 0
-        could_rise = np.maximum(slope + reach, own + reach / 20) >= 0
         top, bottom = (self.surface.at_edge(points, axis, side) for side in (1, -1))
-        return (could_fall | top) & (could_rise | bottom)
+        return (
+            np.where(top, -np.inf, np.minimum(slope - reach, own - reach / 20)),
+            np.where(bottom, np.inf, np.maximum(slope + reach, own + reach / 20)),
+        )
 
-    def accepts(self, points: Array) -> Array:
-        kept = np.flatnonzero((np.abs(points - 0.5) <= 0.5 + _EDGE).all(axis=1))
-        if self.surface.allowed is not None and len(kept):
-            kept = kept[self.surface.allowed(points[kept])]
-        tied = kept[:0]
-        if self._tied and len(kept):
-            tied = kept[self._tied(np.vstack([self.location, points[kept]]))[1:]]
+    def _level(self, points: Array) -> Array:
+        """Where the gradient may be zero."""
+        kept = np.arange(len(points))
         for axis in range(self.surface.inputs * self.surface.differentiable):
-            kept = kept[self._level(points[kept], axis)] if len(kept) else kept
-        accepted = np.abs(points - self.location).max(axis=1) <= _EDGE
-        if len(kept):
-            drop, error = self._drop(points[kept])
-            accepted[kept] |= drop <= self._lower
-            if self._undersmoothed:
-                own_drop = self._top - self._own.mean(self.surface.ask(points[kept], ()))
-                accepted[kept] |= own_drop <= error / 4
-        if self._strict and accepted.any():
-            asked = self.surface.ask(np.vstack([self.location, points[accepted]]), ())
+            if len(kept):
+                least, most = self._slopes(points[kept], axis)
+                kept = kept[(least <= 0) & (most >= 0)]
+        return np.isin(np.arange(len(points)), kept)
+
+    def _balanced(self, limits: Limits, points: Array, bounds: Array) -> Array:
+        """Where the gradient, plus some multiple of that of one bound's margin, may be zero.
+
+        The two errors are added, since the responses' noises may be correlated in any way.
+        """
+        fewest, most = np.zeros(len(points)), np.full(len(points), np.inf)  # of the multiple
+        own = bounds, np.arange(len(points))
+        for axis in range(self.surface.inputs):
+            ends = (self.surface.step(points, axis, step).clip(0, 1) for step in (-_STEP, _STEP))
+            rise, error = (each[own] for each in limits.rises(*ends))
+            reach = self._bounds[bounds, 0] * error
+            low, high = self._slopes(points, axis)
+            # Each pair asks that start + multiple * rate be at most zero.
+            for start, rate in ((low, rise - reach), (-high, -rise - reach)):
+                turn = critical.standardised(-start, np.abs(rate))
+                most = np.where(rate >= 0, np.minimum(most, turn), most)
+                fewest = np.where(rate < 0, np.maximum(fewest, -turn), fewest)
+        return fewest <= most
+
+    def _stationary(self, points: Array) -> Array:
+        if (limits := self.surface.limits) is None:
+            return self._level(points)
+        margins, errors = limits.margins(points)
+        possible = (margins >= -self._bounds * errors).all(axis=0)
+        binding = margins <= self._bounds * errors + 1e-6
+        kept = possible & (binding.sum(axis=0) > 1)  # which can balance almost any gradient
+        kept[possible] |= self._level(points[possible])
+        if (one := possible & ~kept & binding.any(axis=0)).any():
+            kept[one] = self._balanced(limits, points[one], binding[:, one].argmax(axis=0))
+        return kept
+
+    def _high(self, points: Array) -> Array:
+        """Where the surface may be as high as at the best place."""
+        if self.safe is None:
+            return np.ones(len(points), bool)
+        drop, error = self._drop(points)
+        kept = drop <= self._lower
+        if self._undersmoothed:
+            own = self._own.mean(self.surface.ask(np.vstack([self.safe, points]), ()))
+            kept |= own[0] - own[1:] <= error / 4
+        if self._strict and kept.any():
+            asked = self.surface.ask(np.vstack([self.safe, points[kept]]), ())
             heights, variances = self._own.answer(asked, False)
             reach = self._reach * np.sqrt(variances.clip(0)) + 1e-9 * np.abs(heights)
-            accepted[accepted] = heights[1:] + reach[1:] >= heights[0] - reach[0]
-        accepted[tied] = True
+            kept[kept] = heights[1:] + reach[1:] >= heights[0] - reach[0]
+        return kept
+
+    def accepts(self, points: Array) -> Array:
+        kept = np.flatnonzero((np.abs(points - 0.5) <= 0.5 + EDGE).all(axis=1))
+        if self.surface.allowed is not None and len(kept):
+            kept = kept[self.surface.allowed(points[kept])]
+        accepted = np.abs(points - self.location).max(axis=1) <= EDGE
+        if self._tied and len(kept):
+            accepted[kept] |= self._tied(np.vstack([self.location, points[kept]]))[1:]
+        for test in (self._stationary, self._high):
+            kept = kept[test(points[kept])] if len(kept) else kept
+        accepted[kept] = True
         return accepted

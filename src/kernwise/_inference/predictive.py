@@ -58,13 +58,24 @@ class Predictive:
             low, high = low - long * width, np.minimum(high + short * width, most)
         if not self.whole and np.isfinite(least).all():  # y may have an atom at its least value
             high = np.where(self.chance(least) >= level, least, high)
-        for _ in range(120):
-            middle = np.floor((low + high) / 2) if self.whole else (low + high) / 2
-            if (high - low <= np.maximum(self.whole, 1e-7 * np.abs(high))).all():
-                break
-            enough = self.chance(middle) >= level
+        if not self.whole:
+            return self._root(level, low, high)
+        while (high - low > np.maximum(1, 1e-7 * np.abs(high))).any():
+            enough = self.chance(middle := np.floor((low + high) / 2)) >= level
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         return high
+
+    def _root(self, level: float, low: Array, high: Array) -> Array:
+        """Between two values of y. Where the chance does not pass the level, the higher."""
+        from scipy.optimize.elementwise import find_root
+
+        def short(y: Array, rows: Array) -> Array:
+            return self.take(rows.astype(np.intp)).chance(y) - level
+
+        tolerances = {"xrtol": 1e-7, "fatol": 1e-9}
+        rows = np.arange(len(low))
+        found = find_root(short, (low, high), args=(rows,), tolerances=tolerances, maxiter=120)
+        return np.where(np.isfinite(found.x), found.x, high)
 
     def quantile(self, level: float, guess: Array) -> Array:
         runs = slices(len(guess), _AT_ONCE // (len(_STEPS) * len(self.predictors)))

@@ -9,7 +9,8 @@ import numpy as np
 from kernwise._errors import KernwiseError
 from kernwise._inference import critical
 from kernwise._inference.answers import Answering
-from kernwise._inference.optimum import Landscape, Tests
+from kernwise._inference.landscape import Landscape
+from kernwise._inference.optimum import Tests
 from kernwise._types import Array
 
 _OPEN = 0.1  # of a cycle: a narrower gap in a cloud of points may be chance
@@ -105,12 +106,22 @@ def on_line(accepts: Callable[[Array], Array], *trials: Array) -> Region:
     )
 
 
-def in_box(tests: Tests, design: Array, cyclic: Array, seed: int) -> Region:
+def _in_box(
+    accepts: Callable[[Array], Array],
+    surface: Landscape,
+    summits: Array,
+    design: Array,
+    cyclic: Array,
+    seed: int,
+) -> Region | None:
     """Grow a cloud of accepted points outward from the design's and from the peaks."""
     rng, inputs = np.random.default_rng(seed), design.shape[1]
-    inside = tests.accepts(design)
-    summits = np.vstack([tests.location, tests.peaks[tests.accepts(tests.peaks)]])
-    members = np.vstack([summits, design[inside]])
+    inside = accepts(design)
+    if not len(members := np.vstack([summits, design[inside]])):
+        return None
+    if not inputs:
+        return Region(accepts, members[0], members[0], members[:1], 1.0, False)
+    summits = summits if len(summits) else members[:1]
     for _ in range(8):
         extremes = members[np.concatenate([members.argmin(axis=0), members.argmax(axis=0)])]
         origins = np.vstack([summits, extremes])
@@ -121,21 +132,62 @@ def in_box(tests: Tests, design: Array, cyclic: Array, seed: int) -> Region:
             0, 0.3, (400, 1)
         )
         trials = np.where(cyclic, (origins + steps) % 1, (origins + steps).clip(0, 1))
-        members = np.vstack([members, trials[tests.accepts(trials)]])
+        members = np.vstack([members, trials[accepts(trials)]])
     # Rival peaks have a clear valley on the way between them.
     nearest = summits - cyclic * np.round(summits - summits[0])
     paths = np.linspace(summits[0], nearest, 16).reshape(-1, inputs)
     paths = np.where(cyclic, paths % 1, paths)
-    split = bool(((~tests.accepts(paths)).reshape(16, -1).sum(axis=0) > 2).any())
+    split = bool(((~accepts(paths)).reshape(16, -1).sum(axis=0) > 2).any())
     margin = 0.02 * np.ptp(members, axis=0)  # the cloud approaches the boundary from within
     low, high = members.min(axis=0), members.max(axis=0)
     low, high = np.maximum(low - margin, low / 2), np.minimum(high + margin, (high + 1) / 2)
-    rim = tests.surface.allowed is not None and any(
-        tests.surface.at_edge(members, axis, side).any()
-        for axis in range(inputs)
-        for side in (1, -1)
+    rim = surface.allowed is not None and any(
+        surface.at_edge(members, axis, side).any() for axis in range(inputs) for side in (1, -1)
     )
-    return Region(tests.accepts, low, high, members, float(inside.mean()), split, on_rim=rim)
+    return Region(accepts, low, high, members, float(inside.mean()), split, on_rim=rim)
+
+
+def _across_levels(tests: Tests, each: dict[int, Region], cyclic: Array) -> Region:
+    """One region from those of the levels that are in the set."""
+    surface, regions = tests.surface, each.values()
+    members = np.vstack([surface.lifted(own.members, k) for k, own in each.items()])
+    lows, highs = (
+        np.vstack([surface.lifted(getattr(own, end)[None], k) for k, own in each.items()])
+        for end in ("low", "high")
+    )
+    whole = (lows > highs).any(axis=0) & (len(each) > 1)  # a cycle, where one of several wraps
+    return Region(
+        tests.accepts,
+        np.where(whole, 0.0, lows.min(axis=0)),
+        np.where(whole, 1.0, highs.max(axis=0)),
+        members,
+        sum(own.filled for own in regions) / surface.levels,
+        len(each) > 1 or any(own.split for own in regions),
+        on_rim=any(own.on_rim for own in regions),
+        cyclic=np.append(cyclic, True),  # nor have the levels an edge
+    )
+
+
+def accepted(tests: Tests, design: Array, cyclic: Array, seed: int) -> Region:
+    """The places that the tests do not reject."""
+    surface, each = tests.surface, {}
+    peaks = np.vstack([tests.location, tests.peaks])
+    kept = tests.accepts(peaks)
+    for level in range(surface.levels):
+
+        def accepts(points: Array, level: int = level) -> Array:
+            return tests.accepts(surface.lifted(points, level))
+
+        own = (surface.lifted(peaks[:, : surface.inputs], level) == peaks).all(axis=1)
+        found: Region | None
+        if surface.inputs == 1:
+            found = on_line(accepts, design, peaks[own, :1])
+        else:
+            summits = peaks[own & kept, : surface.inputs]
+            found = _in_box(accepts, surface, summits, design, cyclic, seed)
+        if found is not None and len(found.members):
+            each[level] = joined(found, cyclic)
+    return each[0] if surface.levels == 1 else _across_levels(tests, each, cyclic)
 
 
 def wald(

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.linalg import orth
 
 from kernwise._families.family import Noise
 from kernwise._io.rows import Block
-from kernwise._kernels.questions import Question, inner, prior
+from kernwise._kernels.questions import Kernel, Question, inner, prior
 from kernwise._posterior.clusters import ClusterScores
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.smoother import Smoother, Solved
@@ -36,6 +36,15 @@ def _excess_times(noise: Noise, block: Block) -> Array:
     return block.excess * noise(block)
 
 
+@saved("between runs")
+class Between(NamedTuple):
+    """An error of the fit that is zero at every row, so that the rows cannot show it."""
+
+    kernel: Kernel
+    variance: float
+    hides_peaks: bool  # or else it only changes the flanks of a peak that the rows do show
+
+
 @saved("posterior")
 @dataclass(frozen=True, eq=False)
 class Posterior:
@@ -51,6 +60,7 @@ class Posterior:
         None  # for each linear term, a variance beyond that of the linear fit
     )
     bias_weight: float = 1.0  # on B^2
+    between: Between | None = None
 
     def for_file(self) -> "Posterior":
         """The sandwich's sums must be at hand where the rows stay behind."""
@@ -76,7 +86,13 @@ class Posterior:
         if not self.averaged:
             return self
         mixture = Mixture.single(self.smoother)
-        return replace(self, mixture=mixture, variances=np.array([self.variance]), stationary=None)
+        return replace(
+            self,
+            mixture=mixture,
+            variances=np.array([self.variance]),
+            stationary=None,
+            between=None,
+        )
 
     @property
     def excess(self) -> Excess | None:
@@ -120,6 +136,8 @@ class Posterior:
     def components(self, question: Question, joint: bool) -> Iterator[tuple[float, Array, Array]]:
         """Each setting's share, estimates and variance."""
         unseen = self._unseen(question, joint) if self._unseen else 0.0
+        if self.between:
+            unseen = unseen + self.between.variance * prior(self.between.kernel, question, joint)
         for k, share in enumerate(self.mixture.shares.tolist()):
             mean, variance = self._component(k, question, joint)
             yield share, mean, variance + unseen
@@ -229,6 +247,8 @@ class Posterior:
 
     def for_optima(self) -> "Posterior":
         """The posterior on which the tests behind an optimum's confidence set are made."""
+        if self.between and not self.between.hides_peaks:
+            return replace(self, between=None)
         if self.averaged:
             return self
         return self.at_ridge(_UNDERSMOOTHED * self.smoother.ridge)

@@ -208,6 +208,36 @@ def mark_optimum(
     return ax
 
 
+def hatch(ax: Axes, columns: list[Array], slack: Array) -> None:
+    """Where the slack of some limits is below zero: along one input, or on a lattice of two."""
+    if not (failed := slack < 0).any():
+        return
+    style: dict[str, Any] = {"facecolor": (1, 1, 1, 0.45), "edgecolor": DATA, "linewidth": 0}
+    if len(columns) == 1:
+        across = ax.get_xaxis_transform()
+        ax.fill_between(
+            drawable(columns[0]), 0, 1, failed.tolist(), transform=across, hatch="//", **style
+        )
+    else:
+        shape = (round(len(failed) ** 0.5),) * 2
+        x, y, z = (drawable(own).reshape(shape) for own in (*columns, slack))
+        ax.contourf(x, y, z, [z.min() - 1, 0], colors=[style["facecolor"]], hatches=["//"]).set(
+            **style
+        )
+    ax.fill_between([], [], hatch="//", label="limits fail", **style)
+
+
+def mark_levels(ax: Axes, heights: Array, inside: Array, met: Array | None, label: str) -> Axes:
+    """On a plot of one bar a level: those in an optimum's set, and those that fail the limits."""
+    rows = np.arange(len(heights))
+    ax.plot(heights[inside], rows[inside], "D", color=MARK, label=f"in the {label}")
+    for k, row in enumerate([] if met is None else rows[~met]):
+        name = None if k else "limits fail"
+        ax.axhspan(row - 0.5, row + 0.5, fill=False, hatch="//", color=DATA, lw=0, label=name)
+    legend_above(ax)
+    return ax
+
+
 def plot_against(
     ax: Axes | None, x: Array, y: Array, names: tuple[str, str], diagonal: bool
 ) -> Axes:

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, softmax
 
-from kernwise._errors import KernwiseError, number
+from kernwise._errors import KernwiseError, listing, number
 from kernwise._families.laws.law import At, Reading
 from kernwise._families.links import LINKS
 from kernwise._fitting.model import Model
@@ -31,6 +31,7 @@ from kernwise._types import Array
 
 _EDGE = 1e-12  # by which a chance keeps from its limits
 _FAR = 60.0  # on the scale on which a quantile is sought
+_SCORES = np.linspace(-3.6, 3.6, 13)  # at whose quantiles a variance is summed
 
 
 def _plain_cdf(model: Model, factor: float, predictors: Array, at: At) -> Array:
@@ -322,14 +323,32 @@ class _NewRows:
         return self.inverse(own.estimate * np.sqrt(1 + own.covariance(False)), self.rows)
 
 
-def prediction(fit: Answerer, found: Records, places: Places, caption: Caption) -> Estimates:
+def _variance(inverse: _Inverse, rows: Array) -> Array:
+    """Of y, from its quantiles. A time has no end, so one standard score stands for its spread."""
+    if inverse.fit.schema.outcome.follow_up:
+        low, high = (
+            inverse(np.full(len(rows), side), rows).clip(max=1e100) for side in (-1.0, 1.0)
+        )
+        return (high - low) ** 2 / 4
+    y = inverse(_SCORES.repeat(len(rows)), np.tile(rows, len(_SCORES))).reshape(len(_SCORES), -1)
+    y, shares = y.clip(-1e100, 1e100), softmax(-(_SCORES**2) / 2)
+    return shares @ (y - shares @ y) ** 2
+
+
+def prediction(
+    fit: Answerer, found: Records, places: Places, caption: Caption, replicates: int
+) -> Estimates:
     """Under a law. The estimate is the mean or, of a time, the median."""
     places = replace(places, extras=_places(fit, found).extras)
     inverse, rows = _inverse(fit, places), np.arange(len(places))
+    if replicates > 1 and fit.schema.outcome.follow_up:
+        raise KernwiseError("Censored times have no mean. Give each time as a reading of its own.")
+    if replicates > 1 and (omitted := {*fit.schema.every_column} - places.given):
+        raise KernwiseError(f"Replicates share {listing(sorted(omitted))}. Give those in at.")
     if fit.schema.outcome.follow_up:
         centres: Estimates = inverse.quantiles(np.full(len(rows), 0.5), rows, caption)
     else:
         centres = fit.values(fit.on("response"), places, caption)
-    low, high = (inverse(np.full(len(rows), side), rows).clip(max=1e100) for side in (-1.0, 1.0))
-    answers = centres._tangent.with_noise(fresh_labels(len(rows)), (high - low) ** 2 / 4)
+    noise = _variance(inverse, rows) / replicates
+    answers = centres._tangent.with_noise(fresh_labels(len(rows)), noise)
     return Predictions(answers, caption, predictive=cast(Any, _NewRows(inverse, rows)))

@@ -17,19 +17,19 @@ from kernwise._questions.answerer import Answerer
 from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places
 from kernwise._questions.optima import Search
+from kernwise._questions.space import searched
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 
 def line(fit: Answerer, asker: Asker, within: Any, along: Any, at: Any, of: str) -> Search:
-    box = optima.searched(fit, within, along, at)[0]
-    free = [fit.schema.names[k] for k, (low, high) in box.items() if low < high]
-    if len(free) != 1:
+    space = searched(fit, within, along, at)
+    if len(space.names) != 1 or space.levels:
         raise KernwiseError(
-            "A crossing is sought along a range of one input. Name it in along, as one of "
+            "This is sought along a range of one input. Name it in along, as one of "
             f"{listing(fit.schema.inputs)}."
         )
-    return optima.search(fit, asker, 1.0, within, along, at, of, free[0] if of == "slope" else None)
+    return optima.search(fit, asker, space, of=of, wrt=space.names[0] if of == "slope" else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +42,10 @@ class _Curve:
     title: str
 
     def _each(self, cube: Array) -> list[Places]:
-        places = self.line.places(cube)
+        places = self.line.space.places(cube)
         if self.sides is None:
             return [places]
-        return [self.sides.on(side, self.line.schema, places) for side in (0, 1)]
+        return [self.sides.on(side, self.line.space.schema, places) for side in (0, 1)]
 
     def heights(self, places: Array) -> Array:
         asker, order = self.line.asker, self.line.order
@@ -56,7 +56,7 @@ class _Curve:
 
     def answers(self, cube: Array) -> Estimates:
         asker, order, each = self.line.asker, self.line.order, self._each(cube)
-        caption = Caption(self.title, self.line.columns(cube))
+        caption = Caption(self.title, self.line.space.columns(cube))
         if self.sides is None and not any(order):
             with collected_warnings():  # the range was checked as a whole
                 return self.fit.values(asker, each[0], caption)
@@ -91,8 +91,8 @@ def _height(fit: Answerer, height: Any) -> float:
 
 @serial_blas
 def find(fit: Answerer, line: Search, height: Any, between: Any, level: float) -> Crossing:
-    schema, title, sides, middle = line.schema, line.title, None, _height(fit, height)
-    name = schema.names[line.free[0]]
+    schema, title, sides, middle = line.space.schema, line.title, None, _height(fit, height)
+    name = line.space.names[0]
     if between is not None:
         sides = contrasts.two_sides(schema, between)
         title = f"difference in {title}, {sides.title}"
@@ -114,6 +114,6 @@ def find(fit: Answerer, line: Search, height: Any, between: Any, level: float) -
         return within & (((answers.low <= target) & (target <= answers.high)) | at_root)
 
     found = region.on_line(accepts, grid, roots)
-    found = region.joined(found, line.cycles) if len(found.low) else found
-    frame = Frame(line.columns, line.cube, curve.answers, [name])
+    found = region.joined(found, line.space.cycles) if len(found.low) else found
+    frame = Frame(line.space.columns, line.space.cube, curve.answers, [name])
     return Crossing(f"Where {title} is {middle:.4g}", level, middle, roots, found, frame)

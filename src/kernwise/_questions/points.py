@@ -29,9 +29,11 @@ from kernwise._questions import (
     crossings,
     diagnosis,
     estimates,
+    inverse,
     optima,
     predictions,
     relevance,
+    suggestions,
 )
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asker import Asker
@@ -39,6 +41,7 @@ from kernwise._questions.asking import Places
 from kernwise._questions.gaps import end_to_end
 from kernwise._questions.integrals import BoxIntegral, mean_over, over_data
 from kernwise._questions.shared import Questions
+from kernwise._questions.space import searched
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
@@ -93,17 +96,14 @@ class PointQuestions(Questions):
         fit with ``until``, it is read over the stretch that ``at`` gives.
         """
         predictions.require_response(self._model, scale)
+        return self._new_rows(at)
+
+    def _new_rows(self, at: Any, replicates: int = 1) -> Estimates:
         schema = self._schema
-        found = asking.places(
-            schema,
-            at,
-            [
-                schema.weights,
-                schema.outcome.std_error,
-                schema.window.end if schema.window else None,
-            ],
-        )
-        return predictions.at_points(self._answerer, found, self._spread_left_out)
+        end = schema.window.end if schema.window else None
+        beside = [schema.weights, schema.outcome.std_error, end]
+        found = asking.places(schema, at, beside)
+        return predictions.at_points(self._answerer, found, self._spread_left_out, replicates)
 
     def quantile(self, p: Any, at: Any = None) -> Estimates:
         """That quantile of y at each row of ``at``, with its interval.
@@ -300,6 +300,7 @@ class PointQuestions(Questions):
         scale: str = "response",
         part: str | None = None,
         level: float = 0.95,
+        subject_to: Sequence[tuple[Any, float | None, float | None]] = (),
     ) -> Extremum:
         """Where f is highest, with a confidence set.
 
@@ -309,7 +310,8 @@ class PointQuestions(Questions):
             A box. Inputs that it leaves out are searched over the data's range, or over one cycle.
             Without it, inputs that a term takes together are searched only where there are data.
         along
-            The inputs to search. The others are averaged over the data.
+            The columns to search. The others are averaged over the data. By default these are the
+            inputs that are numbers or dates. Name a text column to search its levels too.
         at
             One row of columns to hold.
         of : {"value", "slope"}
@@ -318,10 +320,13 @@ class PointQuestions(Questions):
             "set" survives flat tops, rival peaks and the boundary. "wald" is the normal
             approximation through the Hessian, which does not.
         level : float
+        subject_to : list of (fit, low, high)
+            Search only where other fits' values lie within limits, of which None is open. The set
+            allows for those fits' uncertainty.
         """
-        search = optima.search(
-            self._answerer, self._answerer.on(scale, part), 1.0, within, along, at, of, wrt
-        )
+        fit, space = self._answerer, searched(self._answerer, within, along, at)
+        asker, boxed = fit.on(scale, part), within is not None
+        search = optima.search(fit, asker, space, 1.0, of, wrt, subject_to, boxed)
         return search.run(method, level)
 
     def argmin(
@@ -336,11 +341,12 @@ class PointQuestions(Questions):
         scale: str = "response",
         part: str | None = None,
         level: float = 0.95,
+        subject_to: Sequence[tuple[Any, float | None, float | None]] = (),
     ) -> Extremum:
         """Where f is lowest. See ``argmax``."""
-        search = optima.search(
-            self._answerer, self._answerer.on(scale, part), -1.0, within, along, at, of, wrt
-        )
+        fit, space = self._answerer, searched(self._answerer, within, along, at)
+        asker, boxed = fit.on(scale, part), within is not None
+        search = optima.search(fit, asker, space, -1.0, of, wrt, subject_to, boxed)
         return search.run(method, level)
 
     def crossing(
@@ -370,6 +376,60 @@ class PointQuestions(Questions):
         """
         line = crossings.line(self._answerer, self._answerer.on(scale, part), within, along, at, of)
         return crossings.find(self._answerer, line, height, between, number("level", level, 0, 1))
+
+    def suggest(
+        self,
+        n: int = 1,
+        goal: str = "max",
+        within: Any = None,
+        subject_to: Sequence[tuple[Any, float | None, float | None]] = (),
+    ) -> Columns:
+        """The next ``n`` distinct runs of an experiment, the most valuable first.
+
+        Parameters
+        ----------
+        goal : {"max", "min", "learn"}
+            Improve on the best run so far, or lower the uncertainty all over the box.
+        within
+            A box, which may reach beyond the data. Inputs that it leaves out keep to their range.
+            It may hold a column at one value, or list the levels of a text column to choose from.
+        subject_to
+            As for ``argmax``. A run counts by its chance of meeting these limits.
+
+        Returns
+        -------
+        dict of columns
+            One for each input and each text column, but for those in ``random``.
+        """
+        return suggestions.suggest(self._answerer, self._new_rows, n, goal, within, subject_to)
+
+    def inverse(
+        self,
+        readings: Any,
+        replicates: int = 1,
+        *,
+        along: str | None = None,
+        at: Any = None,
+        level: float = 0.95,
+    ) -> Columns:
+        """The input that gave each noisy reading of y, as in reading a calibration curve.
+
+        Parameters
+        ----------
+        readings
+            Numbers, or a table with y's column. Each is the mean of ``replicates`` new rows.
+        along, at
+            The input that is unknown; and one row of the other columns, where they are known.
+
+        Returns
+        -------
+        dict of columns, a row a reading
+            ``reading``, ``estimate``, ``low``, ``high``, and ``status`` as for a ``Crossing``.
+            A set that runs past the data has an infinite bound. Where the curve does not reach a
+            reading, the estimate is NaN. A warning names those readings.
+        """
+        fit, new_rows = self._answerer, self._new_rows
+        return inverse.inverse(fit, new_rows, readings, replicates, along, at, level)
 
     def grid(self, size: int = 200, along: str | Sequence[str] | None = None) -> dict[str, Array]:
         """Evenly spread points over the data's range, to pass as ``at``.

@@ -139,6 +139,7 @@ def under_family(
     size: Array,
     weight: Array,
     at: tuple[Points, Array],
+    replicates: int = 1,
 ) -> Predictions:
     """``errors`` are the predictor's. ``predictors`` are its values over the omitted columns.
 
@@ -157,22 +158,29 @@ def under_family(
         each, size
     )
     answers = means._tangent.with_noise(
-        fresh_labels(len(size)), own.mean(axis=0) + (size * each).var(axis=0)
+        fresh_labels(len(size)), own.mean(axis=0) / replicates + (size * each).var(axis=0)
     )
     shaped = _shaped(model, values, errors, size, family.dispersion / weight)
     return Predictions(answers, means._caption, predictive=shaped or predictive)
 
 
 def at_points(
-    fit: Answerer, found: Records, linear_spread: Callable[[Collection[str]], float]
+    fit: Answerer,
+    found: Records,
+    linear_spread: Callable[[Collection[str]], float],
+    replicates: int = 1,
 ) -> Estimates:
-    """``linear_spread`` is the variance of the linear columns that are not among those given."""
+    """``linear_spread`` is the variance of the linear columns that are not among those given.
+
+    With ``replicates``, the standard errors are those of their mean, and the bounds mean nothing.
+    They share their groups, their cluster and the columns that are left out.
+    """
     schema, model, weight = fit.schema, fit.model, _weights(fit.schema, found)
     places = _in_new_groups(schema, Places.of(schema, found))
     ends = [schema.window.end] if schema.window else []
     caption = Caption(f"new {schema.y}", asking.shown(found, [*schema.shown, *ends]))
     if model.law:
-        return centiles.prediction(fit, found, places, caption)
+        return centiles.prediction(fit, found, places, caption, replicates)
     lengths = _totalled(schema, found)
     if schema.window and lengths is not None:
         places = replace(places, extras=places.extras | {"size": lengths})
@@ -187,7 +195,8 @@ def at_points(
         means = fit.values(fit.on("response"), places, caption)
         errors = np.sqrt(fit.asker.answers(fit.asker.ask(places)).covariance(False))
         predictors = fit.asker.predictors(places)
-        return under_family(model, means, errors, predictors, places.size, weight, at)
+        return under_family(model, means, errors, predictors, places.size, weight, at, replicates)
+    weight = weight * replicates
     own, noise = model.own_noise(*at, weight), model.new_noise(*at, weight)
     if schema.spread:  # whose mean over the omitted columns is not that of its log
         each = fit.on("link", "spread").predictors(places)

@@ -8,10 +8,10 @@ import numpy as np
 
 from kernwise._design.schema import Schema
 from kernwise._io.rows import Block
+from kernwise._terms.surface import is_designed
 from kernwise._types import Array
 
 _ROWS, _HULL = 3000, 4  # rows that stand for the data; and inputs up to which a hull is found
-_SETTINGS = 5  # of each input, up to which the rows are a designed experiment
 _FILLED = 0.85  # of what evenly scattered rows would cover
 
 
@@ -70,7 +70,7 @@ class DataRegion:
         """None where the rows fill their box about as well as evenly scattered ones would."""
         if inputs not in self._clouds:
             rows = self.schema.widened(self.sample.x)[:, inputs]
-            if max(len(np.unique(column)) for column in rows.T) <= _SETTINGS:
+            if is_designed(rows):
                 return self._clouds.setdefault(inputs, _Hull(rows))
             even = np.random.default_rng(0).uniform(-0.5, 0.5, (min(len(rows), _ROWS), len(inputs)))
             filled = _share_of_box(rows) >= _FILLED * _share_of_box(even)

@@ -19,4 +19,6 @@ def term_of(design: PointDesign, schema: Schema) -> curve.Curve | surface.Surfac
     given = (design.nu,) if design.nu else ()
     if kernel.on_line:
         return curve.Curve(kernel, free, given or curve.SMOOTHNESSES, covariates)
-    return surface.Surface(kernel, free, given or surface.SMOOTHNESSES, covariates)
+    exact = design.noise_sd == 0
+    usual = surface.EXACT_SMOOTHNESSES if exact else surface.SMOOTHNESSES
+    return surface.Surface(kernel, free, given or usual, covariates, exact)

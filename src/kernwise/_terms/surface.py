@@ -14,23 +14,36 @@ from kernwise._types import Array
 # as far apart in any number of inputs.
 _USUAL, _SPREAD = 0.3, 1.0
 _QUADRATIC = (3.0, 30.0, 300.0, 3e3, 3e4)  # its variance, over that of the kernel beside it
+_SETTINGS = 5  # of each input, up to which the rows are a designed experiment
 SMOOTHNESSES = (2.5, math.inf)  # equally likely. Each takes a search of its own.
+# Exact runs show which inputs hardly matter, so their scales may be far longer. With no noise to
+# hide behind, the Gaussian kernel claims too much between them.
+_EXACT_SPREAD, EXACT_SMOOTHNESSES = 3.0, (2.5, 3.5)
 
 
 def usual_length(inputs: int) -> float:
     return _USUAL * math.sqrt(inputs)
 
 
-def quadratic_kernels(inputs: int) -> list[Kernel]:
-    """Equally likely: a quadratic, with a kernel for the rest that is as loud or far fainter."""
+def is_designed(x: Array) -> bool:
+    """Whether these rows are the runs of a designed experiment: a few settings of each input."""
+    return all(len(np.unique(column)) <= _SETTINGS for column in x.T)
+
+
+def quadratic_kernels(inputs: int, designed: bool) -> list[Kernel]:
+    """Equally likely: a quadratic, with a kernel for the rest that is as loud or far fainter.
+
+    A design cannot tell a loud kernel from the quadratic, so there it is always the fainter.
+    """
     lengths, shapes = np.full(inputs, usual_length(inputs)), Quadratics()
-    return [WithShapes(Stationary(2.5, lengths), shapes, ratio) for ratio in _QUADRATIC]
+    return [WithShapes(Stationary(2.5, lengths), shapes, ratio) for ratio in _QUADRATIC[designed:]]
 
 
-def log_length_prior(log_lengths: Array) -> tuple[float, Array]:
+def log_length_prior(log_lengths: Array, exact: bool = False) -> tuple[float, Array]:
     """Of the length scales, with its gradient."""
-    apart = (log_lengths - math.log(usual_length(len(log_lengths)))) / _SPREAD
-    return -float(np.square(apart).sum()) / 2, -apart / _SPREAD
+    apart = log_lengths - math.log(usual_length(len(log_lengths)))
+    spread = np.where(exact & (apart > 0), _EXACT_SPREAD, _SPREAD)
+    return -float(np.square(apart / spread).sum()) / 2, -apart / spread**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,5 +52,6 @@ class Surface:
     free_scale: bool
     smoothnesses: tuple[float, ...]
     covariates: int = 0
+    exact: bool = False  # whether the rows are free of noise
 
     of_points = True

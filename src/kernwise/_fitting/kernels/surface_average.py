@@ -17,7 +17,7 @@ from kernwise._io.rows import Rows
 from kernwise._kernels.questions import Kernel
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.smoother import Smoother
-from kernwise._terms.surface import Surface, log_length_prior, quadratic_kernels
+from kernwise._terms.surface import Surface, is_designed, log_length_prior, quadratic_kernels
 from kernwise._terms.table import SettingTable
 from kernwise._types import Array
 
@@ -26,6 +26,7 @@ _PAIRS = 4  # of opposite draws of the length scales, for each smoothness
 _HOPELESS = 8.0  # below the best log posterior
 _STEP = 0.05  # of finite differences
 _EACH = 10  # rows for each coefficient of a quadratic, up to which it is among the priors
+_DESIGNED_ODDS = 9  # on a quadratic, in a designed experiment
 _NOTICED = 0.05  # of the rows' degrees of freedom, below which a fit leaves the noise as it is
 
 
@@ -46,7 +47,8 @@ def _laplace_draws(objective: Objective, top: Array) -> list[tuple[Kernel, float
     for step in np.vstack([steps, -steps]):
         point = (top + np.append(root @ step, 0)).clip(*objective.limits.T)
         density = -step @ step / 2 - np.log(spreads).sum()
-        draws.append((objective.kernel(point), log_length_prior(point[:-1])[0] - density))
+        prior = log_length_prior(point[:-1], objective.term.exact)[0]
+        draws.append((objective.kernel(point), prior - density))
     return [(kernel, float(weight)) for kernel, weight in draws]
 
 
@@ -62,18 +64,23 @@ def _kernels(rows: Rows, term: Surface, design: Design, best: Choice) -> list[tu
         else:
             tops.append((objective, point, -objective.cost(point)[0]))
     if len(sample) > WHOLE:  # so many rows leave the length scales little room
-        return [(o.kernel(top), log_length_prior(top[:-1])[0]) for o, top, _ in tops]
+        return [(o.kernel(top), log_length_prior(top[:-1], term.exact)[0]) for o, top, _ in tops]
     least = max(score for *_, score in tops) - _HOPELESS
     return [pair for o, top, score in tops if score > least for pair in _laplace_draws(o, top)]
 
 
 def _quadratics(rows: Rows, term: Surface) -> list[tuple[Kernel, float]]:
-    """They have half the prior. Many rows for each coefficient show a kernel the same shape."""
-    inputs = rows.sample.x.shape[1]
+    """They have half the prior, or most of it in a design, which was laid out to fit them.
+
+    Many rows for each coefficient show a kernel the same shape.
+    """
+    inputs, designed = rows.sample.x.shape[1], is_designed(rows.sample.x)
     few = len(rows.sample) <= min(_EACH * math.comb(inputs + 2, 2), WHOLE)
-    kernels = quadratic_kernels(inputs) * (few and term.free_scale and len(term.smoothnesses) > 1)
+    kernels = quadratic_kernels(inputs, designed)
+    kernels *= few and term.free_scale and len(term.smoothnesses) > 1
     # The weights of the other draws add up to their number.
-    return [(own, math.log(2 * _PAIRS * len(term.smoothnesses) / len(kernels))) for own in kernels]
+    whole = 2 * _PAIRS * len(term.smoothnesses) * (_DESIGNED_ODDS if designed else 1)
+    return [(own, math.log(whole / len(kernels))) for own in kernels]
 
 
 def _truncated(table: SettingTable, draws: int) -> SettingTable:

@@ -27,7 +27,7 @@ from kernwise._types import Array
 
 WHOLE = 500  # rows up to which the likelihood is exact
 _BLOCK, _SCATTERED, _COMPACT = 250, 4, 3
-_LONGEST = 30.0  # ranges: an input with this length scale hardly matters
+_LONGEST = 30.0, 1000.0  # ranges, at which an input hardly matters: with noise, and without
 _SCANNED, _SCAN_STEP = 8, 0.9  # inputs up to which each is scanned, and the step in its log scale
 _PROMISING = 15.0  # how far below the best a scanned hill may score, before its own climb
 
@@ -112,7 +112,7 @@ class Objective:
         """An average has priors. One kernel is chosen by its likelihood alone."""
         if not self.design.averaged:
             return 0.0, np.zeros(len(point))
-        lengths, gradient = log_length_prior(point[:-1])
+        lengths, gradient = log_length_prior(point[:-1], self.term.exact)
         below, at, above = log_amplitude_prior(-(point[-1] + np.array([-1e-4, 0, 1e-4])) / 2)
         return lengths + at, np.append(gradient, (above - below) / 2e-4)
 
@@ -186,7 +186,8 @@ def objective_near(
 ) -> tuple[Objective, Array]:
     """With the point of the start."""
     floors = [max(usual_gap(column[:5000]), 1e-6) for column in sample.x.T]
-    limits = np.array([*((math.log(floor), math.log(_LONGEST)) for floor in floors), ridges])
+    longest = math.log(_LONGEST[term.exact])
+    limits = np.array([*((math.log(floor), longest) for floor in floors), ridges])
     point = _point(start)
     blocks = _blocks(sample, np.exp(point[:-1]))
     return Objective(blocks, term, design, start.dependence, limits), point

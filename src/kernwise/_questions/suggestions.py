@@ -1,0 +1,206 @@
+"""``suggest``: the next runs of an experiment."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernwise._errors import KernwiseError, collected_warnings, one_of, whole_number
+from kernwise._families.response import size_of
+from kernwise._inference import acquisition
+from kernwise._inference.estimates import Estimates
+from kernwise._inference.landscape import Landscape, sobol_points
+from kernwise._kernels.questions import Question
+from kernwise._present.columns import Columns
+from kernwise._questions import optima
+from kernwise._questions.answerer import Answerer
+from kernwise._questions.measured import Measured
+from kernwise._questions.optima import Search
+from kernwise._questions.space import Space, searched
+from kernwise._runtime.limits import SUGGESTED
+from kernwise._runtime.threads import serial_blas
+from kernwise._types import Array
+
+_SPREAD, _NEARBY = 1024, 256  # places that are scored: all over the box, and near the best run
+_STARTS, _POOL = 8, 512  # local searches; and the places among which a batch is chosen
+_RUNS = 2000  # among which the best so far is sought
+_APART = 0.01  # of the box: runs that are closer along every input are the same
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    fit: Answerer
+    search: Search
+    surface: Landscape
+    predict: Callable[[Any], Estimates]
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(
+            [self.fit.model.posterior.seed, int(self.fit.model.observed.n)]
+        )
+
+    def _on_levels(self, points: Array) -> Array:
+        """Each point takes the next level in turn."""
+        if (levels := self.surface.levels) == 1:
+            return points
+        return np.column_stack([points, np.arange(len(points)) % levels / (levels - 1)])
+
+    def spread(self, count: int) -> Array:
+        inputs, levels = self.surface.inputs, self.surface.levels
+        if not inputs:
+            return self._on_levels(np.empty((levels, 0)))
+        count = 2 ** int(np.ceil(np.log2(max(count, levels))))
+        # A shuffle keeps the levels from lining up with the points' own pattern.
+        points = sobol_points(inputs, count, int(self._rng.integers(2**31)))
+        return self._on_levels(self._rng.permutation(points))
+
+    @cached_property
+    def _best_run(self) -> Array | None:
+        """By the fit, of those that meet the limits. One outside the box is moved into it."""
+        space, surface, sample = self.search.space, self.surface, self.fit.model.observed.sample
+        runs = space.in_cube(space.schema.widened(sample.x[sample.shuffled[:_RUNS]])).clip(0, 1)
+        runs = (
+            np.unique(runs, axis=0)[: max(_RUNS // surface.levels, 1)]
+            if surface.inputs
+            else runs[:1]
+        )
+        runs = np.vstack([surface.lifted(runs, k) for k in range(surface.levels)])
+        runs = runs[self.search.limits.met(runs)] if self.search.limits else runs
+        if not len(runs):
+            return None
+        return runs[self.fit.model.posterior.mean(surface.ask(runs, ())).argmax()]
+
+    def _gains(self, points: Array) -> Question:
+        assert self._best_run is not None
+        best = self.surface.ask(self._best_run[None], ())
+        return self.surface.ask(points, ()) + best.take(np.zeros(len(points), np.intp), -1.0)
+
+    def _log_chance(self, points: Array) -> Array:
+        limits = self.search.limits
+        return limits.log_chance(points) if limits else np.zeros(len(points))
+
+    def _score(self, points: Array) -> Array:
+        """Until some run meets the limits, only the chance of doing so counts."""
+        score, posterior = self._log_chance(points), self.fit.model.posterior
+        if self._best_run is None:
+            return score
+        return score + acquisition.log_improvement(posterior, self._gains(points))
+
+    def promising(self) -> Array:
+        """Places in order of their expected improvement."""
+        inputs, points = self.surface.inputs, self.spread(_SPREAD)
+        if inputs and self._best_run is not None:
+            near = np.tile(self._best_run, (_NEARBY, 1))
+            reach = 10 ** self._rng.uniform(-2.5, -0.5, (_NEARBY, 1))
+            near[:, :inputs] += reach * self._rng.normal(size=(_NEARBY, inputs))
+            points = np.vstack([points, near.clip(0, 1)])
+        scores = self._score(points)
+        if inputs:
+            starts = _apart(points[np.argsort(-scores)], inputs, 0.1, _STARTS)
+            tops = acquisition.climbed(self._score, starts, inputs)
+            points, scores = np.vstack([points, tops]), np.append(scores, self._score(tops))
+        return points[np.argsort(-scores)]
+
+    def _learner(self, pool: Array, counted: Array) -> acquisition.Learner:
+        """On the scale of y, where a run has the data's usual weight and size."""
+        asker, model, space = self.search.asker, self.fit.model, self.search.space
+        values = asker.answers(asker.ask(space.places(pool)))
+        if isinstance(asker, Measured) and (asker.reading.of_level or asker.reading.over_time):
+            noise = values.estimate * (1 - values.estimate)
+        else:
+            new = self.predict(space.given | space.columns(pool))._answers.covariance(False)
+            size = np.mean(size_of(model.observed.sample)) if "size" not in space.held.extras else 1
+            noise = (new - values.fit_variance).clip(0) / size
+        chances = np.exp((logs := self._log_chance(pool)) - logs.max())
+        return acquisition.Learner(values.covariance(True), noise, counted * chances)
+
+    def runs(self, count: int, improve: bool) -> Array:
+        inputs, even = self.surface.inputs, self.spread(max(_POOL // 2, 2 * count))
+        near = min(_APART, 0.25 / count)
+        if not inputs and count > len(even):
+            raise KernwiseError(
+                f"There are only {len(even)} distinct runs to choose from. Ask for no more."
+            )
+        keen = (
+            _apart(self.promising(), inputs, near, _POOL // 2 if count > 1 else 1)
+            if improve
+            else even[:0]
+        )
+        if count == 1 and improve:
+            return keen
+        pool = np.vstack([keen, even])
+        free, chosen = np.ones(len(pool), bool), []
+        chances = np.exp(logs := self._log_chance(pool))
+
+        def take(place: int) -> None:
+            chosen.append(place)
+            free[_same(pool, pool[place], inputs, near)] = False
+
+        if improve and self._best_run is not None:
+            posterior, gains = self.fit.model.posterior, self._gains(pool)
+            for place in acquisition.improving(posterior, gains, chances, free, 0):
+                take(place)
+                if len(chosen) == count:
+                    return pool[chosen]
+        elif improve:
+            take(0)
+        # The rest can promise no improvement, so they are for learning.
+        learner = self._learner(pool, np.arange(len(pool)) >= len(keen))
+        for place in chosen:
+            learner.run(place)
+        while len(chosen) < count:
+            if not free.any():
+                raise KernwiseError(f"Only {len(chosen)} distinct runs were found. Ask for fewer.")
+            worth = np.log(learner.worth() + 1e-300) + logs
+            take(int(np.where(free, worth, -np.inf).argmax()))
+            learner.run(chosen[-1])
+        return pool[chosen]
+
+
+def _same(points: Array, point: Array, inputs: int, distance: float) -> Array:
+    gaps = np.abs(points - point)
+    return (gaps[:, :inputs] < distance).all(axis=1) & ~gaps[:, inputs:].any(axis=1)
+
+
+def _apart(points: Array, inputs: int, distance: float, count: int) -> Array:
+    """The first so many of them that are not near an earlier one."""
+    kept: list[Array] = []
+    while len(points) and len(kept) < count:
+        kept.append(points[0])
+        points = points[~_same(points, points[0], inputs, distance)]
+    return np.array(kept)
+
+
+def _space(fit: Answerer, within: Any) -> Space:
+    """Every input, and every text column but those that name random groups."""
+    schema, named = fit.schema, within if isinstance(within, Mapping) else {}
+    if schema.outcome.follow_up and np.size(named.get(schema.y, ())) != 1:
+        raise KernwiseError(
+            f"The chance of lasting needs a time. Hold one, as in within={{{schema.y!r}: 5}}."
+        )
+    random = {group.name for group in schema.groups if group.random}
+    along = [*schema.inputs, *(name for name in schema.labelled if name not in random)]
+    return searched(fit, within, along or None, None)
+
+
+@serial_blas
+def suggest(
+    fit: Answerer,
+    predict: Callable[[Any], Estimates],
+    n: int,
+    goal: str,
+    within: Any,
+    subject_to: Any,
+) -> Columns:
+    count = whole_number("n", n, 1, SUGGESTED)
+    sign = -1.0 if one_of("goal", goal, ("max", "min", "learn")) == "min" else 1.0
+    with collected_warnings():  # that a place is far from the data, which is why it is proposed
+        space = _space(fit, within)
+        search = optima.search(fit, fit.on("response"), space, sign, subject_to=subject_to)
+        surface = search.surface(fit.model.roughest)
+        runs = _Plan(fit, search, surface, predict).runs(count, goal != "learn")
+    columns = space.columns(runs)
+    return Columns({name: own for name, own in columns.items() if name != fit.schema.y})
