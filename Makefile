@@ -6,16 +6,22 @@ unexport PYTHONDONTWRITEBYTECODE
 # One thread for each worker, and a heap that glibc does not hand back after every large array.
 TEST_SETTINGS := OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TOP_PAD_=134217728
 
-.PHONY: demo test bench
+.PHONY: demo test source-checks pytest bench
 
 demo: .venv/product
 	$(BIN)/kernwise demo
 
+# The checks of the source use one core, so they run beside the tests.
 test: .venv/development
+	$(MAKE) --no-print-directory -j 2 source-checks pytest
+
+source-checks:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest:
 	$(TEST_SETTINGS) $(BIN)/pytest -q -n 2 --dist worksteal
 
 bench: .venv/development

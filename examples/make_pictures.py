@@ -27,7 +27,8 @@ def names_of(page):
 
 
 def panels(count):
-    return Figure(figsize=(4.6 * count, 3.5), layout="constrained").subplots(1, count)
+    figure = Figure(figsize=(4.6 * count, 3.5), layout="constrained")
+    return figure.subplots(1, count, squeeze=False)[0]
 
 
 def save(name, axes):
@@ -52,8 +53,17 @@ save("dose_response", axes)
 own = names_of("docs/repeated_measures.md")
 draw("repeated_measures", own["fit"].plot, own["gap"].plot)
 save("intervention", names_of("docs/intervention.md")["fit"].plot(panels(2)))
-save("report", names_of("README.md")["fit"].plot(panels(2)))
 save("survival", names_of("docs/survival.md")["fit"].plot(panels(2)))
-save("centiles", [names_of("docs/centiles.md")["fit"].plot(panels(1))])
+draw("centiles", names_of("docs/centiles.md")["fit"].plot)
 homes = names_of("docs/any_table.md")["fit"]
-draw("any_table", lambda ax: plot_relevance(ax, homes.relevance()), lambda ax: panel(homes, 4, ax))
+draw("any_table", lambda ax: plot_relevance(ax, homes.relevance()), lambda ax: panel(homes, 5, ax))
+own = names_of("docs/experiments.md")
+draw("experiments", own["best"].plot, own["assay"].plot)
+own = names_of("docs/intervals.md")
+draw("intervals", own["curve"].plot, own["band"].plot, own["days"].plot)
+own = names_of("docs/options.md")
+draw("options", own["plain"].plot, own["robust"].plot)
+save("terms", names_of("docs/terms.md")["fit"].plot(panels(2)))
+draw("families", names_of("docs/families.md")["fit"].plot)
+draw("outcomes", names_of("docs/outcomes.md")["fit"].plot)
+save("checking", names_of("docs/checking.md")["added"].plot(kind="checks"))

@@ -12,7 +12,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 
 import kernwise as kw
 
-DESIGNED, LIMITED, READ = 60, 200, 100  # draws
+DESIGNED, LIMITED, READ = 50, 150, 50  # draws
 CORNERS = np.array(list(itertools.product([-1.0, 1], repeat=3)))
 LATTICE = np.array(list(itertools.product([-1.0, 0, 1], repeat=3)))
 DESIGNS = {
@@ -44,6 +44,8 @@ def surface(kind, rng):
     centre, turn = rng.uniform(-0.4, 0.4, 3), np.linalg.qr(rng.normal(size=(3, 3)))[0]
     curvature, effects = rng.uniform(1, 4, 3), rng.normal(size=7) * [0, 2, 2, 2, 1, 1, 1]
 
+    bends = 1.5 * rng.normal(size=3)
+
     def square(x):
         return ((x - centre) @ turn) ** 2 @ curvature
 
@@ -52,6 +54,9 @@ def surface(kind, rng):
         "hill": lambda x: 10 * np.exp(-square(x) / 4),
         "skewed": lambda x: -(np.exp(z := (x - centre) @ turn) - z) @ curvature * 2,
         "lines and their products": lambda x: polynomial(x, False) @ effects,
+        "the same, with curvature as large": lambda x: (
+            polynomial(x, False) @ effects + x**2 @ bends
+        ),
     }[kind]
 
 
@@ -69,10 +74,11 @@ def designed(name, kind):
         chosen = fit._mean(table(inside)).argmax(), (polynomial(inside, squares) @ slopes).argmax()
         errors = ours.estimate - truth(at), polynomial(at, squares) @ slopes - truth(at)
         best = fit.argmax(box).contains(table(inside[heights.argmax()][None]))
+        width = np.mean(ours.high - ours.low)
         losses, covered = heights.max() - heights[[*chosen]], covers(ours, truth(at)).mean()
-        rows.append([*np.mean(np.square(errors), axis=1), *losses, covered, best])
-    own, peer, loss, peers, covered, held = np.mean(rows, axis=0)
-    return [own**0.5, (own / peer) ** 0.5, loss, peers, covered, held]
+        rows.append([*np.mean(np.square(errors), axis=1), *losses, covered, width, best])
+    own, peer, *rest = np.mean(rows, axis=0)
+    return [own**0.5, (own / peer) ** 0.5, *rest]
 
 
 def borehole(u):
@@ -193,7 +199,12 @@ def totalled(kind):
 def design_cases():
     *curved, flat = DESIGNS
     cases = list(itertools.product(curved, ["quadratic", "hill", "skewed"]))
-    return [*cases, (flat, "lines and their products"), (flat, "quadratic")]
+    return [
+        *cases,
+        (flat, "lines and their products"),
+        (flat, "the same, with curvature as large"),
+        (flat, "quadratic"),
+    ]
 
 
 def listed(found):
@@ -212,6 +223,7 @@ def main():
             "loss",
             "least squares'",
             "values covered",
+            "their width",
             "optimum covered",
         ],
         listed(each(designed, design_cases())),

@@ -33,8 +33,12 @@ def test_the_manuals_examples_print_what_it_shows(page, tmp_path, monkeypatch):
 
 def test_the_manuals_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for target, part in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8")) if part else [""]
+            anchors = [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings]
+            assert part in anchors, (page, target, part)
 
 
 def measured(page, heading, column, row=""):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -134,7 +135,9 @@ def test_help_has_examples(run):
 
 
 def test_the_demo(run, tmp_path):
-    assert "The highest point is at date = 2013-07" in run("demo --out shown")
+    said = run("demo --out shown")
+    assert "It peaks on 2013-07" in said
+    assert len(re.findall(r"passes (\d) of its \1 checks", said)) == 5
     assert {"temperature.png", "temperature.html", "delays.html"} < {
         path.name for path in (tmp_path / "shown").iterdir()
     }
@@ -160,3 +163,18 @@ def test_commas_part_columns_unless_one_has_that_name_and_a_side_may_be_negative
     found = json.loads(run("ask one.kw difference --between -1,1 --json"))["rows"][0]
     expected = kw.load("one.kw").difference({"x,b": (-1, 1)}).estimate[0]
     assert found["estimate"] == pytest.approx(expected)
+
+
+def test_decisions(run):
+    fit, limits = kw.load("m.kw"), [(kw.load("m.kw"), None, 0.5)]
+    best = json.loads(run("ask m.kw argmax --subject-to m.kw=:0.5 --json"))
+    assert best["location"] == fit.argmax(subject_to=limits).location
+    assert 0.4 < best["chance"] < 0.6
+    rows = json.loads(run("ask m.kw suggest --n 2 --goal min --over 0.5:1 --at =g=b --json"))[
+        "rows"
+    ]
+    wanted = fit.suggest(2, "min", {"x": (0.5, 1), "=g": "b"})
+    assert [row["x"] for row in rows] == wanted["x"].tolist()
+    rows = json.loads(run("ask m.kw inverse --readings -0.5,0.5 --replicates 3 --json"))["rows"]
+    assert [row["low"] for row in rows] == fit.inverse([-0.5, 0.5], 3)["low"].tolist()
+    assert "MODEL=LOW:HIGH" in run("ask m.kw argmax --subject-to m.kw", 2)

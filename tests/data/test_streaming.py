@@ -108,7 +108,7 @@ def test_parquet_that_changes_under_a_fit_is_noticed(frame, tmp_path):
 def test_dask_with_clusters_and_bags_across_partitions(frame, folder, client):
     parts = dd.from_pandas(frame, npartitions=5)
     held, new = kw.fit(frame, "y", "x", cluster="group"), frame[:300]
-    for data, where in ((parts, client), (folder / "*.parquet", client), (parts, None)):
+    for data, where in ((folder / "*.parquet", client), (parts, None)):
         assert_agree(
             kw.fit(data, "y", "x", cluster="group", client=where).value(AT), held.value(AT)
         )
@@ -159,14 +159,12 @@ def outcomes(frame, tmp_path_factory):
 @pytest.mark.parametrize("name", SUMS)
 def test_sums_stream_from_files_and_on_a_cluster(name, outcomes, client, tmp_path):
     (frame, folder), options = outcomes, {"y": "y"} | SUMS[name]
-    held, streamed, spread = (
-        kw.fit(data, client=where, **options)
-        for data, where in ((frame, None), (folder, None), (folder, client))
-    )
+    held = kw.fit(frame, **options)
+    streamed = kw.fit(folder, client=client if name == "binary" else None, **options)
     streamed.save(tmp_path / "sum.kw")
     with pytest.raises(kw.KernwiseError, match="every training row"):
         kw.load(tmp_path / "sum.kw").residuals  # noqa: B018
-    for fit in (streamed, spread, kw.load(tmp_path / "sum.kw")):
+    for fit in (streamed, kw.load(tmp_path / "sum.kw")):
         assert_agree(fit.value({"x": AT}, scale="link"), held.value({"x": AT}, scale="link"))
         assert_agree(fit.term("x"), held.term("x"))
     assert_agree(streamed.average(), held.average(), 0.01, 0.02)

@@ -62,7 +62,7 @@ def test_the_spread_answers_every_question(fit):
     at = {"x": AT, "arm": "b"}
     found = fit.value(at, part="spread")
     assert (np.abs(found.estimate - sigma(AT, "b")) < 3 * found.std_error).all()
-    assert "standard deviation of y" in str(found)
+    assert "Standard deviation of y" in str(found)
     assert_allclose(np.log(found.low), fit.value(at, part="spread", scale="link").low)
     moved = fit.value(at | {"x": AT + 1e-6}, part="spread").estimate - found.estimate
     assert_allclose(fit.slope(at, part="spread").estimate, moved / 1e-6, rtol=1e-3)

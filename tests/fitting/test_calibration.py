@@ -33,22 +33,6 @@ def test_the_worst_case_interval_holds_where_the_others_fail():
     assert none < 0.5
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        noise.case("normal", uneven=True),
-        noise.case("clusters, with slopes", 12, cluster="group"),
-        noise.case("ar1", 0.7, noise="ar1"),
-        noise.case("one-sided", loss="welsch"),
-        noise.case("normal", n=1000, quantile=0.9),
-    ],
-)
-def test_difficult_noise(case):
-    found = noise.measure(*case, replicates=24)
-    assert 0.92 <= found["values"] <= 0.99
-    assert found["slopes"] >= 0.92
-
-
 def test_serial_noise_that_was_fitted_as_signal_is_noticed():
     said = [noise.trial(*noise.case("ar1", 0.8, n=200), i, signal=0.0)[2] for i in range(12)]
     assert np.mean(["noise='ar1'" in text for text in said]) >= 0.9

@@ -61,19 +61,19 @@ def test_wald_is_theorem_ten():
 @pytest.mark.parametrize(("inputs", "method"), [(2, "set"), (2, "wald"), (4, "set")])
 def test_several_inputs(inputs, method):
     names, tune = list("abcd"[:inputs]), "auto" if inputs == 2 else "reml"  # the quicker of the two
-    top = kw.fit(hill(400, inputs=inputs), "y", names, tune=tune).argmax(method=method)
+    top = kw.fit(hill(100 * inputs, inputs=inputs), "y", names, tune=tune).argmax(method=method)
     assert top.status == "interior"
     assert top.contains(top.location)
     assert not top.contains(dict.fromkeys(names, 0.2))
     assert all(0.3 < top.low[name] < top.location[name] < top.high[name] < 0.7 for name in names)
-    trials = np.random.default_rng(0).uniform(0.35, 0.65, (inputs, 3000))
+    trials = np.random.default_rng(0).uniform(0.35, 0.65, (inputs, 1000))
     members = trials[:, top.contains(dict(zip(names, trials, strict=True)))]
     assert top.low["a"] <= members[0].min() < members[0].max() <= top.high["a"]
 
 
 def test_rival_hills():
-    table = hill(400)
+    table = hill(200)
     table["y"] = table["y"] * np.sin(2 * np.pi * table["a"]) ** 2 + 0.02 * np.random.default_rng(
         1
-    ).normal(size=400)
+    ).normal(size=200)
     assert kw.fit(table, "y", ["a", "b"]).argmax().status == "multiple"

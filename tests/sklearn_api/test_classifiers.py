@@ -15,6 +15,8 @@ import kernwise as kw
 def test_scikit_learns_checks(estimator, check):
     if "weight_equivalence" in check.func.__name__ and sklearn.__version__.startswith("1.6."):
         pytest.skip("in 1.6 this check gives its two binary fits different labels")
+    if check.keywords == {"readonly_memmap": True}:
+        pytest.skip("its twin in single precision reads the same read-only memory")
     check(estimator)
 
 

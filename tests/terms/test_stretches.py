@@ -92,7 +92,7 @@ def test_counts_over_stretches_of_dates():
 def test_on_the_command_line(tmp_path, capsys):
     readings().to_csv(data := tmp_path / "rows.csv", index=False)
     assert main(["fit", str(data), "--y", "total", "--smooth", "start,until=end,total=true"]) == 0
-    assert "total against start" in capsys.readouterr().out
+    assert "total as a function of start" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_the_tests_of_terms_and_the_summary(arms):
     found = arms.terms()
     assert list(found["term"]) == ["x", "z"] and (found["p_value_bend"] < 1e-4).all()
     assert found["p_value_by"][0] > 0.05 and np.isnan(found["p_value_by"][1])
-    for words in ("p: one shape", "random effects", "variation explained: 9"):
+    for words in ("p: one shape", "Random effects", "Held-out error  0.2"):
         assert words in str(arms)
 
 
@@ -198,7 +198,7 @@ def test_the_command_line_and_the_estimator_agree_with_the_library(arms, tmp_pat
     trial().to_csv(data, index=False)
     terms = ["--smooth", "x,by=arm", "--smooth", "z", "--random", "who:z"]
     main(["fit", data, "--y", "y", *terms, "--save", model])
-    assert "smooth terms" in capsys.readouterr().out
+    assert "Smooth terms" in capsys.readouterr().out
 
     def asked(*words):
         main(["ask", model, *words, "--json"])

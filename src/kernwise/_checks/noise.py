@@ -10,6 +10,7 @@ from kernwise._families.spread import robust_spread
 from kernwise._types import Array
 
 _TESTED = 2000  # rows, beyond which a departure too small to matter would be significant
+_ROW_ORDER = "the rows' order"
 _SERIAL = 3.0  # a gain in log evidence
 
 
@@ -70,12 +71,14 @@ def dispersion(fit: Diagnosed) -> Finding | None:
     remedy = {
         "gaussian": "Use noise='varying'." if settings["noise"] != "varying" else "Give weights.",
         "poisson": "Use family='negative-binomial'.",
-        "binomial": "Leave noise on 'auto', or add a random effect.",
-    }.get(fit.family, "Try another family, or give weights.")
-    remedy = "Add spread=True." if fit.model.law else remedy
+        "binomial": "Add a term that is missing, or a random effect for what a row's trials share.",
+    }.get(fit.family, "Use spread=True, or try another family.")
     if ratio := _too_wide(fit):
-        remedy = "Leave noise on 'auto'." if fit.family == "gaussian" else remedy
+        stated = settings["noise"] in ("known", "plug-in")
+        remedy = "Leave the option noise out, so that it is estimated." if stated else remedy
         return Finding(False, f"The variance is {ratio:.2g} times what the model allows. {remedy}")
+    if fit.model.law or fit.spread_fitted:
+        remedy = "Give spread a term for it." if fit.spread_fitted else "Add spread=True."
     sizes = np.minimum(np.abs(fit.scores), 3 * robust_spread(fit.scores))
     columns, ones = (
         [c for c in (*fit.columns, fit.fitted) if c.role != "random"],
@@ -100,7 +103,10 @@ def orders(fit: Diagnosed) -> dict[str, tuple[Array, Array]]:
     rows = (
         np.arange(count) if positions is None or len(positions) != count else np.argsort(positions)
     )
-    found = {"the rows' order": (rows, np.ones(count - 1, bool))}
+    # Rows that were sorted by y have residuals in order too, whatever the model.
+    steps = np.diff(fit.observed.y[rows])
+    by_y = (steps >= 0).all() or (steps <= 0).all()
+    found = {} if by_y else {_ROW_ORDER: (rows, np.ones(count - 1, bool))}
     groups = [column for column in fit.columns if column.role == "random"]
     for column in (column for column in fit.columns if column.role == "input"):
         order = np.argsort(column.values, kind="stable")
@@ -144,13 +150,14 @@ def serial(fit: Diagnosed) -> Finding | None:
         name = next((column.name for column in untied if fit.serial_gain(column) > _SERIAL), None)
     if name is None:
         return Finding(True, "Neighbouring residuals are not alike.")
-    remedy = "Use noise='ar1', which runs along the date column or else the first input."
-    if name == "the rows' order":
-        remedy = (
-            "If that is time, put it first in x and use noise='ar1'. If it is groups, use cluster."
-        )
+    remedy = f"If {name.partition(', within')[0]} is time, put it first in x and use noise='ar1'."
     if settings["noise"] == "ar1":
         remedy = "Add a term with a period, or use cluster on long stretches in place of 'ar1'."
+    if name == _ROW_ORDER:
+        remedy = (
+            "Something that the model lacks changes down the table. Add its column: to random if "
+            "it is a batch or a site, and to x if it is a time."
+        )
     return Finding(False, f"Neighbouring residuals are alike, along {name}. {remedy}")
 
 

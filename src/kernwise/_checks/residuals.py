@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from kernwise._families.response import is_exact
+from kernwise._families.response import Response, is_exact, size_of
 from kernwise._families.spread import robust_spread
 from kernwise._fitting.model import Model
 from kernwise._io.rows import Block
@@ -74,6 +74,7 @@ class Diagnosed:
     serial_gain: Callable[[Column], float] = lambda _: (
         0.0
     )  # in log evidence, from serial noise along one
+    spread_fitted: bool = False
 
     @property
     def observed(self) -> Block:
@@ -136,6 +137,16 @@ class Diagnosed:
         # A small count's score is mostly its random place, which the fit has not drawn in.
         return scores if self.binary or model.law else scores / np.sqrt(1 - self.leverages)
 
+    def _explained(self, response: Response) -> float:
+        """The share of the deviance that the fit accounts for."""
+        rows = self.observed
+        usual = rows.weighted(rows.y).sum() / rows.weighted(size_of(rows) + 0 * rows.y).sum()
+        null = response.link.of(np.full(len(rows), usual)) if usual > 0 else 0 * rows.y
+        left, whole = (
+            rows.weighted(response.deviance(rows, own)).sum() for own in (self.fitted.values, null)
+        )
+        return float(1 - left / max(whole, 1e-300))
+
     @property
     def noiseless(self) -> bool:
         if self.model.law:
@@ -143,7 +154,7 @@ class Diagnosed:
         if response := self.model.response:
             separated = any("show separation" in note for note in self.model.notes)
             exact = is_exact(response, self.observed, self.fitted.values)
-            return exact or (separated and (self.model.explained or 0) > _SEPARATED)
+            return exact or (separated and self._explained(response) > _SEPARATED)
         return robust_spread(self.model.residuals(self.observed)) <= 1e-5 * self.observed.y.std()
 
     def pattern(self, tested: Array, beside: Array | None = None) -> float:

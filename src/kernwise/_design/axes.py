@@ -53,6 +53,7 @@ class Axis:
     def unscaled(self, scaled: Array) -> Array:
         middle, width = self.frame
         warped = scaled * width + middle
+        warped = warped * (np.abs(warped) > 1e-15 * (abs(middle) + width)) + 0.0  # so 0 stays 0
         if self.warp is not None:
             warped = (
                 np.exp(warped) - self.shift

@@ -16,6 +16,8 @@ from kernwise._io.table import Table, folded
 from kernwise._saving import saved
 from kernwise._types import Array
 
+_SMALL = 10  # whole numbers that all lie above it may as well be rounded measurements
+
 
 class Support(Protocol):
     """What a family allows y to be."""
@@ -266,7 +268,7 @@ def suggested_family(y: Array, name: str) -> list[str]:
         return []
     if y.max() == 1:
         what, family = "is 0 or 1, or true or false", "binomial"
-    elif y.min() <= y.mean() / 4 and np.mean((y - y.mean()) ** 3) > 0.2 * y.std() ** 3:
+    elif y.min() <= min(y.mean() / 4, _SMALL) and np.mean((y - y.mean()) ** 3) > 0.2 * y.std() ** 3:
         what, family = "looks like a count", "poisson' or 'negative-binomial"
     else:
         return []

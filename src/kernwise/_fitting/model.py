@@ -198,29 +198,6 @@ class Model:
             return self.atoms.closed(predictor)
         return size_of(block) * self.response.scale.mean(predictor) if self.response else predictor
 
-    @cached_property
-    def explained(self) -> float | None:
-        """The share of y's variation or deviance that the fit, with any groups, accounts for."""
-        sample = self.observed.sample
-        if self.law or "quantile" in self.settings or not np.ptp(sample.y):
-            return None
-        if self.response:
-            usual = (
-                sample.weighted(sample.y).sum()
-                / sample.weighted(size_of(sample) + 0 * sample.y).sum()
-            )
-            null = self.response.link.of(np.full(len(sample), usual)) if usual > 0 else 0 * sample.y
-            left, whole = (
-                sample.weighted(self.response.deviance(sample, own)).sum()
-                for own in (self.predictor(sample), null)
-            )
-            return float(1 - left / max(whole, 1e-300))
-        about_mean = sample.y - np.average(sample.y, weights=sample.weight)
-        left, whole = (
-            sample.weighted(gaps) @ gaps for gaps in (self.residuals(sample), about_mean)
-        )
-        return float(1 - left / whole)
-
     def normal_scores(self, block: Block, place: Array | float = 0.5) -> Array:
         """Under a family: see ``Response``."""
         if self.law:

@@ -1,13 +1,13 @@
 """Which runs to make next: by expected improvement, or by how much they would teach.
 
-Everything here maximises, and uses every setting of the fit's average.
+Everything here maximises.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import erfcx, logsumexp, ndtr
+from scipy.special import erfcx, ndtr
 
 from kernwise._inference.answers import Answering
 from kernwise._kernels.questions import Question
@@ -31,7 +31,7 @@ def log_improvement(posterior: Answering, gains: Question) -> Array:
     for share, mean, variance in posterior.components(gains, False):
         error = np.sqrt(variance.clip(1e-18 * np.max(mean**2) + 1e-300))
         each.append(np.log(share * error) + _log_excess(mean / error))
-    return np.asarray(logsumexp(each, axis=0))
+    return np.logaddexp.reduce(each, axis=0)
 
 
 def climbed(score: Callable[[Array], Array], starts: Array, inputs: int) -> Array:
@@ -49,7 +49,7 @@ def climbed(score: Callable[[Array], Array], starts: Array, inputs: int) -> Arra
         return -scores[0].sum(), -((scores[1:] - scores[0]) / steps).T.ravel()
 
     flat = starts[:, :inputs].ravel()
-    options = {"maxfun": 30, "ftol": 1e-5, "maxls": 8}
+    options = {"maxfun": 20, "ftol": 1e-5, "maxls": 8}
     found = minimize(
         cost, flat, jac=True, method="L-BFGS-B", bounds=[(0, 1)] * len(flat), options=options
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from kernwise._errors import KernwiseError, flag, number, one_of, warn
-from kernwise._inference import critical
+from kernwise._inference import critical, titles
 from kernwise._inference.answers import Answers, apply
 from kernwise._inference.lopsided import Ends, FiellerEnds
 from kernwise._inference.shown import Caption, Rule, Shown
@@ -287,9 +287,7 @@ class Estimates(Shown):
         if not callable(function):
             raise KernwiseError(f"transform takes a function, and got {function!r:.40}. Give one.")
         Transform().through(function, len(self)).check(self.estimate, self.low, self.high)
-        name = getattr(function, "__name__", "")
-        title = f"{name if name.isidentifier() else 'function'} of {self._caption.title}"
-        caption = replace(self._caption, title=title, signed=False)
+        caption = titles.through(self._caption, function)
         return self._changed(
             caption=caption, transform=self._transform.through(function, len(self))
         )
@@ -312,29 +310,21 @@ class Estimates(Shown):
                 f"The matrix has shape {matrix.shape}. Give it {len(self)} columns, one for each "
                 "answer."
             )
-        return Estimates(
-            self._tangent.combine(matrix), Caption("combination"), replace(self._rule, rivals=None)
-        )
+        caption = titles.weighted(self._caption, matrix)
+        return Estimates(self._tangent.combine(matrix), caption, replace(self._rule, rivals=None))
 
     def _apply(self, symbol: str, other: Any, flipped: bool = False) -> "Estimates":
-        inputs, rule = self._caption.inputs, self._rule
+        rule, step = self._rule, -1 if flipped else 1
         operand: Answers | Array
         if isinstance(other, Estimates):
-            operand, title, rule = other._tangent, other._caption.title, replace(rule, rivals=None)
-            theirs = other._caption.inputs
-            if len(other) > len(self):
-                inputs = theirs
-            elif len(other) == len(self):
-                inputs = {k: v for k, v in inputs.items() if np.array_equal(v, theirs.get(k, ()))}
+            operand, rule = other._tangent, replace(rule, rivals=None)
         else:
             operand = np.atleast_1d(_numbers(other, "What is combined with answers"))
             if operand.ndim != 1 or not len(operand):
                 raise KernwiseError(
                     "Combine answers with one number or a list. For a matrix, use combine()."
                 )
-            title = f"{operand[0]:g}" if len(operand) == 1 else "numbers"
-        step = -1 if flipped else 1
-        sides, titles = [self._tangent, operand][::step], [self._caption.title, title][::step]
+        sides = [self._tangent, operand][::step]
         answers, divisor, ends = apply(symbol, *sides), sides[1], None
         if (
             symbol == "/"
@@ -347,11 +337,12 @@ class Estimates(Shown):
                 "difference."
             )
             ends = FiellerEnds.of(answers, divisor)
-        caption = Caption(
-            f"({titles[0]:.80}) {symbol} ({titles[1]:.80})",
-            inputs if all(len(v) == len(answers) for v in inputs.values()) else {},
-            self._caption.signed or symbol == "-",
-        )
+        if isinstance(operand, Answers):
+            first, second = [self._caption, other._caption][::step]
+            caption = titles.of_two(first, symbol, second, len(answers))
+        else:
+            own = self[np.zeros(len(answers), int)] if len(answers) > len(self) else self
+            caption = titles.with_numbers(own._caption, symbol, operand, flipped)
         scaling = not isinstance(operand, Answers) and not (flipped and symbol == "/")
         if (
             scaling and (self._transform or self._ends) and len(answers) == len(self)

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from kernwise._inference.answers import Answers
-from kernwise._present.tables import TextTable, estimates_table
+from kernwise._present.tables import TextTable, as_heading, estimates_table
 from kernwise._types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+OTHER_SIDE = ("against ", "and ")  # before a column of the second of two answers that were combined
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,7 @@ class Caption:
     inputs: dict[str, Array] = field(default_factory=dict)
     signed: bool = False  # whether the side of zero matters, as for a slope
     among_data: Callable[[], Array] | None = None  # the rows that a map shows, unless all
+    exponential: str | None = None  # the title of its exponential, if that has a name of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +69,7 @@ class Shown(ABC):
             "none": ", without bias",
             "worst": f", for any norm up to {rule.norm:g}",
         }
-        title = f"{self._caption.title} ({100 * rule.level:g}% {kind}{bias[rule.bias]})"
+        title = f"{as_heading(self._caption.title)} ({100 * rule.level:g}% {kind}{bias[rule.bias]})"
         return estimates_table(
             title,
             self._caption.inputs,
@@ -107,8 +111,16 @@ class Shown(ABC):
         caption = self._caption
         label = f"{100 * self._rule.level:g}% {'band' if self._rule.simultaneous else 'interval'}"
         bounds = self.estimate, self.low, self.high
+        inputs = {k: v for k, v in caption.inputs.items() if not k.startswith(OTHER_SIDE)}
+        varies = any((values != values[0]).any() for values in inputs.values())
         return plot_estimates(
-            ax, caption.inputs, bounds, caption.title, label, caption.signed, caption.among_data
+            ax,
+            inputs if varies else caption.inputs,
+            bounds,
+            caption.title,
+            label,
+            caption.signed,
+            caption.among_data,
         )
 
     def __repr__(self) -> str:

@@ -60,6 +60,27 @@ class Quadratics:
         return np.broadcast_to(both * height / (1 if along else 2), (len(x), len(first)))
 
 
+@saved("squares")
+@dataclass(frozen=True, eq=False)
+class Squares:
+    """The covariance of some combinations of the inputs' squares, with standard normal heights."""
+
+    means: Array  # which are taken off the squares
+    combinations: Array  # (inputs, shapes)
+
+    def _at(self, x: Array, order: Order) -> Array:
+        if not (times := sum(order)):
+            return (x**2 - self.means) @ self.combinations
+        along = (np.array(order) == times) & (times <= 2)
+        return 2 * along * x ** max(2 - times, 0) @ self.combinations
+
+    def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
+        return np.vecdot(self._at(a, order_a), self._at(b, order_b))
+
+    def matrix(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
+        return self._at(a, order_a) @ self._at(b, order_b).T
+
+
 @saved("expansions")
 @dataclass(frozen=True, eq=False)
 class Expansions:

@@ -5,13 +5,17 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from kernwise._io.rows import Block
 from kernwise._kernels.questions import Question
 from kernwise._posterior.smoother import Smoother
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 _WATCHED = 3000  # rows up to which every leverage is examined
+_MOST = 0.7  # of an answer's variance
+_LONE, _SUPPLE = (
+    0.9,
+    0.3,
+)  # the leverage of a lone row; and the mean leverage below which it stands out
 
 
 def _lonely(x: Array, dimension: float) -> Array:
@@ -29,25 +33,33 @@ class Dominance:
     smoother: Smoother
 
     @cached_property
-    def _heavy(self) -> Block:
-        """The rows with enough leverage to dominate an answer."""
+    def _heavy(self) -> tuple[Array, Array]:
+        """The rows of the sample with enough leverage to dominate an answer, and that leverage."""
         block = self.smoother.rows.sample
+        rows = np.arange(len(block))
         if len(block) > _WATCHED:
-            block = block.take(_lonely(np.asarray(block.x), self.smoother.dimension))
-        if not len(block):
-            return block
-        leverage = self.smoother.leverages(block)
+            block = block.take(rows := _lonely(np.asarray(block.x), self.smoother.dimension))
+        leverage = self.smoother.leverages(block) if len(rows) else np.empty(0)
         order = np.argsort(-leverage)[:64]
-        return block.take(order[leverage[order] > 0.25])
+        return rows[kept := order[leverage[order] > 0.25]], leverage[kept]
 
     @serial_blas
-    def largest_share(self, question: Question) -> Array:
-        """The largest share of one row in each answer's variance."""
+    def carriers(self, question: Question, only_lone: bool) -> Array:
+        """The rows of the sample that hold most of some answer's variance.
+
+        A *lone* row all but sets the fit at its place, where the usual row does not.
+        """
         smoother, dependence = self.smoother, self.smoother.solver.dependence
-        if dependence.correlation or dependence.ratio or not len(heavy := self._heavy):
-            return np.zeros(len(question))
+        if dependence.correlation or dependence.ratio:
+            return np.empty(0, int)
+        rows, leverage = self._heavy
+        if only_lone:
+            rows = rows[(leverage > _LONE) & (smoother.dimension < _SUPPLE * smoother.rows.n)]
+        if not len(rows):
+            return rows
         # A row's weight is its posterior covariance with the answer, over the ridge.
+        heavy = smoother.rows.sample.take(rows)
         form = smoother.answer(question.then(Question.at(heavy.x, heavy.terms.T)), True)[1]
         shares = (form[: len(question), len(question) :] / smoother.ridge) ** 2 * heavy.precision
         total = smoother.spread(smoother.working, question, False)
-        return shares.max(axis=1) / np.maximum(total, 1e-300)
+        return np.sort(rows[(shares > _MOST * total[:, None]).any(axis=0)])

@@ -15,7 +15,7 @@ from scipy.linalg import orth
 
 from kernwise._families.family import Noise
 from kernwise._io.rows import Block
-from kernwise._kernels.questions import Kernel, Question, inner, prior
+from kernwise._kernels.questions import Covariance, Question, inner, prior
 from kernwise._posterior.clusters import ClusterScores
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.smoother import Smoother, Solved
@@ -40,7 +40,7 @@ def _excess_times(noise: Noise, block: Block) -> Array:
 class Between(NamedTuple):
     """An error of the fit that is zero at every row, so that the rows cannot show it."""
 
-    kernel: Kernel
+    kernel: Covariance
     variance: float
     hides_peaks: bool  # or else it only changes the flanks of a peak that the rows do show
 
@@ -93,6 +93,13 @@ class Posterior:
             stationary=None,
             between=None,
         )
+
+    @cached_property
+    def typical(self) -> "Posterior":
+        """One setting of the average, for where a rough figure will do."""
+        k = self.mixture.parts.index(self.mixture.typical)
+        mixture = Mixture.single(self.mixture.parts[k])
+        return replace(self, mixture=mixture, variances=self.variances[k : k + 1])
 
     @property
     def excess(self) -> Excess | None:

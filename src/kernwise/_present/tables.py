@@ -3,6 +3,9 @@
 import datetime
 import html
 import math
+import re
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +14,12 @@ import numpy as np
 from kernwise._types import Array
 
 _SHOWN = 60  # rows
+_WIDTH, _SENTENCE = 100, 48  # letters in a line; and in a last cell, beyond which it is wrapped
+_OWN_WORDS = re.compile(
+    r"(difference in|jump in|average|new|minus|weighted|standard deviation|square root) |coeffici"
+    r"|(odds|hazard|rate|risk) ratio|log (odds|hazard)|latent score|restricted mean"
+    r"|(slope|derivative|integral|chance|quantiles|ratios?|sum|product|effect|exponential|log) of "
+)
 
 
 def printable(text: str) -> str:
@@ -43,8 +52,24 @@ def plain(value: Any) -> str:
 def short(value: Any) -> str:
     """A figure that has no error beside it. NaN stands for one that does not apply."""
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.4g}"
+        return (
+            ""
+            if math.isnan(value)
+            else f"{value:.0f}"
+            if 1e4 <= abs(value) < 1e9
+            else f"{value:.4g}"
+        )
     return plain(value)
+
+
+def as_heading(title: str) -> str:
+    """With a capital, unless it starts with the name of one of the user's columns."""
+    return title[0].upper() + title[1:] if _OWN_WORDS.match(title) else title
+
+
+def in_words(parts: Sequence[str], word: str = "and") -> str:
+    """As in "a, b and c"."""
+    return f" {word} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def place_beside(place: Any, low: Any, high: Any) -> list[str]:
@@ -54,6 +79,12 @@ def place_beside(place: Any, low: Any, high: Any) -> list[str]:
     if isinstance(place, datetime.datetime) and abs(high - low).days > 10:
         return [str(value.date()) for value in (place, low, high)]
     return [plain(value) for value in (place, low, high)]
+
+
+def _wrapped(text: str, start: str) -> str:
+    width = max(_WIDTH - len(start), _SENTENCE)
+    lines = textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)
+    return (start + f"\n{' ' * len(start)}".join(lines)).rstrip()
 
 
 @dataclass(frozen=True)
@@ -68,7 +99,11 @@ class TextTable:
         lines = [[printable(cell) for cell in row] for row in [self.header, *self.rows] if row]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         align = str.rjust if self.header else str.ljust
-        body = ["  " + "  ".join(map(align, line, widths)).rstrip() for line in lines]
+        if widths and widths[-1] > _SENTENCE and len(widths) > 1:
+            starts = ["  " + "  ".join(map(str.ljust, line, widths[:-1])) + "  " for line in lines]
+            body = [_wrapped(line[-1], start) for line, start in zip(lines, starts, strict=True)]
+        else:
+            body = ["  " + "  ".join(map(align, line, widths)).rstrip() for line in lines]
         body += [f"\n{part.text()}" for part in self.parts]
         return "\n".join([printable(self.title), *body, *map(printable, self.notes)])
 

@@ -109,6 +109,14 @@ class Answerer:
             self.schema, estimates.subject(self.model, self.schema.y, asker.link, sized), order
         )
 
+    def ratio(self, asker: Asker, of_what: str) -> str | None:
+        """The title of the exponential of a difference of this asker's answers, if it has one."""
+        plain = asker.link is None and not asker.spread
+        if isinstance(asker, Measured):
+            plain = plain and asker.reading.title.startswith(("log hazard", "log odds"))
+        name = estimates.ratio_name(self.model) if plain else None
+        return name and name + of_what
+
     def values(self, asker: Asker, places: Places, caption: Caption) -> Estimates:
         typical = {group.name for group in self.schema.groups if group.random}
         averaged = ({*self.schema.every_column} - places.given | {*places.lacking}) - typical

@@ -26,6 +26,7 @@ from kernwise._kernels.embeddings import normalised
 from kernwise._kernels.outer import Embedded
 from kernwise._kernels.questions import Question
 from kernwise._present.columns import Columns
+from kernwise._present.tables import in_words
 from kernwise._questions import asking, estimates, new_bags, predictions, scales
 from kernwise._questions.diagnosis import linear_column
 from kernwise._questions.new_bags import NewBags
@@ -322,5 +323,8 @@ class BagQuestions(Questions):
 
     def _title(self) -> str:
         reader = self._schema.reader
-        features = listing((feature.name for feature in reader.features), 8)
-        return f"{self._schema.y} against the distribution of {features} in each {reader.bag}"
+        names = [feature.name for feature in reader.features]
+        features = in_words(names) if len(names) <= 8 else f"{len(names)} features"
+        return (
+            f"{self._schema.y} as a function of the distribution of {features} in each {reader.bag}"
+        )

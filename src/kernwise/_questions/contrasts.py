@@ -31,6 +31,12 @@ def rows_at(schema: Schema, at: Any) -> tuple[Places, dict[str, Array]]:
     return Places.of(schema, found), asking.shown(found, schema.shown)
 
 
+def _is_name(level: str) -> bool:
+    """Whether a level says what it is without its column, unlike "2" or "yes"."""
+    vague = ("each", "true", "false", "yes", "no", "high", "low")
+    return level[:1].isalpha() and len(level) > 1 and level.lower() not in vague
+
+
 @dataclass(frozen=True, eq=False)
 class Sides:
     """The two sides of a difference, each with a row for every pair of values."""
@@ -55,7 +61,11 @@ class Sides:
         for name in self.shown[0]:
             sides = zip(self.shown, self._listed(name), strict=True)
             values = ("each" if listed else plain(side[name].tolist()[0]) for side, listed in sides)
-            titles.append(f"{name} {' less '.join(values)}")
+            first, second = values
+            named = self.shown[0][name].dtype == object and _is_name(first) and _is_name(second)
+            titles.append(
+                f"{first} against {second}" if named else f"{name} {first} against {second}"
+            )
         return ", ".join(titles)
 
     @property
@@ -65,7 +75,7 @@ class Sides:
         for name in self.shown[0]:
             first, second = self._listed(name)
             found |= {name: self.shown[0][name]} if first else {}
-            found |= {f"less {name}" if first else name: self.shown[1][name]} if second else {}
+            found |= {f"against {name}" if first else name: self.shown[1][name]} if second else {}
         return found
 
     def on(self, side: int, schema: Schema, places: Places) -> Places:
@@ -133,7 +143,7 @@ def difference(fit: Answerer, asker: Asker, between: Any, at: Any) -> Estimates:
     columns = {name: values.repeat(len(places)) for name, values in sides.columns.items()}
     columns |= {n: np.tile(v, len(sides)) for n, v in shown.items() if n not in sides.given}
     title = f"difference in {fit.quantity(asker, (), places)}, {sides.title}"
-    caption = Caption(title, columns, signed=True)
+    caption = Caption(title, columns, True, exponential=fit.ratio(asker, f", {sides.title}"))
     return estimates.checked(fit.model, apply("-", first, second), caption)
 
 
@@ -177,11 +187,9 @@ def jump(fit: Answerer, asker: Asker, at: Any) -> Estimates:
     }
     inputs = {name: values.repeat(len(places)) for name, values in columns.items()}
     inputs |= {name: np.tile(v, len(breaks)) for name, v in shown.items() if name not in names}
-    return estimates.checked(
-        fit.model,
-        apply("-", *sides),
-        Caption(f"jump in {fit.quantity(asker, (), places)}", inputs, signed=True),
-    )
+    title, ratio = f"jump in {fit.quantity(asker, (), places)}", fit.ratio(asker, " at the break")
+    caption = Caption(title, inputs, True, exponential=ratio)
+    return estimates.checked(fit.model, apply("-", *sides), caption)
 
 
 def term_grid(fit: Answerer, number: int, size: int = _GRID) -> dict[str, Array]:
@@ -224,4 +232,8 @@ def term(fit: Answerer, asker: Asker, name: str, at: Any) -> Estimates:
     if not any(chosen.period):
         fit.cautions.at(schema.points(places.full))
     answers = asker.answers(asker.term(places, number))
-    return estimates.checked(fit.model, answers, Caption(f"term {name}", shown, signed=True))
+    title = f"effect of {name} on {fit.quantity(asker, ())}"
+    caption = Caption(
+        title, shown, True, exponential=fit.ratio(asker, f" of {name}, against its average")
+    )
+    return estimates.checked(fit.model, answers, caption)

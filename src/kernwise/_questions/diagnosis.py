@@ -87,6 +87,7 @@ def of_points(schema: Schema, model: Model) -> Diagnosed:
         tuple(together),
         partial(_effects, schema, model),
         partial(_serial_gain, schema, model),
+        schema.spread is not None or bool(model.law and model.law.name == "box-cox"),
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernwise._errors import warn
+from kernwise._errors import listing, warn
 from kernwise._families.links import Link
 from kernwise._families.response import size_of
 from kernwise._fitting.model import Model
@@ -17,6 +17,30 @@ from kernwise._types import Array
 _CHECKED = 250  # answers examined for a dominant row
 
 
+def _warn_of_carriers(model: Model, answers: Answers) -> None:
+    """A family knows the distribution of its rows, and exact rows have none."""
+    if model.response or model.law or not model.settings["noise_sd"]:
+        return
+    some = answers.question
+    if len(answers) > _CHECKED:
+        some = some.take(np.argsort(-answers.fit_variance)[:_CHECKED])
+    # Normal noise makes any answer normal, but a lone row could be wild without showing it.
+    rows = model.dominance.carriers(some, only_lone=False)
+    if len(rows) and model.settings["loss"] == "squared" and model.noise_shape is None:
+        rows = model.dominance.carriers(some, only_lone=True)
+    if not len(rows):
+        return
+    named = ""
+    if len(model.observed.sample) == model.observed.n:
+        places = rows if model.positions is None else model.positions[rows]
+        unit = "bag" if "points" in model.settings else "row"
+        named = f": {unit}{'s' * (len(rows) > 1)} {listing(places, 5)}, counting from 0"
+    warn(
+        f"A few rows carry some of these estimates{named}. An outlier there would not show, and "
+        "the intervals would miss. Check those values, or add rows near them."
+    )
+
+
 def checked(
     model: Model, answers: Answers, caption: Caption, transform: Transform | None = None
 ) -> Estimates:
@@ -29,17 +53,7 @@ def checked(
             "Some answers are not identified: the data never vary in the way that they ask "
             "about. Their standard errors and bounds are infinite."
         )
-    some = (
-        answers.question
-        if len(answers) <= _CHECKED
-        else answers.question.take(np.argsort(-answers.fit_variance)[:_CHECKED])
-    )
-    # A family knows the distribution of its rows, so normal noise is not assumed.
-    if not (model.response or model.law) and model.dominance.largest_share(some).max() > 0.7:
-        warn(
-            "A few rows carry some of these estimates, so normality is doubtful: their "
-            "intervals hold only if the noise itself is close to normal."
-        )
+    _warn_of_carriers(model, answers)
     if not (transform and model.separated and model.response):
         return Estimates(answers, caption, None, transform)
     link, rows = model.response.scale, model.observed
@@ -73,11 +87,26 @@ def subject(model: Model, y: str, link: Link | None, sized: bool = False) -> str
         return scales.get(model.law.name, plain)
     if model.response is None:
         return y
-    mean = f"chance of {y} = {settings['event']}" if "event" in settings else y
+    mean = f"{y} = {settings['event']}" if "event" in settings else y
+    if link is None and settings["link"] == "logit":
+        return f"log odds of {mean}"
+    mean = f"chance of {mean}" if "event" in settings else y
     if exposure := settings.get("exposure"):
         mean = f"{y} per unit of {exposure}" if link is not None and not sized else y
     if "trials" in settings and not sized:
-        mean = f"share of {y} in {settings['trials']}"
+        mean = f"{y} as a share of {settings['trials']}"
     if link is not None or settings["link"] == "identity":
         return mean
     return f"{settings['link']} of {mean}"
+
+
+def ratio_name(model: Model) -> str | None:
+    """Of the exponential of a difference on the link scale, if the field has one."""
+    family, link = model.settings["family"], model.settings["link"]
+    if family == "survival" or link == "cloglog":
+        return "hazard ratio"
+    if link == "logit" or family == "multinomial":
+        return "odds ratio"
+    counted = family in ("poisson", "negative-binomial")
+    name = "risk ratio" if family == "binomial" else "rate ratio" if counted else "ratio of means"
+    return None if link != "log" else "ratio of medians" if family == "box-cox" else name

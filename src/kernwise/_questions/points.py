@@ -20,7 +20,7 @@ from kernwise._inference.shown import Caption
 from kernwise._io.rows import Block
 from kernwise._kernels.questions import Evaluation, Question
 from kernwise._present.columns import Columns
-from kernwise._present.tables import plain
+from kernwise._present.tables import in_words, plain
 from kernwise._questions import (
     asking,
     by_level,
@@ -45,26 +45,25 @@ from kernwise._questions.space import searched
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
-_NAMED = 8  # terms up to which a title names each
+_NAMED = 8  # columns up to which a title names each
+
+
+def _some(columns: Sequence[str]) -> str:
+    return in_words(columns) if len(columns) <= _NAMED else f"{len(columns)} columns"
 
 
 def _title_of(schema: Schema) -> str:
-    if len(schema.terms) > _NAMED:
-        random = "".join(f", with {group.name} random" for group in schema.groups if group.random)
-        return f"{schema.y} against {len(schema.every_column)} columns{random}"
-    terms = [
-        term.name + (f" by {term.by}" if term.by and term.by not in term.name.split() else "")
-        for term in schema.terms
+    random = [group.name for group in schema.groups if group.random]
+    smooth = {name for term in schema.terms for name in (*term.columns, term.by)}
+    columns = [name for name in schema.every_column if name in smooth - {*random, schema.y}]
+    others = [
+        f"{_some(schema.linear_names)} linear" * bool(schema.linear_names),
+        f"random effects of {_some(random)}" * bool(random),
+        f"{_some(schema.spread.columns)} in its spread" if schema.spread else "",
     ]
-    inputs = " + ".join(terms) if schema.summed else ", ".join(schema.names)
-    inputs = inputs or "a constant"
-    roles = {
-        "linear": schema.linear_names,
-        "random": [group.name for group in schema.groups if group.random],
-        "in its spread": schema.spread.columns if schema.spread else (),
-    }
-    others = " and ".join(f"{', '.join(names)} {role}" for role, names in roles.items() if names)
-    return f"{schema.y} against {inputs}" + (f", with {others}" if others else "")
+    title = f"survival in {schema.y}" if schema.outcome.follow_up else schema.y
+    title += f" as a function of {_some(columns)}" if columns else ""
+    return title + (f", with {in_words([*filter(None, others)])}" if any(others) else "")
 
 
 class PointQuestions(Questions):
@@ -257,9 +256,10 @@ class PointQuestions(Questions):
         integral = BoxIntegral(asker, box, held, (), weight)
         kind = "weighted integral" if weight else "integral"
         days = ", in days" if any(self._schema.axes[k].unit.kind != "number" for k in box) else ""
-        caption = Caption(
-            f"{kind} of {self._answerer.quantity(asker, (), held)} {self._over(box)}{days}"
-        )
+        subject = f"{kind} of {self._answerer.quantity(asker, (), held)}"
+        if subject == f"integral of chance of no event by {self._y}" and len(box) == 1:
+            subject = "restricted mean survival"
+        caption = Caption(f"{subject} {self._over(box)}{days}", self._held(over))
         link = None if weight else asker.link
         return estimates.as_mean(
             self._model, integral.answers(), caption, link, integral.volume * held.size
@@ -479,10 +479,20 @@ class PointQuestions(Questions):
             asked = mean_over(asker, places, np.full(len(places), 1 / len(places)), order)
             answers, where = asker.answers(asked), f"over {len(places):,} rows"
         caption = Caption(
-            f"average {self._answerer.quantity(asker, order, places)} {where}", signed=any(order)
+            f"average {self._answerer.quantity(asker, order, places)} {where}",
+            self._held(over) if asking.is_box(over) else {},
+            any(order),
         )
         return estimates.as_mean(
             self._model, answers, caption, None if any(order) else asker.link, places.size.mean()
+        )
+
+    def _held(self, over: Any) -> dict[str, Array]:
+        """The columns that a box holds, other than its inputs."""
+        schema, named = self._schema, over if isinstance(over, Mapping) else {}
+        others = {name: own for name, own in named.items() if name not in schema.names}
+        return (
+            asking.shown(asking.places(schema, others, whole=True), schema.shown) if others else {}
         )
 
     def _over(self, box: dict[int, Array]) -> str:
@@ -491,8 +501,13 @@ class PointQuestions(Questions):
             axes[k].name: axes[k].unit.restore(axes[k].unscaled(limits)).tolist()
             for k, limits in box.items()
         }
-        return "over " + ", ".join(
-            f"{name} {plain(low)} to {plain(high)}" for name, (low, high) in ends.items()
+        ranged = {name: pair for name, pair in ends.items() if pair[0] != pair[1]}
+        spans = [
+            f"{name} from {plain(low)} to {plain(high)}" for name, (low, high) in ranged.items()
+        ]
+        held = [f"{name} = {plain(pair[0])}" for name, pair in ends.items() if name not in ranged]
+        return ", ".join(
+            f"{word} {in_words(own)}" for word, own in (("over", spans), ("at", held)) if own
         )
 
     @property

@@ -127,10 +127,9 @@ class Questions(ABC):
         scale = f", on the {model.settings['link']} scale" if model.response or model.law else ""
         for note in model.about_coefficients:
             warn(note)
-        return Estimates(
-            answers,
-            Caption(f"coefficients{scale}", {"term": np.array(labels, object)}, signed=True),
-        )
+        ratios = (name := estimates.ratio_name(model)) and name.replace("ratio", "ratios")
+        terms = {"term": np.array(labels, object)}
+        return Estimates(answers, Caption(f"coefficients{scale}", terms, True, exponential=ratios))
 
     def _omitted_terms(self, given: Collection[str]) -> Array:
         """Which of the fitted linear terms belong to columns that a question does not give."""

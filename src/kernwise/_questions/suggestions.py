@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from kernwise._inference import acquisition
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.landscape import Landscape, sobol_points
 from kernwise._kernels.questions import Question
+from kernwise._posterior.posterior import Posterior
 from kernwise._present.columns import Columns
 from kernwise._questions import optima
 from kernwise._questions.answerer import Answerer
@@ -24,9 +25,11 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 _SPREAD, _NEARBY = 1024, 256  # places that are scored: all over the box, and near the best run
-_STARTS, _POOL = 8, 512  # local searches; and the places among which a batch is chosen
+_STARTS, _RANKED = 6, 24  # of the best places on separate hills: those that climb, and are ranked
+_HILL = 0.1  # of the box: places that are closer along every input are on one hill
+_POOL = 512  # places among which a batch is chosen
 _RUNS = 2000  # among which the best so far is sought
-_APART = 0.01  # of the box: runs that are closer along every input are the same
+_APART = 0.05  # of the box: runs that are closer along every input count as the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,27 +85,31 @@ class _Plan:
         limits = self.search.limits
         return limits.log_chance(points) if limits else np.zeros(len(points))
 
-    def _score(self, points: Array) -> Array:
+    def _score(self, posterior: Posterior, points: Array) -> Array:
         """Until some run meets the limits, only the chance of doing so counts."""
-        score, posterior = self._log_chance(points), self.fit.model.posterior
+        score = self._log_chance(points)
         if self._best_run is None:
             return score
         return score + acquisition.log_improvement(posterior, self._gains(points))
 
-    def promising(self) -> Array:
-        """Places in order of their expected improvement."""
-        inputs, points = self.surface.inputs, self.spread(_SPREAD)
+    def promising(self, count: int, apart: float) -> Array:
+        """Places in order of their expected improvement.
+
+        One setting scouts for them, at a sixteenth of the cost. The whole average ranks them.
+        """
+        inputs, points, whole = self.surface.inputs, self.spread(_SPREAD), self.fit.model.posterior
         if inputs and self._best_run is not None:
             near = np.tile(self._best_run, (_NEARBY, 1))
             reach = 10 ** self._rng.uniform(-2.5, -0.5, (_NEARBY, 1))
             near[:, :inputs] += reach * self._rng.normal(size=(_NEARBY, inputs))
             points = np.vstack([points, near.clip(0, 1)])
-        scores = self._score(points)
         if inputs:
-            starts = _apart(points[np.argsort(-scores)], inputs, 0.1, _STARTS)
-            tops = acquisition.climbed(self._score, starts, inputs)
-            points, scores = np.vstack([points, tops]), np.append(scores, self._score(tops))
-        return points[np.argsort(-scores)]
+            scout = partial(self._score, whole.typical)
+            points = points[np.argsort(-scout(points))]
+            hills = _apart(points[: _SPREAD // 2], inputs, _HILL, _RANKED)
+            tops = acquisition.climbed(scout, hills[:_STARTS], inputs)
+            points = np.vstack([tops, hills, points[: max(4 * count, _STARTS)]])
+        return _apart(points[np.argsort(-self._score(whole, points))], inputs, apart, count)
 
     def _learner(self, pool: Array, counted: Array) -> acquisition.Learner:
         """On the scale of y, where a run has the data's usual weight and size."""
@@ -118,19 +125,11 @@ class _Plan:
         return acquisition.Learner(values.covariance(True), noise, counted * chances)
 
     def runs(self, count: int, improve: bool) -> Array:
-        inputs, even = self.surface.inputs, self.spread(max(_POOL // 2, 2 * count))
-        near = min(_APART, 0.25 / count)
-        if not inputs and count > len(even):
-            raise KernwiseError(
-                f"There are only {len(even)} distinct runs to choose from. Ask for no more."
-            )
-        keen = (
-            _apart(self.promising(), inputs, near, _POOL // 2 if count > 1 else 1)
-            if improve
-            else even[:0]
-        )
+        inputs, near = self.surface.inputs, min(_APART, 0.25 / count)
         if count == 1 and improve:
-            return keen
+            return self.promising(1, near)
+        even = self.spread(max(_POOL // 2, 2 * count))
+        keen = self.promising(_POOL // 2, near) if improve else even[:0]
         pool = np.vstack([keen, even])
         free, chosen = np.ones(len(pool), bool), []
         chances = np.exp(logs := self._log_chance(pool))
@@ -153,7 +152,7 @@ class _Plan:
             learner.run(place)
         while len(chosen) < count:
             if not free.any():
-                raise KernwiseError(f"Only {len(chosen)} distinct runs were found. Ask for fewer.")
+                raise KernwiseError(f"There are only {len(chosen)} distinct runs. Ask for fewer.")
             worth = np.log(learner.worth() + 1e-300) + logs
             take(int(np.where(free, worth, -np.inf).argmax()))
             learner.run(chosen[-1])

@@ -8,7 +8,7 @@ from kernwise._errors import KernwiseError
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._inference.region import holds
-from kernwise._present.tables import place_beside, rounded
+from kernwise._present.tables import in_words, place_beside, rounded
 from kernwise._questions.bags import BagQuestions
 from kernwise._questions.points import PointQuestions
 from kernwise._questions.scales import link_for
@@ -66,16 +66,18 @@ def optimum(subject: str, best: Extremum, word: str, held: str = "") -> str:
         pieces = best.pieces or [(best.low[name], best.high[name])]
         own = next((p for p in pieces if holds(p, best.location[name])), pieces[0])
         spans = [(texts[1], texts[2]) for texts in (place_beside(p[0], *p) for p in pieces)]
-        where.append(
-            f"{name} = {place_beside(best.location[name], *own)[0]} (95% set: {_spans(spans)})"
-        )
+        reach = f" (95% set: {_spans(spans)})" if len({*spans[0], *spans[-1]}) > 1 else ""
+        where.append(f"{name} = {place_beside(best.location[name], *own)[0]}{reach}")
+    for name, levels in best.levels.items():
+        rivals = f" (95% set: {in_words(levels)})" if len(levels) > 1 else ""
+        where.append(f"{name} = {best.location[name]}{rivals}")
     caveats = {
         "multiple": " Other places rival it.",
         "boundary": " That set reaches the edge of the data, so the true extreme may lie beyond.",
     }
     height = f"{subject} is {with_interval(best.value)}"
     caveat = caveats.get(best.status, "")
-    return f"{held}The {word} point is at {' and '.join(where)}, where {height}.{caveat}"
+    return f"{held}The {word} point is at {in_words(where)}, where {height}.{caveat}"
 
 
 def average_slope(fit: PointQuestions, name: str) -> list[str]:
@@ -123,8 +125,8 @@ def about_bags(fit: BagQuestions, errors: dict[str, np.ndarray]) -> list[str]:
         else "So the features show no clear signal."
     )
     features, shares = fit.relevance().values()
-    leading = ", ".join(
-        f"{name} ({share:.0%})" for name, share in zip(features[:3], shares, strict=False)
+    leading = in_words(
+        [f"{n} ({share:.0%})" for n, share in zip(features[:3], shares, strict=False)]
     )
     telling = own < mean - spread and len(features) > 1
     relevant = (

@@ -9,7 +9,8 @@ from kernwise._design.smooth import Smooth
 from kernwise._present.report import Picture, Report, Section
 from kernwise._present.tables import plain
 from kernwise._questions.points import PointQuestions
-from kernwise._report import findings, lead, outcome_pictures, term_pictures
+from kernwise._report import findings, lead, outcome_pictures, overview, term_pictures
+from kernwise._report.experiment import Experiment
 from kernwise._report.point_pictures import section
 from kernwise._report.report_parts import assemble
 from kernwise._report.summaries import random_table, terms_table
@@ -20,7 +21,7 @@ from kernwise._report.term_pictures import panel
 def _difference(fit: PointQuestions, term: Smooth, between: dict[str, Any]) -> Picture:
     ((name, (level, first)),), scale = between.items(), quick_scale(fit, term)
     band = fit.difference(between, fit.grid(100, term.columns[0]), scale=scale)
-    band = band._changed(caption=replace(band._caption, title=f"{level} less {first}"))
+    band = band._changed(caption=replace(band._caption, title=f"{level} against {first}"))
     subject = fit._subject(fit._answerer.on(scale).link)
     caption = (
         f"The difference in {subject} between two levels of {name}, with a band for all of it."
@@ -63,12 +64,12 @@ def _panel(fit: PointQuestions, number: int) -> Picture:
     return Picture(caption, partial(panel, fit, number))
 
 
-def _of_sum(fit: PointQuestions) -> Report:
+def _of_sum(fit: PointQuestions, said: list[str]) -> Report:
     pictures = [_panel(fit, number) for number in term_pictures.drawn(fit)]
     count = len(fit._schema.terms)
     text = f"The {len(pictures)} most relevant of {count} are drawn." * (len(pictures) < count)
     outcome = (
-        outcome_pictures.pictures(fit, lead.columns_by_relevance(fit)) if fit._model.law else []
+        outcome_pictures.pictures(fit, overview.columns_by_relevance(fit)) if fit._model.law else []
     )
     pictures = (
         pictures
@@ -84,18 +85,24 @@ def _of_sum(fit: PointQuestions) -> Report:
             Section("Differences between groups", pictures=[_difference(fit, *p) for p in pairs])
         )
     opening = f"We fitted {fit._title()} on {fit.settings['n']:,} rows {_sum_described(fit)}"
-    return assemble(fit, about_terms(fit), sections, opening, "the inputs", "Outliers")
+    return assemble(fit, said, sections, opening, "the inputs", "Outliers")
+
+
+def sentences(fit: PointQuestions, experiment: Experiment | None) -> list[str]:
+    if experiment:
+        return experiment.sentences()
+    return about_terms(fit) if fit._schema.summed else findings.about_points(fit)
 
 
 def build(fit: PointQuestions) -> Report:
-    rest = (_of_sum if fit._schema.summed else _of_kernel)(fit)
-    opening = [*lead.held_out_error(fit), *lead.most_relevant(fit)]
-    return replace(
-        rest, findings=opening + rest.findings, sections=lead.sections(fit) + rest.sections
-    )
+    experiment = Experiment.of(fit)
+    rest = (_of_sum if fit._schema.summed else _of_kernel)(fit, sentences(fit, experiment))
+    opening = overview.held_out_error(fit) + ([] if experiment else overview.most_relevant(fit))
+    first = experiment.sections() if experiment else lead.sections(fit)
+    return replace(rest, findings=opening + rest.findings, sections=first + rest.sections)
 
 
-def _of_kernel(fit: PointQuestions) -> Report:
+def _of_kernel(fit: PointQuestions, said: list[str]) -> Report:
     schema, settings = fit._schema, fit.settings
     count, pictures = len(schema.varied), []
     adjusted = " The rows are adjusted to the linear columns' means." if schema.covariates else ""
@@ -146,7 +153,7 @@ def _of_kernel(fit: PointQuestions) -> Report:
     opening += f"by kernel ridge regression, using {kernel}{warps}"
     return assemble(
         fit,
-        findings.about_points(fit),
+        said,
         sections,
         opening,
         "the inputs" + (" and linear columns" if schema.covariates else ""),

@@ -7,7 +7,7 @@ import numpy as np
 from kernwise._checks.pictures import drawings
 from kernwise._checks.table import checked
 from kernwise._present.report import Picture, Report, Section
-from kernwise._present.tables import TextTable, estimates_table, plain
+from kernwise._present.tables import TextTable, plain
 from kernwise._questions.shared import Questions
 from kernwise._report import summaries
 from kernwise._version import __version__
@@ -29,23 +29,9 @@ _NOISES = {
 
 
 def _linear_terms(fit: Questions) -> list[Section]:
-    if not fit._has_coefficients or (getattr(fit._schema, "sparse", False) and not fit._covariates):
-        return []
-    terms = fit.coefficients()
-    results = terms.estimate, terms.std_error, terms.low, terms.high
-    table = estimates_table(
-        f"{terms._caption.title.capitalize()}, with 95% intervals",
-        terms._caption.inputs,
-        *results,
-        whole=True,
-    )
-    return [
-        Section(
-            "Linear terms",
-            "A level's coefficient is its shift from the first level.",
-            tables=[table],
-        )
-    ]
+    tables = summaries.coefficients_table(fit)
+    text = "A level's coefficient is its shift from the first level."
+    return [Section("Linear terms", text, tables=tables)] * len(tables)
 
 
 def _checks(fit: Questions) -> tuple[Section, list[str]]:

@@ -1,5 +1,6 @@
-"""The tables of a summary: the terms, the random effects, and the variation explained."""
+"""The tables of a summary: what was fitted and how well, its terms, and last its settings."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,14 @@ from kernwise._checks.term_tests import is_quick
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
 from kernwise._errors import listing
-from kernwise._present.tables import TextTable, short
+from kernwise._io.rows import Block
+from kernwise._present.tables import TextTable, in_words, short
 from kernwise._questions.gaps import with_effects
 from kernwise._questions.points import PointQuestions
 from kernwise._questions.shared import Questions
+from kernwise._report import overview
+
+_NAMED = 5  # inputs that matter
 
 
 def p_text(p_value: float) -> str:
@@ -23,7 +28,7 @@ def terms_table(fit: PointQuestions) -> list[TextTable]:
     quick = is_quick(fit._schema, fit._model.observed)
     if fit._model.first_format or not (fit._schema.terms and (quick or fit._schema.summed)):
         return []
-    found, header = fit.terms(), ["term", "dimension", "p: no effect", "p: straight"]
+    found, header = fit.terms(), ["term", "degrees of freedom", "p: no effect", "p: straight"]
     keys = ["p_value", "p_value_bend"]
     if not np.isnan(found["p_value_by"]).all():
         header, keys = [*header, "p: one shape"], [*keys, "p_value_by"]
@@ -32,10 +37,10 @@ def terms_table(fit: PointQuestions) -> list[TextTable]:
         for k, name in enumerate(found["term"])
     ]
     if fit._schema.left_out is None:
-        return [TextTable("smooth terms", header, rows)]
+        return [TextTable("Smooth terms", header, rows)]
     for row, term in zip(rows, fit._schema.terms, strict=True):
         row.insert(1, _became(fit._schema, term))
-    return [TextTable("terms", [header[0], "fitted as", *header[1:]], rows)]
+    return [TextTable("Terms", [header[0], "fitted as", *header[1:]], rows)]
 
 
 def _became(schema: Schema, term: Smooth) -> str:
@@ -79,7 +84,7 @@ def random_table(fit: PointQuestions) -> list[TextTable]:
         f"The effect of {listing(slopes)} may differ by {name}, and the intervals allow for that."
         for name, slopes in settings.get("random_slopes_found", {}).items()
     ]
-    table = TextTable("random effects", header[:width], [row[:width] for row in rows], notes)
+    table = TextTable("Random effects", header[:width], [row[:width] for row in rows], notes)
     return [table] if rows else []
 
 
@@ -97,21 +102,66 @@ def _population(fit: PointQuestions) -> list[TextTable]:
     return [TextTable(" ".join(said), [], [])] if said else []
 
 
-def around(fit: PointQuestions, coefficients: list[TextTable]) -> list[TextTable]:
-    share = fit._model.explained
-    what = "deviance" if fit._model.response else "variation"
-    explained = [] if share is None else [TextTable(f"{what} explained: {share:.1%}", [], [])]
+def coefficients_table(fit: Questions) -> list[TextTable]:
+    """The terms' table has a row for each chosen column, where their levels would take hundreds."""
+    if not fit._has_coefficients or (getattr(fit._schema, "sparse", False) and not fit._covariates):
+        return []
+    found = fit.coefficients()
+    table = found._table(whole=True)
+    rows = [[*row, p_text(p)] for row, p in zip(table.rows, found.p_value, strict=True)]
+    return [replace(table, header=[*table.header, "p_value"], rows=rows)]
+
+
+def details(fit: PointQuestions) -> list[TextTable]:
     columns = [TextTable(sentence, [], []) for sentence in about_columns(fit._schema)]
-    # The terms' table has a row for each chosen column, where their levels would take hundreds.
-    coefficients = coefficients if fit._schema.covariates or not fit._schema.sparse else []
     return [
         *terms_table(fit),
         *columns,
-        *coefficients,
+        *coefficients_table(fit),
         *random_table(fit),
-        *explained,
         *_population(fit),
     ]
+
+
+def _data(settings: dict[str, Any]) -> str:
+    said = f"{settings['n']:,} rows"
+    if "points" in settings:
+        said = f"{settings['n']:,} bags, of {settings['points']:,} points in all"
+    said += f", in {settings['clusters']:,} clusters" if "clusters" in settings else ""
+    return said + (f", with {settings['events']:,} events" if "events" in settings else "")
+
+
+def _by_loss(settings: dict[str, Any]) -> bool:
+    return settings["family"] == "gaussian" and settings["link"] == "identity" and settings["loss"]
+
+
+def _model(settings: dict[str, Any]) -> str:
+    if "quantile" in settings:
+        return f"the {settings['quantile']:g} quantile"
+    if not _by_loss(settings):
+        return f"{settings['family']}, with the {settings['link']} link"
+    loss, size = settings["loss"], short(float(f"{settings['noise_sd']:.3g}"))
+    noise = f"noise of standard deviation {size}" if settings["noise_sd"] else "no noise"
+    noise += {"varying": " on average", "ar1": ", correlated in time"}.get(settings["noise"], "")
+    return f"{'least squares' if loss == 'squared' else f'robust ({loss})'}, with {noise}"
+
+
+def opening(fit: Questions) -> list[list[str]]:
+    return [["Data", _data(fit._model.settings)], ["Model", _model(fit._model.settings)]]
+
+
+def worth(fit: PointQuestions) -> list[list[str]]:
+    """How well it predicts, and from what. A streamed fit is spared the pass over its rows."""
+    rows = []
+    if isinstance(fit._model.observed, Block) and (loss := overview.held_out_loss(fit)):
+        rows.append(["Held-out error", "{1}, against {2} without inputs ({0})".format(*loss)])
+    if (found := overview.relevance_of(fit)) is not None:
+        clear = overview.clear_inputs(found)
+        more = [f"{len(clear) - _NAMED} more"] if len(clear) > _NAMED + 1 else clear[_NAMED:]
+        rows.append(
+            ["What matters", in_words(clear[:_NAMED] + more) or "no input has a clear effect"]
+        )
+    return rows
 
 
 def _setting(value: Any) -> str:
@@ -121,6 +171,12 @@ def _setting(value: Any) -> str:
 
 
 def settings_table(fit: Questions) -> TextTable:
-    settings = fit._model.settings.items()
-    shown = {key: value for key, value in settings if not isinstance(value, dict | None)}
-    return TextTable(fit._title(), [], [[key, _setting(value)] for key, value in shown.items()])
+    """Without those that the opening gives, or that mean nothing under this family."""
+    settings = fit._model.settings
+    left_out = {"n", "family", "link", "dispersion" if _by_loss(settings) else "loss"}
+    rows = [
+        [key, _setting(value)]
+        for key, value in settings.items()
+        if key not in left_out and not isinstance(value, dict | None)
+    ]
+    return TextTable("How it was fitted", [], rows)

@@ -7,15 +7,16 @@ import numpy as np
 
 from kernwise._design.smooth import Smooth
 from kernwise._errors import collected_warnings
-from kernwise._present.tables import plain
+from kernwise._present.tables import in_words, plain, short
 from kernwise._questions.omitted import stands_alone
 from kernwise._questions.points import PointQuestions
 from kernwise._report import findings
 from kernwise._report.findings import subject_of, with_interval
-from kernwise._report.lead import by_relevance
+from kernwise._report.overview import by_relevance
 from kernwise._report.summaries import p_text
 
 _CLEAR = 0.05  # a p-value
+_VAST = 30  # a log, beyond which its ratio is not spelled out
 _DESCRIBED = 6  # terms
 _EACH, _COMPARED = 3, 8  # levels up to which each is described; and compared with the first
 
@@ -60,20 +61,50 @@ def _curve(fit: PointQuestions, term: Smooth, varies: bool) -> Iterator[str]:
             )
 
 
+def _named(term: Smooth) -> str:
+    """As a sentence would have it."""
+    name = term.name.removesuffix(f" by {term.by}")
+    cycles = {"day": "daily", "week": "weekly", "year": "yearly"}
+    if (cycle := term.period[0]) and name.startswith(f"{term.columns[0]} ("):
+        return f"the {cycles.get(str(cycle), '')} cycle of {term.columns[0]}".replace("  ", " ")
+    return in_words(term.columns) if name == ":".join(term.columns) else name
+
+
+def _change(fit: PointQuestions, term: Smooth) -> tuple[str, str]:
+    """What a term changes, and by how much from its lowest point to its highest."""
+    with collected_warnings():  # about the grid, which is no question of the user's
+        swing, subject = np.ptp(fit.term(term.name).estimate), fit._subject(None)
+    if not subject.startswith("log ") or swing > _VAST:
+        return subject, short(float(f"{swing:.3g}"))
+    subject = subject.removeprefix("log ").removeprefix("of ")
+    article = "the " * subject.startswith(("odds", "hazard", "chance"))
+    return article + subject, f"a factor of {short(float(f'{np.exp(swing):.3g}'))}"
+
+
 def _term(fit: PointQuestions, number: int) -> Iterator[str]:
     term, (_, p_value, bend, by) = fit._schema.terms[number], fit._tested[number]
-    if p_value >= _CLEAR:
-        yield f"There is no clear effect of {term.name} ({_p(p_value)})."
+    name = _named(term)
+    if term.columns == (fit._schema.y,):
+        verdict = "changes" if p_value < _CLEAR else "shows no clear change"
+        yield f"The hazard {verdict} in time ({_p(p_value)})."
+    elif p_value >= _CLEAR:
+        yield f"There is no clear effect of {name} ({_p(p_value)})."
         return
-    straight = bend >= _CLEAR and not any(term.period)
-    shape = f", and a straight line would do ({_p(bend)})" if straight else ""
-    with collected_warnings():  # about the grid, which is no question of the user's
-        swing = np.ptp(fit.term(term.name).estimate)
-    moves = f"moves {fit._subject(None)} over a range of {swing:.3g}"
-    yield f"The term {term.name} {moves} ({_p(p_value)}){shape}."
+    elif term.kind == "pair":
+        (a, b), (subject, size) = term.columns, _change(fit, term)
+        yield (
+            f"The effect of {a} depends on {b}, which can change {subject} by {size} "
+            f"({_p(p_value)})."
+        )
+    else:
+        subject, size = _change(fit, term)
+        straight = bend >= _CLEAR and not any(term.period)
+        shape = f" A straight line would do ({_p(bend)})." if straight else ""
+        clear = f"The effect of {name} is clear ({_p(p_value)})"
+        yield f"{clear}, and can change {subject} by {size}.{shape}"
     if term.by:
         verdict = "differs" if by < _CLEAR else "shows no clear difference"
-        yield f"The shape of {term.name} {verdict} by {term.by} ({_p(by)})."
+        yield f"Its shape {verdict} by {term.by} ({_p(by)})."
     alone = (
         not fit._model.law
         and sum(term.columns[0] in other.columns for other in fit._schema.terms) == 1
@@ -90,7 +121,7 @@ def _about_outcome(fit: PointQuestions) -> Iterator[str]:
             yield f"Over the data, the chance of {level} is {with_interval(shares[k])}."
     elif follow_up := schema.outcome.follow_up:
         yield (
-            f"There are {settings['events']:,} events in {settings['time_at_risk']:,.6g} "
+            f"There are {settings['events']:,} events in {short(settings['time_at_risk'])} "
             f"{schema.y} at risk, and {settings['censored_rows']:,} rows are censored."
         )
         time = float(f"{np.median(follow_up.knots):.2g}")
@@ -112,9 +143,14 @@ def about_terms(fit: PointQuestions) -> list[str]:
     for name, (level, first) in dict.fromkeys(
         p for _, own in compared_levels(fit) for p in own.items()
     ):
-        gap = with_interval(fit.difference({name: (level, first)}))
+        gap = fit.difference({name: (level, first)})
+        size = (
+            f"{with_interval(gap)} higher"
+            if gap.estimate[0] > 0
+            else f"{with_interval(-gap)} lower"
+        )
         sentences.append(
-            f"On average, {subject} for {name} = {level} less that for {first} is {gap}."
+            f"On average, {subject} is {size} where {name} is {level} than where it is {first}."
         )
     if any(term.breaks for term in schema.terms):
         jumps = fit.jump()

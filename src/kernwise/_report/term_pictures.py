@@ -18,7 +18,7 @@ from kernwise._questions.asking import Places
 from kernwise._questions.omitted import stands_alone
 from kernwise._questions.points import PointQuestions
 from kernwise._report import outcome_pictures, point_pictures
-from kernwise._report.lead import by_relevance, columns_by_relevance
+from kernwise._report.overview import by_relevance, columns_by_relevance
 from kernwise._types import Array
 
 _TICKS = {"day": "%H:%M", "week": "%a", "year": "%b"}

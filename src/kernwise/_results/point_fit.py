@@ -54,14 +54,15 @@ class Fit(PointQuestions, Result):
             return self._plot_checks(ax)
         return overview(self, ax)
 
-    def _tables(self) -> list[TextTable]:
-        return summaries.around(self, super()._tables())
+    def _summarised(self) -> TextTable:
+        rows = summaries.opening(self) + summaries.worth(self)
+        return TextTable(self._title(), [], rows, parts=summaries.details(self))
 
     def _findings(self) -> list[str]:
-        from kernwise._report.findings import about_points
-        from kernwise._report.term_findings import about_terms
+        from kernwise._report.experiment import Experiment
+        from kernwise._report.point_report import sentences
 
-        return about_terms(self) if self._schema.summed else about_points(self)
+        return sentences(self, Experiment.of(self))
 
     def _report(self) -> "Report":
         from kernwise._report.point_report import build

@@ -37,20 +37,21 @@ class Result(Questions):
             draw(own)
         return axes
 
-    def _tables(self) -> list[TextTable]:
-        """What the summary shows beside the settings."""
-        if not self._has_coefficients:
-            return []
-        with collected_warnings():  # the summary lists the fit's own
-            return [self.coefficients()._table()]
+    def _summarised(self) -> TextTable:
+        """What the summary shows before the settings."""
+        return TextTable(
+            self._title(), [], summaries.opening(self), parts=summaries.coefficients_table(self)
+        )
 
     def summary(self) -> TextTable:
-        """What was fitted and chosen, the terms and coefficients, and the fit's warnings.
+        """The data, the held-out error, what matters, the terms and coefficients, and the settings.
 
-        It displays as text or HTML.
+        The fit's warnings close it. It displays as text or HTML.
         """
+        with collected_warnings():  # it lists the fit's own
+            table = self._summarised()
         notes = [f"Warning: {note}" for note in self._model.notes]
-        return replace(summaries.settings_table(self), notes=notes, parts=self._tables())
+        return replace(table, notes=notes, parts=[*table.parts, summaries.settings_table(self)])
 
     @serial_blas
     def report(self, path: str | os.PathLike[str]) -> None:

@@ -1,8 +1,9 @@
 """What a surface may do between the runs of a designed experiment, where no evidence reaches.
 
-A few settings of each input cannot tell a parabola from a bell, nor two settings a line from a
-parabola. So the fit's error gains a smooth surface that is zero at every run. It comes from a
-kernel that would bend as much as the runs do.
+Two settings of an input cannot tell a line from a parabola, and a few cannot tell a parabola from a
+bell. So the fit's error gains a part that is zero at every run. Where the runs hide squares, it is
+those, together as large as the runs differ. Otherwise it is a smooth surface, from a kernel that
+would bend as much as the runs do, unless their lack of fit rules so much out.
 """
 
 import math
@@ -10,20 +11,56 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import orth
+from scipy.special import chdtri
 
 from kernwise._io.rows import inverse_root
-from kernwise._kernels.shapes import Expansions, WithShapes
+from kernwise._kernels.shapes import Expansions, Squares, WithShapes
 from kernwise._kernels.stationary import Stationary
 from kernwise._posterior.posterior import Between, Posterior
-from kernwise._terms.surface import usual_length
+from kernwise._terms.surface import is_designed, usual_length
 from kernwise._types import Array
 
 _RUNS = 500  # distinct ones, beyond which they leave next to nothing unseen
+_LIKELY, _CERTAIN = 9.0, 1e6  # odds
 
 
 def _beyond(values: Array, columns: Array) -> Array:
     basis = orth(columns)
     return values - basis @ (basis.T @ values)
+
+
+def _quadratic(runs: Array) -> Array:
+    first, second = np.triu_indices(runs.shape[1])
+    return np.column_stack([np.ones(len(runs)), runs, runs[:, first] * runs[:, second]])
+
+
+def _blind_to_bells(quadratic: Array) -> bool:
+    """A bell departs from a parabola by fourth powers, of which Box-Behnken's runs see none."""
+    return bool(np.abs(_beyond(quadratic**2, quadratic)).max() < 1e-9)
+
+
+def odds_on_quadratic(x: Array) -> float:
+    """Against a plain kernel. A design was laid out to fit one, and may be able to fit no more."""
+    if not is_designed(x):
+        return 1.0
+    quadratic = _quadratic(np.unique(x, axis=0))
+    only = np.linalg.matrix_rank(quadratic) == quadratic.shape[1] and _blind_to_bells(quadratic)
+    return _CERTAIN if only else _LIKELY
+
+
+def _hidden(squares: Array) -> Array:
+    """The combinations of some centred columns that are zero in every row."""
+    values, vectors = np.linalg.eigh(squares.T @ squares)
+    return vectors[:, values < 1e-12 * len(squares)]
+
+
+def _most_beyond_quadratic(runs: Array, heights: Array, matrix: Array) -> float:
+    """The upper 95% bound on the kernel's variance, from what a quadratic leaves of the runs."""
+    if _blind_to_bells(quadratic := _quadratic(runs)):
+        return math.inf
+    total = np.trace(left := _beyond(_beyond(matrix, quadratic).T, quadratic))
+    dof = total**2 / np.sum(left**2)  # Satterthwaite's
+    return float(np.sum(_beyond(heights, quadratic) ** 2) / total * dof / chdtri(dof, 0.95))
 
 
 def allowing_between_runs(posterior: Posterior, covariates: int) -> Posterior:
@@ -34,12 +71,16 @@ def allowing_between_runs(posterior: Posterior, covariates: int) -> Posterior:
     own = slice(len(slopes) - covariates, None)
     y = sample.y - slopes[own] @ sample.terms[own]
     heights = np.bincount(codes, sample.weighted(y)) / np.bincount(codes, sample.precision)
+    means = np.mean(runs**2, axis=0)
+    if (hidden := _hidden(runs**2 - means)).size:
+        squares = Squares(means, 4 * hidden)  # each of which rises by one across the range
+        return replace(
+            posterior, between=Between(squares, float(heights.var()) / hidden.shape[1], True)
+        )
     kernel = Stationary(math.inf, np.full(runs.shape[1], usual_length(runs.shape[1])))
-    # Where curvature is not seen for every input, the slopes are all that shows its likely size.
-    plane = np.column_stack([np.ones(count), runs])
-    curved = np.linalg.matrix_rank(np.column_stack([plane, runs**2])) > 2 * runs.shape[1]
-    matrix, free = kernel.matrix(runs, runs), plane if curved else plane[:, :1]
-    variance = np.sum(_beyond(heights, free) ** 2) / np.trace(_beyond(matrix, free))
+    matrix, plane = kernel.matrix(runs, runs), np.column_stack([np.ones(count), runs])
+    variance = np.sum(_beyond(heights, plane) ** 2) / np.trace(_beyond(matrix, plane))
+    variance = min(variance, _most_beyond_quadratic(runs, heights, matrix))
     seen = Expansions(kernel, runs, inverse_root(matrix + 1e-9 * np.eye(count)))
     pinned = WithShapes(kernel, seen, -1.0)
-    return replace(posterior, between=Between(pinned, float(variance), not curved))
+    return replace(posterior, between=Between(pinned, float(variance), False))

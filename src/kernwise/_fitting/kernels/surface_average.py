@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 
 from kernwise._design.design import Design
 from kernwise._fitting.kernels import one_kernel
+from kernwise._fitting.kernels.designed import odds_on_quadratic
 from kernwise._fitting.kernels.kernel_table import averaged, weigh
 from kernwise._fitting.kernels.main_effects import with_main_effects
 from kernwise._fitting.kernels.surface_search import WHOLE, Objective, objective_near
@@ -26,7 +27,6 @@ _PAIRS = 4  # of opposite draws of the length scales, for each smoothness
 _HOPELESS = 8.0  # below the best log posterior
 _STEP = 0.05  # of finite differences
 _EACH = 10  # rows for each coefficient of a quadratic, up to which it is among the priors
-_DESIGNED_ODDS = 9  # on a quadratic, in a designed experiment
 _NOTICED = 0.05  # of the rows' degrees of freedom, below which a fit leaves the noise as it is
 
 
@@ -70,16 +70,14 @@ def _kernels(rows: Rows, term: Surface, design: Design, best: Choice) -> list[tu
 
 
 def _quadratics(rows: Rows, term: Surface) -> list[tuple[Kernel, float]]:
-    """They have half the prior, or most of it in a design, which was laid out to fit them.
-
-    Many rows for each coefficient show a kernel the same shape.
-    """
+    """With their log priors. Many rows for each coefficient show a kernel the same shape."""
     inputs, designed = rows.sample.x.shape[1], is_designed(rows.sample.x)
     few = len(rows.sample) <= min(_EACH * math.comb(inputs + 2, 2), WHOLE)
+    if not (few and term.free_scale and len(term.smoothnesses) > 1):
+        return []
     kernels = quadratic_kernels(inputs, designed)
-    kernels *= few and term.free_scale and len(term.smoothnesses) > 1
     # The weights of the other draws add up to their number.
-    whole = 2 * _PAIRS * len(term.smoothnesses) * (_DESIGNED_ODDS if designed else 1)
+    whole = 2 * _PAIRS * len(term.smoothnesses) * odds_on_quadratic(rows.sample.x)
     return [(own, math.log(whole / len(kernels))) for own in kernels]
 
 
