@@ -1,4 +1,4 @@
-"""The labels on the bags' embeddings: on a sum of terms, or on the best of some candidates."""
+"""Regression of labels on bags' embeddings: on a sum of terms, or on the best candidate."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
@@ -28,26 +28,26 @@ _SCREENED_BAGS = 500
 
 class Chosen(NamedTuple):
     candidate: int
-    outer: Outer | None  # unless the model is a sum
+    outer: Outer | None  # None if the model is a sum
     working: Block  # the rows on which it was chosen
 
 
 @saved("regression on bags")
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """All of a fit that depends on the labels."""
+    """The part of a fit to bags that depends on the labels."""
 
     design: BagDesign
     outcome: Outcome
     covariates: int
-    summands: tuple[Summand, ...] = ()  # unless the joint embedding is the only term
+    summands: tuple[Summand, ...] = ()  # empty if the joint embedding is the only term
 
     def _sum(self, bags: Embedded) -> EmbeddingSum:
         return EmbeddingSum.on(bags, self.summands, self.covariates, self.design.outer_scale)
 
     @property
     def _screening(self) -> BagDesign:
-        """For scoring a working response, whose noise is not known."""
+        """The design for scoring candidates on a working response, whose noise is not known."""
         known = response_of(self.design, self.outcome)
         return replace(self.design, noise="constant", noise_sd=None) if known else self.design
 
@@ -79,7 +79,7 @@ class Regression:
         return cast(Outer, choice.kernel), score
 
     def _working(self, labelled: Block, bags: Embedded, outer: str) -> Block:
-        """A pilot fit gives the weights and working responses on which embeddings are compared."""
+        """Return the working rows on which embeddings are compared, from a pilot fit if needed."""
         design, working = self.design, labelled
         if design.robust:
             middle = np.median(working.y)

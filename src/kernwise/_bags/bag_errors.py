@@ -15,7 +15,7 @@ from kernwise._types import Array
 
 
 def gradients(mixture: Mixture, bags: Embedded) -> Array:
-    """Of the fit, in each bag's embedding."""
+    """Return the gradient of the fit in each bag's embedding, with shape (bags, coordinates)."""
 
     def of(part: Smoother) -> Array:
         kernel = part.system.kernel
@@ -27,7 +27,7 @@ def gradients(mixture: Mixture, bags: Embedded) -> Array:
 
 
 def attenuation(mixture: Mixture, embedder: Embedder) -> Array:
-    """For each linear term, the square of the effect that it takes from f.
+    """Return each linear term's squared errors-in-variables bias: the effect it takes from f.
 
     Bags are noisy samples, so a column that tracks the true f makes up for their error.
     """

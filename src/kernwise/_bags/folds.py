@@ -26,11 +26,11 @@ _TREES, _TREE_ROWS = 200, 3000
 
 
 class Predicted(NamedTuple):
-    means: Array  # of y, for one trial or a unit of exposure
+    means: Array  # the predicted mean of y, for one trial or a unit of exposure
     response: Response | None = None  # with the dispersion that the fit found
 
 
-Learner = Callable[[Array, Array], Predicted]  # from the training rows and the held-out ones
+Learner = Callable[[Array, Array], Predicted]  # takes the training and held-out row indices
 
 
 def usual(labelled: Block, train: Array, test: Array) -> Predicted:
@@ -45,7 +45,7 @@ def regressed(
     own = labelled.take(train)
     if not np.ptp(own.y / size_of(own)):
         return usual(labelled, train, test)
-    # A level may be missing from the training bags, and they must leave the noise a say.
+    # Drop columns for levels that the training bags lack, and leave a row for the noise.
     kept = spanning_columns(own.terms @ own.terms.T)[: len(train) - 1]
     fewer = regression.covariates - (len(own.terms) - len(kept))
     own, regression = replace(own, terms=own.terms[kept]), replace(regression, covariates=fewer)
@@ -61,7 +61,7 @@ def forest(labelled: Block, summaries: Array, seed: int, train: Array, test: Arr
 
     x, own = np.column_stack([summaries, labelled.terms.T]), labelled.take(train)
     y = own.y / size_of(own)
-    spread = y.std() or 1.0  # trees take a tiny variance for none
+    spread = y.std() or 1.0  # rescale, since trees treat a tiny variance as zero
     trees = RandomForestRegressor(
         _TREES,
         max_features=1 / 3,
@@ -80,10 +80,10 @@ class Validation(Protocol):
 
     @property
     def predicted(self) -> Array:
-        """The mean of each bag's y."""
+        """The cross-validated prediction of each bag's y."""
 
     def held_out(self) -> Array:
-        """The same, if no label had a say in its own prediction."""
+        """Return ``predicted``, or raise an error if a label influenced its own prediction."""
 
     def baselines(self, response: Response | None) -> dict[str, Array]: ...
 
@@ -92,12 +92,13 @@ class Validation(Protocol):
 @dataclass(frozen=True, eq=False)
 class Folds:
     labelled: Block
-    positions: Array  # of the bags in the user's table
+    positions: Array  # the bags' positions in the user's table
     regression: Regression
     candidates: list[Embedded]  # one, unless the labels chose among them
     means: Embedded
-    summaries: Array  # means and quantiles
-    known: tuple[Array, ...] = ()  # our own predictions, from a file that could not hold the loss
+    summaries: Array  # each bag's means and quantiles, for the forest baseline
+    # Saved predictions for each fold, from a file that could not hold the user's loss.
+    known: tuple[Array, ...] = ()
 
     method, brief = "five-fold errors, with all tuning inside the folds", "without the bag's fold"
 
@@ -121,7 +122,7 @@ class Folds:
         return self._each(partial(regressed, self.labelled, self.regression, self.candidates))
 
     def for_file(self) -> "Folds":
-        """A file holds no functions, so it holds the results of a user's own loss."""
+        """Return a copy to save. A custom loss cannot be saved, so its predictions are instead."""
         design = self.regression.design
         if isinstance(design.loss, str):
             return self
@@ -144,7 +145,7 @@ class Folds:
         return partial(regressed, self.labelled, regression, [self.means])
 
     def _log_loss(self, found: list[Predicted], fallback: Response) -> float:
-        """Each model's means, under the dispersion of our own fit to the same bags."""
+        """Return a model's mean held-out log loss, under the dispersion of our fit to each fold."""
         losses = []
         for (train, test), own, theirs in zip(self.splits, self.own, found, strict=True):
             response, new = own.response or fallback, self.labelled.take(test)

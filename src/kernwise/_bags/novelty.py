@@ -15,13 +15,15 @@ from kernwise._terms.embedder import Embedder, Measured
 from kernwise._types import Array
 
 _PROBES = 300  # training bags whose nearest neighbours are found
-_GAPS, _ERRORS = 1.5, 2.0  # the allowance: the widest gaps among them, and sampling errors
+# The allowed distance is _GAPS times the widest gap between neighbours, plus _ERRORS sampling
+# errors.
+_GAPS, _ERRORS = 1.5, 2.0
 
 
 class _Aspect(NamedTuple):
-    column: int | None  # of the points, if it concerns one
+    column: int | None  # the column of the points that it concerns, if only one
     coordinates: slice
-    gap: float  # as far as a bag like the others may be from the nearest
+    gap: float  # the furthest that an ordinary bag may be from its nearest neighbour
     noise: float  # the root mean square influence of a point
 
 
@@ -49,7 +51,7 @@ class Novelty:
         return aspects
 
     def unlike(self, bags: Measured) -> tuple[Array, list[int]]:
-        """Which bags are, and the columns of the points in which that shows."""
+        """Return a mask of the novel bags, and the points' columns in which that shows."""
         new, training = self.embedder.coordinates(bags), self.embedder.unshrunk
         found, columns = np.zeros(len(new), bool), []
         for column, own, gap, noise in self._aspects:

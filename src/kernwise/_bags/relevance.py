@@ -12,7 +12,7 @@ from kernwise._terms.embedder import Embedder, View
 from kernwise._types import Array
 
 _BAGS = 1000
-_WORK = 4e7  # numbers read while the features are shuffled in turn
+_WORK = 4e7  # a budget on the numbers read while the features are shuffled in turn
 
 
 def _as_sum(kernel: Outer | OuterSum, width: int) -> OuterSum:
@@ -24,9 +24,10 @@ def _as_sum(kernel: Outer | OuterSum, width: int) -> OuterSum:
 def _by_shuffling(
     views: list[tuple[View, Array]], points: Block, owners: Array, fitted: Array
 ) -> Array:
-    """How much of some terms' covariance with the fit goes when a feature is shuffled.
+    """Return each feature's permutation importance: the loss of covariance with the fit.
 
-    Each view comes with the terms' gradients in it. The shuffle is over the points of all bags.
+    Each view comes with the joint terms' gradients in it. The shuffle is over the points of all
+    bags.
     """
     codes, others = codes_of(points), points.x[np.random.default_rng(0).permutation(len(points))]
     shares = points.precision / np.bincount(codes, points.precision)[codes]
@@ -41,14 +42,17 @@ def _by_shuffling(
 
 
 def relevance(mixture: Mixture, embedder: Embedder, owners: Array) -> Array:
-    """Shares that sum to one, unless the fit is level. ``owners`` are the columns' features."""
+    """Return each feature's share of the fit. They sum to one, unless the fit is constant.
+
+    ``owners`` gives the feature of each column of the points.
+    """
     rows = np.arange(0, len(embedder.sizes), len(embedder.sizes) // _BAGS + 1)
     bags, count = embedder.training[rows], int(owners[-1]) + 1
-    # A gradient half way from the centre gives the change along the whole way.
+    # By the midpoint rule, the gradient halfway from the centre gives the whole change.
     halfway = Embedded((bags.coordinates + bags.coordinates.mean(axis=0)) / 2, bags.sizes)
 
     def split(part: Smoother) -> Array:
-        """Each feature's terms, the joint ones, and then the joint ones' gradients."""
+        """Return columns for each feature's terms, the joint terms, and the latter's gradients."""
         kernel = _as_sum(part.system.kernel, bags.coordinates.shape[1])  # type: ignore[arg-type]
         points, coefficients = part.expansion
         values, gradients = np.zeros((len(bags), count + 1)), np.zeros(bags.coordinates.shape)

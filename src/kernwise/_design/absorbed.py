@@ -14,8 +14,8 @@ from kernwise._design.schema import Schema
 from kernwise._io.records import Records
 from kernwise._io.rows import group_sums
 
-_MANY = 100  # levels
-_WITHIN = 0.2  # of any other column's variance, which must lie within the levels
+_MANY = 100  # A column is absorbed only if it has more levels than this.
+_WITHIN = 0.2  # Any mix of the other columns must have this share of its variance within levels.
 
 
 def _allows(design: PointDesign) -> bool:
@@ -26,7 +26,10 @@ def _allows(design: PointDesign) -> bool:
 
 
 def _varies_within(schema: Schema, found: Records) -> bool:
-    """Otherwise the levels are confounded with the other columns, which needs them as columns."""
+    """Whether the other columns vary within the last group's levels.
+
+    If not, they are confounded with the levels, which must then stay dense columns.
+    """
     full, group = schema.full(found), schema.groups[-1]
     codes = full[1 + schema.place(group.name)].astype(np.intp)
     others = np.delete(full, np.s_[1 + len(schema.axes) : schema.first], axis=0)[1:].T
@@ -38,7 +41,7 @@ def _varies_within(schema: Schema, found: Records) -> bool:
 
 
 def with_absorbed_factor(schema: Schema, design: PointDesign, found: Records) -> Schema:
-    """With its largest category among the groups, if that is worthwhile and changes no answer."""
+    """Move the largest categorical covariate to the groups, if that pays and changes no answer."""
     sizes = [len(own.levels) * (own.name not in design.modifiers) for own in schema.covariates]
     if max(sizes, default=0) <= _MANY or not _allows(design):
         return schema

@@ -16,21 +16,22 @@ from kernwise._io.table import Table, joined
 from kernwise._runtime.limits import TERMS, at_most
 from kernwise._types import Array
 
-_FEW = 8  # distinct values, up to which a column of numbers gets a line
-_MANY = 5  # inputs, beyond which most are expected to do little
-_LABELS, _OWN = 20, 0.8  # levels, and a share of the rows, from which text names the rows
+_FEW = 8  # A numeric column with at most this many distinct values gets a line.
+_MANY = 5  # With more inputs than this, most are expected to do little.
+# Text is an identifier if its levels exceed both this count and this share of the rows.
+_LABELS, _OWN = 20, 0.8
 _EMPTY = np.array(None)  # a cell of text with nothing in it
-_EXAMINED, _EACH = 50_000, 4000  # rows that stand for a long table; and for each of its parts
+_EXAMINED, _EACH = 50_000, 4000  # rows sampled from a long table, and from each of its parts
 _ID_WORDS = re.compile(
     r"(?i:(^|[\W_])(id|key|index|idx|uuid|rownames?)([\W_]|\d|$)|^(row|no\.?|#|unnamed.*)$)|[a-z]I[Dd]$"
 )
-_NUMBER_WORDS = re.compile(r"(?i)[\W_](no|nr|num|number)\.?$")  # which may also name a count
+_NUMBER_WORDS = re.compile(r"(?i)[\W_](no|nr|num|number)\.?$")  # these may also name a count
 
 
 @dataclass(frozen=True)
 class Inputs:
     terms: tuple[Smooth, ...]
-    left_out: dict[str, str]  # with the reason
+    left_out: dict[str, str]  # each column that was left out, with the reason
     coded: bool  # whether some levels are numbers, which must be read again as text
     binary: bool  # whether y is 0 or 1
 
@@ -48,7 +49,7 @@ def _names_rows(labels: list[str], values: Array) -> bool:
 
 
 def worded(table: Table, names: Collection[str]) -> list[str]:
-    """Those of some columns that hold labels, and not numbers or dates in any spelling."""
+    """Return the named columns that hold labels, and not numbers or dates in any spelling."""
     return [
         name
         for name in names
@@ -59,7 +60,7 @@ def worded(table: Table, names: Collection[str]) -> list[str]:
 
 
 def factors_among(table: Table, names: Collection[str]) -> list[str]:
-    """The same, each of which must have levels that rows share."""
+    """Return the named columns that hold labels. Refuse any that differs in nearly every row."""
     for name in (found := worded(table, names)):
         labels = _labels(values := table.columns[name])
         if _names_rows(labels, values):
@@ -72,7 +73,7 @@ def factors_among(table: Table, names: Collection[str]) -> list[str]:
 
 
 def _is_text(table: Table, name: str) -> bool:
-    """A frame may hold dates or decimals as text. Whole numbers that it holds so are codes."""
+    """Whether a column holds labels. Dates or decimals as text do not, but strings of digits do."""
     if not is_category(values := table.columns[name]):
         return False
     labels = _labels(values)[:1000]
@@ -81,7 +82,7 @@ def _is_text(table: Table, name: str) -> bool:
 
 
 def _ranks(table: Table, name: str) -> tuple[Array, Array | None]:
-    """A code for each row, or -1 where it is missing; and the distinct values, unless text."""
+    """Return each row's code (-1 if missing), and the sorted distinct values (None for text)."""
     if _is_text(table, name):
         return Coded.of(table.columns[name]).codes, None
     distinct, codes = np.unique(measured(table, name)[0], return_inverse=True)
@@ -89,7 +90,7 @@ def _ranks(table: Table, name: str) -> tuple[Array, Array | None]:
 
 
 def _copies(codes: Array, y: Array, ordered: bool) -> bool:
-    """Whether each is a function of the other: a rising or falling one, unless they are labels."""
+    """Whether a column and y map one to one, and monotonically if the column is ``ordered``."""
     both = (codes >= 0) & (y >= 0)
     pairs = np.unique(codes[both] * (y.max() + 1) + y[both])
     own, other = np.divmod(pairs, y.max() + 1)
@@ -100,7 +101,10 @@ def _copies(codes: Array, y: Array, ordered: bool) -> bool:
 
 
 def _pattern(codes: Array, kind: str) -> bytes:
-    """The same for columns that order the rows alike or in reverse, or that group them alike."""
+    """Return a key that is equal for columns that group the rows alike, or rank them alike.
+
+    A reversed ranking counts as alike.
+    """
     if kind == "levels":
         _, first, numbers = np.unique(codes, return_index=True, return_inverse=True)
         return kind.encode() + first[numbers].tobytes()
@@ -108,7 +112,10 @@ def _pattern(codes: Array, kind: str) -> bytes:
 
 
 def _role(table: Table, name: str, y: Array, earlier: dict[bytes, str]) -> tuple[str, str]:
-    """A kind of term, or else nothing and the reason. ``earlier`` gains the column's pattern."""
+    """Return (a kind of term, "") for a usable column, or else ("", the reason).
+
+    The column's pattern is added to ``earlier``, so that later copies of it are found.
+    """
     codes, values = _ranks(table, name)
     kind, why = _kind(table, name, codes, values, y)
     if kind and (first := earlier.setdefault(_pattern(codes, kind), name)) != name:
@@ -135,7 +142,7 @@ def _kind(table: Table, name: str, codes: Array, values: Array | None, y: Array)
 
 
 def _telling(table: Table, count: int) -> Table:
-    """Evenly spaced rows, and one more for each column that those would show as constant."""
+    """Sample evenly spaced rows, plus rows that show each column's gaps and its variation."""
     if len(table) <= count:
         return table
     rows: list[Any] = [np.linspace(0, len(table) - 1, count).astype(np.intp)]
@@ -151,7 +158,10 @@ def _sampled(_: int, tables: Iterator[Table]) -> list[Table]:
 
 
 def inputs_of(source: Source, y: str, taken: Collection[str], optional: bool) -> Inputs:
-    """From every column but y and those ``taken``. If they are ``optional``, there may be none."""
+    """Choose a term for each column except y and those ``taken``.
+
+    Finding no usable column is an error, unless inputs are ``optional``.
+    """
     table = source.whole_if_short()
     if table is None:
         table = joined([own for part in source.map(_sampled, "Sampling") for own in part])
@@ -173,7 +183,7 @@ def inputs_of(source: Source, y: str, taken: Collection[str], optional: bool) ->
     if len(copies) == 1 and not any(kind for kind, _ in roles.values()):
         roles[copies[0]] = _role(
             table, copies[0], np.zeros(len(table), int), {}
-        )  # y is exact in it
+        )  # y is an exact function of the only usable column
     terms = tuple(chosen(kind, name) for name, (kind, _) in roles.items() if kind)
     left_out = {name: why for name, (kind, why) in roles.items() if not kind}
     at_most(len(terms), TERMS, "usable columns", "Name the inputs in x, or drop some columns.")

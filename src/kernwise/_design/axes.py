@@ -20,7 +20,7 @@ class Axis:
     name: str
     unit: Unit
     warp: str | None
-    low: float  # of the data, in the user's units
+    low: float  # the least value in the data, in the user's units
     high: float
     shift: float = 0.0  # added before a logarithm, where the data hold zeros
 
@@ -60,7 +60,7 @@ class Axis:
                 if self.warp == "log"
                 else np.where(warped > 1e-14 * width, warped, 0) ** 2
             )
-        ends = np.where(scaled > 0, self.high, self.low)  # which come back exactly
+        ends = np.where(scaled > 0, self.high, self.low)  # the data's ends are restored exactly
         return (
             np.where(np.abs(np.abs(scaled) - 0.5) < 1e-14, ends, warped)
             if not self.constant
@@ -68,14 +68,14 @@ class Axis:
         )
 
     def stretch(self, scaled: Array) -> Array:
-        """dx / du, from scaled values u."""
+        """Return the derivative dx / du at scaled values u."""
         if self.warp is None:
             return np.full(len(scaled), self.frame[1])
         factor, power = _POWERS[self.warp]
         return self.frame[1] * (self.unscaled(scaled) + self.shift) ** (1 - power) / factor
 
     def chain(self, scaled: Array, order: int) -> dict[int, Array | float]:
-        """d^order / dx^order, as multiples of the derivatives in u."""
+        """Return {j: c_j} with d^order / dx^order = sum c_j d^j / du^j, by the chain rule."""
         width = self.frame[1]
         if self.warp is None or not order:
             return {order: width**-order}

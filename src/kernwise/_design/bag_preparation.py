@@ -28,7 +28,7 @@ from kernwise._types import Array
 @saved("bag schema")
 @dataclass(frozen=True, eq=False)
 class BagSchema:
-    """The *full* linear row is a one, and then the covariates' columns."""
+    """The roles of a bag fit's columns. The *full* linear row is a one, then the covariates."""
 
     y: str
     level: float
@@ -61,10 +61,10 @@ class PreparedBags:
     schema: BagSchema
     points: Rows
     labelled: Block  # one row a bag, still without its x
-    positions: Array  # of those bags, by first appearance
+    positions: Array  # the position of each of those bags, in order of first appearance
     length: int
     notes: list[str]
-    copies: Array | None = None  # as for a ``Model``
+    copies: Array | None = None  # if copies were merged: each bag's position, and its merged row
 
 
 def _survey(
@@ -131,13 +131,13 @@ def _labelled(design: BagDesign, bags: Table, survey: Survey) -> tuple[Records, 
 
 
 def _without_copies(prepared: PreparedBags, design: BagDesign) -> PreparedBags:
-    """Bags with the same label, whose points have the same count, sums and squares, as one."""
+    """Merge bags that have the same label, and points with equal counts, sums and squares."""
     points, schema, count = prepared.points, prepared.schema, len(prepared.labelled)
     if not isinstance(points, Block) or len(np.unique(prepared.labelled.y)) == count:
         return prepared
     codes, centred = codes_of(points), points.x - points.x.min(axis=0)
     sums = group_sums(codes, np.column_stack([points.precision, centred, centred**2]), count)
-    # With fewer digits, so that the order of a bag's points does not matter.
+    # Round to single precision, so that the order of a bag's points does not matter.
     if not (merged := merged_copies(replace(prepared.labelled, x=np.float32(sums).astype(float)))):
         return prepared
     once, numbers = replace(merged[0], x=None), merged[1]

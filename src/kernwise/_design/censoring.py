@@ -15,7 +15,7 @@ from kernwise._types import Array
 @saved("limits of y")
 @dataclass(frozen=True)
 class Censoring:
-    """A side may have a number, or a column that flags the rows whose y is their limit."""
+    """The limits of y. Each is a number, or a column that flags the rows censored at their y."""
 
     below: float | str | None = None
     above: float | str | None = None
@@ -47,7 +47,7 @@ class Censoring:
         return [(name, ~np.isin(found.numbers[name], (0, 1)), reason) for name in self.columns]
 
     def applied(self, found: Records, y: str) -> tuple[Array, Array]:
-        """y, held to its limits; and the side on which each row is censored, or zero."""
+        """Return y clipped to its limits, and each row's side: -1 below, 1 above, 0 uncensored."""
         values = found.numbers[y]
         sides = np.zeros(len(values)) if found.sides is None else found.sides
         for side, limit in ((-1, self.below), (1, self.above)):

@@ -10,7 +10,10 @@ from kernwise._types import Array
 
 
 def spelled(survey: Survey, y: str) -> tuple[str, ...]:
-    """In their own order, or else sorted. Of spellings that differ in case, the commonest."""
+    """Return y's levels in their own order, or else sorted.
+
+    Of spellings that differ only in case, the commonest is kept.
+    """
     counts, ordered = survey.levels[y], survey.ordered(y)
     usual = {folded(own): own for own in sorted(ordered, key=counts.__getitem__)}
     return tuple(own for own in ordered if usual[folded(own)] == own)
@@ -42,5 +45,5 @@ def classes_of(survey: Survey, y: str, given: tuple[str, ...], ordered: bool) ->
 
 
 def strangers(found: Records, y: str, given: tuple[str, ...]) -> Array:
-    """The rows whose level is not among those given."""
+    """Return a mask of the rows whose level is not among those given."""
     return found.categories[y].among(given, any_case=True) < 0

@@ -13,20 +13,24 @@ from kernwise._io.rows import Block
 from kernwise._types import Array
 
 _GLANCE = 5000  # rows of a long table that are searched first
-_DECISIVE = 7  # ties, each of which chance would have been as likely to break as not
-_LEVELS = 5  # of y, up to which equal values are no surprise
-_KINDS = 15  # of rows, from which a common factor of their counts is no accident of a design
+# More ties than this are not put down to chance, which would break each with even odds.
+_DECISIVE = 7
+_LEVELS = 5  # With at most this many values of y, ties are no surprise.
+_KINDS = 15  # With this many distinct rows, a common factor of their counts is no accident.
 
 
 def _numbered(columns: Array) -> tuple[Array, Array]:
-    """The first of each kind of row, and each row's kind."""
-    columns = np.add(columns, 0.0, order="C")  # without minus zeros
-    as_bytes = columns.view(f"V{columns[0].nbytes}").ravel()  # which sort sooner than rows
+    """Return the index of each distinct row's first occurrence, and each row's distinct number."""
+    columns = np.add(columns, 0.0, order="C")  # adding zero turns -0.0 into 0.0
+    as_bytes = columns.view(f"V{columns[0].nbytes}").ravel()  # bytes sort faster than rows
     return np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
 
 
 def _surprises(places: Array, y: Array, repeated: Array) -> float:
-    """How many repeated rows lack the y of their nearest neighbour, so that x does not fix y."""
+    """Estimate how many repeated rows differ in y from their nearest neighbour in x.
+
+    Many such rows show that x does not fix y, so that exact repeats are unlikely to be chance.
+    """
     from scipy.spatial import KDTree
 
     places, some = (
@@ -48,7 +52,7 @@ def _has_many_digits(y: Array) -> bool:
 
 
 def _copy_numbers(rows: Block) -> Array | None:
-    """A number for each row, which its copies share, unless chance explains the equal rows."""
+    """Return an id for each row that its copies share, or None if chance explains equal rows."""
     places = np.column_stack([rows.x, rows.terms.T])
     first, kinds = _numbered(np.column_stack([places, rows.y, *rows.optional.values()]))
     if len(first) == len(rows) or len(first) < len(rows.terms) + 2:
@@ -67,7 +71,7 @@ def _copy_numbers(rows: Block) -> Array | None:
 
 
 def _may_hold_copies(rows: Block) -> bool:
-    """From a glance at some values of x, with all the rows that have them."""
+    """Screen a long table for copies, on the rows at a hashed sample of its values of x."""
     if len(rows) > 2 * _GLANCE:
         key = rows.x @ np.sqrt(np.arange(2.0, rows.x.shape[1] + 2) * 1e6)
         chosen = np.flatnonzero(key - np.floor(key) < _GLANCE / len(rows))
@@ -84,7 +88,10 @@ def copies_note(once: int, count: int, what: str) -> str:
 
 
 def merged_copies(rows: Block) -> tuple[Block, Array] | None:
-    """Each row once, weighted by its count; and which of those each of the given rows is."""
+    """Return the distinct rows weighted by their counts, and each given row's index among them.
+
+    Return None if there are no copies.
+    """
     few = np.sort(rows.y[: 10 * _GLANCE])
     if (len(few) == len(rows) and np.diff(few).all()) or not _may_hold_copies(rows):
         return None
@@ -100,7 +107,7 @@ def merged_copies(rows: Block) -> tuple[Block, Array] | None:
 
 
 def require_agreement(rows: Block, y: str) -> None:
-    """For ``noise=0``, under which rows with the same inputs must have the same y."""
+    """Refuse rows with the same inputs and different y, which ``noise=0`` cannot fit."""
     first, kinds = _numbered(np.column_stack([rows.x, rows.terms.T]))
     values = rows.y if rows.offset is None else rows.y - rows.offset
     if (gap := np.abs(values - values[first][kinds]).max()) > 1e-9 * np.ptp(values):
@@ -111,9 +118,9 @@ def require_agreement(rows: Block, y: str) -> None:
 
 
 def as_repeats(rows: Block) -> Block:
-    """For rows whose weights are precisions times repeats, which their masses show.
+    """Reweight rows whose weights are precisions times repeat counts, which their masses hold.
 
-    They stand for Kish's effective number of rows, and the sandwich allows for the rest.
+    The rows then count as Kish's effective sample size, and the sandwich allows for the rest.
     """
     repeats = rows.masses if rows.size is None else rows.masses / rows.size
     if np.ptp(repeats) <= 1e-9 * repeats.max():

@@ -22,7 +22,7 @@ BAG_SOLVERS = ("auto", "exact", "nystrom")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
-    """What points and bags have in common."""
+    """The options that fits to points and fits to bags have in common."""
 
     y: str
     x: tuple[str, ...]
@@ -34,16 +34,16 @@ class Design:
     loss_scale: float | None = None
     quantile: float | None = None
     penalty: float | None = None  # lambda
-    rate: str | None = None  # of a penalty that waits for n
+    rate: str | None = None  # the name of a penalty that is a function of n
     tune: str = "auto"
     intercept: bool = True
     solver: str = "auto"
     rank: int | None = None
-    remedy: str | None = None  # for missing values, unless their rows are dropped
+    remedy: str | None = None  # the advice in an error about missing values; None drops their rows
     seed: int = 0
     family: str = "auto"
     link: str | None = None
-    support: Support | None = None  # unless y may be any number
+    support: Support | None = None  # None if y may be any number
     outcome: Outcome = field(default_factory=Outcome)
     spread: SpreadTerms | None = None
 
@@ -55,7 +55,7 @@ class Design:
 
     @property
     def outcome_role(self) -> str | None:
-        """y, if it may hold labels."""
+        """The name of y if it may hold labels, and otherwise None."""
         return self.y if self.family != "gaussian" else None
 
     @property
@@ -74,7 +74,7 @@ class Design:
 
     @property
     def criterion(self) -> str:
-        """By which one kernel is chosen."""
+        """The criterion by which a single kernel is tuned."""
         return "reml" if self.tune == "auto" else self.tune
 
     @property
@@ -82,7 +82,7 @@ class Design:
         return self.quantile is not None or not isinstance(self.loss, str) or self.loss != "squared"
 
     def for_rows(self, n: float, l2_power: float = 0.0) -> Self:
-        """With a rate turned into its number."""
+        """Return a copy in which a named penalty rate is replaced by its value for n rows."""
         if self.rate is None:
             return self
         rates = {"pointwise": 1 / n, "uniform": math.log(n) / n, "l2": n**-l2_power}
@@ -128,20 +128,28 @@ class PointDesign(Design):
     nu: float | None = None
     length_scale: tuple[float, ...] | None = None
     terms: tuple[Smooth, ...] = ()
-    random: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each column, and its slopes
-    combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # those of several columns
-    found_slopes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # beyond those declared
-    repeats: str | None = None  # a column of how often each row counts, which is in its weight
-    zeros: SpreadTerms | None = None  # a hurdle's own terms, unless it has those of the mean
+    # Each grouping column, with the columns that have random slopes in it.
+    random: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Each grouping that combines several columns, with those columns.
+    combined: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Random slopes that the fit found, beyond those declared.
+    found_slopes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    repeats: str | None = None  # a column of frequency weights, already part of the weights
+    zeros: SpreadTerms | None = None  # the terms of a hurdle's zeros; None copies the mean's
     pairs: int = 0  # the most interactions that may be added
     keeps_missing: bool = False  # whether a row stays when it lacks an input
     sparse: bool = False  # whether the inputs are so many that most are expected to do little
-    left_out: dict[str, str] | None = None  # if the fit chose its inputs: the others, and why
-    other_columns: tuple[str, ...] = ()  # of the table, as far as they are known
+    # If the fit chose its own inputs: the columns that it left out, and why.
+    left_out: dict[str, str] | None = None
+    other_columns: tuple[str, ...] = ()  # the table's other columns, as far as they are known
 
     @property
     def reweighs(self) -> bool:
-        """A sum of many inputs only approximates, and weights would shift its misfit."""
+        """Whether varying noise weights the rows.
+
+        By default a sum of many inputs does not: it only approximates, and weights would shift its
+        misfit.
+        """
         return super().reweighs and (self.noise == "varying" or not self.sparse)
 
     @property
@@ -351,7 +359,7 @@ class BagDesign(Design):
     bag: str
     point_weights: str | None = None
     inner: str | None = None
-    inner_scale: tuple[float, ...] | None = None  # for each feature
+    inner_scale: tuple[float, ...] | None = None  # a length scale for each feature
     outer: str | None = None
     outer_scale: float | None = None
     shrink: bool | None = None
@@ -380,7 +388,10 @@ class BagDesign(Design):
         return by_evidence and self.inner is None and self.outer in (None, "linear")
 
     def for_labels(self) -> Self:
-        """For the regression on the embeddings. ``rank`` and ``solver`` concern the points."""
+        """Return the options for the regression on embeddings.
+
+        The user's ``rank`` and ``solver`` concern the points, so they are replaced.
+        """
         return replace(self, solver="dense" if self.solver == "exact" else "auto", rank=None)
 
     def check(self) -> None:

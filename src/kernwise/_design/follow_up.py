@@ -17,10 +17,13 @@ from kernwise._saving import saved
 from kernwise._types import Array
 
 _NONE = {"0": "1", "false": "true", "no": "yes"}  # labels for no event, with those for an event
-_EVEN, _SPANS = 32, (8, 48)  # spans of equal length; and the least and most with equal events
+# Long spans are cut to about 1 / _EVEN of the follow-up. _SPANS bounds the number of spans with
+# equal numbers of events.
+_EVEN, _SPANS = 32, (8, 48)
 _EARLY = 4.0 ** -np.arange(1, 4)  # shares of the first span, where a hazard may change quickly
-_BEYOND = 2.0 ** np.arange(-3, 7)  # ranges past the last time, at which later spans end
-_EVENTS = 12  # kinds
+# Extra spans end this far past the last time, in multiples of the follow-up's length.
+_BEYOND = 2.0 ** np.arange(-3, 7)
+_EVENTS = 12  # the most kinds of event
 
 
 @saved("follow-up")
@@ -30,12 +33,12 @@ class FollowUp:
     status: str
     entry: str | None = None
     censored: str | None = None  # the label for no event
-    events: tuple[str, ...] = ()  # the others
-    knots: tuple[float, ...] = ()  # between the spans, from the first entry to the last time
-    counts: dict[str, Any] | None = None  # for the summary
+    events: tuple[str, ...] = ()  # the labels of the events
+    knots: tuple[float, ...] = ()  # the spans' edges, from the first entry to the last time
+    counts: dict[str, Any] | None = None  # totals of events and time at risk, for the summary
 
     def _codes(self, found: Records) -> Array:
-        """Each row's event, from one, or zero."""
+        """Return each row's event number, counted from one, or zero if it is censored."""
         coded, numbers = (
             found.categories[self.status],
             {folded(own): k for k, own in enumerate(self.events, 1)},
@@ -43,7 +46,7 @@ class FollowUp:
         return np.array([numbers.get(folded(own), 0) for own in coded.levels], float)[coded.codes]
 
     def faults(self, found: Records) -> list[tuple[str, Array, str]]:
-        """By column: which rows cannot be, and why."""
+        """Return (column, mask of invalid rows, reason) for each rule on the times."""
         times = found.numbers[self.time]
         faults = [
             (self.time, times < 0, "A time cannot be negative. Correct it, or leave it empty.")
@@ -89,7 +92,7 @@ class FollowUp:
         return replace(self, censored=spelled.get(none, none), events=tuple(events))
 
     def resolved(self, survey: Survey, some: Records) -> "FollowUp":
-        """With its events, and with spans that follow those of ``some`` rows."""
+        """Return a copy with its event labels, and spans placed by the event times in ``some``."""
         found = self._labelled(survey)
         start, end = survey.low[self.entry] if self.entry else 0.0, survey.high[self.time]
         if end <= start:
@@ -123,12 +126,12 @@ class FollowUp:
 
     @cached_property
     def edges(self) -> Array:
-        """Of the spans, which go on beyond the data."""
+        """The edges of the spans, including those beyond the data."""
         return np.append(self.knots, self.knots[-1] + (self.knots[-1] - self.knots[0]) * _BEYOND)
 
     @property
     def middles(self) -> Array:
-        """At which each span's hazard is read."""
+        """The midpoint of each span, at which its hazard is evaluated."""
         return (self.edges[1:] + self.edges[:-1]) / 2
 
     def spans_until(self, times: Array) -> int:
@@ -148,11 +151,11 @@ class FollowUp:
         return entries, exits, first, last - first + 1
 
     def owners(self, found: Records) -> Array:
-        """For each row of a span, the number of the user's row that it is part of."""
+        """Return the index of the user's row behind each row that ``split`` makes."""
         return np.arange(len(found)).repeat(self._reach(found)[3])
 
     def split(self, rows: Block, found: Records, place: int, scaled_middles: Array) -> Block:
-        """A row for each span at risk. The last holds the event, and counts in averages."""
+        """Split each row into one for each span at risk. The last has the event and the mass."""
         (entries, exits, first, counts), knots = self._reach(found), np.array(self.knots)
         owners, ends = self.owners(found), counts.cumsum()
         spans = np.arange(len(owners)) + (first - ends + counts)[owners]
@@ -160,7 +163,7 @@ class FollowUp:
             entries[owners], knots[spans]
         )
         masses, parts = rows.masses, rows.take(owners)
-        if self.entry and rows.cluster is not None:  # spells of one subject
+        if self.entry and rows.cluster is not None:  # a subject with several spells counts once
             order = np.lexsort((entries, rows.cluster))
             masses = masses * np.isin(
                 np.arange(len(rows)), order[np.diff(rows.cluster[order], prepend=-1) > 0]

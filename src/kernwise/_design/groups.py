@@ -17,18 +17,18 @@ NEW = -1  # the code of a group that the fit has not seen
 class Grouping:
     name: str
     levels: tuple[str, ...]
-    random: bool  # then it is a typical group when left out, and may be a new one
+    random: bool  # If so, omitting it asks about a typical group, and new levels are allowed.
     slopes: tuple[str, ...] = ()  # the columns whose slopes vary by its groups
-    position: int | None = None  # among the linear columns, if it is one of those
+    position: int | None = None  # its position among the linear columns, if it is one of them
     parts: tuple[str, ...] = ()  # the columns whose combinations are its groups, if several
-    found_slopes: tuple[str, ...] = ()  # others that vary by its groups, as the data showed
+    found_slopes: tuple[str, ...] = ()  # further random slopes, which the fit found
 
     @property
     def every_slope(self) -> tuple[str, ...]:
         return self.slopes + self.found_slopes
 
     def codes(self, records: Records) -> Array | float:
-        """NaN where the records lack it."""
+        """Return each row's level code, or NaN if the records lack this column."""
         coded = records.categories.get(self.name)
         if coded is None:
             return np.nan
@@ -43,10 +43,10 @@ def _repeats(*columns: Array) -> int:
 
 
 def serial_clock(time: Array, groups: dict[Grouping, Array]) -> tuple[Array, str | None]:
-    """Each row's time, with separate series far apart; and the column that names them.
+    """Return each row's time, with separate series moved far apart, and the series' column.
 
-    A random column's groups are series of their own, and so are the levels of ``by`` if they
-    cover the same times. Either must hold most times once.
+    A random column's groups are series of their own, and so are the levels of ``by`` if they cover
+    the same times. In either case, most times must occur only once in a series.
     """
     tied, few = _repeats(time), len(time) / 10
     separate = [

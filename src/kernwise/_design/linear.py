@@ -21,7 +21,7 @@ class Covariate:
     levels: tuple[str, ...]
     centre: float
     scale: float
-    means: tuple[float, ...]  # of its columns over the data
+    means: tuple[float, ...]  # the mean of each of its design columns over the data
 
     @staticmethod
     def of(name: str, survey: Survey, centred: bool) -> "Covariate":
@@ -48,7 +48,7 @@ class Covariate:
         return [self.name] if self.unit else [f"{self.name}[{level}]" for level in self.levels[1:]]
 
     def columns(self, records: Records) -> Array:
-        """(its columns, rows), or its means where the records lack it."""
+        """Return its design columns, (columns, rows), or their means if the records lack it."""
         if self.unit and self.name in records.numbers:
             return (records.numbers[self.name][None] - self.centre) / self.scale
         if self.name in records.categories:
@@ -58,7 +58,7 @@ class Covariate:
 
 
 def with_means(linear: tuple[Covariate, ...], means: Array) -> tuple[Covariate, ...]:
-    """``means`` are those of the full row, which ends with these covariates' columns."""
+    """Return the covariates with new means, from the end of the full row's ``means``."""
     widths = [len(covariate.means) for covariate in linear]
     parts = np.split(means[len(means) - sum(widths) :], np.cumsum(widths))
     return tuple(
@@ -70,14 +70,14 @@ class LinearTerm(NamedTuple):
     """One of the user's columns, or one level of it, as it was fitted."""
 
     label: str
-    place: int  # among the fitted columns
+    place: int  # its index among the fitted columns
     scale: float
 
 
 def linear_terms(
     linear: tuple[Covariate, ...], kept: tuple[int, ...], first: int
 ) -> list[LinearTerm]:
-    """The covariates start at ``first`` in the full linear row."""
+    """List the covariates' fitted columns. The covariates start at ``first`` in the full row."""
     every = [(label, covariate.scale) for covariate in linear for label in covariate.labels]
     return [
         LinearTerm(label, kept.index(k), scale)
@@ -87,7 +87,10 @@ def linear_terms(
 
 
 def relations(gram: Array, kept: tuple[int, ...], first: int) -> Array:
-    """How each dropped term from ``first`` on follows from the kept ones: (full row, dropped)."""
+    """Return a null vector for each dropped column from ``first`` on: (full row, dropped).
+
+    Each says how that column is a linear combination of the kept ones.
+    """
     dropped = sorted(set(range(first, len(gram))) - set(kept))
     found = np.eye(len(gram))[:, dropped]
     if dropped and kept:
@@ -104,7 +107,7 @@ def unidentified(
     kept: tuple[int, ...],
     given: Collection[str],
 ) -> Array:
-    """How far full rows reach into directions in which the data never vary: (rows, directions).
+    """Project full rows on the null space, in which the data never vary: (rows, directions).
 
     The last directions are the ``relations``, and count only if the question gives their column.
     """

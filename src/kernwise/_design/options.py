@@ -19,7 +19,7 @@ def is_auto(value: Any) -> bool:
 
 
 def names(role: str, value: Any) -> tuple[str, ...]:
-    """One column name or several."""
+    """Check an option that names one column or several, and return the names as a tuple."""
     given = [] if value is None else [value] if isinstance(value, str | int) else value
     if not hasattr(given, "__iter__") or not all(isinstance(item, str | int) for item in given):
         raise KernwiseError(
@@ -68,7 +68,7 @@ def flag_or_auto(option: str, value: Any) -> bool | None:
 
 
 def noise(value: Any) -> str:
-    """The noise model. A number is a known standard deviation."""
+    """Return the name of the noise model, which is "known" for a number."""
     known = not isinstance(value, str)
     return "known" if known else one_of("noise", value, NOISES, "a standard deviation")
 
@@ -92,7 +92,7 @@ def penalty(value: Any) -> float | None:
 
 
 def rate(penalty: Any) -> str | None:
-    """A penalty that is named by how it falls with n."""
+    """Return the name of the penalty's rate in n, or None if it is a number or "auto"."""
     if not isinstance(penalty, str) or is_auto(penalty):
         return None
     return one_of("penalty", penalty, ("auto", *RATES), "a number")
@@ -111,13 +111,13 @@ def progress(value: Any) -> bool | None:
 
 
 def remedy(missing: Any, choices: tuple[str, ...] = ("drop", "error")) -> str | None:
-    """What to tell the user about a missing value, if that is an error."""
+    """Return the advice for an error about a missing value, or None if that is no error."""
     refused = one_of("missing", missing, choices) == "error"
     return "Fill it in, or use missing='drop'." if refused else None
 
 
 def interactions(value: Any) -> int:
-    """The most pairs that a sum may gain."""
+    """Return the most pairwise interactions that the fit may add to a sum."""
     if isinstance(value, str):
         one_of("interactions", value, ("auto",), "the most pairs, such as 0")
         return limits.PAIRS
@@ -134,7 +134,7 @@ def warps(warp: Any, inputs: tuple[str, ...]) -> dict[str, str]:
 
 
 def smoothness(kernel: Any, nu: Any) -> float | None:
-    """Infinite for the Gaussian kernel. None is automatic."""
+    """Return Matérn's nu, which is infinite for the Gaussian kernel and None if automatic."""
     if one_of("kernel", kernel, ("matern", "gaussian")) == "gaussian":
         if not is_auto(nu) and nu != math.inf:
             raise KernwiseError(

@@ -16,7 +16,7 @@ from kernwise._io.table import Table, folded
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_SMALL = 10  # whole numbers that all lie above it may as well be rounded measurements
+_SMALL = 10  # Whole numbers that all lie above this may as well be rounded measurements.
 
 
 class Support(Protocol):
@@ -27,19 +27,19 @@ class Support(Protocol):
 
     @property
     def limits(self) -> tuple[float, float]:
-        """Of the mean, for one trial or a unit of exposure."""
+        """The range of the mean, for one trial or a unit of exposure."""
 
     @property
     def whole(self) -> bool:
         """Whether y is a count."""
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:
-        """Which rows it cannot have, with the reason and the remedy."""
+        """Return a mask of the invalid rows, with a reason and a remedy, for each rule on y."""
 
 
 @dataclass(frozen=True)
 class Events:
-    """The support of levels and of events. Their rows count, as those of a count do."""
+    """The support of labels and events. As for counts, their weights are frequencies."""
 
     name: str
     limits, whole = (0.0, 1.0), True
@@ -55,8 +55,8 @@ class Outcome:
     exposure: str | None = None
     offset: str | None = None
     event: str | None = None  # the level that counts as one
-    levels: tuple[Any, ...] = ()  # of a binary y: the other one, and then the event
-    classes: tuple[str, ...] = ()  # of a y that is ordered or multinomial
+    levels: tuple[Any, ...] = ()  # a binary y's two levels, with the event second
+    classes: tuple[str, ...] = ()  # the levels of an ordered or multinomial y
     follow_up: FollowUp | None = None
     censoring: Censoring | None = None
     hurdle: bool = False
@@ -74,7 +74,7 @@ class Outcome:
 
     @property
     def beside(self) -> tuple[str, ...]:
-        """Columns of numbers that say more of y, and have no place in a question."""
+        """The numeric columns that qualify y, such as entry times. Questions do not take them."""
         entry = self.follow_up.entry if self.follow_up else None
         return (
             *filter(None, [entry, self.std_error]),
@@ -100,7 +100,7 @@ class Outcome:
         )
 
     def is_count(self, support: Support | None) -> bool:
-        """Then a row's weight says how much it counts, and is no precision."""
+        """Whether y is binary or a count, so that weights are frequencies and not precisions."""
         return bool(self.levels) or (support is not None and support.whole)
 
     def population(self, support: Support | None, weights: str | None) -> tuple[str, ...]:
@@ -108,7 +108,7 @@ class Outcome:
         return tuple(filter(None, [self.size, weights if self.is_count(support) else None]))
 
     def extras(self, found: Records) -> dict[str, Any]:
-        """The columns of a block, beside y."""
+        """Return the ``size`` and ``offset`` of a block, as keyword arguments."""
         return {
             "size": found.numbers.get(self.size or ""),
             "offset": found.numbers.get(self.offset or ""),
@@ -138,7 +138,7 @@ class Outcome:
         return [(size <= 0, "An exposure must be above zero. Correct it, or leave the row out.")]
 
     def check(self, table: Table, found: Records, y: str, support: Support | None) -> None:
-        """Refuse the first row that the family cannot have."""
+        """Raise an error that names the first row that the family cannot take, if there is one."""
         faults, values = [], found.numbers.get(y)
         if self.size:
             faults += [(self.size, *fault) for fault in self.size_faults(found.numbers[self.size])]
@@ -192,7 +192,10 @@ class Outcome:
                 raise KernwiseError(f"Column {name!r} holds {cell} at {place}. {reason}")
 
     def resolved(self, survey: Survey, y: str, support: Support | None) -> "Outcome":
-        """With the two levels of a binary y. The later is the event, unless one is named."""
+        """Return a copy that knows the two levels of a binary y.
+
+        The later level is the event, unless one is named.
+        """
         if self.classes or self.follow_up:
             return self
         binary = support is not None and support.name == "binomial" and not self.trials
@@ -224,7 +227,7 @@ _MANY_LEVELS = (
 
 
 def _two_levels(survey: Survey, y: str, allowed: bool) -> list[Any]:
-    """In a categorical's own order, or else sorted. Letter case does not make a level."""
+    """Return y's two levels in a categorical's own order, or else sorted, ignoring case."""
     levels: list[Any] = sorted({survey.low[y], survey.high[y]}) if y in survey.units else []
     spellings = sorted(survey.levels.get(y, ()), key=survey.levels.get(y, {"": 0}).__getitem__)
     levels += [level for _, level in sorted({folded(text): text for text in spellings}.items())]

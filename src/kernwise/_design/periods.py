@@ -16,7 +16,7 @@ _JANUARY, _FEBRUARY = 31, 28  # days
 
 
 def _local(days: Array, zone: str | None) -> Array:
-    """Days by the zone's clock, which daylight saving moves."""
+    """Convert UTC days to days on the zone's local clock, including daylight saving."""
     if zone is None:
         return days
     clock, start = zone_named(zone), datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -33,7 +33,10 @@ def _local(days: Array, zone: str | None) -> Array:
 
 
 def _day_of_year(days: Array) -> tuple[Array, Array]:
-    """With its rate. A leap February is squeezed into 28 days, so other dates keep their places."""
+    """Return the day of a 365-day year, and its derivative in time.
+
+    A leap February is squeezed into 28 days, so that other dates keep their places.
+    """
     year = np.floor(days).astype("M8[D]").astype("M8[Y]")
     start = year.astype("M8[D]").astype(float)
     leap = (year + 1).astype("M8[D]").astype(float) - start - 365
@@ -61,7 +64,7 @@ class Period:
 
     @property
     def length(self) -> float:
-        """In the user's units."""
+        """The length of the cycle, in the user's units."""
         return CALENDAR[self.cycle] if isinstance(self.cycle, str) else self.cycle
 
     @property
@@ -69,7 +72,7 @@ class Period:
         return self.length / self.axis.frame[1]
 
     def phase(self, scaled: Array) -> tuple[Array, Array | float]:
-        """From -1/2 to 1/2, with its derivative along the scaled input."""
+        """Return the phase, from -1/2 to 1/2, and its derivative along the scaled input."""
         middle, width = self.axis.frame
         values = scaled * width + middle
         rate: Array | float = 1.0

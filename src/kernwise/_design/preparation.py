@@ -26,7 +26,7 @@ from kernwise._io.table import Table
 from kernwise._runtime.limits import DENSE_ROWS, require_memory
 from kernwise._types import Array
 
-_SPLIT = 1_000_000  # rows of spans at risk that are held in memory
+_SPLIT = 1_000_000  # the most rows held in memory once survival times are split into spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Encoder:
         return records(table, self.design.roles, self.design.remedy)
 
     def count(self, _: int, tables: Iterator[Table]) -> int:
-        """Of the rows in a part's blocks."""
+        """Return the number of rows in the blocks of one part of the source."""
         return sum(len(self.schema.owners(self.records(table))) for table in tables)
 
     def __call__(self, table: Table) -> Block | None:
@@ -51,15 +51,15 @@ class Encoder:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    design: PointDesign  # with what the rows have settled
+    design: PointDesign  # with the options that depend on the rows resolved
     schema: Schema
     rows: Rows
-    positions: Array | None  # of rows in memory, within the table, unless they are simply its rows
-    length: int  # of the table
-    used: int  # of its rows
+    positions: Array | None  # each row's position in the table; None if unchanged or streamed
+    length: int  # the number of rows in the table
+    used: int  # how many of those are usable
     notes: list[str]
     series: str | None = None  # the column whose groups each have their own serial noise
-    copies: Array | None = None  # as for a ``Model``
+    copies: Array | None = None  # if copies were merged: each row's position, and its merged row
 
 
 def _checked(table: Table, design: PointDesign) -> Records:
@@ -95,7 +95,7 @@ def require_numeric(survey: Survey, name: str) -> None:
 
 
 def _axis(name: str, warp: str | None, survey: Survey, window: Window | None) -> Axis:
-    """On a log scale, zero lies about one dilution below the least dose."""
+    """Return an input's axis. Under a log warp, zeros shift it by half the least positive value."""
     low, high = (
         survey.low[name],
         survey.high[window.end if window and name == window.start else name],
@@ -109,7 +109,7 @@ def _time_shift(axis: Axis, follow_up: FollowUp) -> float:
 
 
 def level_of(design: Design, survey: Survey, outcome: Outcome) -> float:
-    """What is taken off y, so that its sums keep their digits."""
+    """Return the constant that is subtracted from y, so that its sums do not lose precision."""
     plain = (
         design.intercept and design.support is None and not (outcome.levels or outcome.censoring)
     )
@@ -117,11 +117,11 @@ def level_of(design: Design, survey: Survey, outcome: Outcome) -> float:
 
 
 def _schema(design: PointDesign, survey: Survey) -> Schema:
-    """With every column of the full row kept."""
+    """Build the schema, with every column of the full row still kept."""
     for name in survey.absent.keys() - survey.low.keys():
         raise KernwiseError(f"Column {name!r} is empty in every usable row. Leave it out.")
     fills = {name: survey.typical[name] for name in survey.units if survey.absent[name]}
-    if fills:  # being missing is a term
+    if fills:  # each flag for missing values is a term, so the model is a sum
         design.check_sum()
     warped = [name for name in design.warps if survey.units[name].kind != "duration"]
     for name in filter(
@@ -192,14 +192,17 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
 
 
 def _term_gram(block: Block) -> Sums:
-    """Also the full row's sum, with each row counting by its mass."""
+    """Return the Gram matrix of the linear terms, and their sums weighted by the rows' masses."""
     return block.terms @ block.terms.T, block.terms @ block.masses
 
 
 def independent_terms(
     gram: Array, leading: list[int], linear: tuple[Covariate, ...]
 ) -> tuple[tuple[int, ...], list[str]]:
-    """Places in the full row to fit: the leading ones and covariates that are not redundant."""
+    """Return the linearly independent places in the full row, and a note on any dropped.
+
+    The candidates are the ``leading`` places and then the covariates' columns.
+    """
     labels = [label for covariate in linear for label in covariate.labels]
     places = dict(enumerate(labels, len(gram) - len(labels)))
     wanted = [*leading, *places]
@@ -217,14 +220,16 @@ def _identified(schema: Schema, design: PointDesign, rows: Rows) -> tuple[Schema
     gram, sums = (np.eye(full), np.ones(full)) if plain else rows.total(_term_gram)
     if schema.population or schema.outcome.follow_up:
         schema = replace(schema, covariates=with_means(schema.covariates, sums / sums[0]))
-    roomy = rows.n >= min(2 * len(schema.varied) + 2, full + 3)  # which leaves rows for the noise
-    planar = roomy and design.tunes_penalty and not schema.summed  # a sum's terms hold their lines
+    # enough rows to estimate the noise beside a linear trend
+    roomy = rows.n >= min(2 * len(schema.varied) + 2, full + 3)
+    # A sum's terms hold their own linear trends.
+    planar = roomy and design.tunes_penalty and not schema.summed
     trend = [1 + k for k in schema.varied] if planar else []
     leading = [0, *trend] if design.intercept else []
     kept, notes = independent_terms(gram, leading, schema.covariates)
     constant = [1 + k for k, axis in enumerate(schema.axes) if axis.constant]
     null_space = np.eye(full)[:, constant]
-    if planar and len(schema.varied) > 1:  # inputs that follow from the others
+    if planar and len(schema.varied) > 1:  # find inputs that are collinear with the others
         live = [0, *(1 + k for k in schema.varied)]
         values, vectors = np.linalg.eigh(gram[np.ix_(live, live)])
         null_space = np.hstack(
@@ -240,7 +245,10 @@ def _identified(schema: Schema, design: PointDesign, rows: Rows) -> tuple[Schema
 
 
 def _clocked(block: Block, schema: Schema) -> tuple[Block, str | None]:
-    """Serial noise runs along the first input that is a date, or else the first input."""
+    """Add the clock of serial noise to the block, and return the column that names its series.
+
+    The noise runs along the first input that is a date, or else the first input.
+    """
     dated = [name for name in schema.inputs if schema.units[name].kind == "date"]
     time = block.x[:, schema.place((dated or schema.inputs)[0])]
     groups = {group: block.x[:, schema.place(group.name)] for group in schema.groups}
@@ -258,7 +266,7 @@ def _require_uncensored(schema: Schema, found: Records | None) -> None:
 
 
 def prepare(source: Source, design: PointDesign) -> Prepared:
-    """Stream a long source, unless the options need its rows in memory."""
+    """Turn a source into training rows. A long one is streamed, unless the options forbid it."""
     table = source.whole_if_short()
     if table is None:
         surveys, lengths = zip(*source.map(partial(_survey, design), "Surveying"), strict=True)
@@ -280,7 +288,7 @@ def prepare(source: Source, design: PointDesign) -> Prepared:
     schema = _schema(design, survey)
     _require_uncensored(schema, first if table is not None else None)
     spans = design.outcome.follow_up if table is not None and not design.in_memory else None
-    if spans and len(schema.owners(found)) > _SPLIT:  # then they are cut anew for each pass
+    if spans and len(schema.owners(found)) > _SPLIT:  # too many to hold: split anew on each pass
         source, table = source.in_parts(SAMPLE // len(spans.knots)), None
     schema = schema if table is None else with_absorbed_factor(schema, design, found)
     clusters = tuple(sorted(survey.levels[design.cluster])) if design.cluster else ()

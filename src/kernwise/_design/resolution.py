@@ -13,7 +13,7 @@ from kernwise._io.table import Ranked
 
 
 def resolved(design: PointDesign, survey: Survey, some: Records) -> PointDesign:
-    """``some`` are all the rows, or the first of a long table."""
+    """Return the design with its outcome resolved. ``some`` is all the rows, or the first ones."""
     outcome, family, y = design.outcome, design.family, design.y
     if family == "auto" and y in survey.levels and len(classes.spelled(survey, y)) > 2:
         family = "ordered" if isinstance(survey.orders.get(y), Ranked) else "multinomial"
@@ -35,7 +35,7 @@ def resolved(design: PointDesign, survey: Survey, some: Records) -> PointDesign:
 
 
 def further_terms(design: PointDesign, survey: Survey) -> tuple[SpreadTerms | None, ...]:
-    """Of each predictor of a law after the first. None stands for the first one's own."""
+    """Return the terms of each of a law's predictors after the first. None copies the first's."""
     outcome, constant = design.outcome, SpreadTerms()
     if outcome.classes:
         return (constant if design.family == "ordered" else None,) * (len(outcome.classes) - 2)

@@ -17,7 +17,7 @@ from kernwise._io.rows import Block
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_MOSTLY = 1.35  # ranges: a longer cycle is only partly seen
+_MOSTLY = 1.35  # A cycle longer than this many times the data's range is only partly seen.
 
 
 @saved("schema")
@@ -47,10 +47,11 @@ class Schema:
     window: Window | None = None
     population: tuple[str, ...] = ()  # the columns whose product is each row's mass
     fills: dict[str, float] = field(default_factory=dict)  # usual values, for missing numbers
-    sparse: bool = False  # as for a ``PointDesign``, like the next
+    sparse: bool = False  # this and ``left_out`` are as in ``PointDesign``
     left_out: dict[str, str] | None = None
-    other_columns: tuple[str, ...] | None = None  # which older files do not know
-    further: tuple[SpreadTerms | None, ...] = ()  # a law's later predictors. None copies the first.
+    other_columns: tuple[str, ...] | None = None  # None in older files
+    # The terms of a law's later predictors. None copies those of the first.
+    further: tuple[SpreadTerms | None, ...] = ()
 
     @property
     def first(self) -> int:
@@ -75,7 +76,7 @@ class Schema:
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
-        """Of each of those."""
+        """The levels of each column of categories."""
         found = {own.name: own.levels for own in self.covariates if not own.unit}
         return found | {group.name: group.levels for group in self.groups}
 
@@ -103,7 +104,7 @@ class Schema:
 
     @property
     def every_term(self) -> list[Smooth]:
-        """Of all the predictors."""
+        """The terms of all the predictors."""
         others = filter(None, [self.spread, *self.further])
         return [*self.terms, *(term for own in others for term in own.terms)]
 
@@ -114,7 +115,7 @@ class Schema:
         return [part for part in dict.fromkeys(parts) if part not in self.every_column]
 
     def breaks(self, k: int) -> Array:
-        """Where some term may jump along an input, scaled."""
+        """Return the scaled places along input ``k`` at which some term may jump."""
         places = [b for term in self.terms if term.columns == (self.names[k],) for b in term.breaks]
         return self.axes[k].scaled(np.unique(places)) if places else np.empty(0)
 
@@ -137,7 +138,7 @@ class Schema:
         return np.array([-0.5, 0.5 if cycle is None or cycle > _MOSTLY else cycle - 0.5])
 
     def evenly(self, k: int, count: int) -> Array:
-        """Evenly over that span."""
+        """Return ``count`` evenly spaced scaled values over ``span(k)``."""
         low, high = self.span(k)
         return np.linspace(low, high, count)
 
@@ -151,11 +152,11 @@ class Schema:
         )
 
     def place(self, name: str) -> int:
-        """Of an input or a group, among a sum's points."""
+        """Return the column index of an input or a group in a sum's points."""
         return [*self.names, *(group.name for group in self.groups)].index(name)
 
     def flag(self, name: str) -> int:
-        """The place among a sum's points of the flag that a column is missing."""
+        """Return the column index, in a sum's points, of the flag that ``name`` is missing."""
         return len(self.axes) + len(self.groups) + list(self.fills).index(name)
 
     @property
@@ -185,11 +186,11 @@ class Schema:
         return self.axes[self.place(self.window.start)].frame[1]
 
     def divisors(self, x: Array) -> Array | float:
-        """By which y was divided at some training points."""
+        """Return the window lengths by which y was divided at these training points, or 1."""
         return x[:, -1] * self._window_scale if self.window and self.window.divides else 1.0
 
     def full(self, records: Records) -> Array:
-        """(full, rows)."""
+        """Return the full row of each record, with shape (full, rows)."""
         full = np.empty((len(self.null_space), len(records)))
         full[0], start, numbers = 1.0, self.first, dict(records.numbers)
         for name, usual in self.fills.items():
@@ -214,7 +215,11 @@ class Schema:
         return full
 
     def full_at(self, points: Array, held: Array | None = None) -> Array:
-        """The same at scaled points. What they lack comes from one full row, or is left out."""
+        """Return full rows at scaled points, with shape (full, points).
+
+        Other columns come from the one full row ``held``. Without it, they are left out (NaN), and
+        covariates are at their means.
+        """
         if held is None:
             means = [mean for covariate in self.covariates for mean in covariate.means]
             held = np.concatenate([[1.0], np.full(self.first - 1, np.nan), means])
@@ -223,7 +228,7 @@ class Schema:
         return self.aligned(full)
 
     def training_rows(self, block: Block) -> Array:
-        """Full rows of the data, each for a typical group."""
+        """Return the full rows of a training block, with random groups left out (NaN)."""
         full = self.full_at(self.widened(block.x))
         full[list(self.kept)] = block.terms
         full[[1 + self.place(group.name) for group in self.groups if group.random]] = np.nan
@@ -237,7 +242,11 @@ class Schema:
         return [place for place, owner in enumerate(owners) if place and owner == name]
 
     def aligned(self, full: Array) -> Array:
-        """In place: an input that is given is not missing, and is the same where it is linear."""
+        """Make full rows consistent, in place, and return them.
+
+        An input that is given is flagged as not missing, and is copied to its linear column if it
+        has one.
+        """
         for name in self.fills.keys() & {*self.names}:
             flags = full[1 + self.flag(name)]
             flags[np.isnan(flags) & ~np.isnan(full[1 + self.place(name)])] = 0.0
@@ -263,7 +272,7 @@ class Schema:
         ]
 
     def points(self, full: Array) -> Array:
-        """What the kernel sees: the inputs that vary."""
+        """Return the kernel's points from full rows: the inputs that vary, or all of a sum's."""
         if self.summed:
             return np.ascontiguousarray(full[1 : self.first].T)
         if len(self.axes) == 1:
@@ -271,14 +280,14 @@ class Schema:
         return np.ascontiguousarray(full[[1 + k for k in self.varied]].T)
 
     def precisions(self, records: Records) -> Array | None:
-        """Over the usual one, if the records say."""
+        """Return each row's precision relative to the usual one, or None if none is given."""
         if (errors := records.numbers.get(self.outcome.std_error or "")) is not None:
             return errors**-2.0 / self.mean_weight
         weights = records.numbers.get(self.weights or "")
         return None if weights is None else weights / self.mean_weight
 
     def owners(self, records: Records) -> Array:
-        """For each row of their block, the number of its record."""
+        """Return, for each row of the records' block, the index of its record."""
         follow_up = self.outcome.follow_up
         return follow_up.owners(records) if follow_up else np.arange(len(records))
 
@@ -306,7 +315,7 @@ class Schema:
         return self.window.applied(block, records, self.level) if self.window else block
 
     def columns(self, points: Array) -> dict[str, Array]:
-        """Scaled points, as the user's columns, without any that is left out."""
+        """Convert scaled points to the user's columns, omitting any that is left out (NaN)."""
         return {
             axis.name: axis.unit.restore(axis.unscaled(points[:, k]))
             for k, axis in enumerate(self.axes)

@@ -177,7 +177,7 @@ def smooth(
 
 
 def _named(terms: Sequence[Smooth]) -> tuple[Smooth, ...]:
-    """Terms on the same columns are told apart by their periods and their by."""
+    """Name each term, adding its period or its ``by`` where terms share the same columns."""
     usual = [term.name or ":".join(term.columns) for term in terms]
     names = []
     for k, (term, name) in enumerate(zip(terms, usual, strict=True)):
@@ -196,7 +196,10 @@ def _named(terms: Sequence[Smooth]) -> tuple[Smooth, ...]:
 
 
 def terms_of(x: Any, additive: bool) -> tuple[Smooth, ...]:
-    """Bare names together are one surface, which stands where the first of them does."""
+    """Return the named terms that ``x`` lists.
+
+    Unless ``additive``, its bare names form one surface, placed where the first of them stands.
+    """
     listed = isinstance(x, list | tuple) and any(isinstance(entry, Smooth) for entry in x)
     entries = [x] if isinstance(x, Smooth) else list(x) if listed else options.names("x", x)
     bare = bare_names(x)
@@ -218,7 +221,7 @@ def terms_of(x: Any, additive: bool) -> tuple[Smooth, ...]:
 
 
 def columns_of(terms: Sequence[Smooth]) -> tuple[str, ...]:
-    """Those that hold numbers or dates."""
+    """Return the terms' columns that hold numbers or dates, each once."""
     numeric = (term for term in terms if term.kind != "levels")
     return tuple(dict.fromkeys(column for term in numeric for column in term.columns))
 
@@ -246,7 +249,7 @@ def without(x: Any, names: Collection[str]) -> list[Any]:
 def with_defaults(
     terms: Sequence[Smooth], nu: float | None, length_scale: Any
 ) -> tuple[Smooth, ...]:
-    """The options of ``fit`` serve the terms that do not give their own."""
+    """Apply the ``nu`` and ``length_scale`` of ``fit`` to terms that do not give their own."""
     columns = columns_of(terms)
     given = options.per_input("length_scale", length_scale, columns)
     lengths = dict(zip(columns, given or (), strict=False))
@@ -261,7 +264,7 @@ def with_defaults(
 
 
 def warps_of(terms: Sequence[Smooth], warp: Any) -> dict[str, str]:
-    """A warp belongs to a column. One word for the whole fit passes over those with a period."""
+    """Return each column's warp. A single warp for the whole fit skips periodic columns."""
     cyclic = {c for t in terms for c, period in zip(t.columns, t.period, strict=True) if period}
     columns = columns_of(terms)
     found = options.warps(

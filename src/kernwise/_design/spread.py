@@ -25,7 +25,7 @@ class SpreadTerms:
         return tuple(dict.fromkeys([*named, *self.linear, *self.bare]))
 
     def resolved(self, numeric: Collection[str]) -> "SpreadTerms":
-        """Once it is known which columns hold numbers."""
+        """Return a copy in which bare columns are curves if numeric, and otherwise linear."""
         for name in {name for term in self.terms for name in term.columns} - set(numeric):
             raise KernwiseError(
                 f"Column {name!r} holds labels, so the spread has no curve along it. List it in "
@@ -39,7 +39,10 @@ class SpreadTerms:
 def _like_the_mean(
     mean: Sequence[Smooth], linear: Sequence[str], random: Collection[str]
 ) -> SpreadTerms:
-    """A curve for each input and period. Squared residuals are too noisy to show a surface."""
+    """Return default terms for the spread: a curve for each of the mean's inputs and periods.
+
+    Squared residuals are too noisy to show a surface.
+    """
     curved = [term for term in mean if term.kind == "smooth"]
     linear = [*linear, *(term.name for term in mean if term.kind != "smooth")]
     inputs = dict.fromkeys(pair for t in curved for pair in zip(t.columns, t.period, strict=True))
@@ -57,7 +60,7 @@ def spread_terms(
     random: Collection[str],
     option: str = "spread",
 ) -> SpreadTerms | None:
-    """From the option, and the mean's terms, linear columns and random columns."""
+    """Parse the ``spread`` or ``zeros`` option. True derives the terms from those of the mean."""
     if spread is None or isinstance(spread, bool | np.bool_):
         return _like_the_mean(mean, linear, random) if spread else None
     entries = list(spread) if isinstance(spread, list | tuple) else [spread]
@@ -67,5 +70,5 @@ def spread_terms(
         raise KernwiseError(f"{option} names no column. Give True, or some terms.")
     if any(term.shape or term.breaks or term.until for term in given):
         raise KernwiseError(f"A term of {option} takes no shape, breaks or until. Leave those out.")
-    terms = terms_of([*given, *bare], additive=True)[: len(given)]  # which refuses repeats
+    terms = terms_of([*given, *bare], additive=True)[: len(given)]  # this refuses repeated terms
     return SpreadTerms(tuple(replace(term, name="") for term in terms), (), bare)

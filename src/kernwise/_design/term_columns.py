@@ -19,7 +19,10 @@ _CODES = 30  # distinct whole numbers up to which a column in by may be meant as
 
 
 def beside_inputs(design: PointDesign, survey: Survey) -> list[str]:
-    """Other columns that terms may use. A linear one may be in a pair or another predictor."""
+    """Return the columns beside x that terms may use.
+
+    They include linear columns that may enter an interaction or another predictor.
+    """
 
     def pairable(name: str) -> bool:
         if name in survey.units:
@@ -72,7 +75,7 @@ def require_varied(axes: tuple[Axis, ...]) -> None:
 
 
 def with_numeric_breaks(term: Smooth, survey: Survey) -> Smooth:
-    """Sorted, and in days if they are dates."""
+    """Return the term with its breaks as sorted numbers, in days if they are dates."""
     if not term.breaks:
         return term
     name = term.columns[0]

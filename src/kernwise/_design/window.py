@@ -41,7 +41,7 @@ class Window:
 
     @property
     def divides(self) -> bool:
-        """Whether y is fitted as a rate: itself over its length."""
+        """Whether y is divided by its stretch's length, and so fitted as a rate."""
         return self.total and not self.counted
 
     def surveyed(self, survey: Survey, counted: bool) -> "Window":
@@ -75,11 +75,14 @@ class Window:
             raise KernwiseError(f"At {table.place(row)}, {fault[1]}")
 
     def precision(self, lengths: Array) -> Array:
-        """Of a rate, where every total is as noisy as any other."""
+        """Return the relative precision of each rate, given that all totals are equally noisy."""
         return (lengths / self.usual) ** 2
 
     def applied(self, block: Block, found: Records, level: float) -> Block:
-        """A total is its mean times its length. ``level`` has been taken off y."""
+        """Turn a block of totals into weighted rates, or into counts with lengths as exposures.
+
+        ``level`` has already been subtracted from y.
+        """
         if not self.total:
             return block
         lengths = self.lengths(found)

@@ -1,1 +1,1 @@
-"""Kinds of response: least squares, robust losses and quantiles."""
+"""Response families: least squares, robust losses, quantiles and distributions."""

@@ -14,8 +14,10 @@ from kernwise._io.rows import Block
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_HEAVY, _STANDS_OUT = 0.04, 4  # a share of the rows; and a multiple of the usual value's count
-_BESIDE = 0.15  # of the other rows: those nearest an atom, whose density its gap is given
+# An atom holds at least this share of the rows, and this many times the count of any value that is
+# too rare to be one.
+_HEAVY, _STANDS_OUT = 0.04, 4
+_BESIDE = 0.15  # An atom's gap is as dense as this share of the other rows, taken nearest to it.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -27,7 +29,7 @@ def _no_inverse(y: Array) -> Array:
 @dataclass(frozen=True, eq=False)
 class Atoms:
     values: Array  # in rising order
-    widths: Array  # of their gaps
+    widths: Array  # the width of each atom's gap
     ends: tuple[bool, bool]  # whether the first is y's least value, and the last its greatest
 
     @staticmethod
@@ -47,12 +49,16 @@ class Atoms:
 
     @property
     def _gaps(self) -> tuple[Array, Array]:
-        """Where each starts and ends, on the opened axis."""
+        """Return where each atom's gap starts and where it ends, on the opened axis."""
         ends = self.values + self.widths.cumsum()
         return ends - self.widths, ends
 
     def opened(self, block: Block) -> Block:
-        """An atom's rows take their places by their order along x, so that each stretch has all."""
+        """Return the block with y on the opened axis, and each atom's rows spread over its gap.
+
+        The rows are placed by a golden-ratio sequence in their order along x, so that every stretch
+        of x covers the whole gap.
+        """
         y = block.y + np.append(0, self.widths.cumsum())[self.values.searchsorted(block.y)]
         order = block.ranked if isinstance(block.x, np.ndarray) else np.arange(len(block))
         for value, width in zip(self.values, self.widths, strict=True):
@@ -61,7 +67,7 @@ class Atoms:
         return replace(block, y=y)
 
     def closed(self, opened: Array, order: int = 0) -> Array:
-        """Back on y's axis, or the derivative of that."""
+        """Map values on the opened axis back to y's axis, or give a derivative of that map."""
         starts, ends = self._gaps
         # Nothing lies beyond an atom at an end of y's range, so its gap goes on without limit.
         within = opened[..., None] > np.append(-np.inf if self.ends[0] else starts[0], starts[1:])
@@ -72,5 +78,8 @@ class Atoms:
         return np.where(within.any(axis=-1), within @ self.values, opened - passed)
 
     def link(self, level: float) -> Link:
-        """In the user's units, in which y has this ``level`` added. It has no inverse."""
+        """Return a link whose mean closes the gaps. It cannot map y back to the predictor.
+
+        It works in the user's units, in which y has ``level`` added.
+        """
         return Link("atoms", _no_inverse, replace(self, values=self.values + level).closed)

@@ -1,4 +1,4 @@
-"""Shares strictly between zero and one. The dispersion is the precision."""
+"""The beta family, for proportions strictly between 0 and 1. Its dispersion is the precision."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,16 +10,20 @@ from kernwise._families.distribution import Distribution, Size
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_PILED, _WILD, _END = 3, 0.01, 0.002  # rows; a chance; and the usual nudges' distance from an end
-_NORMAL = 1e6  # a precision at which y is normal, so that moments lose nothing
+# Signs that y was nudged in from 0 or 1: this many rows tied at an end of its range, or a row with
+# this small a tail probability (times n) that lies within this distance of 0 or 1.
+_PILED, _WILD, _END = 3, 0.01, 0.002
+_NORMAL = 1e6  # Above this precision y is nearly normal, so the method of moments loses nothing.
 _ROUNDING = 1e-20
 
 
 @saved("beta")
 @dataclass(frozen=True)
 class Beta(Distribution):
-    """Its likelihood rests on log y and log(1 - y), which say nothing true of a row that was nudged
-    in from 0 or 1. If there are such rows it is fitted ``by_moments``: a quasi-likelihood.
+    """The beta distribution, fitted by quasi-likelihood (``by_moments``) if rows were nudged.
+
+    The likelihood rests on log y and log(1 - y), which are arbitrary for a row that was nudged in
+    from 0 or 1.
     """
 
     by_moments: bool = False
@@ -57,7 +61,7 @@ class Beta(Distribution):
         return (1 + self.dispersion) * (xlogy(y, mean) + xlog1py(1 - y, -mean))
 
     def _has_nudged_rows(self, y: Array, mean: Array) -> bool:
-        """Rows tied at an end of y's range, or far nearer an end than the fit allows."""
+        """Whether rows are tied at an end of y's range, or lie implausibly near 0 or 1."""
         tied = max(np.count_nonzero(y == y.min()), np.count_nonzero(y == y.max()))
         a, b = self._shapes(mean)
         tail = min(

@@ -9,7 +9,8 @@ from kernwise._families.distribution import Distribution, Size, count_faults
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_STEPS = np.linspace(-6, 6, 41)  # of a quadrature, in standard deviations near its middle
+# Quadrature nodes, which are in standard deviations near the middle and are stretched further out.
+_STEPS = np.linspace(-6, 6, 41)
 
 
 @saved("binomial")
@@ -38,7 +39,7 @@ class Binomial(Distribution):
 
 @dataclass(frozen=True)
 class BetaBinomial(Binomial):
-    """The trials of a row share a chance, which is beta with the dispersion as its precision."""
+    """A binomial whose probability is beta distributed, with the dispersion as its precision."""
 
     def log_density(self, y: Array, mean: Array, size: Size) -> Array:
         a, b, failures = self.dispersion * mean, self.dispersion * (1 - mean), size - y
@@ -46,7 +47,7 @@ class BetaBinomial(Binomial):
         return ways + betaln(y + a, failures + b) - betaln(a, b)
 
     def cdf(self, y: Array, mean: Array, size: Size) -> Array:
-        """The chance that the row's beta chance lies below a Beta(y + 1, size - y) variable.
+        """Return P(Y <= y), as P(p < B) for the row's probability p and B ~ Beta(y + 1, size - y).
 
         The narrower of the two is integrated out, by the trapezoid rule in its logit.
         """

@@ -21,14 +21,14 @@ from kernwise._saving import saved
 from kernwise._types import Array, Points
 
 _DRAFTS, _FINALS = 10, 2
-_ROUGH = 0.3  # standard errors between one fit and the next
-_EACH_LEVERAGE = 20_000  # rows, beyond which the mean leverage stands for each
-_STRIDE = 1.5  # the longest step in log sigma, beyond which its quadratic says nothing
-_RANGE = 14.0  # of log(sigma / s), so that rows without noise keep a finite weight
+_ROUGH = 0.3  # The fit has settled once a round moves it by fewer standard errors than this.
+_EACH_LEVERAGE = 20_000  # Beyond this many rows, the mean leverage stands in for each row's own.
+_STRIDE = 1.5  # The longest step in log sigma over which the quadratic approximation is trusted.
+_RANGE = 14.0  # The bound on |log(sigma / s)|, so that rows without noise keep a finite weight.
 
 
 def _ratio(predictor: Array, usual: float) -> Array:
-    """sigma^2 / s^2."""
+    """Return sigma^2 / s^2, from the spread's predictor and s (``usual``)."""
     return np.exp(2 * np.clip(predictor / usual, -_RANGE, _RANGE))
 
 
@@ -54,12 +54,13 @@ class FittedSpread:
 
 @dataclass(frozen=True, eq=False)
 class ChangingSpread(Family):
-    usual: float = 1.0  # s
-    constant: bool = True  # in the first rounds, which find s by plain least squares
-    left: Array | float = 1.0  # of each residual's variance, by the fit of the mean: 1 - leverage
+    usual: float = 1.0  # s, the usual standard deviation
+    # Whether sigma is held constant, as in the first rounds, which find s by plain least squares.
+    constant: bool = True
+    left: Array | float = 1.0  # 1 - leverage: the share of a row's variance left in its residual
     tails: float = 1.0  # the variance of a squared residual, over that of a normal one
     refitted: bool = False  # whether the spread had been fitted before this round
-    floor: float = 0.0  # 1 / n^2, added to each squared residual over s^2
+    floor: float = 0.0  # 1 / n^2, which is added to each (residual / s)^2
     observed_curvature: bool = False
     fitted: FittedSpread | None = None
 
@@ -89,11 +90,15 @@ class ChangingSpread(Family):
         return self._scores(block, predictors).clip(-reach, reach) ** 2 + floor
 
     def _left(self, block: Block) -> Array | float:
-        """A draft on a sample knows the leverages of that sample alone."""
+        """Return 1 - leverage for each row, or its mean if it is known only for another sample."""
         return self.left if np.size(self.left) == len(block) else float(np.mean(self.left))
 
     def _curvature(self, block: Block, predictors: Array, tuning: bool = False) -> Array | float:
-        """Its expected value; or each row's own, where that is more and steps have overshot."""
+        """Return the curvature in log sigma for each row, up to a constant factor.
+
+        It is the expected curvature. After steps have overshot, it is the larger of that and the
+        observed one, except in tuning.
+        """
         if tuning or not self.observed_curvature:
             return self._left(block)
         return np.maximum(self._left(block), self._squares(block, predictors))
@@ -102,7 +107,10 @@ class ChangingSpread(Family):
         return replace(self, observed_curvature=wanted)
 
     def _working(self, predictor: Predictor, tuning: bool, block: Block) -> Block:
-        """The spread's score is that of the restricted likelihood, scaled by its own variance."""
+        """Return the working rows of both predictors.
+
+        The spread's score is that of the restricted likelihood, scaled by its own variance.
+        """
         own = predictor(block)
         score, information = np.zeros((2, len(block))), np.zeros((2, 2, len(block)))
         information[0, 0] = block.precision / _ratio(own[1], self.usual)
@@ -118,11 +126,14 @@ class ChangingSpread(Family):
 
     @property
     def tempers(self) -> bool:
-        """One far row's quadratic promises much more for a spike than its likelihood gives."""
+        """True, since an outlier's quadratic approximation overstates the gain from a spike."""
         return True
 
     def step_sums(self, old: Predictor, new: Predictor, block: Block) -> Sums:
-        """The likelihood is quadratic in the mean, so only the spread's step can fall short."""
+        """Return a step's squared length, and how far its gain falls short of the forecast.
+
+        The log likelihood is quadratic in the mean, so only the spread's step can fall short.
+        """
         start = old(block)
         mean, spread = (new(block) - start) / self.usual
         bend = 2 * self._curvature(block, start) * spread**2

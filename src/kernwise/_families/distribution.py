@@ -1,4 +1,4 @@
-"""What a response's distribution must say of itself. A new one overrides a few of these.
+"""The interface of a response distribution. A new one overrides a few of these methods.
 
 ``mean`` is for one trial or one unit of exposure, and y has ``size`` of those.
 """
@@ -14,7 +14,7 @@ from kernwise._errors import KernwiseError
 from kernwise._types import Array
 
 Size = Array | float
-_LEAST, _MOST = -20.0, 16.0  # log dispersions
+_LEAST, _MOST = -20.0, 16.0  # bounds on the log dispersion
 
 
 @dataclass(frozen=True)
@@ -22,35 +22,35 @@ class Distribution(ABC):
     dispersion: float = 1.0
 
     name: ClassVar[str]
-    links: ClassVar[tuple[str, ...]] = ("log", "identity")  # the usual one first
-    limits: ClassVar[tuple[float, float]] = (0.0, math.inf)  # of the mean
+    links: ClassVar[tuple[str, ...]] = ("log", "identity")  # the default comes first
+    limits: ClassVar[tuple[float, float]] = (0.0, math.inf)  # the range of the mean
     whole: ClassVar[bool] = False  # whether y is a count, whose mean sets its variance
     fixed: ClassVar[bool] = False  # whether it has no dispersion to estimate
     precise: ClassVar[bool] = True  # whether a larger dispersion is a smaller variance
 
     @abstractmethod
     def variance(self, mean: Array, size: Size) -> Array:
-        """Of y."""
+        """Return the variance of y in each row."""
 
     @abstractmethod
     def log_density(self, y: Array, mean: Array, size: Size) -> Array: ...
 
     @abstractmethod
     def cdf(self, y: Array, mean: Array, size: Size) -> Array:
-        """The chance of y or less."""
+        """Return P(Y <= y) for each row."""
 
     def faults(self, y: Array) -> list[tuple[Array, str]]:
-        """Which rows it cannot have, with the reason and the remedy."""
+        """Return a mask of the invalid rows, with a reason and a remedy, for each rule on y."""
         return []
 
     @property
     def scale(self) -> float:
-        """The factor by which its dispersion multiplies every variance, if it does only that."""
+        """The factor by which the dispersion scales every variance, or 1 if there is none."""
         return 1.0
 
     @property
     def exact(self) -> Self:
-        """Without any allowance for rows that stray from it."""
+        """This distribution, without any quasi-likelihood allowance for misfit."""
         return self
 
     @property
@@ -59,24 +59,30 @@ class Distribution(ABC):
         return {}
 
     def quantile(self, chance: Array, mean: Array, size: Size) -> Array:
-        """Of a continuous y, which can then be censored."""
+        """Return the inverse of ``cdf``. Only a continuous y has one, and censoring needs it."""
         raise NotImplementedError
 
     def dispersion_information(self, mean: Array, size: Size) -> Array | float | None:
-        """Fisher's, in the log dispersion. None if that is not orthogonal to the mean."""
+        """Return the Fisher information in the log dispersion.
+
+        Return None if the dispersion is not orthogonal to the mean.
+        """
         return None
 
     def score(self, y: Array, mean: Array, size: Size) -> tuple[Array, Array]:
-        """The log density's slope in the mean, and its expected curvature."""
+        """Return the score and the Fisher information with respect to the mean, for each row."""
         rate = size / self.variance(mean, size)
         return (y - size * mean) * rate, size * rate
 
     def objective(self, y: Array, mean: Array, size: Size) -> Array:
-        """What the mean maximises, and ``score`` is the slope of: by default the log density."""
+        """Return each row's term of the objective for the mean, whose derivative is ``score``.
+
+        By default it is the log density.
+        """
         return self.log_density(y, mean, size)
 
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
-        """With the dispersion of highest likelihood, adjusted as by Cox and Reid.
+        """Return a copy whose dispersion maximises the Cox-Reid adjusted likelihood.
 
         The fit has used this ``share`` of the rows' degrees of freedom. At the upper bound a
         count is Poisson to within rounding.
@@ -100,7 +106,7 @@ class Distribution(ABC):
         return replace(self, dispersion=math.exp(best.x))
 
     def pearson(self, y: Array, mean: Array, size: Size) -> Array:
-        """Squared residuals, over their variances."""
+        """Return the squared Pearson residuals."""
         return (y - size * mean) ** 2 / self.variance(mean, size)
 
 

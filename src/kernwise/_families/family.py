@@ -24,7 +24,7 @@ Predictor = Callable[[Block], Array]
 
 
 class Dependent(Protocol):
-    """The noise's dependence."""
+    """The fitted dependence of the noise: serial correlation, or a shared level in clusters."""
 
     @property
     def correlation(self) -> float: ...
@@ -38,18 +38,18 @@ class Dependent(Protocol):
 class Progress(Protocol):
     """What a family sees of the fit so far."""
 
-    rows: Rows  # as they were observed
+    rows: Rows  # the observed rows, not the working ones
     predictor: Predictor
     final: bool  # whether the rounds are no longer drafts
-    rounds: int  # that were run in this phase
-    moved: float  # standard errors, by the first step after the last tuning
+    rounds: int  # how many rounds have run in this phase
+    moved: float  # how far the first step after the last tuning moved the fit, in standard errors
 
     @property
     def edf(self) -> float: ...
 
     @property
     def share(self) -> float:
-        """Of the rows' degrees of freedom, that which the fit uses."""
+        """The share of the rows' degrees of freedom that the fit uses."""
 
     @property
     def unpenalised(self) -> int: ...
@@ -62,19 +62,19 @@ class Progress(Protocol):
         """Whether nothing is tuned or approximated, so that a fit should be exact too."""
 
     def leverages(self) -> Array:
-        """Of the sample's rows, on the first predictor."""
+        """Return the leverage of each row of the sample, for the first predictor."""
 
     def free_fit(self, working: Rows) -> tuple[Predictor, Array]:
-        """To some working rows, by the functions without a prior alone; and its leverages."""
+        """Fit only the unpenalised functions to working rows. Return the fit and its leverages."""
 
     def squares(self, penalised: bool) -> Array:
         """The working residuals' sum of squares, under each setting."""
 
     def working_residuals(self) -> Array:
-        """On the sample, at unit weight."""
+        """Return the sample's working residuals, scaled to unit weight."""
 
     def further_predictor(self, k: int) -> Callable[[Points], Array]:
-        """One after the first, as a function of any points that a model file can hold."""
+        """Return predictor ``k`` > 0 as a function of points, in a form that can be saved."""
 
 
 class Noise(Protocol):
@@ -82,7 +82,7 @@ class Noise(Protocol):
 
     @property
     def dimension(self) -> float:
-        """Its degrees of freedom."""
+        """The degrees of freedom that the noise model itself uses."""
 
     def at(self, x: Points, terms: Array) -> Array: ...
 
@@ -116,20 +116,23 @@ class Family(ABC):
         return True
 
     def observed(self, rows: Rows) -> tuple[Self, Rows]:
-        """The rows as it fits them. By default an offset is taken off y."""
+        """Return the family and the rows as it will fit them. By default y loses its offset."""
         return self, rows if rows.sample.offset is None else rows.mapped(_less_offset)
 
     @abstractmethod
     def started(self, rows: Rows) -> tuple[Self, Rows]:
-        """Ready for these rows; and the working rows on which to tune first."""
+        """Return the family initialised for these rows, and the working rows to tune on first."""
 
     @abstractmethod
     def working(self, rows: Rows, predictor: Predictor, tuning: bool = False) -> Rows:
-        """Those for ``tuning`` may be tempered, so that a few wild rows do not decide."""
+        """Return the working rows at this predictor.
+
+        With ``tuning`` they may be tempered, so that a few outliers do not decide the settings.
+        """
 
     @property
     def tempers(self) -> bool:
-        """Whether those for tuning differ."""
+        """Whether the working rows for tuning differ from those for fitting."""
         return False
 
     def for_tuning(self) -> Design:
@@ -138,35 +141,41 @@ class Family(ABC):
 
     @abstractmethod
     def updated(self, fit: Progress) -> Self | None:
-        """For another round, or None if this phase has settled. The final one has at least one."""
+        """Return the family for the next round, or None if this phase has converged.
+
+        The final phase has at least one round.
+        """
 
     def finished(self, fit: Progress) -> Self:
         return self
 
     def tolerance(self, fit: Progress) -> float:
-        """On the last step: in standard errors for scoring, and otherwise in units of y."""
+        """Return the step size at which to stop: in standard errors for scoring, or units of y."""
         return 0.03 if fit.final else 0.3
 
     def step_sums(self, old: Predictor, new: Predictor, block: Block) -> Sums:
-        """For scoring: a step's squared length, and how far its gain is short of the forecast."""
+        """Return a scoring step's squared length, and its shortfall from the forecast gain."""
         raise NotImplementedError
 
     @property
     def reach(self) -> tuple[float, float]:
-        """For mixing: the share of a step that cannot overshoot, and a first bound on a leap."""
+        """For Anderson mixing: a damping that cannot overshoot, and a first bound on a leap."""
         raise NotImplementedError
 
     def cautious(self, wanted: bool) -> Self:
-        """With weights that shorten the steps of scoring, which have overshot."""
+        """Return a copy that shortens its scoring steps if ``wanted``, as after an overshoot."""
         return self
 
     def given_spread(self, spread: Callable[[float], Predictor]) -> Self:
-        """``spread`` takes a noise variance to the variance of each row's random effects."""
+        """Return a copy that allows for uncertain random effects.
+
+        ``spread`` maps a noise variance to the variance of each row's random effects.
+        """
         return self
 
     @property
     def may_run_away(self) -> bool:
-        """Whether the best fit may be infinite."""
+        """Whether the maximum likelihood fit may be infinite, as under separation."""
         return False
 
     @property
@@ -175,16 +184,16 @@ class Family(ABC):
         return False
 
     def kept_finite(self, fit: Progress) -> tuple[Self, Predictor]:
-        """With a penalty that prevents that, and a fresh start."""
+        """Return a copy with a penalty that keeps the fit finite, and a new starting predictor."""
         raise NotImplementedError
 
     @abstractmethod
     def variances(self, fit: Progress) -> tuple[Array, float]:
-        """sigma^2 of a working row of unit weight, by setting, and its degrees of freedom."""
+        """Return sigma^2 at unit working weight for each setting, and its degrees of freedom."""
 
     @property
     def noise(self) -> Noise | None:
-        """Unless it is the same in every row."""
+        """The model of each row's noise variance, or None if that is constant."""
         return None
 
     @property
@@ -194,17 +203,17 @@ class Family(ABC):
 
     @property
     def height_variance(self) -> float:
-        """Of the whole fit's height, beyond what the working rows show."""
+        """Extra variance of the fit's overall level, beyond what the working rows show."""
         return 0.0
 
     @property
     def response(self) -> Response | None:
-        """Unless y is the first predictor plus noise."""
+        """The distribution and link of y, or None if y is the first predictor plus noise."""
         return None
 
     @property
     def law(self) -> Law | None:
-        """Of y given all the predictors, where one mean does not say it."""
+        """The law of y given all the predictors, or None if one mean describes y."""
         return None
 
     @property
@@ -213,27 +222,28 @@ class Family(ABC):
         return None
 
     def influence(self, block: Block, residuals: Array) -> Array:
-        """Of each row, as a share of what least squares would give it."""
+        """Return each row's influence, as a share of what least squares would give it."""
         return np.ones(len(block))
 
     def settings(self, residuals: Callable[[], Array], penalty: float) -> dict[str, Any]:
-        """What it adds to a fit's settings. ``penalty`` is that of the working rows."""
+        """Return the family's entries in a fit's settings. ``penalty`` is on the working rows."""
         return {"loss": "squared", "loss_scale": None, "penalty": self.design.penalty or penalty}
 
     def notes(self, fit: Progress, converged: bool) -> list[str]:
-        """What the user should know."""
+        """Return warnings about the fit, for the user."""
         return []
 
     def scores(self, fit: Progress) -> Array | None:
-        """Residuals of even size, in which to look for serial correlation, unless none can show."""
+        """Return standardised residuals to test for serial correlation, or None to skip that."""
         return None
 
 
 def working_rows(block: Block, predictors: Array, score: Array, information: Array) -> Block:
-    """For a step on K predictors, from the score, (K, rows), and information, (K, K, rows).
+    """Return the working rows for one step of Fisher scoring on K predictors.
 
-    With the information as U D U', the rows are U'z with the weights D, where z is the working
-    response. U is upper triangular, so the first row measures the first predictor alone.
+    ``score`` is (K, rows) and ``information`` is (K, K, rows). With the information as U D U', the
+    rows are U'z with the weights D, where z is the working response. U is upper triangular, so the
+    first row measures the first predictor alone.
     """
     count, rest, score = len(score), information.copy(), score.copy()
     rows = np.zeros((len(block), count, 2 + count))

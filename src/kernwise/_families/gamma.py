@@ -10,7 +10,7 @@ from kernwise._families.distribution import Distribution, Size
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_ROUNDING = 1e-20  # of a squared relative residual
+_ROUNDING = 1e-20  # the least mean squared relative residual, which stands for rounding error
 
 
 @saved("gamma")
@@ -37,7 +37,7 @@ class Gamma(Distribution):
         return [(y <= 0, f"The gamma family needs amounts above zero. {remedy}")]
 
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
-        """By moments, so that intervals hold where the amounts are not quite gamma."""
+        """Estimate the shape by moments, so that intervals hold if y is not quite gamma."""
         inflation = np.mean(weight * self.pearson(y, mean, size)) / (1 - share)
         return replace(
             self, dispersion=self.dispersion / max(inflation, _ROUNDING * self.dispersion)

@@ -1,8 +1,9 @@
-"""A law with several predictors, fitted by Fisher scoring.
+"""The family that fits any law with several predictors, by Fisher scoring.
 
-Working weights are over the first predictor's usual information, so a kernel's amplitude means
-what it does under least squares. Every row is pulled toward its start by a fiftieth of one row in
-all, which keeps the fit finite where a level has no case of some outcome.
+Working weights are divided by the first predictor's mean information, so a kernel's amplitude means
+what it does under least squares. A weak ridge, worth a fiftieth of one row in all, pulls the
+predictors toward their starting values. That keeps the fit finite where a level has no case of some
+outcome.
 """
 
 import math
@@ -20,22 +21,24 @@ from kernwise._io.rows import Block, Rows, Sums
 from kernwise._types import Array
 
 _DRAFTS, _FINALS = 8, 2
-_ROUGH = 0.3  # standard errors between one fit and the next
-_PULL = 0.02  # rows
-_OVERSTATED = 2.0  # what a row's quadratic promises, over what it could gain
-_LEAST_WEIGHT = 1e-10  # of a usual one
-_SURE = 1.5  # standard errors, by which scores must outgrow their information
+_ROUGH = 0.3  # The fit has settled once a round moves it by fewer standard errors than this.
+_PULL = 0.02  # the strength of the ridge toward the start, in rows' worth of information
+# A row is tempered once its quadratic forecasts this many times the gain that is possible.
+_OVERSTATED = 2.0
+_LEAST_WEIGHT = 1e-10  # the least working weight, as a share of a typical one
+# Squared scores must exceed the information by this many standard errors to inflate the variance.
+_SURE = 1.5
 
 
 def with_offset(block: Block, predictors: Array) -> Array:
-    """(K, rows). An offset belongs to the first."""
+    """Return the predictors as (K, rows), with the offset added to the first."""
     found = np.array(predictors, ndmin=2)
     found[0] += offset_of(block)
     return found
 
 
 def _promised(score: Array, information: Array) -> Array:
-    """Twice what each row's quadratic would gain from predictors of its own."""
+    """Return each row's score statistic s' I^-1 s: twice the gain its quadratic forecasts."""
     return np.vecdot(score.T, np.linalg.solve(information.T, score.T[:, :, None])[:, :, 0])
 
 
@@ -48,9 +51,11 @@ def _constants(values: Array, block: Block) -> Array:
 class Joint(Family):
     fitted: Law
     start: Array = field(default_factory=lambda: np.zeros(1))
-    pull: Array = field(default_factory=lambda: np.zeros(1))  # a curvature in each row
+    # Each row's ridge toward ``start``, for each predictor.
+    pull: Array = field(default_factory=lambda: np.zeros(1))
     unit: float = 1.0
-    inflation: Array | float = 1.0  # of each predictor's scores, over what the law expects
+    # Each predictor's score variance, as a multiple of what the law expects.
+    inflation: Array | float = 1.0
     observed_curvature: bool = False
 
     @property
@@ -71,7 +76,7 @@ class Joint(Family):
 
     @property
     def _repeats(self) -> bool:
-        """Whether a row's weight says how much it counts, and is no precision."""
+        """Whether the weights are frequency weights, rather than precisions."""
         return self.fitted.whole or getattr(self.fitted, "counts", False)
 
     def observed(self, rows: Rows) -> tuple[Self, Rows]:
@@ -102,7 +107,8 @@ class Joint(Family):
         score = score * counts - self.pull[:, None] * (own - self.start[:, None])
         least = np.diag(self.pull + _LEAST_WEIGHT * self.unit * self.pull / self.pull[0])
         information = information * counts + least[:, :, None]
-        if self.observed_curvature and not self.fitted.whole:  # far rows curve more than expected
+        # Outlying rows have more curvature than the expected information.
+        if self.observed_curvature and not self.fitted.whole:
             information = information * np.maximum(
                 _promised(score, information) / (2 * len(own)), 1.0
             )
@@ -114,12 +120,12 @@ class Joint(Family):
     def _working(self, predictor: Predictor, tuning: bool, block: Block) -> Block:
         own = np.atleast_2d(predictor(block))
         score, information = self._quadratic(block, own)
-        if tuning:  # so that a few rows cannot decide it
+        if tuning:  # Temper the rows, so that a few of them cannot decide the tuning.
             most = self._counts(block) * np.maximum(
                 self.fitted.most_gain(block, with_offset(block, own)), 1
             )
             ratio = _promised(score, information) / most
-            if self.fitted.whole:  # a rare event has less to say than its quadratic makes out
+            if self.fitted.whole:  # a rare event's quadratic overstates its evidence
                 information = information * np.where(ratio > _OVERSTATED, ratio, 1.0)
             else:
                 score = score / np.sqrt(np.maximum(ratio, 1.0))
@@ -152,7 +158,7 @@ class Joint(Family):
         start, end = np.atleast_2d(old(block)), np.atleast_2d(new(block))
         (score, information), step = self._quadratic(block, start), end - start
         length = np.einsum("in,ijn,jn->", step, information, step)
-        with np.errstate(all="ignore"):  # a step that overflows is one to shorten
+        with np.errstate(all="ignore"):  # an overflow just means that the step is too long
             gain = self._objective(block, end) - self._objective(block, start)
         shortfall = np.vdot(step, score) - length / 2 - gain
         return (np.array([length, shortfall if math.isfinite(shortfall) else math.inf]),)
@@ -161,7 +167,10 @@ class Joint(Family):
         return replace(self.design, noise="known", noise_sd=self.unit**-0.5)
 
     def _inflation(self, block: Block, predictors: Array) -> Array | float:
-        """Where y strays from its law, scores vary more than it expects. Labels cannot."""
+        """Return each predictor's variance inflation: its squared scores over their information.
+
+        It is 1 unless the excess is significant, and always for labels and events.
+        """
         if self.fitted.whole:
             return 1.0
         squares = self.fitted.score(block, predictors) ** 2

@@ -16,14 +16,16 @@ from kernwise._families.variance import VarianceFunction
 from kernwise._io.rows import Rows
 from kernwise._types import Array
 
-_ROUNDS = 4  # of reweighting, in each phase
-_ROUNDING = 3e-6  # of y's standard deviation, times the root of n: the least noise that is solved
-# Long length scales need an amplitude far above y's. So exact runs in several inputs get so much
-# more noise than the least, while that stays below this share of y's standard deviation.
+_ROUNDS = 4  # the most rounds of reweighting in each phase
+# The least noise that can be solved for is this times sqrt(n) times y's standard deviation.
+_ROUNDING = 3e-6
+# Long length scales need an amplitude far above y's. So noise-free data in several inputs get up to
+# _HEADROOM times the least noise, as long as that stays below _NEGLIGIBLE times y's standard
+# deviation.
 _HEADROOM, _NEGLIGIBLE = 10, 3e-4
-_FEW = 4  # degrees of freedom
-_STILL = 0.08  # a mean change in the log variance
-_RISK = 0.001  # that weights are taken to distort a right model's fit
+_FEW = 4  # a floor on the noise's degrees of freedom, in an averaged fit
+_STILL = 0.08  # Reweighting stops once the log variance changes by less than this, on average.
+_RISK = 0.001  # the chance of a false alarm in ``_is_distorted``
 
 
 def outlier_notes(residuals: Array) -> list[str]:
@@ -63,7 +65,7 @@ class LeastSquares(Family):
         return self.noise_model.reweighs
 
     def started(self, rows: Rows) -> tuple[Self, Rows]:
-        """A known noise below rounding would hold the amplitude down with it, so it is raised."""
+        """Raise a known noise that is below rounding error, lest it drag the amplitude down too."""
         design = self.design
         if design.noise_sd is None or not design.tunes_penalty:
             return self, rows
@@ -84,10 +86,11 @@ class LeastSquares(Family):
         return fit.rows.sample.y - fit.predictor(fit.rows.sample)
 
     def _is_distorted(self, fit: Progress, square: float) -> bool:
-        """Whether weights have raised the residuals' mean square by more than a right model allows.
+        """Whether weighting has raised the mean squared residual more than a correct model would.
 
-        Under one, the unweighted fit is ahead only by its optimism, 2 edf / n of the variance.
-        Otherwise the large residuals are misfit, and weights let it grow where it is worst.
+        Under a correct model, the unweighted fit is ahead only by its optimism, 2 edf / n of the
+        variance. Otherwise the large residuals are misfit, and weights let it grow where it is
+        worst.
         """
         if self.design.noise != "auto" or not (weights := self.noise_model.weights):
             return False
@@ -101,7 +104,7 @@ class LeastSquares(Family):
         )
 
     def updated(self, fit: Progress) -> Self | None:
-        """Reweigh until the noise model stands still."""
+        """Re-estimate the noise model for another round, or return None once it has converged."""
         before, sample = self.noise_model, fit.rows.sample
         if fit.final and not fit.rounds:
             return self
@@ -130,13 +133,13 @@ class LeastSquares(Family):
         )
 
     def finished(self, fit: Progress) -> Self:
-        """Rows that keep their weights need the noise only for the errors."""
+        """If the rows were not reweighted, fit the noise model now, for the standard errors."""
         if self.reweighted:
             return self
         return replace(self, noise_model=self.noise_model.updated(fit, self.residuals(fit)))
 
     def _spent(self, fit: Progress) -> float:
-        """By which the uncertainty of the noise model divides the degrees of freedom."""
+        """Return the divisor of the degrees of freedom that allows for estimating the noise."""
         return 1.0 if self.noise is None else self.noise.dimension
 
     def variances(self, fit: Progress) -> tuple[Array, float]:
@@ -146,11 +149,11 @@ class LeastSquares(Family):
         if design.noise == "plug-in":
             return fit.squares(False) / n, math.inf
         dof, spent = max(n - fit.edf, 1e-9), self._spent(fit)
-        # In an average the amplitude is a setting too, so the prior's part counts.
+        # An average treats the amplitude as a setting too, so the penalty counts in the sum.
         variances = fit.squares(design.averaged) / (n - fit.unpenalised if design.averaged else dof)
         if fit.dependence.correlation:
-            spent *= 1 + 2 * fit.dependence.inflation  # which is itself estimated
-        if design.averaged:  # whose settings differ on how much of the residuals is noise
+            spent *= 1 + 2 * fit.dependence.inflation  # the correlation is itself estimated
+        if design.averaged:  # its settings differ on how much of the residuals is noise
             dof = max(dof, min(n - fit.unpenalised, _FEW))
         return variances, max(dof / spent, 2.0)
 

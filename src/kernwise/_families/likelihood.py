@@ -25,12 +25,13 @@ from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array
 
 _DRAFTS, _FINALS, _FIRTH_STEPS = 12, 2, 15
-_ROUGH = 0.3  # standard errors between one fit and the next
-_OVERSTATED = 2.0  # a squared residual over its deviance
-_RARE = 0.2  # events in a row
-_LEAST_WEIGHT = 1e-12  # of a typical one
-_RUN = 50_000  # rows
-_SERIES = 50  # rows from which residuals can show serial correlation
+_ROUGH = 0.3  # The fit has settled once a round moves it by fewer standard errors than this.
+# A row is tempered once its squared working residual is this many times its deviance.
+_OVERSTATED = 2.0
+_RARE = 0.2  # Events are rare if a typical row expects fewer than this.
+_LEAST_WEIGHT = 1e-12  # the least working weight, as a share of a typical one
+_RUN = 50_000  # rows in each slice of a long block
+_SERIES = 50  # the fewest rows in which to test for serial correlation
 
 
 def _totals(block: Block) -> Sums:
@@ -48,7 +49,7 @@ def _level(predictor: float, block: Block) -> Array:
 
 
 def _own_means(response: Response, usual: float, block: Block) -> Array:
-    """Each row's, drawn toward the usual one."""
+    """Return starting predictors from each row's own y, shrunk toward the overall mean."""
     size, family = size_of(block), response.distribution
     prior = 1.0 if family.name == "binomial" else size
     return response.link.of((block.y + prior * usual) / (size + prior)) - offset_of(block)
@@ -56,21 +57,24 @@ def _own_means(response: Response, usual: float, block: Block) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood(Family):
-    fitted: Response  # with its dispersion
+    fitted: Response  # the distribution and link, with the estimated dispersion
     usual: float = math.nan  # the mean of y, for one trial or unit of exposure
     usual_size: float = 1.0
-    events: float = math.inf  # that the usual row of counts expects, of its rarer outcome
-    trials: float = 1.0  # for each row, where a given penalty counts those
+    events: float = math.inf  # a typical row's expected count of its rarer outcome
+    trials: float = 1.0  # the mean number of trials in a row, which scales a given penalty
     unit: float = 1.0  # a typical weight, by which all are divided
     may_overdisperse: bool = False
-    dependent: bool = False  # then the noise's size is estimated, or its shares could not be
+    # Whether the noise is clustered or serial. Its total variance is then estimated, since the
+    # shares of its parts could not be estimated otherwise.
+    dependent: bool = False
     unknown: bool = False  # whether the dispersion is not yet known well enough to tune by
-    changed: float = 0.0  # by the last update, in a mean log weight
+    changed: float = 0.0  # the mean change in the log weights at the last update
     firth: Array | float | None = None  # each row's leverage, where the data show separation
-    sorted_out: bool = False  # whether the fit puts every trial on its own side of one half
+    sorted_out: bool = False  # whether the fit classifies every trial correctly, at one half
     spread: Predictor | None = None  # the variance of each row's random effects
     observed_curvature: bool = False
-    noise_model: NoiseModel | None = None  # for the errors, where the mean sets no variance
+    # A variance model for the standard errors, where the mean does not set the variance.
+    noise_model: NoiseModel | None = None
 
     @property
     def steps(self) -> Literal["scoring"]:
@@ -86,20 +90,21 @@ class Likelihood(Family):
 
     @property
     def _noise(self) -> float:
-        """sigma^2, of a working row of unit weight."""
+        """The noise variance sigma^2 of a working row of unit weight."""
         return self.fitted.variance / self.unit
 
     def observed(self, rows: Rows) -> tuple[Self, Rows]:
-        """Uneven weights leave counts less information, by Kish's design effect."""
+        """Rescale the weights of counts so that they sum to Kish's effective sample size."""
         weight = rows.sample.weight
         if weight is None or not self.fitted.distribution.whole or not self.design.tunes_penalty:
             return self, rows
         return self, rows.mapped(partial(_reweighed, float(weight.sum() / (weight @ weight))))
 
     def _start(self, sample: Block) -> Predictor:
-        """A row with an event or two says too little to start from.
+        """Return the starting predictor: each row's own shrunken y, or else a constant.
 
-        Under the Gaussian family a large row would start with a weight to match, and keep it.
+        Rows with an event or two say too little to start from. Under the Gaussian family a large
+        row would start with a weight to match, and keep it.
         """
         family, link = self.fitted.distribution, self.fitted.link
         if family.name != "gaussian" and self.events >= 1:
@@ -155,7 +160,7 @@ class Likelihood(Family):
         return None if self.spread is None else self.spread(block)
 
     def _curving(self, block: Block, predictor: Array, residual: Array, weight: Array) -> Array:
-        """Each row's own curvature over its expected one, where that is more."""
+        """Return each row's observed curvature over its expected curvature, and at least 1."""
         step = 1e-5 * np.minimum(weight**-0.5, 1 + np.abs(predictor))
         moved, its_weight = self.fitted.working(block, predictor + step, self._spread(block))
         return np.clip((residual - moved * its_weight / weight) / step, 1.0, 1e6)
@@ -187,7 +192,7 @@ class Likelihood(Family):
         return residual, weight
 
     def _runs(self, block: Block) -> list[slice]:
-        """Of a long block: short enough to stay in the processor's cache, and one for a thread."""
+        """Split a long block into slices that fit the processor's cache, one for each task."""
         return slices(len(block), _RUN if self.spread is None else len(block))
 
     def _quadratic(self, block: Block, predictor: Array, tuning: bool) -> tuple[Array, Array]:
@@ -245,7 +250,7 @@ class Likelihood(Family):
         (residual, weight), spread = self._quadratic(block, start, False), self._spread(block)
         length = weight @ step**2
         if np.abs(step).max() < 0.02 and response.link.name != "identity":
-            return np.array([length / response.variance, 0.0])  # the quadratic holds so near
+            return np.array([length / response.variance, 0.0])  # the quadratic is accurate here
         before, after = (response.log_density(block, at, spread) for at in (start, start + step))
         shortfall = (
             weight @ (step * residual)
@@ -255,7 +260,10 @@ class Likelihood(Family):
         return np.array([length, shortfall]) / response.variance
 
     def for_tuning(self) -> Design:
-        """Tempering takes most of the variance out of rare events, so their noise is never free."""
+        """Return the options for tuning on the working rows.
+
+        Tempering removes most of the variance of rare events, so their noise is never estimated.
+        """
         given = self.design.penalty
         free = (self.unknown and self.events >= 1) or (self.dependent and self.events >= _RARE)
         return replace(
@@ -275,7 +283,7 @@ class Likelihood(Family):
         return close or fit.rounds >= (_DRAFTS if given else _FINALS)
 
     def updated(self, fit: Progress) -> Self | None:
-        """The dispersion."""
+        """Re-estimate the dispersion for another round, or return None once it has converged."""
         if self._has_settled(fit):
             return None
         if self.fitted.distribution.fixed and not self.may_overdisperse:
@@ -305,9 +313,10 @@ class Likelihood(Family):
         return unbounded and self.firth is None
 
     def kept_finite(self, fit: Progress) -> tuple[Self, Predictor]:
-        """With the leverages of Firth's fit of the free functions.
+        """Return a copy with Firth's penalty, and a new starting predictor.
 
-        A kernel has its own prior, and would bend just to raise a leverage.
+        The leverages come from the unpenalised functions alone. A kernel has its own prior, and
+        would bend just to raise a leverage.
         """
         rows, predictor = fit.rows, self._start(fit.rows.sample)
         new = replace(self, firth=min(fit.unpenalised / rows.n, 0.95), spread=None)

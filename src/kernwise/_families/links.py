@@ -12,13 +12,13 @@ from scipy.special import logit, ndtr, ndtri
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_LARGEST = 300.0  # of a logarithm, so that squares stay finite
+_LARGEST = 300.0  # the cap on a log mean, so that squares stay finite
 
 
 @dataclass(frozen=True)
 class Link:
     name: str
-    of: Callable[[Array], Array]  # the predictor, from the mean
+    of: Callable[[Array], Array]  # maps the mean to the predictor
     _derivatives: Callable[[Array, int], Array]
 
     def mean(self, predictor: Array, order: int = 0) -> Array:
@@ -29,7 +29,7 @@ class Link:
         return _Named(self.name)
 
     def within(self, low: float, high: float) -> "Link":
-        """The same, but level where its mean would pass these limits."""
+        """Return this link with its mean clipped to these limits."""
         ends = self.mean(np.array([-np.inf, np.inf]))
         if low <= ends[0] and ends[1] <= high:
             return self
@@ -45,7 +45,7 @@ class _Named(NamedTuple):
 
 
 def _clipped(link: Link, low: float, high: float, predictor: Array, order: int) -> Array:
-    """Its derivatives are left as they were, so that an error is not lost at a limit."""
+    """Clip the mean but not its derivatives, so that a standard error survives at a limit."""
     return link.mean(predictor, order) if order else np.clip(link.mean(predictor), low, high)
 
 
@@ -62,7 +62,8 @@ def _exp(predictor: Array, order: int) -> Array:
 
 
 def _logistic(predictor: Array, order: int) -> Array:
-    odds = np.exp(-np.clip(predictor, -700, 700))  # against. NumPy's exp is far faster than expit.
+    # These are the odds against. NumPy's exp is far faster than expit.
+    odds = np.exp(-np.clip(predictor, -700, 700))
     chance = 1 / (1 + odds)
     if not order:
         return chance

@@ -1,4 +1,4 @@
-"""What a robust loss must say of itself, and the working response that it iterates on."""
+"""The interface of a robust loss, and the working response that its fit iterates on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,14 +13,14 @@ from kernwise._types import Array
 
 
 class Loss(Protocol):
-    """psi is half the loss's derivative."""
+    """A robust loss with a scale sigma. Its function psi is half the loss's derivative."""
 
     @property
     def name(self) -> str: ...
 
     @property
     def rounds(self) -> int:
-        """Of tuning under it, after the drafts."""
+        """The number of rounds of tuning under this loss, after the drafts."""
 
     def settings(self, residuals: Callable[[], Array]) -> dict[str, Any]:
         """What it adds to a fit's settings."""
@@ -32,7 +32,7 @@ class Loss(Protocol):
     def psi(self, residuals: Array, sigma: float) -> Array: ...
 
     def curvature(self, residuals: Array, sigma: float) -> Array:
-        """psi'."""
+        """Return psi', the derivative of psi, at each residual."""
 
     def weight(self, residuals: Array, sigma: float) -> Array:
         """The influence of each row, as a share of what least squares would give it."""
@@ -43,18 +43,18 @@ class Loss(Protocol):
     def working(
         self, residuals: Array, sigma: float | None, share: float, floor: float
     ) -> "WorkingResponse":
-        """From the standardised residuals of a fit whose dimension is this share of n."""
+        """Return the working response for standardised residuals. ``share`` is edf / n."""
 
     def debiased(
         self, working: "WorkingResponse", residuals: Array, share: float
     ) -> "WorkingResponse":
-        """Corrected for the second-order bias of a tuned fit."""
+        """Return ``working`` corrected for the second-order bias of a tuned fit."""
 
     def start_penalty(self, penalty: float, residuals: Array, floor: float) -> float:
         """A given penalty, as it applies to the Huber fit that starts the loop."""
 
     def notes(self, residuals: Array, given_sigma: float | None, n: float) -> list[str]:
-        """What the user should know, from the last standardised residuals."""
+        """Return warnings for the user, from the last standardised residuals."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class WorkingResponse:
     sigma: float
     curvature: float  # kappa, the mean of psi'
     curvature_variance: float  # the variance of psi', over kappa^2
-    spent: float = 0.0  # by how much the uncertainty of kappa divides the degrees of freedom
-    height_variance: float = 0.0  # of the whole fit's height, beyond what psi shows
+    spent: float = 0.0  # added to the divisor of the degrees of freedom, for estimating kappa
+    height_variance: float = 0.0  # extra variance of the fit's level, beyond what psi shows
 
     @staticmethod
     def of(loss: Loss, sigma: float, curvatures: Array, least: float) -> "WorkingResponse":
-        """``least`` is the lowest kappa, as a share of the steepest psi'."""
+        """Build one from each row's psi'. ``least`` is a floor on kappa, as a share of psi'(0)."""
         steepest = float(loss.curvature(np.zeros(1), sigma)[0])
         curvature = max(float(curvatures.mean()), steepest * min(least, len(curvatures) ** -0.5))
         return WorkingResponse(loss, sigma, curvature, float(curvatures.var()) / curvature**2)

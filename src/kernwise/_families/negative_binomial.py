@@ -9,7 +9,7 @@ from kernwise._families.distribution import Distribution, Size, count_faults
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_SUMMED = 60  # counts
+_SUMMED = 60  # terms in the series for the dispersion's information
 
 
 @saved("negative binomial")
@@ -33,7 +33,7 @@ class NegativeBinomial(Distribution):
         return count_faults(y)
 
     def dispersion_information(self, mean: Array, size: Size) -> Array:
-        """From the counts up to a bound or, beyond that, from their limit as gamma amounts."""
+        """Return the information in log theta by a series, or its gamma limit for large counts."""
         theta, count = self.dispersion + 0 * mean, size * mean
         chance, above, total = (theta / (theta + count)) ** theta, 1.0, 0.0
         for k in range(_SUMMED):

@@ -19,13 +19,13 @@ from kernwise._families.variance import (
 from kernwise._io.rows import Block, Rows
 from kernwise._types import Array
 
-CAP = 25.0  # on a squared residual, in local variances
-_EACH_LEVERAGE = 5000  # rows up to which residuals are corrected one by one
-_EXACT = 1e-5  # of the spread of y: residuals that are the fit's own error, not noise
+CAP = 25.0  # the cap on a squared residual, in local variances
+_EACH_LEVERAGE = 5000  # Up to this many rows, each residual is corrected for its leverage.
+_EXACT = 1e-5  # Residuals below this share of y's spread are the fit's own error, not noise.
 
 
 def noiseless_spread(block: Block, residuals: Array) -> float:
-    """The size of the residuals if they are no noise but only the fit's own error. Or zero."""
+    """Return the size of the residuals if the data look free of noise, and otherwise zero."""
     step = len(residuals) // 5000 + 1
     tiny = _EXACT * float(block.y[::step].std())
     if robust_spread(residuals[::step]) > tiny:
@@ -38,8 +38,10 @@ class NoiseModel:
     design: Design
     covariates: int  # how many of the last linear terms are the user's own columns
     estimated: bool
-    reweighs: bool  # otherwise the rows keep their weights, and only the errors are corrected
-    by_size: bool = False  # small bags are expected to be noisier, so that needs no test
+    reweighs: bool  # If false, the rows keep their weights and only the errors are corrected.
+    # Whether variance follows bag size. Small bags are expected to be noisier, so no test is
+    # needed.
+    by_size: bool = False
     skewed: bool = False
     function: VarianceFunction | None = None
 
@@ -62,12 +64,12 @@ class NoiseModel:
         return residuals if weight is None else residuals * np.sqrt(weight)
 
     def evened(self, block: Block, residuals: Array) -> Array:
-        """Standardised, whether or not the rows were reweighted."""
+        """Return residuals standardised by the noise model, even if rows were not reweighted."""
         found = replace(self, reweighs=True).standardised(block, residuals)
         return found if block.excess is None else found / np.sqrt(block.excess)
 
     def _own_parts(self, fit: Progress, residuals: Array) -> Array:
-        """Without each cluster's level, and at unit weight."""
+        """Return the residuals less each cluster's level, scaled to unit weight."""
         sample = fit.rows.sample
         if sample.cluster is not None:
             totals = np.bincount(sample.cluster, sample.precision)
@@ -86,7 +88,7 @@ class NoiseModel:
         return replace(self, skewed=any(map(skewed_noise.is_skewed, each)))
 
     def updated(self, fit: Progress, residuals: Array, cap: float = CAP) -> "NoiseModel":
-        """Squared residuals count up to ``cap`` local variances."""
+        """Refit the variance function, with squared residuals capped at ``cap`` local variances."""
         if not self.estimated:
             return self
         sample, residuals, first = (
@@ -120,7 +122,10 @@ class NoiseModel:
         return replace(new, function=function).normalised(fit.rows.sample.thinned(_EACH_LEVERAGE))
 
     def normalised(self, sample: Block) -> "NoiseModel":
-        """With a mean weight of one, so that a penalty keeps its meaning."""
+        """Return a copy scaled to a mean weight of one, so that a penalty keeps its meaning.
+
+        If the rows are not reweighted, it is scaled to a mean variance of one instead.
+        """
         if self.function is None:
             return self
         levels = self.function(sample)

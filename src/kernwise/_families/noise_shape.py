@@ -13,10 +13,11 @@ from scipy.special import ndtr, ndtri
 
 from kernwise._types import Array
 
-_FEWEST, _KNOTS = 30, 400  # rows; and order statistics that are kept
+_FEWEST, _KNOTS = 30, 400  # the fewest rows needed; the most order statistics kept
 _POWERS = (1.0, 1 / 3, 0.05)
-_DECISIVE = 18.0  # Jarque and Bera's statistic, which normal noise passes once in several hundred
-_LEAST_FIT = 0.2  # noise deviations: an amount's fit is taken to be at least this
+# The critical value of the Jarque-Bera test, which normal noise exceeds once in several hundred.
+_DECISIVE = 18.0
+_LEAST_FIT = 0.2  # The fit to a positive y is taken as at least this many noise deviations.
 
 
 def _scores(y: Array, fit: Array, spread: Array, power: float) -> Array:
@@ -27,7 +28,7 @@ def _scores(y: Array, fit: Array, spread: Array, power: float) -> Array:
 
 
 def _is_normal(y: Array, fit: Array, spread: Array) -> bool:
-    """Unless its moments say otherwise, or it would have put several amounts below zero."""
+    """Whether the noise passes a Jarque-Bera test, and would rarely take an amount below zero."""
     scores = (y - fit) / spread
     scores = (scores - scores.mean()) / scores.std()
     statistic = len(y) * (np.mean(scores**3) ** 2 / 6 + (np.mean(scores**4) - 3) ** 2 / 24)
@@ -35,7 +36,7 @@ def _is_normal(y: Array, fit: Array, spread: Array) -> bool:
 
 
 def _log_likelihood(y: Array, fit: Array, spread: Array, power: float) -> float:
-    """For each row, by Vasicek's estimate of the scores' entropy."""
+    """Return the mean log likelihood of a power, by Vasicek's estimate of the scores' entropy."""
     scores, reach = np.sort(_scores(y, fit, spread, power)), round(math.sqrt(len(y)) / 2)
     spacings = np.maximum(scores[2 * reach :] - scores[: -2 * reach], 1e-9)
     stretch = (power - 1) * np.log(y / np.maximum(fit, _LEAST_FIT * spread)) if power != 1 else 0
@@ -45,14 +46,17 @@ def _log_likelihood(y: Array, fit: Array, spread: Array, power: float) -> float:
 @dataclass(frozen=True, eq=False)
 class NoiseShape:
     power: float
-    scores: Array  # rising, with one far out at each end
+    scores: Array  # order statistics, with one extrapolated far out at each end
     normal: Array  # the normal quantiles that go with them
-    least: float  # of y: zero for an amount
+    least: float  # the lower limit of y: zero for an amount
     zeros: float  # the share of an amount's rows at zero
 
     @staticmethod
     def of(y: Array, fit: Array, spread: Array, used: float) -> "NoiseShape | None":
-        """The fit has ``used`` this share of the rows' degrees of freedom."""
+        """Estimate the distribution, or return None if it is normal or there are too few rows.
+
+        ``used`` is the share of the rows' degrees of freedom that the fit has used.
+        """
         if len(y) < _FEWEST or not (spread > 0).all() or not np.ptp((y - fit) / spread):
             return None
         if _is_normal(y, fit, spread):
@@ -69,7 +73,7 @@ class NoiseShape:
             (ndtr(np.linspace(-4, 4, _KNOTS)) * (len(scores) - 1)).round().astype(int)
         )
         scores, normal = scores[ranks], ndtri((ranks + 1) / (len(scores) + 1))
-        # Beyond the last row, each tail goes on as its outer part does.
+        # Extrapolate each tail linearly in the normal quantile, at the slope of its outer part.
         inner = normal.searchsorted([0.6 * normal[0], 0.6 * normal[-1]])
         rates = (scores[[0, -1]] - scores[inner]) / (normal[[0, -1]] - normal[inner]) + 1e-9
         scores = np.concatenate([[scores[0] - 9 * rates[0]], scores, [scores[-1] + 9 * rates[1]]])

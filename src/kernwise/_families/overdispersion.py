@@ -9,16 +9,17 @@ from kernwise._io.rows import Block
 from kernwise._types import Array
 
 _SURE = 1.645  # standard errors, in a one-sided test at 5%
-_BETTER = 3.0  # in twice the log likelihood, by which a growing variance must fit better
+# A variance that grows with the count must fit better by this much, in twice the log likelihood.
+_BETTER = 3.0
 
 
 def overdispersion(
     response: Response, block: Block, predictor: Array, share: float, may_grow: bool
 ) -> Overdispersion:
-    """From Pearson's residuals, of a fit that has used this share of their degrees of freedom.
+    """Estimate the overdispersion from Pearson residuals. ``share`` is the fit's edf / n.
 
-    Each square loses a multiple of its residual, as in Fletcher (2012). That leaves its mean, and
-    takes out the vast value of a lone event where few were expected.
+    Each square loses a multiple of its residual, as in Fletcher (2012). That keeps its mean, and
+    removes the huge value of a lone event where few were expected.
     """
     from scipy.optimize import brentq
 
@@ -26,7 +27,8 @@ def overdispersion(
     variance, growth = family.variance(mean, size), response.growth(mean, size)
     residuals, slope = block.y - size * mean, 1 - 2 * mean * (family.limits[1] == 1)
     squares = residuals * (residuals / (1 - share) - slope) / variance
-    # A row that is almost sure has a wild residual now and then, and little say in any answer.
+    # Downweight rows whose outcome is almost certain: their residuals are occasionally huge, and
+    # they have little effect on any answer.
     trust = variance / (1 + 2 * variance) * (growth > 0)
     if not trust.any():
         return Overdispersion()

@@ -54,12 +54,14 @@ class Pinball:
         self, residuals: Array, sigma: float | None, share: float, floor: float
     ) -> WorkingResponse:
         sigma = sigma or max(self._bandwidth(residuals), floor)
-        # A fit draws residuals toward zero, where the density is read. Put them back.
+        # Fitting shrinks residuals toward zero, where the density is read. So use approximate
+        # leave-one-out residuals.
         rough = max(self.curvature(residuals, sigma).mean(), 1e-300)
         left_out = residuals + share * self.psi(residuals, sigma) / rough
         least = min(0.02, self.tail / 2)
         found = WorkingResponse.of(self, sigma, self.curvature(left_out, sigma), least)
-        return replace(found, spent=2 * found.curvature_variance)  # few rows show the density
+        # The density is estimated from few rows, which costs degrees of freedom.
+        return replace(found, spent=2 * found.curvature_variance)
 
     def debiased(self, working: WorkingResponse, residuals: Array, share: float) -> WorkingResponse:
         """Move the level until the fit leaves the right share of the rows below it.
@@ -68,7 +70,7 @@ class Pinball:
         The fit's height is then a sample quantile of its residuals, and is as uncertain as one.
         """
         sigma, curvature, n = working.sigma, working.curvature, len(residuals)
-        # Residuals are drawn in by as much as left-out ones are spread out, so go halfway.
+        # Fitted residuals are too small by as much as left-out ones are too large: go halfway.
         errors = residuals + share / 2 * working.psi(residuals) / curvature
         reach = _Z * math.sqrt(self.level * (1 - self.level) / n)
         levels = np.clip([self.level - reach, self.level, self.level + reach], 0, 1)
@@ -80,7 +82,7 @@ class Pinball:
         return replace(found, height_variance=max(float(height - counted), 0.0))
 
     def start_penalty(self, penalty: float, residuals: Array, floor: float) -> float:
-        """Over this loss's curvature under normal noise, which is a fifth of one over its sd."""
+        """Divide the penalty by this loss's curvature under normal noise, about 1 / (5 sd)."""
         return penalty * (5 * robust_spread(residuals) + floor)
 
     def settings(self, residuals: Callable[[], Array]) -> dict[str, Any]:

@@ -16,9 +16,9 @@ from kernwise._io.rows import Block
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_EDGE = 1e-13  # by which a mean stays within its limits
-_EXACT = 0.02  # a mean deviance, where noise would leave about one
-_NEAR = 1e-3  # the same while fitting, under a link that could take it beyond them
+_EDGE = 1e-13  # the margin by which a mean stays within its limits
+_EXACT = 0.02  # Below this mean deviance the data count as noise-free. Noise gives about one.
+_NEAR = 1e-3  # a wider margin than _EDGE, for links that could take the mean past a limit
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 _MASSES = _MASSES / _MASSES.sum()
 
@@ -56,7 +56,7 @@ class Response:
 
     @cached_property
     def _predictors(self) -> tuple[float, float]:
-        """The least and the greatest that are used in fitting."""
+        """The least and the greatest predictor that are used in fitting."""
         (low, high), name = self.distribution.limits, self.link.name
         low = max(low, 0.0) if name == "log" else low
         low += _NEAR if name == "identity" and high == 1 else _EDGE if high == 1 else 1e-100
@@ -64,11 +64,11 @@ class Response:
         return float(self.link.of(np.array(low))), min(float(self.link.of(np.array(high))), 1e100)
 
     def mean(self, predictor: Array) -> Array:
-        """Strictly within the limits."""
+        """Return the mean at each predictor, kept strictly within the family's limits."""
         return self.link.mean(np.clip(predictor, *self._predictors))
 
     def growth(self, mean: Array, size: Size) -> Array:
-        """The s of ``Overdispersion``."""
+        """Return the s of ``Overdispersion``: the expected count, or the trials less one."""
         return size - 1 + 0 * mean if self.distribution.limits[1] == 1 else size * mean
 
     def inflation(self, mean: Array, size: Size) -> Array:
@@ -80,20 +80,20 @@ class Response:
         return self.distribution.scale * (1 + self.overdispersion.even)
 
     def _over(self, predictor: Array, spread: Array | None) -> tuple[Array, Array]:
-        """Values about each predictor, and their masses."""
+        """Return Gauss-Hermite nodes about each predictor, (nodes, rows), and their weights."""
         if spread is None:
             return predictor[None], np.ones(1)
         return predictor + _NODES[:, None] * np.sqrt(spread), _MASSES
 
     def weight_of(self, block: Block, predictor: Array) -> Array:
-        """By which a row's log density is multiplied, at unit dispersion."""
+        """Return the weight on each row's log density, at unit dispersion."""
         inflation = self.inflation(self.mean(predictor), size_of(block))
         return block.weighted(self.variance / inflation)
 
     def _held(self, block: Block, values: Array) -> tuple[Array, Array, Array]:
-        """Predictors within their limits, with the log density's slope and curvature there.
+        """Return the clipped predictors, with the score and the information at them.
 
-        Beyond a limit it goes on as that quadratic.
+        Beyond a limit, the log density is continued as that quadratic.
         """
         held = np.clip(values, *self._predictors)
         if self.link.name == "identity" and self.distribution.limits == (0, math.inf):
@@ -103,7 +103,7 @@ class Response:
         return held, slope * rate, curvature * rate**2
 
     def log_density(self, block: Block, predictor: Array, spread: Array | None = None) -> Array:
-        """Averaged over a predictor that has the variance ``spread``, as is the next."""
+        """Return each row's log density, averaged over a predictor of variance ``spread``."""
         values, masses = self._over(predictor, spread)
         held, slope, curvature = self._held(block, values)
         own = self.distribution.objective(block.y, self.link.mean(held), size_of(block))
@@ -112,14 +112,17 @@ class Response:
     def working(
         self, block: Block, predictor: Array, spread: Array | None = None
     ) -> tuple[Array, Array]:
-        """Each row's working residual, and its weight at unit dispersion."""
+        """Return each row's working residual, and its weight at unit dispersion.
+
+        The score and information are averaged over a normal predictor of variance ``spread``.
+        """
         values, masses = self._over(predictor, spread)
         held, slope, curvature = self._held(block, values)
         slope, curvature = masses @ (slope - curvature * (values - held)), masses @ curvature
         return slope / curvature, curvature * self.weight_of(block, predictor)
 
     def deviance(self, block: Block, predictor: Array) -> Array:
-        """Of each row: twice the log density that a mean of its own would add."""
+        """Return each row's deviance: twice the log density that a saturated fit would add."""
         family, size = self.distribution, size_of(block)
         own = block.y / size
         if family.name != "gaussian":
@@ -128,7 +131,7 @@ class Response:
         return 2 * (family.objective(block.y, own, size) - self.log_density(block, predictor))
 
     def _widened(self, mean: Array, size: Size) -> Distribution:
-        """A distribution that has the variance of an overdispersed count."""
+        """Return a negative binomial or beta-binomial with the overdispersed variance, if any."""
         if not any(self.overdispersion):
             return self.distribution
         extra = np.maximum(self.inflation(mean, size) - 1, 1e-9)
@@ -137,7 +140,10 @@ class Response:
         return BetaBinomial(cast(float, np.maximum((size - 1) / extra - 1, 1e-6)))
 
     def with_weight(self, weight: Array | float) -> "Response":
-        """For rows of these precisions. A count's variance follows from its mean alone."""
+        """Return a copy for rows of these precisions.
+
+        Counts are unchanged, since their variance follows from the mean alone.
+        """
         family = self.distribution
         if family.whole:
             return self
@@ -150,7 +156,10 @@ class Response:
         return self._widened(mean, size).cdf(y, mean, size)
 
     def normal_scores(self, block: Block, predictor: Array, place: Array | float = 0.5) -> Array:
-        """Quantile residuals. A count has a step of chance, and takes this ``place`` within it."""
+        """Return quantile residuals.
+
+        A count's CDF jumps at y, and ``place``, from 0 to 1, says where in that jump to read it.
+        """
         own, size = self.with_weight(block.own_precision), size_of(block)
         chance = own.cdf(block.y, predictor, size)
         if self.distribution.whole:
@@ -159,6 +168,6 @@ class Response:
 
 
 def is_exact(response: Response, block: Block, predictor: Array) -> bool:
-    """Whether a fit leaves so little deviance that its residuals are no noise."""
+    """Whether a fit leaves so little deviance that the data look free of noise."""
     spread = np.ptp(block.y / size_of(block))
     return bool(not spread or response.deviance(block, predictor).mean() < _EXACT)

@@ -25,9 +25,10 @@ from kernwise._families.windowed import LOSSES
 from kernwise._io.rows import Block, Rows, floored_inverse
 from kernwise._types import Array
 
-_CAP = 6.0  # on a squared residual, in local variances
+_CAP = 6.0  # the cap on a squared residual, in local variances
 _DRAFTS = 12
-_SUPPLE, _UNMASKED = 0.1, 5000  # a share of the degrees of freedom; and rows, for their leverages
+# Masked outliers are sought where edf / n is at least _SUPPLE, and n is at most _UNMASKED.
+_SUPPLE, _UNMASKED = 0.1, 5000
 _LEAST_PENALTY = 1e-12  # without noise, a quantile's curvature is vast
 
 
@@ -41,7 +42,10 @@ def _known(values: Array, _: Block) -> Array:
 
 
 def _clipping(sample: Block) -> tuple[Callable[[Block], Block], float]:
-    """For a first fit, whose scale one wild value must not set. Also the least spread."""
+    """Return a function that clips y for the first fit, and a floor on the residual spread.
+
+    Clipping keeps one wild value from setting that fit's scale.
+    """
     terms, middle = sample.terms, float(np.median(sample.y))
     gaps, slopes = sample.y - middle, np.zeros(len(terms))
     spread = robust_spread(gaps)
@@ -65,12 +69,12 @@ def _lattice_step(y: Array) -> float:
 class Robust(LeastSquares):
     loss: Loss = field(kw_only=True)
     about: Any = None  # the ``WorkingResponse`` of the last round
-    floor: float = 0.0  # on the residuals' spread
-    spread: float = math.inf  # that the last round started from
-    step: float = 0.0  # between the values of y, where that is more than its noise
-    shift: float = 0.0  # from the last loss's level to this one's
-    unmasked: Array | None = None  # the fit to tune about, where it has followed some outliers
-    penalty: float | None = None  # a given one, as it applies to the working rows
+    floor: float = 0.0  # the least spread that the residuals are taken to have
+    spread: float = math.inf  # the residuals' spread at the start of the last round
+    step: float = 0.0  # the spacing of y's values, if that exceeds its noise
+    shift: float = 0.0  # the change in the fit's level from the last loss to this one
+    unmasked: Array | None = None  # fitted values to tune about, with outliers' pull removed
+    penalty: float | None = None  # the user's penalty, rescaled for the working rows
     cut_at: Atoms | None = None
 
     @property
@@ -90,7 +94,7 @@ class Robust(LeastSquares):
         return self.cut_at
 
     def observed(self, rows: Rows) -> tuple[Self, Rows]:
-        """A quantile of points is fitted with y's atoms opened."""
+        """For a tuned quantile of points, spread out y's tied values first. See ``Atoms``."""
         design, sample = self.design, rows.sample
         opens = design.quantile and design.tunes_penalty and isinstance(sample.x, np.ndarray)
         atoms = Atoms.of(sample.y) if opens else None
@@ -111,7 +115,10 @@ class Robust(LeastSquares):
         return replace(self.design, penalty=self.penalty)
 
     def _with_floor(self, fit: Progress, residuals: Array) -> Self:
-        """Where most rows could be fitted exactly, which would leave no spread and vast weights."""
+        """Put a floor on the spread if y lies on a lattice or is free of noise.
+
+        Most rows could then be fitted exactly, which would leave no spread and huge weights.
+        """
         sample, fixed = fit.rows.sample, replace(self.noise_model, estimated=False)
         clipped = _clipping(sample)[0](sample)
         if (step := _lattice_step(sample.y)) > robust_spread(residuals):
@@ -123,9 +130,9 @@ class Robust(LeastSquares):
         return replace(self, exact=True, floor=floor, noise_model=fixed)
 
     def _unmasked(self, fit: Progress, residuals: Array) -> Array | None:
-        """The fit, but at rows that are far from the fit to the others, that one.
+        """Return fitted values, with leave-one-out ones at outliers, or None if not needed.
 
-        A supple fit bends toward an outlier, whose residual then hides it from the loss.
+        A flexible fit bends toward an outlier, whose small residual then hides it from the loss.
         """
         sample = fit.rows.sample
         if fit.share < _SUPPLE or len(sample) > _UNMASKED or self.design.penalty is not None:
@@ -153,7 +160,7 @@ class Robust(LeastSquares):
         shift = loss.centre(residuals) if fresh else 0.0
         about = loss.working(residuals - shift, sigma, fit.share, self.floor)
         penalty = None
-        if given is not None:  # the mean curvature rescales it
+        if given is not None:  # a given penalty is divided by the mean curvature
             own = (
                 given
                 if loss is self.loss
@@ -188,13 +195,16 @@ class Robust(LeastSquares):
 
     @property
     def reach(self) -> tuple[float, float]:
-        """A step below 2 kappa / max psi' cannot overshoot."""
+        """The damping and first leap for mixing. Below 2 kappa / max psi' no step overshoots."""
         about = self.about
         steepest = float(about.loss.curvature(np.zeros(1), about.sigma)[0])
         return min(1.0, 1.5 * about.curvature / steepest), 3 * about.sigma
 
     def finished(self, fit: Progress) -> Self:
-        """Where rows keep their weights, the loss's curvature varies with the noise too."""
+        """If rows were not reweighted, fit a noise model for the errors.
+
+        It allows for the loss's mean curvature, which varies with the noise too.
+        """
         if self.reweighted:
             return self
         sample, residuals = fit.rows.sample, self.residuals(fit)
@@ -217,12 +227,12 @@ class Robust(LeastSquares):
         return super()._spent(fit) + self.about.spent
 
     def variances(self, fit: Progress) -> tuple[Array, float]:
-        """With Huber's correction for the curvature's own sampling error."""
+        """Return sigma^2 and its dof, with Huber's correction for the sampling error of kappa."""
         variances, dof = super().variances(fit)
         if self.design.noise == "plug-in":
             return variances, dof
         variances = variances * (1 + fit.share * self.about.curvature_variance)
-        return np.maximum(variances, (1e-12 * self.floor) ** 2), dof  # the rounding of psi
+        return np.maximum(variances, (1e-12 * self.floor) ** 2), dof  # psi's rounding error
 
     def influence(self, block: Block, residuals: Array) -> Array:
         return self.about.loss.weight(

@@ -15,7 +15,7 @@ from kernwise._types import Array
 _SKEWED = 1.0  # the skewness from which the variance is fitted by moments
 _SURE = 3.0  # standard errors, in the test of the residuals' signs
 _HARMLESS = 0.25  # standard errors by which weights may move the mean
-_PILED = 0.1  # of the rows
+_PILED = 0.1  # y is piled up if more than this share of the rows lie at one end
 _MOST_KNOTS = 24
 
 
@@ -25,7 +25,10 @@ def skewness(residuals: Array) -> float:
 
 
 def is_skewed(residuals: Array) -> bool:
-    """A heavy tail is often skewed by chance, so most rows must also lie on its other side."""
+    """Whether the residuals have a large skewness, which a sign test confirms.
+
+    A heavy tail is often skewed by chance, so most rows must also lie on its other side.
+    """
     skew = skewness(residuals)
     imbalance = -np.sign(skew) * np.sign(residuals).sum() / math.sqrt(len(residuals))
     return bool(abs(skew) > _SKEWED and imbalance > _SURE)
@@ -37,9 +40,9 @@ def is_piled(y: Array) -> bool:
 
 
 def moment_variance(block: Block, residuals: Array, p_values: Array) -> VarianceFunction | None:
-    """Local means of the squared residuals, each with one more large row than it shows.
+    """Fit a variance function by local means of squared residuals, each with a large row added.
 
-    Without that row, a stretch that happened to have no event would seem to have no noise.
+    Without that extra row, a stretch that happened to have no event would seem to have no noise.
     """
     drivers, inputs = chosen_drivers(block, p_values)
     squares, knots, heights, spent = (residuals / np.abs(residuals).max()) ** 2, {}, [], 0.0
@@ -58,6 +61,9 @@ def moment_variance(block: Block, residuals: Array, p_values: Array) -> Variance
 
 
 def weights_are_harmless(noise: VarianceFunction, residuals: Array) -> bool:
-    """Each knot moves the weighted mean by about skewness / sqrt(n) standard errors."""
+    """Whether weighting by this variance function would bias the mean only negligibly.
+
+    Each knot moves the weighted mean by about skewness / sqrt(n) standard errors.
+    """
     knots = sum(map(len, noise.knots))
     return knots * abs(skewness(residuals)) / math.sqrt(len(residuals)) < _HARMLESS

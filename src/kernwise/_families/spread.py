@@ -9,7 +9,7 @@ _NORMAL_MAD = 0.6744897501960817
 
 
 def robust_spread(residuals: Array) -> float:
-    """The median absolute residual as a standard deviation. If that is zero, the mean one."""
+    """Return the MAD about zero, scaled to a standard deviation, or the mean size if that is 0."""
     sizes = np.abs(residuals)
     middle = len(sizes) // 2
     return float(np.partition(sizes, middle)[middle] / _NORMAL_MAD or 1.25 * sizes.mean())

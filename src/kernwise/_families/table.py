@@ -42,7 +42,7 @@ AnyDesign = TypeVar("AnyDesign", bound=Design)
 
 
 def loss_of(design: Design) -> Loss | None:
-    """None for the squared loss."""
+    """Return the robust or quantile loss that the options ask for, or None for the squared loss."""
     loss = design.loss
     if isinstance(loss, tuple | list) and len(loss) == 2 and all(map(callable, loss)):
         chosen: Loss | None = custom(*loss)
@@ -60,9 +60,13 @@ def loss_of(design: Design) -> Loss | None:
 
 
 def family_of(design: Design, outcome: Outcome, covariates: int, by_size: bool = False) -> Family:
-    """The last ``covariates`` linear terms are the user's. Bags may be noisier ``by_size``."""
+    """Return the family that fits this design.
+
+    The last ``covariates`` linear terms are the user's. With ``by_size``, small bags may be
+    noisier.
+    """
     if law := law_of(design):
-        if law.predictors == 1 and outcome.follow_up:  # whose likelihood is Poisson's
+        if law.predictors == 1 and outcome.follow_up:  # one hazard has a Poisson likelihood
             counts = replace(design, support=Poisson(), noise="known", noise_sd=1.0)
             return Likelihood(counts, Response(Poisson(), LINKS["log"]))
         return Joint(replace(design, support=design.support or Normal()), law)
@@ -79,7 +83,10 @@ def family_of(design: Design, outcome: Outcome, covariates: int, by_size: bool =
 def with_family(
     design: AnyDesign, family: Any, link: Any, event: Any, trials: Any, exposure: Any, offset: Any
 ) -> AnyDesign:
-    """With the options that describe y. A y of labels is found to be binomial when it is read."""
+    """Return the design with the options that describe y, checked against each other.
+
+    A y of labels is only found to be binomial later, when it is read.
+    """
     outcome = replace(
         design.outcome,
         trials=options.name("trials", trials),
@@ -132,12 +139,12 @@ def with_family(
     law_of(design)
     loss_of(design)
     if family != "auto":
-        response_of(design, outcome)  # which refuses what does not go together, before any reading
+        response_of(design, outcome)  # refuses conflicting options before any data are read
     return design
 
 
 def response_of(design: Design, outcome: Outcome) -> Response | None:
-    """None for least squares, a robust loss, a quantile or a law."""
+    """Return y's distribution and link, or None for least squares, a loss, a quantile or a law."""
     family: Any = Binomial() if outcome.levels else design.support
     if outcome.levels and (design.spread or outcome.hurdle or outcome.censoring):
         raise KernwiseError("A y of two labels has no spread, zeros or limits. Leave those out.")
@@ -198,7 +205,7 @@ def _amounts(design: Design) -> Amounts:
 
 
 def law_of(design: Design) -> Law | None:
-    """Before it has seen the rows."""
+    """Return the design's law, not yet initialised on rows, or None if it needs none."""
     outcome = design.outcome
     if not design.by_law:
         return None

@@ -12,13 +12,13 @@ from kernwise._families.distribution import Distribution, Size
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_TERMS, _CDF_TERMS = 20, 48  # of a series, on both sides of its largest together
-_ROWS = 2000  # on which the power and the dispersion are estimated
+_TERMS, _CDF_TERMS = 20, 48  # terms of each series, centred on its largest term
+_ROWS = 2000  # the most rows on which the power and the dispersion are estimated
 _POWERS = 1.02, 1.98
 
 
 def _series(centre: Array, spread: Array, count: int) -> tuple[Array, Array]:
-    """Whole numbers from one, about a peak; and how many each stands for."""
+    """Return ``count`` evenly spaced positive integers about ``centre``, and their spacing."""
     stride = np.maximum(np.round(12 * spread / count), 1)
     first = np.maximum(np.round(centre) - stride * (count // 2), 1)
     return first + stride * np.arange(count).reshape(-1, *[1] * first.ndim), stride
@@ -28,7 +28,7 @@ def _series(centre: Array, spread: Array, count: int) -> tuple[Array, Array]:
 @dataclass(frozen=True)
 class Tweedie(Distribution):
     power: float = 1.5
-    excess: float = 1.0  # the variance that the residuals show, over that of the likeliest fit
+    excess: float = 1.0  # the residuals' variance over that of the maximum likelihood fit
 
     name, links, precise = "tweedie", ("log",), False
 
@@ -48,7 +48,7 @@ class Tweedie(Distribution):
         return self.scale * size * mean**self.power
 
     def _parts(self, mean: Array, size: Size) -> tuple[Array, float, Array]:
-        """The expected number of amounts, and the shape and the scale of each."""
+        """Return the Poisson mean, and the gamma shape and scale, of the compound distribution."""
         p, phi = self.power, self.dispersion
         return (
             size * mean ** (2 - p) / (phi * (2 - p)),
@@ -61,7 +61,10 @@ class Tweedie(Distribution):
         return (y * mean ** (1 - p) / (1 - p) - size * mean ** (2 - p) / (2 - p)) / self.scale
 
     def log_density(self, y: Array, mean: Array, size: Size) -> Array:
-        """By Dunn and Smyth's (2005) series, at a mean of one. Any other mean only tilts it."""
+        """Return the log density, by Dunn and Smyth's (2005) series.
+
+        The series is summed at a mean of one. Any other mean is an exponential tilt of that.
+        """
         one, exact = np.ones(()), self.exact
         return (
             self._at_one(y, size) + exact.objective(y, mean, size) - exact.objective(y, one, size)
@@ -95,7 +98,7 @@ class Tweedie(Distribution):
         ) * (y >= 0)
 
     def dispersion_information(self, mean: Array, size: Size) -> Array:
-        """Between its limits for rows that are mostly zero, and for rows that never are."""
+        """Approximate the information between its limits for mostly zero and for never zero y."""
         rate, shape, _ = self._parts(mean, size)
         return 1 / (2 + 1 / (rate * (1 + shape)))
 
@@ -113,7 +116,10 @@ class Tweedie(Distribution):
         )
 
     def fitted(self, y: Array, mean: Array, size: Size, weight: Array, share: float) -> Self:
-        """By likelihood. Errors follow the residuals instead, where those are larger."""
+        """Estimate the power and the dispersion by maximum likelihood.
+
+        If the residuals show a larger variance than those give, the standard errors follow it.
+        """
         from scipy.optimize import minimize
 
         some, (low, high) = slice(None, None, len(y) // _ROWS + 1), _POWERS

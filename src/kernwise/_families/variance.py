@@ -14,15 +14,15 @@ from kernwise._types import Array, Points
 
 DETECTED = 0.02  # the p-value below which "auto" takes the noise to vary
 _GROUPS, _INPUTS, _KNOTS = 16, 8, 24
-_TELLING = 16_000  # rows
+_TELLING = 16_000  # about the most rows from which the noise is modelled
 _LEVEL = 10  # rows that a level needs for a noise of its own
 _SIZE_ODDS = -1.0, 2.0  # the mean and standard deviation of a prior, in ``size_variance``
-_SETTLED = 1e-4  # a change in the log variance
-_RANGE = 14.0  # of the log variance, so that rows without noise keep a finite weight
+_SETTLED = 1e-4  # the change in the log variance at which its fit has converged
+_RANGE = 14.0  # the widest range of the log variance, so rows without noise keep a finite weight
 
 
 def _between(x: Array, knots: Array, heights: Array) -> Array:
-    """Linear interpolation, level beyond the knots."""
+    """Interpolate linearly between the knots, and stay constant beyond them."""
     if len(knots) > 2:
         return np.interp(x, knots, heights)
     rate = (heights[1] - heights[0]) / (knots[1] - knots[0])
@@ -32,18 +32,19 @@ def _between(x: Array, knots: Array, heights: Array) -> Array:
 @saved("variance function")
 @dataclass(frozen=True, eq=False)
 class VarianceFunction:
-    """A log variance that is a sum of piecewise linear functions, level beyond the data."""
+    """A log variance that is a sum of piecewise linear functions, constant beyond the data."""
 
     inputs: tuple[int, ...]
     knots: tuple[Array, ...]
     heights: tuple[Array, ...]
-    dimension: float  # by which its own uncertainty divides the degrees of freedom
+    dimension: float  # its effective dimension, which divides the degrees of freedom of sigma^2
 
     def at(self, x: Points, terms: Array) -> Array:
         drivers = _drivers(x, terms)
         pieces = zip(self.inputs, self.knots, self.heights, strict=True)
         total = np.zeros(len(x))
-        for k, knots, heights in pieces:  # the knots are quantiles, and stand for an omitted input
+        # An omitted (NaN) input is averaged over its knots, which are quantiles of the data.
+        for k, knots, heights in pieces:
             known = _between(drivers[k], knots, heights)
             known[np.isnan(known)] = np.log(np.exp(heights).mean())
             total += known
@@ -60,7 +61,10 @@ class VarianceFunction:
 
 
 def _drivers(x: Points, terms: Array) -> list[Array]:
-    """What the noise may depend on: a point's inputs or a bag's log size, then the linear terms."""
+    """Return the *drivers*, the columns that the noise may depend on.
+
+    They are a point's inputs or a bag's log size, and then the linear terms.
+    """
     return [*x.T, *terms] if isinstance(x, np.ndarray) else [np.log(x.sizes), *terms]
 
 
@@ -71,7 +75,7 @@ def quantile_knots(x: Array, count: int) -> Array:
 
 
 def _raised(column: Array) -> Array | None:
-    """The rows at the higher of its two values, unless it has more."""
+    """Return a mask of the rows at a column's higher value, or None if it has over two values."""
     low, high = column.min(), column.max()
     raised = column == high
     return raised if np.count_nonzero(raised | (column == low)) == len(column) else None
@@ -84,7 +88,7 @@ def _unusual_rows(column: Array, raised: Array | None) -> int:
 
 
 def _groups(column: Array) -> Array:
-    """Each row's, among about ``_GROUPS`` of equal size."""
+    """Return each row's bin, among about ``_GROUPS`` quantile bins of the column."""
     edges = quantile_knots(column[:: len(column) // 20_000 + 1], _GROUPS)
     group, column = np.zeros(len(column), np.uint8), np.ascontiguousarray(column)
     for edge in edges[:-1] + 1e-6 * np.diff(edges):  # so that near-ties stay together
@@ -93,7 +97,7 @@ def _groups(column: Array) -> Array:
 
 
 def telling_rows(block: Block) -> Array | slice:
-    """Enough to show the noise's size to a few percent, and every row of a rare level."""
+    """Choose enough rows to estimate the noise to a few percent, and all those of rare levels."""
     if len(block) <= _TELLING:
         return slice(None)
     step = len(block) // _TELLING + 1
@@ -107,7 +111,10 @@ def telling_rows(block: Block) -> Array | slice:
 
 
 def unevenness(block: Block, covariates: int, residuals: Array) -> Array:
-    """For each driver, a p-value: Neyman's smooth test on the bounded size of the residuals."""
+    """Return a Bonferroni-adjusted p-value for heteroscedasticity along each driver.
+
+    It is Neyman's smooth test on the capped absolute residuals. Untested drivers get infinity.
+    """
     sizes = np.minimum(
         np.abs(residuals), 3 * robust_spread(residuals[:: len(residuals) // 5000 + 1])
     )
@@ -137,7 +144,7 @@ def unevenness(block: Block, covariates: int, residuals: Array) -> Array:
 
 
 def hats(columns: list[Array], knots: list[Array]) -> csr_array:
-    """Each row's weights on the two knots beside it, along each column: (rows, all the knots)."""
+    """Return the sparse design matrix of linear B-splines in each column: (rows, all knots)."""
     weights = np.empty((len(columns[0]), len(columns), 2))
     places, start = np.empty(weights.shape, np.int32), 0
     for k, (column, own) in enumerate(zip(columns, knots, strict=True)):
@@ -156,7 +163,7 @@ def _roughness(count: int) -> Array:
 
 
 def _distinct(drivers: list[Array], ranked: list[int]) -> list[int]:
-    """Without drivers that sort the rows as a better one does, whose effects cannot be parted."""
+    """Drop each driver whose rank correlation with a better one is too high to separate them."""
     ranks: dict[int, Array] = {}
     for k in ranked if len(ranked) > 1 else ():
         few = drivers[k][:: len(drivers[k]) // 5000 + 1]
@@ -168,7 +175,7 @@ def _distinct(drivers: list[Array], ranked: list[int]) -> list[int]:
 
 
 def chosen_drivers(block: Block, p_values: Array) -> tuple[list[Array], list[int]]:
-    """Every driver, and those on which the noise seems to depend."""
+    """Return every driver, and the indices of those on which the noise seems to depend."""
     drivers = _drivers(block.x, block.terms)
     ranked, own = np.argsort(p_values, kind="stable")[:_INPUTS], len(drivers) - len(block.terms)
     found = [k for k in ranked.tolist() if p_values[k] < 0.05 * max(own, 1)]
@@ -225,9 +232,9 @@ def fit_variance(
 
 
 def size_variance(sizes: Array, residuals: Array, cap: float) -> VarianceFunction | None:
-    """a + b / m for a bag of m points, or None where that hardly differs between the bags.
+    """Fit the variance a + b / m for a bag of m points, or return None if it hardly varies.
 
-    The log odds of the second part, in the mean variance, is averaged over a normal prior.
+    The log ratio of the second part to the first is its posterior mean under a normal prior.
     """
     if not (spread := robust_spread(residuals)):
         return None

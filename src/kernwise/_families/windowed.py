@@ -19,7 +19,7 @@ _LEAST_CURVATURE = 0.02
 
 @dataclass(frozen=True)
 class Windowed:
-    """A loss given by V'."""
+    """A robust loss, defined by the derivative V' of its windowing function."""
 
     name: str
     window: Callable[[Array], Array]  # V'(s)
@@ -34,7 +34,7 @@ class Windowed:
         return residuals * self.weight(residuals, sigma)
 
     def curvature(self, residuals: Array, sigma: float) -> Array:
-        """A difference over a window, which also smooths Huber's corner."""
+        """Return psi' by a central difference, which also smooths the corner of Huber's loss."""
         step = 0.01 * sigma
         return (self.psi(residuals + step, sigma) - self.psi(residuals - step, sigma)) / (2 * step)
 

@@ -22,7 +22,7 @@ INNER = {"gaussian": math.inf, "laplace": 0.5, "matern": 1.5}
 
 
 def weight_sums(block: Block) -> Sums:
-    """Of each bag: the weights, and their squares."""
+    """Return the sum of the weights in each bag, and the sum of their squares."""
     codes, weights = codes_of(block), block.precision
     return np.bincount(codes, weights, block.clusters), np.bincount(
         codes, weights**2, block.clusters
@@ -30,7 +30,7 @@ def weight_sums(block: Block) -> Sums:
 
 
 def normalised(block: Block) -> Block:
-    """With weights that sum to one in each bag."""
+    """Return the block with weights that sum to one in each bag."""
     return replace(block, weight=block.precision / weight_sums(block)[0][codes_of(block)])
 
 
@@ -44,7 +44,7 @@ class _Linear(ABC):
         return raw
 
     def influence(self, x: Array, raw: Array, codes: Array) -> Array:
-        """The rate at which bags' coordinates change as mass moves to a point of each."""
+        """Return the influence function of each point x on the coordinates of its bag."""
         return self.points(x) - raw[codes]
 
 
@@ -81,7 +81,7 @@ class LandmarkMap(_Linear):
 
     @staticmethod
     def choose(kernel: Stationary, mixed: Array, rank: int) -> "LandmarkMap":
-        """``mixed`` are points in an order whose every start is a fair sample."""
+        """Choose landmarks by pivoted Cholesky. Each prefix of ``mixed`` must be a fair sample."""
         few = mixed[: max(4 * rank, 2000)]
         pool = few[candidates(few / kernel.length_scale, int(1.5 * rank))]
         return LandmarkMap(kernel, pivoted(kernel, pool, 1e-9, rank)[0])
@@ -102,12 +102,12 @@ class ExactMap(_Linear):
     """Coordinates in the span of the training bags' embeddings."""
 
     kernel: Stationary
-    bags: Block  # normalised
-    turn: Array  # from inner products with the training bags, to coordinates
+    bags: Block  # the training points, with weights that sum to one in each bag
+    turn: Array  # maps inner products with the training bags to coordinates
 
     @staticmethod
     def of(kernel: Stationary, block: Block) -> tuple["ExactMap", Array]:
-        """Also gives the training bags' own coordinates."""
+        """Build the map from the training bags, and return it with their coordinates."""
         bags = in_runs(normalised(block))[0]
         gram = bag_gram(kernel, bags)
         with threaded_blas(4 * len(gram) ** 3):
@@ -134,7 +134,10 @@ def _sums(maps: Sequence[FeatureMap], block: Block) -> Sums:
 
 
 def embed(maps: Sequence[FeatureMap], rows: Rows, totals: Array) -> list[Array]:
-    """Under each map, in one pass: the mean embeddings of bags whose weights sum to ``totals``."""
+    """Return the bags' mean embeddings under each map, in one pass over the rows.
+
+    ``totals`` is the sum of the weights in each bag.
+    """
     pairs = zip(maps, rows.total(partial(_sums, maps)), strict=True)
     return [features.finish(sums / totals[:, None]) for features, sums in pairs]
 
@@ -171,7 +174,10 @@ class Remainders:
 
 
 class DistanceCheck:
-    """Exact distances among a few bags. An error in the Gram matrix would understate theirs."""
+    """Checks a landmark map against the exact distances among a few bags.
+
+    The error in the Gram matrix would understate the error in the distances.
+    """
 
     def __init__(self, kernel: Stationary, sample: Block) -> None:
         mixed = codes_of(sample)[sample.shuffled[:2000]]
@@ -182,7 +188,7 @@ class DistanceCheck:
         self._exact = _distances(bag_gram(kernel, self._bags))
 
     def error(self, features: LandmarkMap) -> float:
-        """The root mean square error in distances, relative to their own."""
+        """Return the root mean square error in the distances, relative to the exact ones."""
         coordinates = embed([features], self._bags, np.ones(self._bags.clusters))[0]
         gaps = _distances(coordinates @ coordinates.T) - self._exact
         return float(np.linalg.norm(gaps) / (np.linalg.norm(self._exact) + 1e-5))

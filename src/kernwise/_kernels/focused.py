@@ -33,7 +33,7 @@ class Focused:
         return self.stationary.coordinates(self.focus(x))
 
     def respaced(self, question: Question) -> Question:
-        """The same question, put to the stationary kernel."""
+        """Return the equivalent question for the stationary kernel, by the chain rule."""
         evaluations = tuple(
             Evaluation(self.focus(part.points), (order,), part.weights * factor)
             for part in question.evaluations

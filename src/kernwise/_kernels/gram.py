@@ -8,8 +8,8 @@ from kernwise._kernels.stationary import WORTH_COMPILING, Stationary
 from kernwise._runtime.threads import in_order, slices
 from kernwise._types import Array
 
-_COLUMNS = 4096  # points that a tile of rows is held against
-_PAIRS = 8_000_000  # in one task
+_COLUMNS = 4096  # the most points on the column side of a tile
+_PAIRS = 8_000_000  # pairs of points in one task
 
 
 def _runs(starts: Array, rows: slice) -> tuple[int, Array]:
@@ -45,12 +45,12 @@ class _Sums:
 
 
 def _summed(values: Array, edges: Array) -> Array:
-    """Sum runs of columns, some of which may be empty."""
+    """Sum the columns between consecutive ``edges``. An empty run sums to zero."""
     return np.add.reduceat(values, edges[:-1], axis=1) * (np.diff(edges) > 0)
 
 
 def landmark_sums(kernel: Stationary, block: Block, landmarks: Array) -> Array:
-    """(bags, landmarks): the sum over each bag of weight times kernel."""
+    """Return each bag's weighted sum of the kernel at each landmark: (bags, landmarks)."""
     sums, out = (
         _Sums(kernel, block, len(block) * len(landmarks)),
         np.zeros((block.clusters, len(landmarks))),
@@ -62,7 +62,10 @@ def landmark_sums(kernel: Stationary, block: Block, landmarks: Array) -> Array:
 
 
 def bag_gram(kernel: Stationary, left: Block, right: Block | None = None) -> Array:
-    """Weighted sums over pairs of points, by pair of bags. Symmetric without ``right``."""
+    """Return the weighted sum of the kernel over each pair of bags: (left bags, right bags).
+
+    Without ``right``, the bags of ``left`` are paired with themselves.
+    """
     symmetric = right is None
     sums = _Sums(kernel, left, len(left) * len(left if right is None else right))
     other, starts = (sums.block, sums.starts) if right is None else in_runs(right)

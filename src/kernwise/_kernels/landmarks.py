@@ -1,4 +1,4 @@
-"""Whitened features from a few well-spread points."""
+"""Nyström features: whitened kernel values at a few well-spread landmarks."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ class Landmarks:
         return Landmarks(self.kernel, self.points[:rank], self.lower[:rank, :rank].copy())
 
     def whiten(self, values: Array) -> Array:
-        """Rows of kernel values at the landmarks, as rows of features."""
+        """Turn rows of kernel values at the landmarks into rows of features."""
         with threaded_blas(values.size * len(self) / 2):
             return blas.dtrsm(1.0, self.lower.T, values, side=1)
 
@@ -36,23 +36,23 @@ class Landmarks:
         return lapack.dtrtri(self.lower.T)[0]
 
     def unwhiten(self, coefficients: Array) -> Array:
-        """Coefficients of the features, as coefficients of the kernel values."""
+        """Turn coefficients of the features into coefficients of the kernel at the landmarks."""
         return blas.dtrsv(self.lower.T, coefficients)
 
     def features(self, question: Question) -> Array:
         return self.whiten(representers(self.kernel, question, self.points))
 
     def combination(self, question: Question, coefficients: Array) -> Array:
-        """The features times some coefficients."""
+        """Return the question's answers for the function with these feature coefficients."""
         return representers(self.kernel, question, self.points) @ self.unwhiten(coefficients)
 
 
 def pivoted(
     kernel: Kernel, pool: Points, tolerance: float, most: int, need: Array | None = None
 ) -> tuple[Landmarks, Array]:
-    """Greedily take the point whose unexplained variance, times its ``need``, is largest.
+    """Choose landmarks by pivoted Cholesky, and return them with the pool's features.
 
-    Also gives the pool's features.
+    Each step takes the point whose unexplained variance, times its ``need``, is largest.
     """
     matrix = kernel.matrix(pool, pool)
     scale = np.ones(len(pool)) if need is None else np.sqrt(need / need.max())
@@ -71,7 +71,7 @@ def pivoted(
 
 
 def candidates(x: Array, count: int) -> Array:
-    """Rows to choose landmarks from: half from distinct cells, the rest in the order given."""
+    """Return ``count`` row indices: up to half from distinct grid cells, the rest in order."""
     if len(x) <= count:
         return np.arange(len(x))
     lead = x[:, np.argsort(-x.std(axis=0).round(9), kind="stable")[:8]]

@@ -22,7 +22,7 @@ TAILS = ORDERS[: len(_EXTREMES)] + ORDERS[-len(_EXTREMES) :]
 
 
 def knots_for(values: Array, low: float, high: float) -> Array:
-    """For a feature whose bulk runs from ``low`` to ``high``. Wild values lie beyond the last."""
+    """Return knots for a feature whose bulk is from ``low`` to ``high``, excluding wild values."""
     distinct, reach = np.unique(values), 2 * (high - low)
     first, last = max(distinct[0], low - reach), min(distinct[-1], high + reach)
     if len(distinct) > _QUANTILES + _EVEN:
@@ -47,11 +47,11 @@ class RampMap:
 
     @property
     def gaps(self) -> Array:
-        """As shares of the range."""
+        """The gaps between the knots, as shares of their range."""
         return np.diff(self.knots) / np.ptp(self.knots)
 
     def _cells(self, x: Array) -> tuple[Array, Array]:
-        """The ramp that each point is on, and how far up."""
+        """Return the index of the ramp that each point is on, and its height there, from 0 to 1."""
         place = np.interp(x[:, self.column], self.knots, np.arange(len(self.knots)))
         cells = np.minimum(place.astype(np.intp), len(self.knots) - 2)
         return cells, place - cells
@@ -76,7 +76,7 @@ class RampMap:
 
 
 def _binomial(draws: int, chance: Array) -> Array:
-    """The chances of ``draws`` successes, of one fewer, and so on down to none."""
+    """Return the binomial probabilities of ``draws`` successes, one fewer, and so on to none."""
     return np.array(
         [comb(draws, k) * chance**k * (1 - chance) ** (draws - k) for k in range(draws, -1, -1)]
     )

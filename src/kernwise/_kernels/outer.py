@@ -18,12 +18,13 @@ ROUNDED, _ROUNDING = "rounded laplace", 0.05
 @saved("embedded bags")
 @dataclass(frozen=True, eq=False)
 class Embedded:
-    """Bags as points of the outer kernel. With ``toward``, each is moving toward another."""
+    """Bags as points of the outer kernel. ``toward`` asks for a derivative toward other bags."""
 
     coordinates: Array
     sizes: Array
-    remainders: dict[int, Remainders] = field(default_factory=dict)  # by their view's first column
-    index: Array | None = None  # among the remainders
+    # The parts outside the training span, keyed by the first column of their view.
+    remainders: dict[int, Remainders] = field(default_factory=dict)
+    index: Array | None = None  # each bag's index in the remainders
     toward: "Embedded | None" = None
 
     def __len__(self) -> int:
@@ -81,7 +82,7 @@ class Outer:
         return replace(self, scale=self.scale * factor)
 
     def _radial(self, square: Array, times: int) -> Array:
-        """At squared scaled distance r^2, differentiated in r^2 / 2."""
+        """Return the kernel at squared scaled distance r^2, differentiated ``times`` in r^2 / 2."""
         if self.name == "gaussian":
             return (-1.0) ** times * np.exp(-0.5 * np.minimum(square, 1000))
         if self.name == "cauchy":
@@ -138,7 +139,7 @@ class Outer:
         return self._evaluate(a, b, _dots, (-1, 1))
 
     def gradients(self, at: Embedded, points: Embedded, coefficients: Array) -> Array:
-        """Of the sum of coefficients times the kernel at the points: (len(at), coordinates)."""
+        """Return the gradient of sum_j c_j k(., points_j) at each bag: (len(at), coordinates)."""
         if self.name == "linear":
             return np.tile(coefficients @ points.coordinates, (len(at), 1))
         square = self._squares(

@@ -16,8 +16,8 @@ _TILE = 60_000  # kernel values that stay in the processor's cache
 @saved("outer summand")
 @dataclass(frozen=True)
 class Summand:
-    kind: str  # those of one kind share a prior level
-    feature: int | None  # None if it concerns them all
+    kind: str  # summands of one kind share a prior level
+    feature: int | None  # None if it concerns all the features
     columns: tuple[int, ...]
     outer: Outer
     centred: bool = False  # whether it sees only the differences among its coordinates
@@ -26,7 +26,7 @@ class Summand:
         return coordinates - coordinates.mean(axis=1)[:, None] if self.centred else coordinates
 
     def of(self, bags: Embedded) -> Embedded:
-        """The bags as it sees them."""
+        """Return the bags restricted to this summand's coordinates."""
         return replace(
             bags,
             coordinates=self._seen(bags.coordinates[:, self.columns]),
@@ -48,7 +48,8 @@ class Summand:
 class OuterSum:
     summands: tuple[Summand, ...]
     weights: Array
-    known: dict[Embedded, Array] = field(default_factory=dict)  # the training bags' own matrix
+    # a cache of the training Gram matrix
+    known: dict[Embedded, Array] = field(default_factory=dict)
 
     on_line = markov = False
 

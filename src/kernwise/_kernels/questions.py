@@ -15,7 +15,7 @@ from kernwise._types import Array, Order, Points
 
 Result = TypeVar("Result")
 
-_FEW = 6  # evaluations that are taken pair by pair
+_FEW = 6  # Up to this many evaluations are taken pair by pair, and more are batched.
 _TILE = 2_000_000  # kernel values held at once
 
 
@@ -36,12 +36,12 @@ class Kernel(Covariance, Protocol):
 
     @property
     def markov(self) -> bool:
-        """Whether it is also a state-space model."""
+        """Whether it is on a line and has a state-space form."""
 
     def rescaled(self, factor: float) -> "Kernel": ...
 
     def compiling(self) -> "Kernel":
-        """The same kernel, for work long enough to repay compiled code."""
+        """Return the same kernel set to use compiled code, for work long enough to repay that."""
 
     def coordinates(self, x: Points) -> Array:
         """The points, in units in which distance means the same along every axis."""
@@ -64,7 +64,7 @@ class Evaluation:
         return self.weights.ndim == 1
 
     def reduce(self, values: Array) -> Array:
-        """Turn one row a point into one row an answer."""
+        """Apply the weights, turning one row for each point into one row for each answer."""
         return self.weights[:, None] * values if self.pointwise else self.weights @ values
 
     def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Evaluation":
@@ -84,7 +84,7 @@ class Evaluation:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """q linear functionals of the fit. A constant makes one the tangent of any other."""
+    """q linear functionals of the fit, plus constants that let it linearise nonlinear ones."""
 
     evaluations: tuple[Evaluation, ...]
     linear: Array  # (q, unpenalised columns)
@@ -92,7 +92,7 @@ class Question:
 
     @staticmethod
     def at(points: Points, linear: Array) -> "Question":
-        """The value at each point."""
+        """Return the question that asks for the fit's value at each point."""
         return Question((Evaluation(points, (), np.ones(len(points))),), linear)
 
     def __len__(self) -> int:
@@ -103,13 +103,13 @@ class Question:
         return Question(evaluations, linear, self.constant + other.constant)
 
     def take(self, rows: Array | slice, factor: Array | float = 1.0) -> "Question":
-        """Some of the answers, each times a factor."""
+        """Return the question for some of the answers, each multiplied by a factor."""
         evaluations = tuple(part.take(rows, factor) for part in self.evaluations)
         constant = np.broadcast_to(self.constant, len(self))[rows] * factor
         return Question(evaluations, self.linear[rows] * np.reshape(factor, (-1, 1)), constant)
 
     def combine(self, matrix: Array) -> "Question":
-        """Linear combinations of the answers."""
+        """Return the question whose answers are ``matrix`` times these answers."""
         return Question(
             tuple(part.combine(matrix) for part in self.evaluations),
             matrix @ self.linear,
@@ -117,7 +117,7 @@ class Question:
         )
 
     def then(self, other: "Question") -> "Question":
-        """These answers, followed by the other's."""
+        """Return the question with these answers, followed by the other's."""
         rows = np.arange(len(self) + len(other))
         mine = rows < len(self)
         first = self.take(np.where(mine, rows, 0), 1.0 * mine)
@@ -125,7 +125,7 @@ class Question:
 
 
 class Latest:
-    """Remembers a function of its last argument: a question, which several forms ask in a row."""
+    """A one-entry cache keyed by identity, since several forms ask the same question in turn."""
 
     def __init__(self) -> None:
         self._kept: tuple[Any, Any] | None = None
@@ -161,7 +161,7 @@ def representers(kernel: Covariance, question: Question, points: Points) -> Arra
         parts = (_against(kernel, part, points, ()) for part in question.evaluations)
         return reduce(np.add, parts)
     total = np.zeros((len(question), len(points)))
-    for own in alike:  # in a few large tiles, which are compiled
+    for own in alike:  # use a few large tiles, for which compiled code pays
         places, weights = _side_by_side(own)
         for rows in slices(len(question), _TILE // (len(own) * len(points))):
             values = kernel.matrix(places[rows].reshape(-1, places.shape[2]), points, own[0].order)
@@ -170,12 +170,15 @@ def representers(kernel: Covariance, question: Question, points: Points) -> Arra
 
 
 def inner(left: Array, right: Array, joint: bool) -> Array:
-    """left right', or its diagonal alone."""
+    """Return left @ right.T if ``joint``, and otherwise only its diagonal."""
     return left @ right.T if joint else np.vecdot(left, right)
 
 
 def _by_order(question: Question) -> list[list[Evaluation]] | None:
-    """Its evaluations, if they are many and each is pointwise, at plain numbers."""
+    """Group the evaluations by derivative order, for batching.
+
+    Return None unless there are many, and all are pointwise on plain arrays.
+    """
     parts = question.evaluations
     plain = all(
         p.pointwise and isinstance(p.points, np.ndarray) and p.points.ndim == 2 for p in parts
@@ -219,7 +222,7 @@ def _pair(kernel: Covariance, a: Evaluation, b: Evaluation, joint: bool) -> Arra
 
 
 def prior(kernel: Covariance, question: Question, joint: bool) -> Array:
-    """The inner products of the representers, (q, q), or their squared norms."""
+    """Return the answers' prior covariance, (q, q), or only its diagonal unless ``joint``."""
     total, parts = np.zeros((len(question),) * (1 + joint)), question.evaluations
     if alike := _by_order(question):
         return sum((_between(kernel, a, b, joint) for a in alike for b in alike), total)

@@ -20,7 +20,7 @@ from kernwise._types import Array
 class Respacing:
     centre: float
     width: float
-    within: "Respacing | None" = None  # another, which is applied first
+    within: "Respacing | None" = None  # another respacing, which is applied first
 
     @cached_property
     def _frame(self) -> tuple[float, float]:
@@ -52,11 +52,11 @@ class Respacing:
         return top(t) * value
 
     def zoom(self) -> float:
-        """By how much it magnifies its centre."""
+        """Return the magnification du / dx at the centre, without that of ``within``."""
         return 1 / (self._frame[1] * self.width)
 
     def chain(self, x: Array, order: int) -> dict[int, Array]:
-        """d^order / dx^order, as multiples of the derivatives in u (Faà di Bruno's formula)."""
+        """Return {j: c_j} with d^order / dx^order = sum c_j d^j / du^j (Faà di Bruno)."""
         rates = {k: self.derivative(x, k) for k in range(1, order + 1)}
         rows: list[dict[int, Array]] = [{0: np.ones(x.shape)}]
         for n in range(1, order + 1):

@@ -12,7 +12,7 @@ from kernwise._types import Array, Order
 
 # A sine series over twice the data's range, so that it is free at both ends of the data.
 FREQUENCIES = np.pi / 2 * np.arange(1, 17)
-_REMEMBERED = 30_000  # coordinates, up to which the shapes at some points are kept
+_REMEMBERED = 30_000  # The shapes' values are cached for arrays of points up to this size.
 
 
 def sines(x: Array, times: int = 0) -> Array:
@@ -65,7 +65,7 @@ class Quadratics:
 class Squares:
     """The covariance of some combinations of the inputs' squares, with standard normal heights."""
 
-    means: Array  # which are taken off the squares
+    means: Array  # subtracted from the squares
     combinations: Array  # (inputs, shapes)
 
     def _at(self, x: Array, order: Order) -> Array:
@@ -99,7 +99,7 @@ Shapes = Waves | Quadratics | Expansions
 
 @lru_cache(maxsize=4)
 def _remembered(shapes: Shapes, points: bytes, inputs: int, order: Order) -> Array:
-    """The kernels of an average share their shapes, and ask for them at the same points in turn."""
+    """Return cached values of the shapes. An average's kernels ask for the same ones in turn."""
     values = shapes(np.frombuffer(points).reshape(-1, inputs), order)
     values.flags.writeable = False
     return values
@@ -110,7 +110,7 @@ def _remembered(shapes: Shapes, points: bytes, inputs: int, order: Order) -> Arr
 class WithShapes:
     kernel: Kernel
     shapes: Shapes
-    variance: float  # of each shape's height, beside the kernel's one
+    variance: float  # the prior variance of each shape's height, where the kernel's is one
 
     markov = False
 

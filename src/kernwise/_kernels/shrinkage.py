@@ -18,7 +18,7 @@ from kernwise._types import Array
 
 
 def scatter(influence: Callable[[Block], Array], points: Block, sizes: Array, rank: int) -> Array:
-    """W, from the influence of a sample of points on their bags. It is zero if no bag has two."""
+    """Estimate W from sampled points' influence on their bags. It is zero if no bag has two."""
     within, points = np.zeros((rank, rank)), points.take(_in_company(points, sizes))
     size = sizes[codes_of(points)]
     roots = np.sqrt(points.precision / points.precision.sum() * size / (size - 1))[:, None]
@@ -35,14 +35,14 @@ def _in_company(points: Block, sizes: Array) -> Array:
 def within_covariance(
     influence: Callable[[Block], Array], points: Block, sizes: Array, rank: int
 ) -> Array:
-    """The same with a floor, since few points leave directions in which they happen not to vary."""
+    """Return ``scatter`` plus a ridge, since few points miss some directions by chance."""
     within = scatter(influence, points, sizes, rank)
     dof = (1 - 1 / sizes[codes_of(points)[_in_company(points, sizes)]]).sum()
     return within + np.trace(within) * (0.5 / dof if 0 < dof < 5 * rank else 0) * np.eye(rank)
 
 
 def reliabilities(sizes: Array) -> Array:
-    """Each bag's share in an estimate of B, of which small bags say little."""
+    """Return each bag's weight in the estimate of B, which is low for small bags."""
     shares = 1 / (1 + 1 / sizes / np.quantile(1 / sizes, 0.3, method="lower")) ** 2
     return shares / shares.sum()
 
@@ -50,18 +50,19 @@ def reliabilities(sizes: Array) -> Array:
 @saved("shrinkage")
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
-    """In the basis where W is the identity and B is the diagonal ``between``."""
+    """The shrinkage map, in the basis where W is the identity and B is the diagonal ``between``."""
 
     mean: Array
-    forward: Array  # coordinates to that basis
+    forward: Array  # maps coordinates to that basis
     backward: Array
     between: Array
 
     @staticmethod
     def of(within: Array, coordinates: Array, sizes: Array, strict: bool) -> "Shrinkage":
-        """If ``strict``, a direction counts only where bags differ by more than chance.
+        """Estimate B from the bags' coordinates, by a generalised eigendecomposition against W.
 
-        Noise that is kept would seem to show that f is level in that direction.
+        If ``strict``, a direction counts only where bags differ by more than chance. Noise that is
+        kept would seem to show that f is flat in that direction.
         """
         # Where W is nearly singular, S would magnify a new bag's unusual points without limit.
         floor = np.maximum(
@@ -73,7 +74,7 @@ class Shrinkage:
         mean = trust @ coordinates
         gaps = (coordinates - mean) * np.sqrt(trust / (1 - min(float(trust @ trust), 0.5)))[:, None]
         values, forward = eigh(gaps.T @ gaps, within)
-        if strict:  # beyond the edge of Marchenko and Pastur's law
+        if strict:  # keep eigenvalues beyond the edge of the Marchenko-Pastur law
             chance = (trust @ noise) * (1 + np.sqrt(len(values) * trust @ trust)) ** 2
             between = np.where(values > chance, values - trust @ noise, 1e-3 * noise.min())
             return Shrinkage(mean, forward, forward.T @ within, between)
@@ -94,10 +95,10 @@ class Shrinkage:
         )
 
     def spread(self, gradients: Array) -> Array:
-        """g' B g."""
+        """Return g' B g for each gradient g: the variance between bags along it."""
         return (gradients @ self.backward.T) ** 2 @ self.between
 
     def error(self, gradients: Array, sizes: Array) -> tuple[Array, Array]:
-        """g' (I - S) B g; and S' g, the gradient with respect to the unshrunk embedding."""
+        """Return the error variance g' (I - S) B g, and the gradient S' g in the raw embedding."""
         turned, kept = gradients @ self.backward.T, self._kept(sizes)
         return (turned**2 * (1 - kept)) @ self.between, (turned * kept) @ self.forward.T

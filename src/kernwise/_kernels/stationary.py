@@ -47,14 +47,14 @@ class Stationary:
 
     @property
     def stationary(self) -> "Stationary":
-        """With ``respaced``, what it shares with a focused kernel."""
+        """Itself. This and ``respaced`` give it the same interface as a ``Focused`` kernel."""
         return self
 
     def respaced(self, question: Question) -> Question:
         return question
 
     def radial(self, square: Array, times: int = 0) -> Array:
-        """The kernel at squared scaled distance r^2, differentiated in r^2 / 2."""
+        """Return the kernel at squared scaled distance r^2, differentiated ``times`` in r^2 / 2."""
         if self.nu == math.inf:
             return (-1.0) ** times * np.exp(-0.5 * np.minimum(square, 1000))
         z = square * (2 * self.nu)
@@ -70,7 +70,10 @@ class Stationary:
         return value * ((-2 * self.nu) ** times * factor) if times else value
 
     def _gap(self, a: Array, b: Array, k: int) -> Array:
-        """On a lattice, rounding here picks among tied landmarks. Released answers rest on it."""
+        """Return the scaled differences a - b along input ``k``.
+
+        On a lattice, the rounding here picks among tied landmarks, and released answers rest on it.
+        """
         gap = np.subtract(a[..., k], b[..., k], dtype=float)
         gap *= 1 / self.length_scale[k]
         return gap
@@ -132,7 +135,7 @@ class Stationary:
         return math.sqrt(2 * self.nu) / (log2 * self.length_scale), polynomial
 
     def rougher(self) -> tuple["Stationary", float]:
-        """A kernel that equals minus this one's radial derivative times a ratio, and that ratio."""
+        """Return a kernel of order nu - 1, which equals -ratio * radial(r^2, 1), and that ratio."""
         ratio = 1 - 1 / self.nu
         return Stationary(self.nu - 1, self.length_scale * ratio**0.5, self.eager), ratio
 

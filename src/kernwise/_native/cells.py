@@ -42,7 +42,7 @@ def power_sums(
 def column_sums(
     x: Array, origin: float, density: float, cells: int, weights: Any, terms: Array, y: Array
 ) -> Array:
-    """Eight power sums at once for a one, each term and y: (cells, terms + 2, 8)."""
+    """Sum weight * t^k, for k < 8, times 1, each term and y, by cell: (cells, terms + 2, 8)."""
     sums, lanes = np.zeros((cells, len(terms) + 2, WIDTH)), _LANES.copy()
     a, b, c = load(lanes, 0), load(lanes, WIDTH), load(lanes, 2 * WIDTH)
     not_a, not_b, not_c = load(lanes, 3 * WIDTH), load(lanes, 4 * WIDTH), load(lanes, 5 * WIDTH)

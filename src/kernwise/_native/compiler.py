@@ -17,7 +17,7 @@ _VERSION = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob
 
 
 class _Cache(FunctionCache):
-    """numba's, which also mends itself and says when it has nothing."""
+    """numba's disk cache, which also clears itself if damaged and announces each compilation."""
 
     def _index_key(self, *key: Any) -> Any:
         return (*super()._index_key(*key), _VERSION)
@@ -47,6 +47,6 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A helper of compiled loops, which Python never calls."""
+    """Compile a helper that is inlined into compiled loops, and that Python never calls."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(forceinline=True, _nrt=False, **wrappers, **_OPTIONS)(function)

@@ -42,7 +42,7 @@ def _copy(out: Array, matrix: Array, size: int, width: int) -> None:
 
 @inlined
 def _solve_pair(system: Array, first: Array, second: Array, size: int) -> None:
-    """Overwrite two square right-hand sides, by Gauss-Jordan elimination with pivoting."""
+    """Solve for two square right-hand sides in place, by Gauss-Jordan elimination with pivots."""
     for k in range(size):
         for i in range(k + 1, size):
             if abs(system[i, k].real) > abs(system[k, k].real):
@@ -77,7 +77,11 @@ def chain(
     states: Any,
     lagged: Any,
 ) -> tuple[Array, Array, Array]:
-    """At each asked time: the means, the covariance, and the map from the time before."""
+    """Return the state's posterior means, covariances and transition maps at the asked times.
+
+    The means are (asked, states, columns), and the others (asked, states, states). Each map leads
+    from the asked time before.
+    """
     size = len(states)
     full = size + len(lagged)
     count, kind = len(columns), precision.dtype
@@ -90,7 +94,7 @@ def chain(
     step, spread = np.zeros((full, full), kind), np.zeros((full, full), kind)
     one, two = np.zeros((full, full), kind), np.zeros((full, full), kind)
     shift, wide = np.zeros((full, count), kind), np.zeros((full, count), kind)
-    # What is being composed for the asked time on the right: its map, noise and offset.
+    # The map, noise and offset that lead to the next asked time, composed step by step.
     link, blur = np.zeros((full, full), kind), np.zeros((full, full), kind)
     offset = np.zeros((full, count), kind)
     row, query = len(times) - 1, len(asked) - 1
@@ -168,7 +172,7 @@ def chain(
 
 @compiled
 def half_covariance(covariances: Array, maps: Array, readout: Array, weights: Array) -> Array:
-    """U such that W'U + U'W is the covariance of sums of readouts with the weights W."""
+    """Return U such that W'U + U'W is the covariance of the readouts' sums with weights W."""
     full, count = readout.shape[1], weights.shape[1]
     out = np.zeros(weights.shape, covariances.dtype)
     carried, fresh = np.zeros((full, count), out.dtype), np.zeros((full, count), out.dtype)

@@ -93,7 +93,7 @@ def sqrt(_: Any, value: Any) -> Any:
 
 @intrinsic
 def smaller(_: Any, value: Any, cap: Any) -> Any:
-    """Every lane, capped."""
+    """The minimum of each lane and ``cap``."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         top = _widen(builder, args[1])

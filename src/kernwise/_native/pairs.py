@@ -52,7 +52,7 @@ def _squares(points: Array, row: int, last: int, columns: Array, block: int) -> 
 
 @compiled
 def kernel_matrix(points: Array, columns: Array, polynomial: Any) -> Array:
-    """Every value: (points, padded columns)."""
+    """Return the kernel matrix, with shape (points, padded columns)."""
     size, last = len(columns) * WIDTH, len(points) - 1
     out = np.empty((len(points), size))
     for row in range(0, len(points), 4):

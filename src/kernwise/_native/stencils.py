@@ -29,7 +29,7 @@ def _repeated(builder: Any, value: Any) -> Any:
 
 @intrinsic
 def _add(_: Any, out: Any, at: Any, scale: Any, source: Any, start: Any) -> Any:
-    """Four numbers of ``out`` gain a multiple of four of ``source``, at flat positions."""
+    """Add scale * source[start : start + 4] to out[at : at + 4], at flat positions."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         target = _pointer(context, builder, out, *args[:2])
@@ -42,7 +42,7 @@ def _add(_: Any, out: Any, at: Any, scale: Any, source: Any, start: Any) -> Any:
 
 @intrinsic
 def _cubics(_: Any, out: Any, at: Any, t: Any, scale: Any, source: Any, start: Any) -> Any:
-    """Store a multiple of four cubics in t, whose coefficients run from the highest power."""
+    """Store ``scale`` times four cubics in t. Their coefficients run from the highest power."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         first, place = _pointer(context, builder, source, *args[4:]), _repeated(builder, args[2])
@@ -60,9 +60,10 @@ def _cubics(_: Any, out: Any, at: Any, t: Any, scale: Any, source: Any, start: A
 def locate(
     x: Array, slots: Array, guesses: Array, cells: Array, values: Array, places: Array
 ) -> None:
-    """For each slot in turn: the rows' values, and their first row and column in the sums.
+    """Fill ``values`` and ``places`` for each slot and each row of x.
 
-    The row is minus one where the slot has nothing.
+    ``values`` gets four basis values. ``places`` gets their first row and column in the sums, with
+    -1 for the row where the slot is unused.
     """
     for s in range(len(slots)):
         source, times, group = slots[s, 0], slots[s, 1], slots[s, 2]
@@ -92,7 +93,7 @@ def locate(
 def add_sums(
     values: Array, places: Array, weights: Array, columns: Array, start: int, out: Array
 ) -> None:
-    """Half of B' W B, and from ``start`` on, B' W times some columns, in fours.
+    """Add half of B' W B to ``out`` and, from column ``start``, B' W times ``columns``, in fours.
 
     Three spare rows and columns take the zeros at the end of a slot. A pair of slots is summed over
     all the rows at once, since it touches few enough of the sums to keep them in the cache.
@@ -123,7 +124,7 @@ def add_sums(
 
 @compiled
 def mirror(sums: Array, row: int, column: int) -> None:
-    """Add its transpose to the square from this row and column on, a tile at a time."""
+    """Add its own transpose to the square block from (row, column) on, in place, by tiles."""
     size = len(sums) - row
     for top in range(0, size, 32):
         for left in range(top, size, 32):
@@ -158,7 +159,7 @@ def _outer(
 
 @compiled
 def project(values: Array, places: Array, column: Array, out: Array) -> None:
-    """Add B' times a column to sums that end in three spare places."""
+    """Add B' times a column to ``out``, which ends in three spare places."""
     for a in range(len(places) // (2 * len(column))):
         for i in range(len(column)):
             own = a * len(column) + i
@@ -169,7 +170,7 @@ def project(values: Array, places: Array, column: Array, out: Array) -> None:
 
 @compiled
 def evaluate(values: Array, places: Array, coefficients: Array, out: Array) -> None:
-    """Add B times the coefficients, which end in three spare zeros."""
+    """Add B times the coefficients to ``out``. The coefficients end in three spare zeros."""
     for a in range(len(places) // (2 * len(out))):
         for i in range(len(out)):
             own = a * len(out) + i

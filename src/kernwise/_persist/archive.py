@@ -69,7 +69,7 @@ def damaged(path: object, cause: object) -> KernwiseError:
 
 
 def _array(content: bytes) -> Array:
-    """The header is not trusted to size anything: the numbers are a view of the bytes present."""
+    """Parse a ``.npy`` file, checking its header against the bytes present before using it."""
     import io
 
     stream = io.BytesIO(content)

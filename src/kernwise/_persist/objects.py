@@ -26,7 +26,8 @@ class _Writer:
         self.objects: list[dict[str, Any]] = []
         self.arrays: dict[str, Array] = {}
         self._names = {kind: name for name, kind in SAVED.items()}
-        self._written: dict[int, tuple[Any, Any]] = {}  # with the object, which keeps its id taken
+        # Keyed by id. Each entry holds its object too, so that the id cannot be reused.
+        self._written: dict[int, tuple[Any, Any]] = {}
 
     def _once(self, value: Any) -> dict[str, Any]:
         if isinstance(value, np.ndarray):

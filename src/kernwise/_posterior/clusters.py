@@ -1,4 +1,4 @@
-"""The cluster sandwich: each cluster's residuals, as one more right-hand side."""
+"""Cluster-robust (sandwich) variances. Each cluster's residuals are one more right-hand side."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from kernwise._types import Array
 
 Recast = tuple[Solver, Callable[[Block], Block]]
 
-_ABSORBED = 0.3  # of a cluster's level by the fit, up to which its residuals are merely enlarged
+_ABSORBED = 0.3  # Up to this leverage on a cluster's level, its residuals are merely scaled up.
 
 
 def _ones(block: Block) -> Block:
@@ -28,7 +28,7 @@ def _totals(block: Block) -> Sums:
 
 
 def _strata(rows: Block) -> Array | None:
-    """Of each cluster."""
+    """Return each cluster's stratum, or None if there are no strata."""
     if rows.stratum is None:
         return None
     found = np.zeros(rows.clusters, np.intp)
@@ -37,9 +37,10 @@ def _strata(rows: Block) -> Array | None:
 
 
 def within_strata(totals: Array, strata: Array) -> Array:
-    """Each sampling unit's totals, (..., units), less its stratum's mean, and enlarged for that.
+    """Centre the sampling units' totals, (..., units), within each stratum of m units.
 
-    A stratum of one unit keeps its totals, which overstates their variance.
+    They are then scaled by sqrt(m / (m - 1)). A stratum of one unit keeps its totals, which
+    overstates their variance.
     """
     counts = np.bincount(strata)[strata]
     means = group_sums(strata, np.atleast_2d(totals).T, strata.max() + 1)[strata].T / counts
@@ -57,14 +58,17 @@ def _level_forms(smoother: Smoother) -> Array:
 @saved("cluster scores")
 @dataclass(frozen=True, eq=False)
 class ClusterScores:
-    """The residuals are enlarged for what the fit absorbed of them."""
+    """The clusters' residuals as right-hand sides, scaled up to correct for their leverage."""
 
     rhs: Array
     dof: float
 
     @staticmethod
     def of(mixture: Mixture, other: "Recast | None" = None) -> "ClusterScores":
-        """As right-hand sides of the mixture's solver, or of another that takes the rows recast."""
+        """Compute the scores for the mixture's solver, or for ``other``.
+
+        ``other`` is a solver, with a function that recasts the rows for it.
+        """
         rows, ratio = mixture.rows, mixture.solver.dependence.ratio
         solver, recast = other or (mixture.solver, replace)
         (totals,) = rows.total(_totals)
@@ -81,7 +85,8 @@ class ClusterScores:
             rhs = np.hstack([rhs, levels * np.sqrt(unseen)])
         if rhs.shape[1] > len(rhs):
             rhs = np.asarray(np.linalg.qr(rhs.T, mode="r")).T
-        # Clusters that each see a small part of the curve leave few to judge any one answer by.
+        # If each cluster covers a small part of the curve, few of them inform any one answer, which
+        # lowers the degrees of freedom.
         total = leverage.sum()
         local = 1.5 * total**2 / max(leverage @ leverage * max(total, 1), 1e-300)
         return ClusterScores(

@@ -11,7 +11,7 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 _WATCHED = 3000  # rows up to which every leverage is examined
-_MOST = 0.7  # of an answer's variance
+_MOST = 0.7  # A row dominates an answer if it gives more than this share of its variance.
 _LONE, _SUPPLE = (
     0.9,
     0.3,
@@ -19,7 +19,7 @@ _LONE, _SUPPLE = (
 
 
 def _lonely(x: Array, dimension: float) -> Array:
-    """Of many rows, the few that may stand alone: those at the ends of the data."""
+    """Return the indices of the few rows that may be isolated: those at the edges of the data."""
     if x.shape[1] > 1:
         reach = reduce(np.maximum, (np.abs(own - own[:256].mean()) for own in x.T))
         return np.argpartition(reach, -8)[-8:]
@@ -45,9 +45,9 @@ class Dominance:
 
     @serial_blas
     def carriers(self, question: Question, only_lone: bool) -> Array:
-        """The rows of the sample that hold most of some answer's variance.
+        """Return the indices of sample rows that give most of some answer's variance.
 
-        A *lone* row all but sets the fit at its place, where the usual row does not.
+        ``only_lone`` keeps those with a leverage near one, in a fit whose mean leverage is low.
         """
         smoother, dependence = self.smoother, self.smoother.solver.dependence
         if dependence.correlation or dependence.ratio:

@@ -1,4 +1,4 @@
-"""A weighted average of smoothers on one solver. With its weights held, it is a linear fit too."""
+"""A weighted average of smoothers on one solver. With fixed weights it is a linear fit too."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ class Mixture:
 
     @staticmethod
     def of(solver: Solver, settings: Iterable[Ridged], shares: Array) -> "Mixture":
-        """Settings with the same kernel share its decomposition."""
+        """Build a mixture from (kernel, ridge) pairs, decomposing each kernel only once."""
         systems: dict[int, System] = {}
         parts = []
         for kernel, ridge in settings:
@@ -41,7 +41,7 @@ class Mixture:
 
     @staticmethod
     def drawn(solver: Solver, draws: Iterable[Any], setting: Callable[[Any], Ridged]) -> "Mixture":
-        """Of equally likely draws. One that is repeated is solved once."""
+        """Build a mixture from equally likely draws, solving each distinct one only once."""
         counts = Counter(draws)
         shares = np.array(list(counts.values())) / counts.total()
         return Mixture.of(solver, map(setting, counts), shares)
@@ -50,7 +50,7 @@ class Mixture:
         return _SavedMixture(self.solver, self.settings, self.shares)
 
     def above_rounding(self) -> "Mixture":
-        """With no ridge so small that rounding would pass for a better fit."""
+        """Return a copy with each ridge raised until rounding cannot pass for a better fit."""
         parts = (Smoother(p.system, max(p.ridge, p.system.least_ridge)) for p in self.parts)
         return Mixture(tuple(parts), self.shares)
 
@@ -67,7 +67,7 @@ class Mixture:
         return self.solver.rows
 
     def on(self, rows: Rows) -> "Mixture":
-        """The same settings, for the same x with other responses."""
+        """Return the same settings fitted to other responses at the same x."""
         return Mixture.of(self.solver.on(rows), self.settings, self.shares)
 
     def average(self, function: Callable[[Smoother], Any]) -> Any:
@@ -80,7 +80,7 @@ class Mixture:
 
     @cached_property
     def typical(self) -> Smoother:
-        """The part whose dimension is nearest the mean, for where a rough figure will do."""
+        """The part whose effective degrees of freedom are nearest the mean, for rough figures."""
         if len(self.parts) == 1:
             return self.parts[0]
         return min(self.parts, key=lambda part: abs(part.dimension - self.dimension))
@@ -117,7 +117,7 @@ class Mixture:
         return FittedValues(smooth, self.shares @ np.array([fit.slopes for fit in each]))
 
     def left_out_residuals(self, block: Block) -> Array:
-        """Each row's residual from the fit to all the others, with the settings held."""
+        """Return each row's leave-one-out residual, with the settings held fixed."""
 
         def left_out(part: Smoother) -> Array:
             return (block.y - part.fitted()(block)) / np.maximum(1 - part.leverages(block), 1e-10)

@@ -27,8 +27,8 @@ from kernwise._types import Array, Points
 # A stationary kernel drags a skewed peak toward its gentle side, so its optima are located on a fit
 # with this share of the ridge. That fit allows for the bias that the first one's prior expects.
 _UNDERSMOOTHED, _KEPT_BIAS = 0.25, 0.3
-_CONDITIONED = 256  # answers of a joint test that stand for the null hypothesis
-_WHOLE = 400  # coefficients up to which their whole covariance may be held
+_CONDITIONED = 256  # about the most answers of a joint test on which ``under_null`` conditions
+_WHOLE = 400  # Below this many coefficients, their whole covariance matrix may be held.
 _WEIGHED = 256  # answers whose averaged weights are held at once
 
 
@@ -42,7 +42,7 @@ class Between(NamedTuple):
 
     kernel: Covariance
     variance: float
-    hides_peaks: bool  # or else it only changes the flanks of a peak that the rows do show
+    hides_peaks: bool  # if false, it only changes the flanks of peaks that the rows do show
 
 
 @saved("posterior")
@@ -59,11 +59,11 @@ class Posterior:
     linear_variance: Array | None = (
         None  # for each linear term, a variance beyond that of the linear fit
     )
-    bias_weight: float = 1.0  # on B^2
+    bias_weight: float = 1.0  # the multiplier of the squared bias B^2
     between: Between | None = None
 
     def for_file(self) -> "Posterior":
-        """The sandwich's sums must be at hand where the rows stay behind."""
+        """Return itself for saving, after caching the sandwich's sums if the rows are not saved."""
         if self.excess and not isinstance(self.mixture.rows, Block):
             self.mixture.parts[0].factor.sandwich(self.excess)
         return self
@@ -96,7 +96,7 @@ class Posterior:
 
     @cached_property
     def typical(self) -> "Posterior":
-        """One setting of the average, for where a rough figure will do."""
+        """The posterior under one typical setting of the average, for rough figures."""
         k = self.mixture.parts.index(self.mixture.typical)
         mixture = Mixture.single(self.mixture.parts[k])
         return replace(self, mixture=mixture, variances=self.variances[k : k + 1])
@@ -141,7 +141,7 @@ class Posterior:
         return mean + question.constant, total
 
     def components(self, question: Question, joint: bool) -> Iterator[tuple[float, Array, Array]]:
-        """Each setting's share, estimates and variance."""
+        """Yield each setting's share, its estimates, and their variances or joint covariance."""
         unseen = self._unseen(question, joint) if self._unseen else 0.0
         if self.between:
             unseen = unseen + self.between.variance * prior(self.between.kernel, question, joint)
@@ -161,7 +161,7 @@ class Posterior:
 
     @serial_blas
     def answer(self, question: Question, joint: bool) -> tuple[Array, Array]:
-        """The estimates, and their default variance."""
+        """Return the estimates, (q,), and their default variances, or covariance if ``joint``."""
         solver: Any = self.mixture.solver
         if joint or not solver.common_basis:
             return self._answer(question, joint)
@@ -177,7 +177,7 @@ class Posterior:
 
     @cached_property
     def _covariance(self) -> Array:
-        """Of a common basis's coefficients and the linear terms, which serves many answers."""
+        """The covariance of a common basis's coefficients and the slopes, for many answers."""
         mixture, solver = self.mixture, cast(Any, self.mixture.solver)
         if self.clusters or self.excess or self.linear_variance is not None:
             return self._answer(solver.coefficients, True)[1]
@@ -201,7 +201,7 @@ class Posterior:
 
     @serial_blas
     def sampling(self, question: Question, joint: bool) -> Array:
-        """The paper's VAR under the noise model, for the averaged weights held fixed."""
+        """Return the sampling variance (the paper's VAR), with the averaged weights held fixed."""
         mixture = self.mixture
         if len(mixture.parts) == 1:
             return self._sampling(0, question, joint)
@@ -226,10 +226,11 @@ class Posterior:
 
     @serial_blas
     def under_null(self, question: Question, null: Array) -> tuple[Array, Array]:
-        """If the answers are ``null``: the estimates' bias, and the share of its variance left.
+        """Condition the bias on the hypothesis that the true answers are ``null``.
 
-        A hypothesis about a whole curve fixes its bias, and one about a single value does not. The
-        bias has the covariance -form with the answers, so this conditions on them.
+        Return each estimate's expected bias, and the share of the bias's variance that remains. A
+        hypothesis about a whole curve fixes its bias, and one about a single value does not. The
+        bias has the covariance -form with the answers.
         """
         some = np.arange(0, len(question), len(question) // _CONDITIONED + 1)
         known, flat = question.take(some), orth(question.linear[some], 1e-9)
@@ -262,11 +263,12 @@ class Posterior:
 
     def at_ridge(self, ridge: float) -> "Posterior":
         mixture = Mixture.single(Smoother(self.smoother.system, ridge))
-        exact = self.clusters is not None and mixture.solver.rank is None  # so its rows are at hand
+        # an exact solver still has its rows
+        exact = self.clusters is not None and mixture.solver.rank is None
         clusters = ClusterScores.of(mixture) if exact else self.clusters
         return replace(self, mixture=mixture, clusters=clusters, bias_weight=_KEPT_BIAS)
 
     def noise_variance(self, x: Points, terms: Array, weight: Array | float) -> Array:
-        """Of a new observation from a new cluster."""
+        """Return the noise variance of a new observation from a new cluster."""
         own = np.ones(len(x)) if self.noise is None else self.noise.at(x, terms)
         return self.variance * (own / weight + self.mixture.solver.dependence.ratio)

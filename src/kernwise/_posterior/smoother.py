@@ -20,7 +20,7 @@ from kernwise._types import Array, Points
 
 @dataclass(frozen=True, eq=False)
 class FittedValues:
-    """For any block of training rows. Small enough to send to a worker."""
+    """A fit as a function of any block of training rows. It is small enough to send to a worker."""
 
     smooth_part: Function
     slopes: Array
@@ -31,16 +31,16 @@ class FittedValues:
         return vars(self) | {"_latest": Latest()}
 
     def loaded(self, block: Block, loadings: Array) -> Array:
-        """A weighted sum of the predictors. The linear terms belong to the first."""
+        """Return the predictors' sum weighted by ``loadings``. The first has the linear terms."""
         linear = self.slopes @ block.terms * loadings[..., 0]
         return self.smooth_part(loaded(block.x, loadings)) + linear
 
     def predictors(self, count: int, block: Block) -> Array:
-        """(predictors, rows)."""
+        """Return the first ``count`` predictors at each row, with shape (count, rows)."""
         return np.array([self(block), *(self.loaded(block, own) for own in np.eye(count)[1:])])
 
     def residuals(self, block: Block) -> Block:
-        """The working rows, with their residuals for responses."""
+        """Return the working rows, with each response replaced by its residual."""
         further = None if block.further is None else block.further.copy()
         for own in () if further is None else further.transpose(1, 0, 2):
             own[:, 0] -= self.loaded(block, own[:, 2:])
@@ -50,21 +50,21 @@ class FittedValues:
         return self.smooth_part(block.x) + self.slopes @ block.terms
 
     def __call__(self, block: Block) -> Array:
-        """Those of the sample are kept, since each round of the loop asks for them often."""
+        """Return the fitted values. The sample's are cached, as each round reuses them."""
         if len(block) > SAMPLE:
             return self._at(block)
         return self._latest(lambda _: self._at(block), block.x)
 
 
 class Solved(NamedTuple):
-    """Fits to some right-hand sides, one a column."""
+    """Fits to some right-hand sides, with one column for each."""
 
-    smooth: Array  # the factor's solutions for what the linear terms leave
+    smooth: Array  # the factor's solutions for each right-hand side less its linear part
     slopes: Array
 
 
 class Smoother:
-    """A linear fit. Nothing is factorised until it is needed."""
+    """A linear smoother for one kernel and ridge. Nothing is factorised until it is needed."""
 
     def __init__(self, system: System, ridge: float) -> None:
         self.system, self.ridge, self._crossed = system, ridge, Latest()
@@ -94,7 +94,7 @@ class Smoother:
 
     @cached_property
     def _blend(self) -> Array:
-        """y less its linear part, in terms of R."""
+        """The coefficients on the columns R = [H, y] that give y less its linear part."""
         return np.append(-self.slopes, 1.0)
 
     @cached_property
@@ -108,7 +108,10 @@ class Smoother:
         return self._inverse.diagonal() / self.ridge
 
     def error_root(self) -> Array:
-        """On a common basis: a root of the coefficients' and slopes' covariance at unit noise."""
+        """Return a square root of the covariance of coefficients and slopes, at unit noise.
+
+        The solver must have a common basis.
+        """
         factor: Any = self.factor
         smooth, count = factor.error_root(), len(self.slopes)
         linear = inverse_root(self.factor.gram[:-1, :-1]) / self.ridge**0.5
@@ -128,7 +131,7 @@ class Smoother:
     def complete(
         self, linear: Array, cross: Array, form: Array, joint: bool
     ) -> tuple[Array, Array]:
-        """Add the linear terms to a solver's forms."""
+        """Add the linear terms to a solver's forms. Return the estimates and the posterior form."""
         rest = linear - cross[:, :-1]
         return cross[:, -1] + rest @ self.slopes, form + inner(rest @ self._inverse, rest, joint)
 
@@ -142,12 +145,12 @@ class Smoother:
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
     def _lift(self, question: Question) -> Array:
-        """r' A."""
+        """Return r' A, as the module's docstring defines it: (answers, linear terms)."""
         cross = self._crossed(lambda q: self.factor.mean(q, self.factor.solutions), question)
         return (question.linear - cross[:, :-1]) @ self._inverse
 
     def spread(self, sandwich: Forms, question: Question, joint: bool) -> Array:
-        """w' V w."""
+        """Return the sandwich variance w' V w, for the noise covariance V behind ``sandwich``."""
         parts = []
         for piece in self._pieces(question, joint):
             lift, (cross, form) = self._lift(piece), sandwich.forms(piece, joint)
@@ -156,7 +159,7 @@ class Smoother:
         return np.concatenate(parts)
 
     def weights(self, question: Question) -> Array:
-        """w', as rows that multiply a right-hand side."""
+        """Return the weights w', one row for each answer, that multiply a right-hand side."""
         smooth, linear = self.factor.weights(question)
         return smooth + self._lift(question) @ linear
 
@@ -188,7 +191,7 @@ class Smoother:
         return cast(Expanded, self.factor).expansion(self.solved.smooth[:, 0])
 
     def leverages(self, block: Block) -> Array:
-        """The share of each row in its own fitted value, for independent rows."""
+        """Return the diagonal of the hat matrix at these rows, for independent noise."""
         form = self.answer(Question.at(block.x, block.terms.T), False)[1]
         return (block.weighted(form) / self.ridge).clip(0, 1)
 
@@ -208,17 +211,17 @@ class Smoother:
         return min(self.factor.trace() + linear, self.rows.n)
 
     def _squares(self, gram: Array) -> float:
-        """No less than its own rounding error."""
+        """Return a sum of squares from a Gram matrix, floored at its own rounding error."""
         return self.ridge * float(max(self._blend @ gram @ self._blend, 1e-15 * gram[-1, -1], 0.0))
 
     @property
     def residual_squares(self) -> float:
-        """r' Omega^-1 r."""
+        """The weighted residual sum of squares, r' Omega^-1 r."""
         return self._squares(self._twice)
 
     @property
     def penalised_squares(self) -> float:
-        """The same, plus the ridge times the squared norm."""
+        """The residual sum of squares, plus the ridge times the fit's squared kernel norm."""
         return self._squares(self.factor.gram)
 
     @property

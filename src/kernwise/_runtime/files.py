@@ -12,7 +12,10 @@ from kernwise._errors import KernwiseError
 
 
 def _nameless(folder: Path) -> IO[bytes] | None:
-    """A file that vanishes with its process unless it is given a name. Only Linux has them."""
+    """Open an unnamed file (Linux's O_TMPFILE), or return None if that is not supported.
+
+    The file vanishes with its process unless it is given a name.
+    """
     try:
         handle = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
     except (AttributeError, OSError):
@@ -41,7 +44,8 @@ def write_whole(path: str | os.PathLike[str], write: Callable[[IO[bytes]], objec
                 write(stream)
                 stream.flush()
                 os.fsync(stream.fileno())
-                if nameless:  # a descriptor makes it linkat, which follows the link to the file
+                # Passing a descriptor makes Python use linkat, which follows /proc's link.
+                if nameless:
                     os.link(f"/proc/self/fd/{stream.fileno()}", draft, src_dir_fd=stream.fileno())
             if mode:
                 draft.chmod(mode)

@@ -10,21 +10,21 @@ from kernwise._errors import KernwiseError
 
 INPUTS = 2_000  # x columns, after categories of a bag's points are expanded
 LINEAR_COLUMNS = 2_000  # after categories are expanded
-LEVELS = 1_000  # of one category, unless its groups are random
+LEVELS = 1_000  # levels of one category, unless its groups are random
 TERMS = 200  # smooth terms of one model
 PAIRS = 20  # interactions that one model may gain
-PAIRED_LEVELS = 40  # of a column, up to which it may be one of such a pair
-SEARCHED_LEVELS = 1_000  # combinations of them, in a search
-SUGGESTED = 200  # runs at once
+PAIRED_LEVELS = 40  # levels of a column that may be in an interaction
+SEARCHED_LEVELS = 1_000  # combinations of levels in a search
+SUGGESTED = 200  # runs suggested at once
 CLASSES = 30  # levels of a y
-MARGINALS = 250  # features of a bag's points up to which each has terms for its own distribution
+MARGINALS = 250  # Up to this many features, each gets terms for its own distribution in a bag.
 DERIVATIVE_ORDER = 4
 NU = 1_000
 JOINT_ANSWERS = 5_000  # rows of a joint covariance, band or test
 GRID_POINTS = 10_000_000
 RANK = 20_000
-DENSE_ROWS = 5_000  # up to which the dense solver is chosen by itself
-UNPACKED_BYTES = 4 * 2**30  # of a model file
+DENSE_ROWS = 5_000  # Up to this many rows, the dense solver is chosen automatically.
+UNPACKED_BYTES = 4 * 2**30  # bytes of an unpacked model file
 UNPACKED_TABLE = 2**30  # bytes of a workbook or a compressed table
 
 
@@ -35,7 +35,7 @@ def at_most(count: int, limit: int, what: str, remedy: str) -> None:
 
 
 def _container(name: str) -> list[int]:
-    """The numbers in one of Linux's limits on this container. There are none if it is unlimited."""
+    """Return the numbers in one cgroup limit file, or none if it is absent or unlimited."""
     path = Path("/sys/fs/cgroup", name)
     words = path.read_text().split() if os.access(path, os.R_OK) else []
     return list(map(int, words)) if all(map(str.isdigit, words)) else []
@@ -51,7 +51,10 @@ def processor_quota() -> int:
 
 
 def memory_budget() -> int:
-    """Half of the least of the machine's memory, the container's cap and the address space."""
+    """Return half the least of the machine's memory, the container's cap and the address space.
+
+    It is in bytes, and is always 4 GiB on Windows.
+    """
     if sys.platform == "win32":
         return 4 * 2**30
     import resource

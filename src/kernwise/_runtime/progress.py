@@ -14,7 +14,7 @@ PATIENCE = 1.0  # seconds before a bar appears
 
 
 class _Bar:
-    """It shows the loop that last moved."""
+    """A progress bar that shows whichever loop last advanced."""
 
     def __init__(self, wanted: bool | None, stack: ExitStack) -> None:
         usual = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -58,7 +58,7 @@ def announce(message: str) -> None:
     """Say once, on standard error, why there is a wait."""
     if ((bar := _bar.get()) and bar.wanted is False) or sys.stderr is None:
         return
-    if _said.setdefault(message, mine := object()) is mine:  # one step, so two threads cannot tie
+    if _said.setdefault(message, mine := object()) is mine:  # atomic, so only one thread prints
         print(message, file=sys.stderr, flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Who has the threads: a short-lived pool over serial loops, or BLAS for one large step.
+"""Threads go either to a short-lived pool over serial loops, or to BLAS for one large step.
 
 NumPy and SciPy each bring a BLAS whose idle threads spin. Small calls that alternate between them
 run several times slower on threads than without, so BLAS is otherwise held to one thread.
@@ -33,7 +33,7 @@ def _blas() -> ThreadpoolController:
 
 
 class _Hold:
-    """BLAS's limit is process-wide, so the first caller lowers it and the last restores it."""
+    """Holds BLAS to one thread. The limit is process-wide, so the last caller restores it."""
 
     def __init__(self) -> None:
         self.callers = 0
@@ -67,7 +67,7 @@ class _Hold:
             self.callers -= 1
             if not self.callers:
                 self.lowered.close()
-                self.turn = threading.Lock()  # which a loop that was abandoned may still have
+                self.turn = threading.Lock()  # an abandoned loop may still hold the old lock
 
 
 _hold = _Hold()
@@ -94,7 +94,7 @@ def thread_count() -> int:
 
 @contextmanager
 def _claim_threads(wanted: int) -> Iterator[int]:
-    """One caller has the threads at a time. Others, and the pool's own tasks, get one."""
+    """Yield how many threads to use. One caller gets several at a time, and the others one."""
     count, turn = min(wanted, thread_count()) if wanted > 1 else 1, _hold.turn
     if count == 1 or not turn.acquire(blocking=False):
         yield 1

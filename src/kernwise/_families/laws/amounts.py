@@ -1,4 +1,4 @@
-"""Numbers whose spread has a predictor of its own, that are censored, or whose zeros are apart."""
+"""Laws for numeric y: with a modelled spread, with censoring, or with a hurdle at zero."""
 
 import math
 from abc import abstractmethod
@@ -19,8 +19,8 @@ from kernwise._types import Array
 
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 _MASSES = _MASSES / _MASSES.sum()
-_LEAST = 1e-300  # chance
-_RANGE = 25.0  # of a log dispersion, about its start
+_LEAST = 1e-300  # the least probability
+_RANGE = 25.0  # the bound on the change in a log dispersion from its start
 
 
 def at_rows(rows: Block) -> At:
@@ -32,12 +32,12 @@ def _logged(function: Any, predictors: Array, at: At) -> Array:
 
 
 class Amounts(Law):
-    """Every method takes predictors of any shape, with an ``At`` that broadcasts over them."""
+    """A law for numeric y. Predictors may have any shape, and ``At`` broadcasts over them."""
 
     @property
     @abstractmethod
     def limits(self) -> tuple[float, float]:
-        """Of y, for one unit of exposure."""
+        """The range of y, for one unit of exposure."""
 
     @property
     def counts(self) -> bool:
@@ -50,14 +50,14 @@ class Amounts(Law):
 
     @abstractmethod
     def density_at(self, predictors: Array, at: At) -> Array:
-        """Its log."""
+        """Return the log density at ``at.y``."""
 
     @abstractmethod
     def cdf_at(self, predictors: Array, at: At) -> Array: ...
 
     @abstractmethod
     def centre(self, predictors: Array, at: At) -> Array:
-        """What ``value`` gives."""
+        """Return the central value of y that ``value`` reports, usually the mean."""
 
     @abstractmethod
     def deviation(self, predictors: Array, at: At) -> Array: ...
@@ -69,7 +69,10 @@ class Amounts(Law):
         return self.density_at(predictors, at_rows(rows))
 
     def information_between(self, predictors: Array, at: At, low: Any, high: Any) -> Array:
-        """From the values of y between two chances, by quadrature."""
+        """Return the Fisher information from the values of y between two quantile levels.
+
+        The result is (K, K, ...), by Gauss-Hermite quadrature.
+        """
         total = np.zeros((len(predictors), *predictors.shape))
         for node, mass in zip(_NODES, _MASSES, strict=True):
             y = self.quantile_at(predictors, at, low + (high - low) * ndtr(node))
@@ -106,10 +109,10 @@ class Amounts(Law):
 @saved("dispersed")
 @dataclass(frozen=True, eq=False)
 class Dispersed(Amounts):
-    """A distribution and its link. A second predictor is the log of dispersion over its start."""
+    """A distribution and its link. Any second predictor is log(dispersion / its start)."""
 
     response: Response
-    unit: float = 1.0  # of the first predictor
+    unit: float = 1.0  # the scale of the first predictor
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -151,7 +154,7 @@ class Dispersed(Amounts):
         return found, np.append(response.link.of(mean[:1]), 0.0)[: self.predictors]
 
     def _family(self, predictors: Array, at: At) -> tuple[Any, Array]:
-        """With each row's own dispersion; and the means."""
+        """Return the distribution with each row's own dispersion, and the rows' means."""
         family = self.response.with_weight(at.weight).distribution
         if self.predictors > 1:
             family = replace(
@@ -190,7 +193,7 @@ class Dispersed(Amounts):
 
 @dataclass(frozen=True, eq=False)
 class _Around(Amounts):
-    """Another law, whose predictors come first."""
+    """A law that wraps another, ``inner``, whose predictors come first."""
 
     inner: Amounts
 
@@ -214,9 +217,10 @@ class _Around(Amounts):
 @saved("censored")
 @dataclass(frozen=True, eq=False)
 class Censored(_Around):
-    """A row whose ``side`` is -1 or 1 is known only to lie at or beyond its y."""
+    """A law with censoring: a row's value is at most y if ``side`` is -1, or at least y if 1."""
 
-    usual: tuple[float, float] = (-math.inf, math.inf)  # limits, for rows that do not show theirs
+    # Typical lower and upper limits, assumed for rows that are not censored on that side.
+    usual: tuple[float, float] = (-math.inf, math.inf)
 
     @property
     def predictors(self) -> int:
@@ -251,7 +255,10 @@ class Censored(_Around):
         return self.inner.reading(part, on_link)
 
     def _beyond(self, side: int, at: At, predictors: Array) -> Array:
-        """The log chance of lying beyond y. Far out, where it underflows, it follows density."""
+        """Return the log probability of lying beyond y on this side.
+
+        Far in the tail, where that underflows, a small multiple of the density takes over.
+        """
         below = self.inner.cdf_at(predictors, at)
         chance = below if side < 0 else 1 - below
         return np.logaddexp(
@@ -293,7 +300,10 @@ class Censored(_Around):
 @saved("hurdle")
 @dataclass(frozen=True, eq=False)
 class Hurdle(_Around):
-    """The last predictor is a zero's log odds, at unit exposure. Other rows follow ``inner``."""
+    """A hurdle model. The last predictor is the log odds of a zero, at unit exposure.
+
+    Rows above zero follow ``inner``.
+    """
 
     @property
     def predictors(self) -> int:
@@ -315,7 +325,7 @@ class Hurdle(_Around):
         return expit(self._log_odds(predictors, at))
 
     def _log_cut(self, at: At, predictors: Array) -> Array:
-        """The log chance of the zero that a count has lost, from the inner predictors."""
+        """Return the log probability of zero under ``inner``, which truncation removes."""
         return self.inner.density_at(predictors, at._replace(y=0 * predictors[0]))
 
     def _kept(self, predictors: Array, at: At) -> Array | float:
@@ -350,7 +360,7 @@ class Hurdle(_Around):
         return np.sqrt((square - self.centre(predictors, at) ** 2).clip(_LEAST))
 
     def information(self, rows: Block, predictors: Array) -> Array:
-        """That of the rest is given which rows are not zero."""
+        """Return the information, taking that of ``inner`` as conditional on y being above zero."""
         at, found = at_rows(rows), np.zeros((len(predictors), *predictors.shape))
         inner, zero = self.inner.information(rows, predictors[:-1]), self._zero(predictors, at)
         if self.counts:

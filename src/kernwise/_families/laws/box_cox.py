@@ -17,14 +17,17 @@ from kernwise._io.rows import Block
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_POWER = 6.0  # beyond which a power is held
+_POWER = 6.0  # the bound on the size of the power
 _CHANCES = (np.arange(64) + 0.5) / 64
 
 
 @saved("box-cox")
 @dataclass(frozen=True, eq=False)
 class BoxCox(Amounts):
-    """The normal is cut off where y would be negative. Its median is that of the uncut one."""
+    """A truncated normal on the Box-Cox scale, cut where y would be negative.
+
+    The median that it reports is that of the untruncated normal.
+    """
 
     name, predictors, limits = "box-cox", 3, (0.0, math.inf)
 
@@ -46,13 +49,13 @@ class BoxCox(Amounts):
 
     @staticmethod
     def _parts(predictors: Array, at: At) -> tuple[Array, Array, Array]:
-        """sigma, the power, and the score at which the normal is cut."""
+        """Return sigma, the power, and the z-score at which the normal is truncated."""
         sigma = np.exp(predictors[1].clip(-25, 5)) / np.sqrt(at.weight)
         power = predictors[2].clip(-_POWER, _POWER)
         return sigma, power, 1 / (sigma * np.abs(power) + 1e-9)
 
     def _scores(self, predictors: Array, at: At) -> tuple[Array, Array]:
-        """Also the log of y over the median."""
+        """Return the z-scores of y, and log(y / median)."""
         sigma, power, _ = self._parts(predictors, at)
         logs = np.log(np.maximum(at.y, 1e-300)) - predictors[0]
         return logs * exprel((power * logs).clip(max=100)) / sigma, logs
@@ -83,7 +86,10 @@ class BoxCox(Amounts):
         return np.exp(predictors[0].clip(max=200))
 
     def deviation(self, predictors: Array, at: At) -> Array:
-        """Of 64 equally likely values, over a normal's: the far tail may have no variance."""
+        """Return a standard deviation from 64 quantiles, scaled to be exact for a normal.
+
+        The true variance may be infinite, because of the far tail.
+        """
         each = np.array([self.quantile_at(predictors, at, chance) for chance in _CHANCES])
         return each.std(axis=0) / ndtri(_CHANCES).std()
 

@@ -78,7 +78,10 @@ class Hazards(Law):
         return self.follow_up.overlaps(at.y, predictors.shape[1]) * np.exp(predictors.clip(max=200))
 
     def _chance(self, gradient: bool, predictors: Array, at: At) -> Array:
-        """Of no event by then or, with a level, of that event. Or else its gradient."""
+        """Return the probability of no event by ``at.y``, or with ``gradient`` its gradient.
+
+        Where ``at.level`` names an event, it is that event's cumulative incidence instead.
+        """
         accrued = self._accrued(predictors, at)
         total = accrued.sum(axis=0)
         survival = np.exp(-total.sum(axis=0))

@@ -1,4 +1,4 @@
-"""What an outcome's distribution must say of itself, given each row's predictors.
+"""The interface of a law: an outcome's distribution, given each row's predictors.
 
 Predictors are stacked on the first axis. A *reading* is some function of them that a user asks for.
 """
@@ -14,29 +14,30 @@ from kernwise._families.spread import FAR
 from kernwise._io.rows import Block
 from kernwise._types import Array
 
-_STEP = 1e-4  # of a numerical derivative, in a predictor's units
+_STEP = 1e-4  # the step of a numerical derivative, in a predictor's units
 
 
 class At(NamedTuple):
-    """What a question says of its rows, beside their inputs. Each broadcasts over the data."""
+    """The values that a question gives beside its inputs. Each broadcasts over the rows."""
 
     y: Any = np.nan  # an amount, or a time
-    level: Any = -1  # of y, or of the event, by number
+    level: Any = -1  # the index of a level of y, or of an event
     size: Any = 1.0
     weight: Any = 1.0
 
 
 class Reading(NamedTuple):
     title: str  # with {y} for the response's name
-    function: Callable[[Array, At], Array]  # of predictors (K, ...), or (K, spans, ...) over time
-    link: Link = LINKS["identity"]  # on whose scale its intervals are formed
-    gradient: Callable[[Array, At], Array] | None = None  # unless it is found numerically
+    # It takes predictors of shape (K, ...), or (K, spans, ...) if ``over_time``.
+    function: Callable[[Array, At], Array]
+    link: Link = LINKS["identity"]  # intervals are formed on this link's scale
+    gradient: Callable[[Array, At], Array] | None = None  # None for numerical derivatives
     of_level: bool = False  # whether it needs a level
     over_time: bool = False
 
 
 def gradient_of(function: Callable[[Array], Array], predictors: Array, units: Array) -> Array:
-    """By central differences: (K, ...)."""
+    """Return the gradient in the predictors by central differences, with shape (K, ...)."""
     steps = (_STEP * np.diag(units)).reshape(len(units), len(units), *[1] * (predictors.ndim - 1))
     each = [function(predictors + step) - function(predictors - step) for step in steps]
     return np.array([own / (2 * _STEP * unit) for own, unit in zip(each, units, strict=True)])
@@ -49,7 +50,7 @@ def products(scores: Array) -> Array:
 
 class Law(ABC):
     name: str
-    whole: ClassVar[bool] = False  # whether y is a label or an event, so that weights are repeats
+    whole: ClassVar[bool] = False  # whether y is a label or an event, so weights are frequencies
 
     @property
     @abstractmethod
@@ -57,7 +58,7 @@ class Law(ABC):
 
     @property
     def units(self) -> Array:
-        """Of each predictor: a change that matters."""
+        """The scale of each predictor, shape (K,): the size of a change that matters."""
         return np.ones(self.predictors)
 
     @property
@@ -67,12 +68,15 @@ class Law(ABC):
 
     @property
     def contrasts(self) -> dict[str, Array]:
-        """Each level's link scale as a sum of predictors, if several share the user's terms."""
+        """Weights on the predictors, (K,), that give each level's value on the link scale.
+
+        It is empty unless several predictors share the user's terms.
+        """
         return {}
 
     @abstractmethod
     def started(self, rows: Block) -> tuple[Self, Array]:
-        """Ready for these rows; and constant predictors from which to start."""
+        """Return the law initialised for these rows, and constant starting predictors, (K,)."""
 
     @abstractmethod
     def log_density(self, rows: Block, predictors: Array) -> Array: ...
@@ -82,28 +86,28 @@ class Law(ABC):
 
     @abstractmethod
     def information(self, rows: Block, predictors: Array) -> Array:
-        """Fisher's, in each row: (K, K, rows)."""
+        """Return each row's Fisher information, with shape (K, K, rows)."""
 
     def most_gain(self, rows: Block, predictors: Array) -> Array | float:
-        """A bound on twice the log density that a row could gain from predictors of its own."""
+        """Return a bound on each row's deviance: twice its gain from a saturated fit."""
         return FAR**2
 
     @abstractmethod
     def reading(self, part: str | None, on_link: bool) -> Reading | None:
-        """What ``value`` gives. None stands for the first predictor itself."""
+        """Return the reading that ``value`` reports, or None for the first predictor itself."""
 
     @property
     def cdf(self) -> Reading | None:
-        """The chance of y or less, unless its values have no order."""
+        """The reading of P(Y <= y), or None if the values of y have no order."""
         return None
 
     @abstractmethod
     def expected(self, rows: Block, predictors: Array) -> Array:
-        """The mean of each row's y, or the chance of its level."""
+        """Return the mean of each row's y or, for labels, the probability of its own level."""
 
     def residuals(self, rows: Block, predictors: Array) -> Array:
         return rows.y - self.expected(rows, predictors)
 
     @abstractmethod
     def steps(self, rows: Block, predictors: Array) -> tuple[Array, Array]:
-        """The chance of less than each row's y, and that of its y or less."""
+        """Return P(Y < y) and P(Y <= y) for each row, as quantile residuals need."""

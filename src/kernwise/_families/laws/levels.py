@@ -13,11 +13,11 @@ from kernwise._io.rows import Block
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_LEAST = 1e-300  # chance
+_LEAST = 1e-300  # the least probability
 
 
 def _picked(each: Array, levels: Any) -> Array:
-    """From a value for each level, on the first axis."""
+    """Pick the entry for each row's level from ``each``, whose first axis is the levels."""
     levels = np.broadcast_to(np.asarray(levels, np.intp), each.shape[1:])
     return np.take_along_axis(each, levels[None], 0)[0]
 
@@ -34,7 +34,7 @@ class Levels(Law):
 
     @abstractmethod
     def chances(self, predictors: Array) -> Array:
-        """(levels, ...)."""
+        """Return the probability of every level, with shape (levels, ...)."""
 
     def _shares(self, rows: Block) -> Array:
         counts = np.bincount(rows.y.astype(np.intp), rows.precision, len(self.levels)) + 0.5
@@ -97,7 +97,7 @@ class Multinomial(Levels):
         return {level: own - first for level, own in zip(self.levels[1:], others, strict=True)}
 
     def steps(self, rows: Block, predictors: Array) -> tuple[Array, Array]:
-        """Without an order, only a row's own chance says how unusual it is."""
+        """Return zero and the probability of each row's level, since the levels have no order."""
         return 0 * rows.y, self.expected(rows, predictors)
 
     def scores_of(self, predictors: Array) -> Array:
@@ -127,7 +127,10 @@ class Multinomial(Levels):
 @saved("ordered")
 @dataclass(frozen=True, eq=False)
 class Ordered(Levels):
-    """A latent score passes cut points. The first is zero, and the gaps' logs are predictors."""
+    """A cumulative link model, in which a latent score is compared with cut points.
+
+    The first cut point is zero. The later predictors are the logs of the gaps between them.
+    """
 
     link: Link = LINKS["logit"]
 
@@ -142,7 +145,7 @@ class Ordered(Levels):
         return self, np.append(above[0], np.log(-np.diff(above)))
 
     def _margins(self, predictors: Array) -> tuple[Array, Array]:
-        """The score less each cut point; and the gaps between those."""
+        """Return the latent score less each cut point, and the gaps between the cut points."""
         gaps = np.exp(predictors[1:].clip(-30, 5))
         return predictors[0] - np.concatenate([0 * predictors[:1], gaps.cumsum(axis=0)]), gaps
 
@@ -154,7 +157,7 @@ class Ordered(Levels):
         return self._differences(self.link.mean(self._margins(predictors)[0]), 1.0).clip(_LEAST)
 
     def _rates(self, predictors: Array) -> Array:
-        """Of each level's chance, in each predictor: (levels, K, rows)."""
+        """Return each level's probability differentiated in each predictor: (levels, K, rows)."""
         margins, gaps = self._margins(predictors)
         moves = np.tri(len(margins))[:, :, None] * np.concatenate([1 + 0 * margins[:1], -gaps])
         return self._differences(self.link.mean(margins, 1)[:, None] * moves, 0.0)

@@ -24,7 +24,7 @@ _PLAIN = Design(y="label", x=("bag means",), tune="reml")
 
 
 def _own_errors(model: Model) -> Array:
-    """Each label less its prediction from the other bags. One step of a robust fit's iteration."""
+    """Return each label's leave-one-out error. For a robust fit it is a one-step approximation."""
     mixture = model.posterior.mixture
     working = mixture.rows.sample
     observed = model.observed.sample

@@ -21,11 +21,13 @@ from kernwise._types import Array
 _ROWS = 1000  # enough to judge how far the fit follows a wave
 _BINS = 400
 _HIDDEN = 1.5  # the mean squared t of a wave that escapes detection
-_CYCLES = np.arange(2, 11) / 2  # across an input's spread
-_CHANCE = 1 + 2 * _CYCLES  # of a wave's squared t, the part put down to noise
-_SHARE = 0.75  # of a wave's squared height. Neighbouring frequencies show much of the same bend.
-_SUPPLE = 4.0  # dimensions past the linear terms, at which a curve leaves no slow wave behind
-_FLAT = 0.05  # the mean square of a wave over too few distinct values to show it
+_CYCLES = np.arange(2, 11) / 2  # each wave's cycles across an input's spread
+_CHANCE = 1 + 2 * _CYCLES  # the part of a wave's squared t that is put down to noise
+# The share of a wave's squared height that counts, since neighbouring frequencies show much of the
+# same bend.
+_SHARE = 0.75
+_SUPPLE = 4.0  # With this many edf beyond the linear terms, a curve misses no slow wave.
+_FLAT = 0.05  # Below this mean square, x has too few distinct values to show a wave.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,10 @@ class FaintWaves:
 
     @staticmethod
     def over(along: int, x: Array, weight: Array, cycles: Array) -> "FaintWaves":
-        """A sine for each number of cycles, then a cosine: of unit height, if x can show them."""
+        """Build a sine for each number of cycles, and then a cosine for each.
+
+        Each has unit height, or zero height if the values of x cannot show it.
+        """
         share, ones = weight / weight.sum(), np.ones(2 * len(cycles))
         centre = float(share @ x)
         spread = max(share @ (x - centre) ** 2, 1e-12)
@@ -89,7 +94,7 @@ class FaintWaves:
 
 
 def _hidden(smoother: Smoother, variance: float) -> list[FaintWaves]:
-    """One cycle as high as the noise can hide, to the extent that the fit would not follow it."""
+    """Return one-cycle waves as high as noise can hide, in so far as the fit would miss them."""
     sample, n = smoother.rows.sample, smoother.rows.n
     rows = sample.take(sample.shuffled[:_ROWS])
     share = rows.precision / rows.precision.sum()
@@ -126,7 +131,7 @@ def faint_bends(smoother: Smoother, variance: float) -> list[FaintWaves]:
     if inputs == 1 and smoother.dimension - len(sample.terms) > _SUPPLE:
         return []
     found = _hidden(smoother, variance) if inputs > 1 else []
-    if len(sample) >= smoother.rows.n:  # a part of the rows is too noisy to show so small a bend
+    if len(sample) >= smoother.rows.n:  # a sample of the rows is too noisy to show so small a bend
         residuals = replace(sample, terms=sample.terms[:0], y=sample.y - smoother.fitted()(sample))
         found += [_shown(k, residuals, smoother.solver.dependence, variance) for k in range(inputs)]
     return [waves for waves in found if waves.height.any()]

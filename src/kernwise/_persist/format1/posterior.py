@@ -21,7 +21,7 @@ from kernwise._types import Array
 
 @dataclass(eq=False)
 class StoredSystem(FeatureSystem):
-    """Its file holds the decomposition and not the sums, so right-hand sides come rotated."""
+    """A system loaded as its decomposition, not its sums. Right-hand sides come already rotated."""
 
     inflated: Array | None = field(default=None, kw_only=True)
 
@@ -86,7 +86,7 @@ class WidenedPosterior(Posterior):
         return replace(self, local=1.0).at_ridge(min(ridge, 2e-3 * smoother.rows.n))
 
     def confounding(self) -> Array:
-        """For each linear term: a variance for what it may owe to the smoothness of f."""
+        """Return extra variance for each linear term that is confounded with the smooth part."""
         tuned, n = self.smoother, self.smoother.rows.n
         rough = Smoother(tuned.system, max(min(tuned.ridge / 30, 1e-4 * n), 1e-12 * n))
         usual, wide, shift = tuned.slope_forms, rough.slope_forms, rough.slopes - tuned.slopes

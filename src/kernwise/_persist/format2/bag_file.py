@@ -33,7 +33,7 @@ def _features_from(saved: dict[str, Any], arrays: Arrays, prefix: str, bags: int
 
 
 def _prefix(view: int) -> str:
-    """The first view has the names that the only one has in format 1."""
+    """Return the prefix of a view's array names. The first has none, as in format 1."""
     return f"view{view}." if view else ""
 
 
@@ -45,7 +45,7 @@ def _view_from(saved: dict[str, Any], arrays: Arrays, prefix: str) -> View:
 
 
 def rebuild(model: dict[str, Any], arrays: Arrays) -> tuple[BagSchema, Embedder, Embedded]:
-    """All but the fit to the labels. The last part is the bags' plain means."""
+    """Return the schema, the embedder and the bags' plain means: all but the fit to the labels."""
     saved, points = model["columns"], model["columns"]["reader"]
     features = tuple(
         Feature(f["name"], parts.unit_from(f["unit"]), tuple(f["levels"]))

@@ -14,7 +14,7 @@ def _with_tuples(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def schema_from(saved: dict[str, Any], arrays: Arrays) -> Schema:
-    """Format 1 has one term, of all the inputs."""
+    """Rebuild the schema. Format 1 stores no terms, and has one term of all the inputs."""
     axes = tuple(map(axis_from, saved["axes"]))
     terms = tuple(Smooth(**_with_tuples(term)) for term in saved.get("terms", ()))
     terms = tuple(replace(term, nu=term.nu and float(term.nu)) for term in terms)

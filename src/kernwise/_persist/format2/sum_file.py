@@ -31,7 +31,7 @@ def _period(saved: dict[str, Any] | None) -> Period | None:
 
 
 def _margins(spacing: Respacing, cells: int) -> tuple[tuple[float, ...], ...]:
-    """In format 2, the cells beyond the data double in width, however narrow the first."""
+    """Return the widths of the cells beyond the data, which in format 2 always double."""
     below, above = spacing.inverse(np.array([1 / cells - 0.5, 0.5 - 1 / cells]))
     firsts = np.clip([below + 0.5, 0.5 - above], 1e-4, None)
     return tuple(tuple(first * 2 ** np.arange(np.log2(REACH / first) + 0.01)) for first in firsts)
@@ -60,7 +60,7 @@ def _gram(prefix: str, arrays: Arrays, logdet: float) -> Gram | None:
 def rebuild(
     saved: dict[str, Any], arrays: Arrays, rows: Rows, dependence: Dependence
 ) -> tuple[SumSolver, list[Any]]:
-    """The kernels that a shape shifts come first."""
+    """Rebuild a sum's solver and kernels. Those shifted by a shape constraint come first."""
     pieces = tuple(
         Piece(
             _basis(p),
