@@ -16,9 +16,12 @@ from kernwise._design.smooth import name_of
 from kernwise._fitting.lack_of_fit import are_alike
 from kernwise._types import Array
 
-_DOUBT = 0.15  # the chance of a needless slope, which the average then gives little weight
-_INFLATED = 1.2  # a variance of the groups' slopes over that from noise, below which it is harmless
-_LEVELS, _SLOPES = 5, 3  # of a column whose effect may vary; and columns, for one grouping
+# The level of the test for a random slope: lax, since the average gives a needless one little
+# weight.
+_DOUBT = 0.15
+_INFLATED = 1.2  # slopes are harmless unless their variance is this many times that from noise
+# The most levels of a column whose effect may vary; the most slopes for one grouping.
+_LEVELS, _SLOPES = 5, 3
 
 
 class Variation(NamedTuple):
@@ -69,7 +72,7 @@ def _nested(fit: Diagnosed, groups: list[Column], design: PointDesign) -> list[t
 
 
 def amended(design: PointDesign, fit: Diagnosed) -> tuple[PointDesign, list[str]] | None:
-    """The design with more of those effects, if any are left, and what the user should know.
+    """Return the design with further random effects and notes for the user, or None if none show.
 
     Nested groups come first, since their effects would pass for slopes.
     """

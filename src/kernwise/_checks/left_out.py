@@ -27,12 +27,13 @@ from kernwise._terms.sum_basis import loaded
 from kernwise._types import Array
 
 _BATCH, _LAW_BATCH = 300, 4000  # rows taken jointly
-_EVERY_SETTING = 3e9  # multiplications, up to which each setting's leverages are worked out
+# The most multiplications for which leverages are computed under every setting.
+_EVERY_SETTING = 3e9
 _STEPS = np.linspace(-6, 6, 49)  # standard errors
 
 
 def _batches(codes: Array, size: int = _BATCH) -> list[Array]:
-    """Rows, in runs of whole groups."""
+    """Split the row numbers into batches of about ``size``, without splitting any group."""
     order = np.argsort(codes, kind="stable")
     starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
     return np.split(order, starts[np.unique(starts // size, return_index=True)[1]][1:])
@@ -54,7 +55,7 @@ def _together(part: Smoother, block: Block, residuals: Array, units: Array) -> t
 
 
 def _left_out(part: Smoother, rows: Block, units: Array | None) -> tuple[Array, Array]:
-    """Of some working rows: their residuals, and the variances of those at unit noise variance."""
+    """Return the working rows' leave-out residuals, and their variances at unit noise variance."""
     dependence = part.solver.dependence
     residuals, joined = rows.y - part.fitted()(rows), rows.cluster if units is None else units
     if dependence.correlation:
@@ -101,7 +102,10 @@ def _log_densities(model: Model, part: Smoother, variance: float, units: Array |
 
 
 def _law_predictors(model: Model, observed: Block, working: Block, units: Array | None) -> Array:
-    """Without each row's unit: one step of scoring from the fit, with the usual leverage."""
+    """Approximate the predictors with each row's unit left out, shape (predictors, rows).
+
+    This takes one Fisher scoring step from the full fit, with the average leverage.
+    """
     mixture, found = model.posterior.mixture, model.predictors(observed)
     part, basis = mixture.typical, cast(Any, mixture.solver).basis
     units = units if observed.cluster is None else observed.cluster
@@ -125,7 +129,10 @@ def _law_predictors(model: Model, observed: Block, working: Block, units: Array 
 
 
 def _noise_parameters(model: Model) -> float:
-    """Those were fitted to every row, which flatters the score by about one each (Akaike)."""
+    """Return the number of fitted noise parameters.
+
+    They were fitted to every row, which raises the log score by about one each (Akaike).
+    """
     if model.response is not None:
         return 1.0 - model.response.distribution.fixed
     noise = model.posterior.noise
@@ -133,9 +140,11 @@ def _noise_parameters(model: Model) -> float:
 
 
 def log_scores(model: Model, units: Array | None) -> Array:
-    """For each observed row. ``units`` name the sets that are left out together, unless rows are.
+    """Return each row's leave-out log predictive density.
 
-    A setting counts for less where it owes its weight to the very row that is left out.
+    ``units`` codes the sets of rows that are left out together, and None leaves out single rows.
+
+    Settings are reweighted, so one counts for less if it owes its weight to the row left out.
     """
     posterior = model.posterior
     if model.law:
@@ -151,7 +160,7 @@ def log_scores(model: Model, units: Array | None) -> Array:
 
 
 def held_out(model: Model) -> Iterator[tuple[Array, Block, Array]]:
-    """For runs of observed rows: their positions in the table, and their means from the others."""
+    """Yield the observed rows in blocks, as (positions in the table, block, leave-out means)."""
     mixture, sample = model.posterior.mixture, model.observed.sample
     quick = model.observed.n * (mixture.solver.rank or len(sample)) ** 2 < _EVERY_SETTING
 

@@ -11,7 +11,7 @@ from kernwise._types import Array
 
 _TESTED = 2000  # rows, beyond which a departure too small to matter would be significant
 _ROW_ORDER = "the rows' order"
-_SERIAL = 3.0  # a gain in log evidence
+_SERIAL = 3.0  # the gain in log evidence that shows serial correlation
 
 
 def _better_family(fit: Diagnosed, skew: float) -> str:
@@ -50,7 +50,7 @@ def distribution(fit: Diagnosed) -> Finding | None:
 
 
 def _too_wide(fit: Diagnosed) -> float | None:
-    """The residuals' variance over the stated one, if it is significantly more."""
+    """Return the ratio of the residuals' variance to the model's, if significantly above one."""
     response, rows = fit.model.response, fit.observed
     if fit.model.posterior.dof < math.inf or fit.model.law:
         return None
@@ -98,7 +98,10 @@ def dispersion(fit: Diagnosed) -> Finding | None:
 
 
 def orders(fit: Diagnosed) -> dict[str, tuple[Array, Array]]:
-    """Ways to order the rows; and for each, which rows follow the one before in a series."""
+    """Return candidate orders for serial correlation, by name.
+
+    Each is the sorted row numbers, and a mask of the neighbouring pairs that are in one series.
+    """
     count, positions = len(fit.observed), fit.model.positions
     rows = (
         np.arange(count) if positions is None or len(positions) != count else np.argsort(positions)
@@ -122,7 +125,11 @@ def orders(fit: Diagnosed) -> dict[str, tuple[Array, Array]]:
 
 
 def _neighbours_p(fit: Diagnosed, order: Array, follows: Array) -> float:
-    """One-sided. A group's own level pulls its residuals apart, by about one over its rows."""
+    """Return a one-sided p-value for positive lag-one autocorrelation.
+
+    It allows for the negative correlation, about one over a group's size, that fitting each group's
+    level induces.
+    """
     ordered = fit.white[order]
     products = (ordered[1:] * ordered[:-1])[follows]
     offset = 0.0 if follows.all() else 0.5 * (1 - follows.mean())
@@ -162,7 +169,7 @@ def serial(fit: Diagnosed) -> Finding | None:
 
 
 def influence(fit: Diagnosed) -> Finding | None:
-    """Rows that are too far out for chance, and together move the fit by a standard error."""
+    """Check for outliers that are beyond chance, and together move the fit by a standard error."""
     if fit.by_loss or fit.model.law:
         return None
     scores, leverages, response = fit.scores, fit.leverages, fit.model.response

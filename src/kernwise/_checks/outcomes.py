@@ -12,7 +12,7 @@ _CENTILES = (0.03, 0.1, 0.5, 0.9, 0.97)
 
 
 def proportional_hazards(fit: Diagnosed) -> Finding | None:
-    """The score test of each column's effect changing in time, as Grambsch and Therneau's."""
+    """Score-test whether each column's effect changes over time, as Grambsch and Therneau do."""
     if fit.family != "survival":
         return None
     time = next((column for column in fit.columns if column.name == fit.y), None)
@@ -35,7 +35,7 @@ def proportional_hazards(fit: Diagnosed) -> Finding | None:
 
 
 def proportional_odds(fit: Diagnosed) -> Finding | None:
-    """Whether a column moves the first cut point otherwise than the last, as in Brant's test."""
+    """Test whether a column moves the first and last cut points differently, as Brant's does."""
     law: Any = fit.model.law
     if fit.family != "ordered" or law.predictors < 2 or not fit.columns:
         return None
@@ -78,7 +78,7 @@ def zeros(fit: Diagnosed) -> Finding | None:
 
 
 def centiles(fit: Diagnosed) -> Finding | None:
-    """Whether each holds its share of the rows, overall and along every column."""
+    """Check that each centile has the right share of rows below it, overall and by column."""
     if fit.family != "box-cox":
         return None
     chances, p_values = ndtr(fit.scores), {}

@@ -57,7 +57,7 @@ def _against(fit: Diagnosed, column: Column, ax: Axes) -> None:
 
 
 def _mean_residuals(fit: Diagnosed, column: Column, ax: Axes) -> None:
-    """Of the first predictor, in bins, over their standard errors."""
+    """Plot the first predictor's binned mean residuals, divided by their standard errors."""
     count = int(np.clip(len(fit.white) ** 0.5 / 3, 5, 20))
     bins = (
         column.values
@@ -96,7 +96,7 @@ def _autocorrelation(fit: Diagnosed, ax: Axes) -> None:
 
 
 def drawings(fit: Diagnosed) -> list[tuple[str, Callable[[Axes], None]]]:
-    """Each with its caption."""
+    """Return the residual plots, each as a caption and a function that draws on an Axes."""
     if fit.model.law and fit.model.law.whole:  # whose quantile residuals are mostly random
         return [
             (f"Against {c.name}: level means are right.", partial(_mean_residuals, fit, c))

@@ -1,4 +1,4 @@
-"""A fit's twin: the same model as a pooled sum, on its working rows. Tests are made on that."""
+"""Restate a fit as a sum of pooled terms on its working rows, on which the tests are made."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,13 +16,13 @@ from kernwise._terms.prior import Effort
 from kernwise._terms.sum import Sum, sum_of
 from kernwise._types import Array
 
-_WIGGLY = 0.03  # of the rows' degrees of freedom, below which a fit has absorbed little noise
-_LONGEST = 20_000  # rows, beyond which the residuals alone show it
+_WIGGLY = 0.03  # a fit with fewer degrees of freedom per row than this has absorbed little noise
+_LONGEST = 20_000  # with more rows than this, the residuals alone show serial correlation
 _CORRELATIONS = (0.3, 0.55, 0.8)
 
 
 def without_plane(schema: Schema, block: Block) -> Block:
-    """In a sum, the terms hold the lines in their inputs."""
+    """Drop the linear columns of the smooth inputs, since a sum's terms contain those lines."""
     kept = np.array([not 0 < place < schema.first for place in schema.kept], bool)
     return replace(block, terms=block.terms[kept])
 
@@ -40,7 +40,10 @@ def _twin(schema: Schema, rows: Rows) -> tuple[Sum, Rows, PointDesign]:
 
 
 def pooled_state(schema: Schema, mixture: Mixture) -> State:
-    """A test leaves out the term that it concerns, so one term alone needs no tuning."""
+    """Return the tuned state of the pooled sum.
+
+    A test leaves out the term that it concerns, so a lone term needs no tuning.
+    """
     state = State.start(*_twin(schema, mixture.rows), mixture.solver.dependence)
     for _ in range(2 * (len(state.tuned) > 1)):
         sweep(state, Effort.DRAFT)
@@ -48,7 +51,7 @@ def pooled_state(schema: Schema, mixture: Mixture) -> State:
 
 
 def serial_gain(schema: Schema, mixture: Mixture, time: Array) -> float:
-    """In log evidence, from letting the noise be correlated along a time that has no ties."""
+    """Return the gain in log evidence from serially correlated noise along an untied ``time``."""
     if mixture.dimension < _WIGGLY * mixture.rows.n or len(time) > _LONGEST:
         return 0.0
     order = np.argsort(time)

@@ -15,9 +15,10 @@ from kernwise._io.rows import Block
 from kernwise._solvers.dependence import Whitening
 from kernwise._types import Array
 
-RISK = 0.015  # that one check fails a right model
-_SEPARATED = 0.9  # of the deviance, where separation runs through all the rows
-_CLIPPED = 4.0  # root mean squares, so that one wild row makes no pattern
+RISK = 0.015  # the probability that one check fails a correct model
+_SEPARATED = 0.9  # the share of deviance explained, above which separation covers all the rows
+# Residuals are clipped at this many root mean squares, so that one wild row makes no pattern.
+_CLIPPED = 4.0
 
 
 class Finding(NamedTuple):
@@ -27,18 +28,19 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One of the user's, at the rows of the sample."""
+    """One of the user's columns, at the rows of the sample."""
 
     name: str
     role: str  # "input", "linear", "by" or "random"
     values: Array  # scaled numbers, or codes
     shown: Array
-    levels: int = 0  # none, for numbers
-    phases: tuple[Array, ...] = ()  # in each cycle that a term has along it, as shares of a turn
+    levels: int = 0  # 0 for a numeric column
+    # Each row's phase, from 0 to 1, in each period that a term has along it.
+    phases: tuple[Array, ...] = ()
 
     @cached_property
     def ranks(self) -> Array:
-        """From 0 to 1, with ties at their middle."""
+        """Each row's rank, scaled from 0 to 1, with midranks for ties."""
         ordered = np.sort(self.values)
         sides = ordered.searchsorted(self.values) + ordered.searchsorted(self.values, "right")
         return sides / (2 * len(ordered))
@@ -48,7 +50,11 @@ class Column:
         return len(np.unique(self.values))
 
     def features(self, count: int) -> Array:
-        """Slow waves along its ranks and its cycles, or its commonest levels: (rows, few)."""
+        """Return a few regressors to test the residuals against, shape (rows, features).
+
+        They are low-frequency cosines of the ranks and harmonics of any periods, or indicators of
+        the commonest levels.
+        """
         if self.levels:
             common = np.argsort(-np.bincount(self.values.astype(int)))[
                 : min(self.distinct - 1, 3 * count)
@@ -65,15 +71,15 @@ class Column:
 class Diagnosed:
     model: Model
     y: str
-    level: float  # that was taken off it
+    level: float  # the constant that was subtracted from y
     columns: tuple[Column, ...]
     together: tuple[frozenset[str], ...] = ()  # sets of columns that the model lets interact
     effects: Callable[[], dict[str, tuple[frozenset[str], Array]]] = (
-        dict  # by term: its columns and its part
+        dict  # by term: its columns and its fitted values
     )
     serial_gain: Callable[[Column], float] = lambda _: (
         0.0
-    )  # in log evidence, from serial noise along one
+    )  # the gain in log evidence from serial noise along a column
     spread_fitted: bool = False
 
     @property
@@ -109,7 +115,7 @@ class Diagnosed:
         return self.model.posterior.mixture.typical.leverages(self.working).clip(max=0.999)
 
     def whitened(self, values: Array) -> Array:
-        """Columns, on the scale on which the model takes the noise to be even and independent."""
+        """Whiten columns of shape (rows, k), so that the modelled noise is even and independent."""
         posterior = self.model.posterior
         white = Whitening(self.working, posterior.mixture.solver.dependence)(values)
         return (
@@ -120,7 +126,7 @@ class Diagnosed:
 
     @cached_property
     def white(self) -> Array:
-        """Working residuals, with a mean square of one."""
+        """The whitened working residuals, clipped, and scaled to a mean square of one."""
         gaps = self.working.y - self.model.posterior.mixture.fitted()(self.working)
         white = self.whitened(gaps[:, None])[:, 0]
         white = white.clip(*(_CLIPPED * np.sqrt(np.mean(white**2)) * np.array([-1, 1])))
@@ -134,7 +140,7 @@ class Diagnosed:
             return model.sample_scores / np.sqrt(1 - self.leverages)
         place = np.random.default_rng(model.posterior.seed).random(len(rows))
         scores = model.normal_scores(rows, place)
-        # A small count's score is mostly its random place, which the fit has not drawn in.
+        # A small count's residual is mostly randomisation, which the fit has not shrunk.
         return scores if self.binary or model.law else scores / np.sqrt(1 - self.leverages)
 
     def _explained(self, response: Response) -> float:
@@ -158,7 +164,7 @@ class Diagnosed:
         return robust_spread(self.model.residuals(self.observed)) <= 1e-5 * self.observed.y.std()
 
     def pattern(self, tested: Array, beside: Array | None = None) -> float:
-        """A p-value for the residuals following some columns, beyond some others."""
+        """Return the p-value for regressing the residuals on ``tested``, given ``beside``."""
         ones = np.ones((len(tested), 1))
         beside = ones if beside is None else np.hstack([ones, beside])
         return regression_p(self.white, self.whitened(tested), self.whitened(beside))
@@ -176,7 +182,7 @@ def explained(values: Array, columns: Array) -> tuple[float, int]:
 
 
 def regression_p(values: Array, tested: Array, beside: Array) -> float:
-    """By the F test."""
+    """Return the F test's p-value for adding ``tested`` to a regression on ``beside``."""
     from scipy.special import fdtrc
 
     (less, few), (more, many) = (
@@ -190,13 +196,13 @@ def regression_p(values: Array, tested: Array, beside: Array) -> float:
 
 
 def worst(p_values: dict[str, float]) -> str | None:
-    """The name of the least, if it is significant among so many."""
+    """Return the name with the least p-value if it is significant by Bonferroni, or else None."""
     least = min(p_values, key=p_values.__getitem__, default=None)
     return least if least is not None and p_values[least] * len(p_values) < RISK else None
 
 
 def envelope(count: int, shown: int = 500) -> tuple[Array, Array, Array, Array]:
-    """Some ranks among normal scores: with their usual values, and 99% bounds."""
+    """Return a normal Q-Q envelope: some ranks, with their medians and pointwise 99% bounds."""
     from scipy.special import betaincinv
 
     tails = np.geomspace(1, count / 2, shown // 2).astype(int) - 1

@@ -9,9 +9,9 @@ from kernwise._checks.groups import slopes_vary
 from kernwise._checks.residuals import Column, Diagnosed, Finding, worst
 from kernwise._types import Array
 
-_PAIRED = 12  # columns whose pairs are tried
+_PAIRED = 12  # the most columns whose pairs are tested
 _MIMIC_ROWS = 20_000
-_MIMICKED = 0.9  # of a column's or a term's variance
+_MIMICKED = 0.9  # the share of a column's or term's variance that others must explain to overlap it
 
 
 def _bend_remedy(fit: Diagnosed, column: Column) -> str:
@@ -82,7 +82,7 @@ def interaction(fit: Diagnosed) -> Finding | None:
 
 
 class _Mimics:
-    """What some columns' slow functions explain, from one matrix of all their products."""
+    """Regressions on smooth functions of the columns (concurvity), from one Gram matrix."""
 
     def __init__(self, columns: list[Column], rows: slice) -> None:
         each = [
@@ -95,7 +95,7 @@ class _Mimics:
         self.gram = self.features.T @ self.features
 
     def share(self, values: Array, without: frozenset[str]) -> float:
-        """Of their variance, adjusted for the functions used."""
+        """Return the adjusted R² of ``values`` on the functions of all columns but ``without``."""
         values, used = (
             values[self.rows] - values[self.rows].mean(),
             ~np.isin(self.owners, [*without]),

@@ -1,4 +1,4 @@
-"""A step along one input of a joint surface, which no kernel holds.
+"""Find a step along one input of a joint surface, which no smooth kernel can represent.
 
 Such an input gets a curve of its own beside the surface, and the curve's search finds the step.
 """
@@ -17,7 +17,8 @@ from kernwise._fitting.model import Model
 from kernwise._fitting.sums.step_search import BINS, Curve, binned, step_places
 from kernwise._terms.steps import StepSplines
 
-_ROWS, _INPUTS = 100, 6  # without which a step would not show; and that a sum's surface holds well
+# The fewest rows that can show a step; the most inputs that a sum's surface represents well.
+_ROWS, _INPUTS = 100, 6
 _CLEAR = 4.0  # standard errors
 _SECTION = np.linspace(-0.5, 0.5, 65)
 
@@ -38,7 +39,10 @@ def _stepped_inputs(schema: Schema, model: Model) -> list[str]:
 
 
 def with_stepped_curves(design: PointDesign, schema: Schema, model: Model) -> PointDesign | None:
-    """Unless no input shows a step, or the user has tied the fit to one kernel."""
+    """Return the design with a curve added for each input that shows a step.
+
+    Return None if none does, or if the user's options tie the fit to one kernel.
+    """
     free = design.averaged and design.solver == "auto" and not (design.rank or design.length_scale)
     whole = 1 < len(schema.varied) == len(schema.axes) <= _INPUTS
     if schema.summed or not (free and whole) or design.nu or model.observed.n < _ROWS:
@@ -48,6 +52,6 @@ def with_stepped_curves(design: PointDesign, schema: Schema, model: Model) -> Po
 
 
 def has_step(model: Model) -> bool:
-    """Of a sum."""
+    """Whether a fitted sum contains a step."""
     pieces = model.posterior.mixture.solver.basis.pieces  # type: ignore[attr-defined]
     return any(isinstance(piece.basis, StepSplines) for piece in pieces)

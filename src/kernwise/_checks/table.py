@@ -24,7 +24,10 @@ _CHECKS = (
 
 @serial_blas
 def checked(fit: Diagnosed) -> dict[str, Array]:
-    """Without noise, the residuals are rounding, and only the overlap can be checked."""
+    """Run the checks that apply, and return the table's columns.
+
+    Without noise, the residuals are rounding error, and only the overlap can be checked.
+    """
     exact = fit.noiseless
     each = {
         check.__name__.replace("_", " "): check(fit)

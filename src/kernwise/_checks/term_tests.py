@@ -27,11 +27,11 @@ from kernwise._types import Array
 
 _ROWS, _INPUTS = 50_000, 12
 _CERTAIN = 1e-16  # the least p-value that is reported
-_COLUMNS = 400  # of one kernel, over all of a piece's levels
+_COLUMNS = 400  # the most columns of one kernel's root, over all of a piece's levels
 
 
 def _quadratic_p(statistic: float, covariance: Array, dof: float) -> float:
-    """For the squared length of a normal vector, by matching three moments."""
+    """Return the p-value of a normal vector's squared length, by matching three moments."""
     squared = covariance @ covariance
     first, second, third = covariance.trace(), squared.trace(), np.vdot(squared, covariance)
     count = second**3 / third**2
@@ -53,12 +53,15 @@ class _Tester:
     clusters: ClusterScores | None
 
     def _level(self, k: int) -> Array:
-        """What a term keeps without any effect of its inputs: the slope of a number in ``by``."""
+        """Return the root that term ``k`` keeps if its inputs have no effect.
+
+        That is the slope of a numeric ``by``.
+        """
         term = self.state.terms[k]
         return term.fixed_root[:, : term.free.shape[1]][:, term.is_constant]
 
     def _lines(self, k: int) -> Array:
-        """What it may keep if it is straight."""
+        """Return the root that term ``k`` keeps under the hypothesis that it is a straight line."""
         term = self.state.terms[k]
         return np.hstack([self._level(k), term.flat * term.centred(term.piece.basis.straight)])
 
@@ -68,7 +71,10 @@ class _Tester:
         return [term.centred(root[:, :count]) for root in term.prior.probes(term.piece.basis)]
 
     def _p_value(self, null: Smoother, k: int, root: Array) -> list[float]:
-        """Or none, where the null hypothesis already holds all that this kernel could show."""
+        """Return the score test's p-value for one kernel, as a list of one.
+
+        The list is empty if the null model already spans all that this kernel could show.
+        """
         solver, posterior = self.state.solver, self.posterior
         places = solver.basis.places[k][: max(2 * _COLUMNS // root.shape[1], 1)]
         columns = np.zeros((len(solver.rhs), len(places) * root.shape[1]))
@@ -93,7 +99,7 @@ class _Tester:
         return [_quadratic_p(statistic / size, covariance / size, posterior.dof)]
 
     def _test(self, kept: dict[int, Array]) -> float:
-        """``kept`` are the roots that the null hypothesis leaves to the pieces that it concerns."""
+        """Return the p-value of the null in which each piece in ``kept`` has only that root."""
         state = self.state
         terms, settings = list(state.terms), list(state.settings)
         ranks = [state.rank(k, setting) for k, setting in enumerate(settings)]
@@ -128,12 +134,12 @@ class _Tester:
 
 
 def is_quick(schema: Schema, rows: Rows) -> bool:
-    """Whether the tests of one kernel are so quick that a summary or a file waits for them."""
+    """Whether a one-kernel fit's term tests are quick enough to run for a summary or a save."""
     return isinstance(rows, Block) and len(rows) <= _ROWS and len(schema.axes) <= _INPUTS
 
 
 def tested_terms(schema: Schema, posterior: Posterior, state: State | None = None) -> Array:
-    """A row for each term: its degrees of freedom, and then the three p-values."""
+    """Return each term's degrees of freedom and its three p-values, shape (terms, 4)."""
     mixture, clusters = posterior.mixture, posterior.clusters
     if not schema.summed:
         others = sum(place == 0 or place >= schema.first for place in schema.kept)

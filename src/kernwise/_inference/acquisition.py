@@ -1,4 +1,4 @@
-"""Which runs to make next: by expected improvement, or by how much they would teach.
+"""Acquisition functions for the next runs: expected improvement, and variance reduction.
 
 Everything here maximises.
 """
@@ -13,8 +13,8 @@ from kernwise._inference.answers import Answering
 from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
-_DRAWS = 2048  # of the surface, for a batch
-_STEP = 1e-5  # of a finite difference
+_DRAWS = 2048  # posterior draws of the surface, for choosing a batch
+_STEP = 1e-5  # the step of a finite difference
 
 
 def _log_excess(z: Array) -> Array:
@@ -26,7 +26,7 @@ def _log_excess(z: Array) -> Array:
 
 
 def log_improvement(posterior: Answering, gains: Question) -> Array:
-    """The log of each gain's mean, where a loss counts as nothing."""
+    """Return the log expected improvement, log E[max(gain, 0)], for each row of ``gains``."""
     each = []
     for share, mean, variance in posterior.components(gains, False):
         error = np.sqrt(variance.clip(1e-18 * np.max(mean**2) + 1e-300))
@@ -35,7 +35,10 @@ def log_improvement(posterior: Answering, gains: Question) -> Array:
 
 
 def climbed(score: Callable[[Array], Array], starts: Array, inputs: int) -> Array:
-    """Local maxima along the first ``inputs`` coordinates. One search takes all the starts."""
+    """Climb from each start to a local maximum along the first ``inputs`` coordinates.
+
+    One L-BFGS-B run moves all the starts together.
+    """
     from scipy.optimize import minimize
 
     def placed(flat: Array) -> Array:
@@ -70,9 +73,10 @@ def _draws(parts: Iterable[tuple[float, Array, Array]], rng: np.random.Generator
 def improving(
     posterior: Answering, gains: Question, chances: Array, free: Array, first: int
 ) -> Iterator[int]:
-    """Places in turn, each adding most to the expected best of those before, while any adds.
+    """Yield candidates greedily by Monte Carlo batch expected improvement, until none adds any.
 
-    ``chances`` are those of meeting the limits. The caller strikes places from ``free``.
+    ``chances`` are the probabilities of meeting the limits. The first candidate is ``first``, and
+    the caller removes candidates from the mask ``free`` as it goes.
     """
     rng = np.random.default_rng(posterior.seed)
     draws = _draws(posterior.components(gains, True), rng)
@@ -87,15 +91,15 @@ def improving(
 
 
 class Learner:
-    """The covariance of some places, as runs are made at them."""
+    """The posterior covariance of some candidate points, updated as runs are made at them."""
 
     def __init__(self, covariance: Array, noise: Array, weights: Array) -> None:
-        """``noise`` is that of a run at each place, and ``weights`` how much each place counts."""
+        """``noise`` is a run's noise variance at each point, and ``weights`` weight the points."""
         self._covariance, self._weights = covariance.copy(), weights
         self._noise = noise + 1e-9 * covariance.diagonal().max() + 1e-300
 
     def worth(self) -> Array:
-        """How much of the mean variance a run at each place would take away (Cohn, 1996)."""
+        """Return the weighted variance that a run at each point would remove (Cohn, 1996)."""
         spread = self._covariance.diagonal().clip(0) + self._noise
         return self._weights @ self._covariance**2 / spread
 

@@ -1,4 +1,4 @@
-"""Answers as mathematics: estimates tied to their questions, so that they combine exactly."""
+"""Estimates kept with their linear functionals, so that they combine with exact covariances."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -62,10 +62,10 @@ def fresh_labels(count: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """``beside`` holds what the fit's own error leaves out.
+    """Estimates of a question, with ``beside``: the uncertainty that the posterior leaves out.
 
-    Its evaluations are independent errors, such as a new observation's noise. Its linear part is
-    each answer's reach into directions that the data do not identify.
+    The evaluations of ``beside`` are independent errors, such as a new observation's noise. Its
+    linear part is each answer's component along directions that the data do not identify.
     """
 
     posterior: Answering
@@ -115,7 +115,7 @@ class Answers:
             yield Correlated(share, centre - mean, covariance + beside)
 
     def errors_under(self, null: Array) -> Correlated:
-        """The same if the truth is ``null``, which leaves only as much bias as it allows."""
+        """Return the errors' distribution if the truth is ``null``, which limits the bias."""
         offset = self.estimate - self.posterior.mean(self.question)
         shift, left = self.posterior.under_null(self.question, null - offset)
         sampling, root = self.covariance(True, "none"), np.sqrt(left)
@@ -123,7 +123,10 @@ class Answers:
         return Correlated(1.0, shift, sampling + bias)
 
     def covariance(self, joint: bool, bias: str = "expected") -> Array:
-        """Finite even for what is not identified."""
+        """Return the covariance matrix or, unless ``joint``, the variances.
+
+        They are finite even for answers that are not identified.
+        """
         if joint:
             self._require_few()
         if bias != "expected":
@@ -158,7 +161,7 @@ class Answers:
 
 
 def apply(symbol: str, left: Answers | Array, right: Answers | Array) -> Answers:
-    """Arithmetic, linearised about the estimates."""
+    """Apply one of ``+ - * /`` to answers or numbers, with errors by the delta method."""
     a, b = (side.estimate if isinstance(side, Answers) else side for side in (left, right))
     if len(a) != len(b) and 1 not in (len(a), len(b)):
         raise KernwiseError(

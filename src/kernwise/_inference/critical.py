@@ -43,7 +43,7 @@ def biased_half_width(error: Array, bias: Array, level: float, dof: float) -> Ar
 
 
 class Correlated(NamedTuple):
-    """One part of a mixture. The covariance may be singular."""
+    """One normal component of a mixture, with its weight. The covariance may be singular."""
 
     share: float
     mean: Array
@@ -51,7 +51,7 @@ class Correlated(NamedTuple):
 
 
 def _root(correlation: Array) -> tuple[Array, Array]:
-    """R, and the order of the answers in which R'R is their covariance."""
+    """Return a pivoted Cholesky factor R, and the order of answers in which R'R is the matrix."""
     # Equal variances would leave the order of pivots, and so the draws, to rounding.
     ramp = np.linspace(1.01, 1, len(correlation))
     factor, pivots, rank, _ = lapack.dpstrf(
@@ -86,18 +86,22 @@ def largest_t(
 
 
 def joint_critical(draws: Array, level: float, dof: float, count: int) -> float:
-    """Between the pointwise value and Bonferroni's, which also serves beyond the draws' reach."""
+    """Return the critical value of a simultaneous band, from sorted draws of the largest t.
+
+    It is kept between the pointwise value and Bonferroni's, which is also used at levels too high
+    for the number of draws.
+    """
     position = math.ceil(level * len(draws) - 1e-9)
     simulated = draws[position] if position < len(draws) else math.inf
     return min(max(simulated, two_sided(level, dof)), two_sided(1 - (1 - level) / count, dof))
 
 
 def share_above(draws: Array, t: Array) -> Array:
-    """Of sorted draws. Where none is above, half a draw is."""
+    """Return the share of the sorted draws at or above ``t``, counting at least half a draw."""
     return (len(draws) - np.searchsorted(draws, t) + 0.0).clip(0.5) / len(draws)
 
 
 def joint_p_value(draws: Array, t: Array, dof: float, count: int) -> Array:
-    """The inverse of ``joint_critical``."""
+    """Return p-values adjusted for ``count`` answers, by inverting ``joint_critical``."""
     alone = 2 * cdf(-np.abs(t), dof)
     return np.clip(share_above(draws, np.abs(t)), alone, count * alone).clip(max=1)

@@ -68,7 +68,7 @@ class Estimates(Shown):
         transform: Transform | None = None,
         ends: Ends | None = None,
     ) -> None:
-        """Intervals and tests are made on the answers, which are shown through the transform."""
+        """Intervals and tests are computed on ``answers``, then mapped through ``transform``."""
         self._answers, self._caption, self._rule = answers, caption, rule or Rule()
         self._transform, self._ends = transform or Transform(), ends
 
@@ -84,13 +84,13 @@ class Estimates(Shown):
         return self._transform.rate(self._answers.estimate, np.sqrt(self._answers.fit_variance))
 
     def _shown(self, errors: Array) -> Array:
-        """By the delta method."""
+        """Map standard errors through the transform, by the delta method."""
         finite = errors < np.inf
         return np.multiply(errors, np.abs(self._rate), out=errors.copy(), where=finite)
 
     @property
     def _tangent(self) -> Answers:
-        """The answers as they are shown, linearised."""
+        """The answers after the transform, linearised at the estimates."""
         if not self._transform:
             return self._answers
         return replace(self._answers.take(np.arange(len(self)), self._rate), estimate=self.estimate)
@@ -186,7 +186,10 @@ class Estimates(Shown):
 
     @property
     def p_value(self) -> Array:
-        """For the hypothesis that the answer is zero, before any transform. Adjusted for a band."""
+        """The p-value that each answer is zero, before any transform.
+
+        For a simultaneous band it is adjusted for multiplicity.
+        """
         if self._rule.rivals or (self._rule.simultaneous and len(self) > 1):
             return self._joint_p(self._t(0.0))
         dof = self._answers.posterior.dof

@@ -25,17 +25,18 @@ MEANINGS = {
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Between the unit cube and the user's terms."""
+    """Conversions between a search's unit cube and the user's columns."""
 
     columns: Callable[[Array], dict[str, Array]]  # points of the cube, as the user's columns
-    points: Callable[[Any], Array]  # and back
+    points: Callable[[Any], Array]  # the user's points, as points of the cube
     answers: Callable[[Array], Estimates]  # the optimised quantity at points of the cube
     searched: list[str]  # the inputs that are the cube's axes
-    levels: dict[str, Array] = field(default_factory=dict)  # of text columns, a row a combination
+    # The searched text columns, with one row for each combination of levels.
+    levels: dict[str, Array] = field(default_factory=dict)
     slack: Callable[[Array], Array] | None = None  # the least margin of the limits, if any
 
     def pairs(self, pieces: Array) -> list[tuple[Any, Any]]:
-        """The ends of stretches along the one input that is searched, in the user's units."""
+        """Convert intervals along the searched input to (low, high) pairs in the user's units."""
         ends = self.columns(pieces.reshape(-1, 1))[self.searched[0]].tolist() if len(pieces) else []
         return list(zip(ends[::2], ends[1::2], strict=True))
 
@@ -96,7 +97,10 @@ class Extremum:
 
     @serial_blas
     def contains(self, point: Any) -> Any:
-        """Whether a point is in the set: a bool, or an array for several. As for ``Fit.value``."""
+        """Whether a point is in the set: a bool, or an array for several.
+
+        Points are given as for ``Fit.value``.
+        """
         inside = self._region.accepts(self._frame.points(point))
         return bool(inside[0]) if len(inside) == 1 else inside
 

@@ -10,28 +10,30 @@ from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
 EDGE = 1e-9
-_RIM = 0.03  # of the cube: so near to where there are no data, a point is at an edge
+_RIM = 0.03  # a point within this share of the cube from where there are no data is at an edge
 
 
 class Limits(Protocol):
     """Bounds on other responses. A bound's *margin* is above zero where it is met."""
 
     def margins(self, points: Array) -> tuple[Array, Array]:
-        """The estimates and their standard errors, each of shape (bounds, points)."""
+        """Return the margins' estimates and standard errors, each of shape (bounds, points)."""
 
     def rises(self, starts: Array, ends: Array) -> tuple[Array, Array]:
-        """The same of how much the margins rise from some points to others."""
+        """Return each margin's change from ``starts`` to ``ends``, and its standard error."""
 
     def reach(self, level: float) -> Array:
-        """How many standard errors make an interval: (bounds, 1)."""
+        """Return each bound's two-sided critical value at this level, shape (bounds, 1)."""
 
     def refuse(self, nearest: Array) -> NoReturn:
-        """Say that no place meets them, and how near one came."""
+        """Raise an error that says that no point meets the limits, and describes the nearest."""
 
 
 @dataclass(frozen=True, eq=False)
 class Landscape:
-    """``ask(points, axes)`` is the surface, differentiated once along each of the axes.
+    """A surface to maximise over the unit cube.
+
+    ``ask(points, axes)`` gives its question, differentiated once along each of ``axes``.
 
     If it has several ``levels``, a point has one more coordinate, which numbers them from 0 to 1.
     """
@@ -39,14 +41,15 @@ class Landscape:
     ask: Callable[[Array, tuple[int, ...]], Question]
     inputs: int
     differentiable: bool
-    detail: int  # grid points that resolve it along one input
-    allowed: Callable[[Array], Array] | None = None  # which points count, unless all do
-    rows: Array | None = None  # some that do
+    detail: int  # the number of grid points needed to resolve it along one input
+    # Masks the points that may be searched; None allows all.
+    allowed: Callable[[Array], Array] | None = None
+    rows: Array | None = None  # data rows, as extra starting points when ``allowed`` is set
     levels: int = 1
     limits: Limits | None = None
 
     def lifted(self, points: Array, level: int) -> Array:
-        """With a level's coordinate."""
+        """Append the coordinate of ``level`` to the points, if there are several levels."""
         if self.levels == 1:
             return points
         return np.column_stack([points, np.full(len(points), level / (self.levels - 1))])
@@ -64,7 +67,7 @@ class Landscape:
         return points + length * np.eye(points.shape[1])[axis]
 
     def design(self, seed: int) -> Array:
-        """Points that cover what is allowed of the cube, without a level."""
+        """Return points that cover the allowed part of the cube, without a level coordinate."""
         points = self._whole(seed)
         if self.allowed is None or self.rows is None:
             return points
@@ -91,7 +94,7 @@ class Landscape:
 
 
 def sobol_points(inputs: int, count: int, seed: int) -> Array:
-    """Spread over a cube and a little beyond, so that some lie on its faces."""
+    """Return Sobol points, stretched a little and clipped so that some lie on the cube's faces."""
     from scipy.stats import qmc
 
     return (qmc.Sobol(inputs, rng=seed).random(count) * 1.1 - 0.05).clip(0, 1)

@@ -1,4 +1,4 @@
-"""Intervals that a symmetric one would get wrong: under separation, and for a doubtful ratio."""
+"""Asymmetric intervals: Wilson's under separation, and Fieller's for an uncertain divisor."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,29 +9,30 @@ import numpy as np
 from kernwise._inference.answers import Answers, apply
 from kernwise._types import Array
 
-_EDGE = 1e-12  # by which a mean keeps from its limits
+_EDGE = 1e-12  # means are kept this far from their limits
 
 
 class Ends(Protocol):
     def __call__(self, centre: Array, error: Array, reach: Array) -> tuple[Array, Array]:
-        """In place of the interval that has this ``reach`` on each side."""
+        """Return the (low, high) that replace the symmetric interval ``centre`` ± ``reach``."""
 
     def take(self, rows: Array) -> "Ends": ...
 
 
 @dataclass(frozen=True)
 class ScoreEnds:
-    """For means of counts where the data show separation, on the link scale.
+    """Interval ends on the link scale, for a binomial or count mean under separation.
 
-    Far from the boundary the predictor's error is vast, because nothing limits how much further
-    out it may lie. On the near side, rows without one event rule that doubt out. So there the
-    interval ends no later than Wilson's score interval does.
+    Under separation the predictor's standard error is vast, because nothing limits how extreme it
+    may be. But many rows without an event do rule out moderate values, so on that side the
+    interval extends no further than Wilson's score interval.
     """
 
     mean: Callable[..., Array]  # the inverse link, with its derivatives
-    of: Callable[[Array], Array]  # and the link
-    binomial: bool  # or else a rate
-    most: float  # the trials or exposure that one place can draw on: those of a degree of freedom
+    of: Callable[[Array], Array]  # the link
+    binomial: bool  # False for a rate
+    # The cap on a point's effective trials or exposure: the total per degree of freedom.
+    most: float
 
     def __call__(self, centre: Array, error: Array, reach: Array) -> tuple[Array, Array]:
         cut = 1.0 * self.binomial
@@ -53,7 +54,7 @@ class ScoreEnds:
 
 
 class FiellerEnds(NamedTuple):
-    """Every r for which the numerator less r times the divisor may be zero."""
+    """Fieller's interval: every r for which numerator - r * divisor may be zero."""
 
     variance: Array  # of the divisor, over its square
     covariance: Array  # of the linearised ratio with the divisor, over the divisor

@@ -4,8 +4,9 @@ A point stays in the set if its gradient is not significantly different from zer
 the edge of the box), and its height is not significantly below the best. Neither test needs a
 Hessian. Everything here is on the unit cube, and maximises.
 
-Under limits, a point must also not surely break one. Its gradient may push against a limit that
-may bind there (Karush, Kuhn and Tucker), and the best is the best that surely meets them all.
+Under limits, a point must also not significantly violate one. Its gradient may be balanced by that
+of a limit that may bind there (Karush-Kuhn-Tucker), and its height is compared with the best point
+that significantly meets every limit.
 """
 
 from collections.abc import Callable
@@ -20,9 +21,9 @@ from kernwise._inference.peaks import nearest_miss, peaks, peaks_within
 from kernwise._kernels.questions import Question
 from kernwise._types import Array
 
-_RIVALS, _LEADERS = 60, 6  # peaks that are refined for the tests, and to find the best alone
-_HEIGHT_SHARE = 0.25  # of the allowed error, for the test of height
-_STEP = 1e-3  # across which a limit's slope is taken
+_RIVALS, _LEADERS = 60, 6  # peaks that are refined: for the tests, and when only the best is needed
+_HEIGHT_SHARE = 0.25  # the share of the error rate that the test of height gets
+_STEP = 1e-3  # the finite-difference step for a limit's slope
 
 
 def highest(posterior: Answering, surface: Landscape, design: Array) -> Array:
@@ -30,7 +31,7 @@ def highest(posterior: Answering, surface: Landscape, design: Array) -> Array:
 
 
 class Tests:
-    """The tests, widened to admit the fit's own optimum."""
+    """The tests of gradient and height, widened so that the fit's own optimum always passes."""
 
     def __init__(
         self,
@@ -41,16 +42,19 @@ class Tests:
         strict: bool,
         tied: Callable[[Array], Array] | None = None,
     ):
-        """If ``strict``, no point stays whose own interval lies wholly below the best one's.
+        """Find the peaks.
 
-        ``tied`` says which points may be exactly level with the first, whatever the tests say.
+        If ``strict``, reject any point whose interval lies wholly below the best's.
+
+        ``tied`` masks the points that may tie exactly with the first, which are always accepted.
         """
         self._tied = tied
         self._reach, self._strict = critical.two_sided(level, posterior.dof), strict
         self.surface, self._own, self._rough = surface, posterior, posterior.for_optima()
         self._undersmoothed = self._rough is not posterior  # so its optimum is not the fit's own
         self._design = np.vstack([surface.lifted(design, k) for k in range(surface.levels)])
-        self._each = level ** (1 / max(surface.inputs, 1))  # for each axis, or limit that binds
+        # The confidence level for each axis, or for a limit that binds.
+        self._each = level ** (1 / max(surface.inputs, 1))
         self._flat = critical.two_sided(self._each, posterior.dof)
         self._risk = (1 - level) * (_HEIGHT_SHARE if surface.differentiable else 1)
         self.safe: Array | None  # the best place that surely meets the limits, if there is one
@@ -84,7 +88,7 @@ class Tests:
 
     @cached_property
     def _lower(self) -> float:
-        """How many standard errors a point may lie below the best."""
+        """The critical value of the height test, in standard errors below the best point."""
         dof, seed = self._own.dof, self._own.seed
         # The least favourable truth has every plausible point level with the best.
         rivals = np.vstack([self.peaks[:20], self._design[:: len(self._design) // 40 + 1]])
@@ -105,7 +109,7 @@ class Tests:
         )
 
     def _drop(self, points: Array) -> tuple[Array, Array]:
-        """How far each point is below the best, in standard errors; and those."""
+        """Return each point's drop below the best in standard errors, and those standard errors."""
         drop, variance = self._rough.answer(self._below_best(points), False)
         error = np.sqrt(variance.clip(0))
         # Right beside the best, both the drop and its error are rounding.
@@ -113,7 +117,10 @@ class Tests:
         return np.where(beside, 0, critical.standardised(drop, error)), error
 
     def _slopes(self, points: Array, axis: int) -> tuple[Array, Array]:
-        """The least and the most that they may be. At an edge, one of those is no matter."""
+        """Return lower and upper confidence bounds on the slope along ``axis``.
+
+        At an edge of the box the test is one-sided, so one bound is infinite.
+        """
         question = self.surface.ask(points, (axis,))
         slope, variance = self._rough.answer(question, False)
         reach = self._flat * np.sqrt(variance.clip(0))
@@ -125,7 +132,7 @@ class Tests:
         )
 
     def _level(self, points: Array) -> Array:
-        """Where the gradient may be zero."""
+        """Return a mask of the points whose gradient is not significantly different from zero."""
         kept = np.arange(len(points))
         for axis in range(self.surface.inputs * self.surface.differentiable):
             if len(kept):
@@ -134,7 +141,9 @@ class Tests:
         return np.isin(np.arange(len(points)), kept)
 
     def _balanced(self, limits: Limits, points: Array, bounds: Array) -> Array:
-        """Where the gradient, plus some multiple of that of one bound's margin, may be zero.
+        """Return a mask of the points that may meet the Karush-Kuhn-Tucker condition for one bound.
+
+        That is, the gradient plus a non-negative multiple of the margin's gradient may be zero.
 
         The two errors are added, since the responses' noises may be correlated in any way.
         """
@@ -165,7 +174,7 @@ class Tests:
         return kept
 
     def _high(self, points: Array) -> Array:
-        """Where the surface may be as high as at the best place."""
+        """Return a mask of the points that are not significantly lower than the best."""
         if self.safe is None:
             return np.ones(len(points), bool)
         drop, error = self._drop(points)

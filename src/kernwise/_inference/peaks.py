@@ -1,4 +1,4 @@
-"""The highest points of a fitted surface: a look over a design, and then local searches."""
+"""Find the highest points of a fitted surface, by a scan of a design and then local searches."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -9,10 +9,11 @@ from kernwise._inference.answers import Answering
 from kernwise._inference.landscape import Landscape
 from kernwise._types import Array
 
-Function = Callable[[Array], Array]  # of points
+Function = Callable[[Array], Array]  # takes an array of points
 
 _STARTS = 6  # local searches with several inputs
-_STEP, _INSIDE = 1e-6, 1e-7  # of a finite difference; and by which a search keeps within limits
+# The finite-difference step; the margin by which a search stays within limits.
+_STEP, _INSIDE = 1e-6, 1e-7
 
 
 def _peaks_on_line(
@@ -29,7 +30,7 @@ def _peaks_on_line(
 
 
 def _by_steps(height: Function, allowed: Function | None, peaks: Array) -> Array:
-    """A search by ever smaller steps, which can stop at an edge of any shape."""
+    """Refine peaks by random search with shrinking steps, which can stop at any shape of edge."""
     rng, inputs = np.random.default_rng(0), peaks.shape[1]
     for reach in np.geomspace(0.05, 2e-4, 14):
         steps = reach * rng.normal(size=(len(peaks), 12 * inputs, inputs))
@@ -72,7 +73,7 @@ def _peaks_in_box(
         return -np.array([along(point, (k,)) for k in range(surface.inputs)]) / span
 
     def climbed(start: Array) -> Array:
-        """A search that fails, as at a corner of the fit, keeps the better of its two ends."""
+        """Climb by L-BFGS-B. If that fails, as at a kink, keep the higher of its start and end."""
         found = minimize(
             lambda point: (top - along(point, ())) / span,
             start,
@@ -103,7 +104,7 @@ def peaks(posterior: Answering, surface: Landscape, design: Array, count: int) -
 
 
 def _slid(height: Function, margins: Function, start: Array) -> Array:
-    """Up to a peak or a limit, and then along it."""
+    """Maximise ``height`` from ``start`` by SLSQP, subject to no margin being below zero."""
     from scipy.optimize import minimize
 
     @lru_cache(2)
@@ -127,7 +128,7 @@ def _slid(height: Function, margins: Function, start: Array) -> Array:
 
 
 def _nearest(margins: Function, surface: Landscape, design: Array) -> Array:
-    """The places whose worst margin is best."""
+    """Return the points nearest to meeting the limits: local maxima of the least margin."""
 
     def worst(points: Array) -> Array:
         return margins(points).min(axis=0)
@@ -166,7 +167,7 @@ def _on_level(margins: Function, surface: Landscape, level: int) -> Function:
 def peaks_within(
     posterior: Answering, surface: Landscape, design: Array, margins: Function
 ) -> Array:
-    """The same among the places at which no margin is below zero. There may be none."""
+    """Return the highest local maxima at which no margin is below zero, best first, if any."""
     each = [
         _within(posterior, surface.on_level(k), design, _on_level(margins, surface, k))
         for k in range(surface.levels)

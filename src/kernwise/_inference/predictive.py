@@ -12,14 +12,18 @@ from kernwise._runtime.threads import slices
 from kernwise._types import Array
 
 _STEPS = np.linspace(-4.5, 4.5, 37)  # standard errors
-_AT_ONCE = 200_000  # chances at once
+_AT_ONCE = 200_000  # the most cdf values in one batch
 
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """Each row's predictor is one of some values, plus a normal error."""
+    """The predictive distribution of new rows, as a mixture over the uncertain predictor.
 
-    cdf: Callable[[Array, Array, Array], Array]  # of y, predictors (..., rows), and those rows
+    Each row's predictor is one of several equally likely values, plus a normal error.
+    """
+
+    # Takes y, predictors of shape (..., rows), and the rows' numbers.
+    cdf: Callable[[Array, Array, Array], Array]
     rows: Array
     predictors: Array  # (values, rows), equally likely
     errors: Array
@@ -38,13 +42,13 @@ class Predictive:
         )
 
     def chance(self, y: Array) -> Array:
-        """Of y or less."""
+        """Return each row's predictive probability of ``y`` or less."""
         masses = np.exp(-(_STEPS**2) / 2)
         predictors = self.predictors + _STEPS[:, None, None] * np.minimum(self.errors, 1e3)
         return masses @ self.cdf(y, predictors, self.rows).mean(axis=1) / masses.sum()
 
     def _quantile(self, level: float, guess: Array) -> Array:
-        """The least y whose chance reaches the level."""
+        """Return, for each row, the least y whose cdf reaches ``level``."""
         least, most = self.limits
         reach = np.abs(guess) + (1.0 if self.whole else 1e-300)
         low = np.where(np.isfinite(least), least - self.whole, guess - reach)
@@ -66,7 +70,10 @@ class Predictive:
         return high
 
     def _root(self, level: float, low: Array, high: Array) -> Array:
-        """Between two values of y. Where the chance does not pass the level, the higher."""
+        """Solve cdf(y) = ``level`` between ``low`` and ``high``.
+
+        Without a root, return ``high``.
+        """
         from scipy.optimize.elementwise import find_root
 
         def short(y: Array, rows: Array) -> Array:
@@ -84,7 +91,10 @@ class Predictive:
 
 
 class Predictions(Estimates):
-    """Their bounds are quantiles. In arithmetic they count as normal, with their variance."""
+    """Estimates whose bounds are predictive quantiles.
+
+    In arithmetic they are treated as normal, with the predictive variance.
+    """
 
     def __init__(self, *parts: Any, predictive: Predictive, **named: Any) -> None:
         super().__init__(*parts, **named)

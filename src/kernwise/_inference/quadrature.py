@@ -26,10 +26,10 @@ def _panels(edges: Array, order: int = _ORDER) -> tuple[Array, Array]:
 
 
 def line_rule(panels: int, weight: Weight) -> tuple[Array, Array]:
-    """Composite Gauss nodes for f. The weight is integrated on its own, finer, panels.
+    """Return the nodes and weights of a composite Gauss rule for f times ``weight`` on [0, 1].
 
-    Those are split wherever it jumps or spikes, and each node then carries the integral of the
-    weight times its interpolating polynomial.
+    The weight is integrated on finer panels of its own, which are split wherever it jumps or
+    spikes. Each node then carries the integral of the weight times its interpolating polynomial.
     """
     edges = np.linspace(0, 1, panels * max(512 // panels, 1) + 1)
     for _ in range(44):
@@ -62,7 +62,7 @@ def _within(weight: Weight, low: float, width: float, cube: Array) -> Array:
 
 
 def broken_line_rule(panels: int, weight: Weight, cuts: Array) -> tuple[Array, Array]:
-    """The same for an f that may jump at some places."""
+    """Apply ``line_rule`` between each pair of ``cuts``, at which f may jump."""
     edges = np.unique([0.0, *cuts[(cuts > 0) & (cuts < 1)], 1.0])
     nodes, masses = [], []
     for low, width in zip(edges, np.diff(edges), strict=False):
@@ -73,7 +73,7 @@ def broken_line_rule(panels: int, weight: Weight, cuts: Array) -> tuple[Array, A
 
 
 def sobol(inputs: int, count: int, seed: int) -> Array:
-    """The first power of two of scrambled Sobol points that reaches ``count``."""
+    """Return at least ``count`` scrambled Sobol points, rounded up to a power of two."""
     from scipy.stats import qmc
 
     return qmc.Sobol(inputs, rng=seed).random_base2(int(np.ceil(np.log2(count))))
@@ -97,7 +97,7 @@ def _low_powers(points: Array) -> Array:
 
 
 def weighted_box_rule(inputs: int, count: int, weight: Weight, seed: int) -> tuple[Array, Array]:
-    """The same nodes with a weight that need not be smooth.
+    """Return the nodes of ``box_rule``, with weights for a ``weight`` that need not be smooth.
 
     The weight alone is cheap, so its low moments come from a far finer rule, and the nodes are
     adjusted to match. The level of f, which is often most of an integral, then adds no error.

@@ -13,7 +13,7 @@ from kernwise._inference.landscape import Landscape
 from kernwise._inference.optimum import Tests
 from kernwise._types import Array
 
-_OPEN = 0.1  # of a cycle: a narrower gap in a cloud of points may be chance
+_OPEN = 0.1  # a gap between accepted points that is under this share of a cycle may be chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,12 @@ class Region:
     filled: float  # its share of the cube
     split: bool
     pieces: Array | None = None  # (pieces, 2), along one input
-    on_rim: bool = False  # whether it reaches the edge of the data, within the cube
-    cyclic: Array | bool = False  # axes whose two ends are one place
+    on_rim: bool = False  # whether it reaches the edge of the data, inside the cube
+    cyclic: Array | bool = False  # a mask of the periodic axes, whose two ends coincide
 
     @property
     def spans(self) -> Array:
-        """The pieces, with one that wraps around a cycle as two."""
+        """The set's intervals, with any that wraps around a cycle split in two."""
         assert self.pieces is not None
         each = (
             [(low, high)] if low <= high else [(0.0, high), (low, 1.0)] for low, high in self.pieces
@@ -48,18 +48,18 @@ class Region:
 
 
 def _around(places: Array) -> tuple[float, float]:
-    """The shortest arc of a cycle that holds some places. It may run from a high one to a low."""
+    """Return the shortest arc of a cycle that holds the points. It wraps if its start is higher."""
     places = np.sort(places)
     gaps = np.diff(places, append=places[0] + 1)
     widest = int(gaps.argmax())
     if widest == len(places) - 1 or gaps[widest] < _OPEN:
         return 0.0, 1.0
-    margin = 0.02 * (1 - gaps[widest])  # as for any cloud
+    margin = 0.02 * (1 - gaps[widest])  # the same margin as in ``_in_box``
     return places[widest + 1] - margin, places[widest] + margin
 
 
 def joined(found: Region, cyclic: Array) -> Region:
-    """A whole cycle has no edge, so a set at both its ends wraps, with low above high."""
+    """Join a region across the ends of periodic axes. A set that wraps has low above high."""
     pieces, low, high = found.pieces, found.low.copy(), found.high.copy()
     if pieces is None:
         for k in np.flatnonzero(cyclic & (low <= 0.01) & (high >= 0.99)):
@@ -80,7 +80,7 @@ def holds(piece: tuple[Any, Any], place: Any) -> bool:
 
 
 def on_line(accepts: Callable[[Array], Array], *trials: Array) -> Region:
-    """Find the runs of accepted points among some trials, and close in on their ends."""
+    """Return the intervals of accepted points among the trials, with their ends refined."""
     places = np.unique(np.concatenate(trials, axis=None))
     inside = accepts(places[:, None])
     for _ in range(2):
@@ -114,7 +114,7 @@ def _in_box(
     cyclic: Array,
     seed: int,
 ) -> Region | None:
-    """Grow a cloud of accepted points outward from the design's and from the peaks."""
+    """Map the set by random search outward from the accepted design points and peaks."""
     rng, inputs = np.random.default_rng(seed), design.shape[1]
     inside = accepts(design)
     if not len(members := np.vstack([summits, design[inside]])):
@@ -148,7 +148,7 @@ def _in_box(
 
 
 def _across_levels(tests: Tests, each: dict[int, Region], cyclic: Array) -> Region:
-    """One region from those of the levels that are in the set."""
+    """Combine the regions of the levels that are in the set into one."""
     surface, regions = tests.surface, each.values()
     members = np.vstack([surface.lifted(own.members, k) for k, own in each.items()])
     lows, highs = (
@@ -164,12 +164,12 @@ def _across_levels(tests: Tests, each: dict[int, Region], cyclic: Array) -> Regi
         sum(own.filled for own in regions) / surface.levels,
         len(each) > 1 or any(own.split for own in regions),
         on_rim=any(own.on_rim for own in regions),
-        cyclic=np.append(cyclic, True),  # nor have the levels an edge
+        cyclic=np.append(cyclic, True),  # the coordinate for levels has no edge either
     )
 
 
 def accepted(tests: Tests, design: Array, cyclic: Array, seed: int) -> Region:
-    """The places that the tests do not reject."""
+    """Return the confidence set: the region of points that the tests do not reject."""
     surface, each = tests.surface, {}
     peaks = np.vstack([tests.location, tests.peaks])
     kept = tests.accepts(peaks)
@@ -193,7 +193,10 @@ def accepted(tests: Tests, design: Array, cyclic: Array, seed: int) -> Region:
 def wald(
     posterior: Answering, surface: Landscape, design: Array, location: Array, level: float
 ) -> Region:
-    """Theorem 10's ellipsoid: the gradient's sampling covariance, through the inverse Hessian."""
+    """Return the Wald ellipsoid of the optimum's location (Theorem 10).
+
+    Its covariance is the gradient's sampling covariance, between two inverse Hessians.
+    """
     from scipy.special import chdtri, fdtri
 
     axes, point, dof = range(surface.inputs), location[None], posterior.dof

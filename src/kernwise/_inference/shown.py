@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-OTHER_SIDE = ("against ", "and ")  # before a column of the second of two answers that were combined
+# Prefixes for the second operand's columns, when two answers are combined.
+OTHER_SIDE = ("against ", "and ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,8 @@ class Caption:
     title: str
     inputs: dict[str, Array] = field(default_factory=dict)
     signed: bool = False  # whether the side of zero matters, as for a slope
-    among_data: Callable[[], Array] | None = None  # the rows that a map shows, unless all
+    # Gives a mask of the rows that a contour map shows; None shows all.
+    among_data: Callable[[], Array] | None = None
     exponential: str | None = None  # the title of its exponential, if that has a name of its own
 
 

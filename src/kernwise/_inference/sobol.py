@@ -10,11 +10,14 @@ import numpy as np
 
 from kernwise._types import Array
 
-_CHECKED = 32  # rows of a block at which an effect's error is measured
+_CHECKED = 32  # points of each block at which the fit's error in an effect is measured
 
 
 class Design(NamedTuple):
-    """Blocks of points. After the first two, each is the first with some axes of the second."""
+    """A pick-and-freeze design, as equal blocks of points.
+
+    After the first two, each block is the first with some axes taken from the second.
+    """
 
     levels: Array  # (points, axes)
     weights: Array  # of the points of a block
@@ -22,12 +25,12 @@ class Design(NamedTuple):
 
     @staticmethod
     def of_nodes(levels: Array, weights: Array) -> "Design":
-        """For one axis, where a single block will do."""
+        """Return the design for one axis, which needs only a single block of weighted nodes."""
         return Design(levels[:, None], weights, np.ones((1, 1)))
 
     @staticmethod
     def scattered(axes: int, effects: list[tuple[int, ...]], points: int, seed: int) -> "Design":
-        """About so many points in all, from a scrambled Sobol sequence."""
+        """Return a design of about ``points`` points in all, from a scrambled Sobol sequence."""
         from scipy.stats import qmc
 
         singles = [(k,) for k in range(axes)]
@@ -43,11 +46,14 @@ class Design(NamedTuple):
 
     @property
     def _halves(self) -> Array:
-        """From a change's mean square to its effect's total."""
+        """The factors that turn each contrast's mean square into its effect's total variance."""
         return 1 / np.abs(self.contrasts).sum(axis=1)
 
     def forms(self, heights: Array) -> tuple[Array, Array]:
-        """The variance, the effects' own parts and their totals; and the gradients of those."""
+        """Return the variance, the effects' own parts and their totals, from f at the points.
+
+        Also return their gradients with respect to ``heights``, shape (1 + 2 * effects, points).
+        """
         blocks, weights = heights.reshape(-1, len(self.weights)), self.weights
         centred = blocks[:2] - (blocks[:2] @ weights).mean()
         variance, whole = (centred**2 @ weights).mean(), np.zeros(blocks.shape)
@@ -63,9 +69,10 @@ class Design(NamedTuple):
         return np.concatenate(found), np.vstack([whole[None], own, total]).reshape(-1, len(heights))
 
     def changes(self) -> tuple[Array, Array]:
-        """Some contrasts of the points, and weights that take their squares to the totals.
+        """Return contrasts of the points, and weights that turn their squares into total variances.
 
-        Those have a row for each of the ``forms``: zero for the variance, and the total for a part.
+        The weights have a row for each value of ``forms``. The variance's row is zero, and an
+        effect's own part has the same row as its total.
         """
         each: Array = np.eye(len(self.weights))
         weights: Array

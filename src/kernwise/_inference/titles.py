@@ -1,4 +1,4 @@
-"""What to call an answer that is made from others."""
+"""Titles for answers that are computed from other answers."""
 
 from dataclasses import replace
 
@@ -10,11 +10,11 @@ from kernwise._types import Array
 _SIGNS = {"+": "+", "-": "−", "*": "×", "/": "÷"}
 _OF_TWO = {"+": "sum of", "-": "difference in", "*": "product of", "/": "ratio of"}
 _FUNCTIONS = {"exp": "exponential", "sqrt": "square root", "ppf": "quantile", "": "function"}
-_LONGEST = 120  # letters of a title that go into another
+_LONGEST = 120  # the most characters of a title that are copied into another
 
 
 def _operand(title: str) -> str:
-    """In brackets, if it is a sum."""
+    """Return a title for use as an operand, in brackets if it is a sum or a difference."""
     title = title[:_LONGEST]
     return f"({title})" if " + " in title or " − " in title else title
 
@@ -28,7 +28,10 @@ def with_numbers(caption: Caption, symbol: str, numbers: Array, flipped: bool) -
 
 
 def of_two(first: Caption, symbol: str, second: Caption, count: int) -> Caption:
-    """It keeps the columns of both. Where they differ, those of the second are marked."""
+    """Return the caption for arithmetic on two answers.
+
+    It keeps the input columns of both. Where they differ, those of the second get a prefix.
+    """
     title = f"{_operand(first.title)} {_SIGNS[symbol]} {_operand(second.title)}"
     title = f"{_OF_TWO[symbol]} {first.title[:_LONGEST]}" if first.title == second.title else title
     mine, theirs = (
@@ -43,7 +46,10 @@ def of_two(first: Caption, symbol: str, second: Caption, count: int) -> Caption:
 
 
 def weighted(caption: Caption, matrix: Array) -> Caption:
-    """A column stays if each combination draws on only one of its values."""
+    """Return the caption for linear combinations of answers.
+
+    An input column is kept if each combination draws on only one of its values.
+    """
     first, used = (matrix != 0).argmax(axis=1), matrix != 0
     kept = {
         name: own[first]

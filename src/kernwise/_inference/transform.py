@@ -10,8 +10,9 @@ import numpy as np
 from kernwise._errors import KernwiseError, warn
 from kernwise._types import Array
 
-Step = Callable[[Array, Array], Array]  # of values, and of a number that each row has
-_HALVINGS, _REACH = 60, 50.0  # of a bisection; and standard errors
+Step = Callable[[Array, Array], Array]  # takes the values, and one parameter for each row
+# Steps of a bisection; how far an inverse is sought, in standard errors.
+_HALVINGS, _REACH = 60, 50.0
 
 
 def _applied(function: Callable[[Array], Any], values: Array, _: Array) -> Array:
@@ -25,7 +26,7 @@ def _applied(function: Callable[[Array], Any], values: Array, _: Array) -> Array
 
 
 def _bisected(holds: Callable[[Array], Array], inner: Array, outer: Array) -> Array:
-    """The last place from ``inner`` toward ``outer`` at which a condition holds."""
+    """Bisect for the last point from ``inner`` toward ``outer`` at which ``holds`` is true."""
     for _ in range(_HALVINGS):
         middle = (inner + outer) / 2
         good = holds(middle)
@@ -68,7 +69,7 @@ class Transform:
         return np.where(known, rises, 0).sum(axis=0) / (step * known.sum(axis=0).clip(1))
 
     def bounds(self, values: Array, low: Array, high: Array) -> tuple[Array, Array]:
-        """An end beyond the function's domain is taken at the edge of that."""
+        """Map an interval's ends, clipping each to the function's domain."""
         ends = []
         for end in (low, high):
             mapped = self(end)
@@ -82,7 +83,7 @@ class Transform:
         return np.minimum(*ends), np.maximum(*ends)
 
     def inverse(self, wanted: Array, values: Array, errors: Array) -> Array:
-        """Or a place far toward it, if the function never gets there."""
+        """Return the values that map to ``wanted``, or if none does, a far one on that side."""
         reach = _REACH * np.minimum(errors, 1e6) + np.abs(values) + 1
         own, rising = self(values), self.rate(values, errors) >= 0
         far = values + np.where((wanted > own) == rising, reach, -reach)

@@ -1,4 +1,4 @@
-"""A long table as bags: points with a code each, and one row a bag for what is constant."""
+"""Split a long table into points coded by bag, and a table of the columns constant in a bag."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,10 @@ def _present(values: Array) -> Array:
 
 
 def by_bag(table: Table, bag: str, names: tuple[str, ...]) -> Table:
-    """One row a bag, in order of first appearance. A value may be left out on some of its rows."""
+    """Return one row a bag, in order of first appearance.
+
+    A bag's value may be missing on some of its rows.
+    """
     coded = Coded.of(table.columns[bag])
     named = np.flatnonzero(coded.codes >= 0)
     first = np.full(len(coded.levels), len(table))

@@ -36,7 +36,7 @@ _SKIP = (
 
 
 def as_category(cells: Sequence[str], literal: Sequence[str] = ()) -> Column:
-    """``literal`` labels never mean that a cell is missing."""
+    """Convert text cells to labels, or None where missing. ``literal`` labels are never missing."""
     none = {*_NO_CATEGORY} - {own.lower() for own in literal}
     return as_text(
         np.array([None if c.strip().lower() in none else c for c in cells], dtype=object)
@@ -50,18 +50,19 @@ class CellReader:
     name: str
     may_be_text: bool = False
     decimal: str | None = None
-    likely_decimal: str | None = None  # from the rest of the file
+    likely_decimal: str | None = None  # the decimal mark that the rest of the file shows
     date_format: str | None = None
-    point_is_usual: bool = True  # whether a lone 1.234, where nothing tells, has a decimal point
-    in_file: bool = False  # where options can settle a spelling
+    point_is_usual: bool = True  # whether 1.234 has a decimal point, where no other cell settles it
+    # Whether the cells come from a file, whose read options can settle a spelling.
+    in_file: bool = False
     kind: str | None = None
     may_be_words: bool = False  # text only where most cells are neither numbers nor dates
     may_be_limits: bool = False
-    dashed: bool = False  # whether a dash has had its warning
+    dashed: bool = False  # whether the warning about dashes has been given
 
     @staticmethod
     def asked(request: Request, name: str, *spelling: Any) -> "CellReader":
-        """For one column of a request."""
+        """Return the reader for one column of a request."""
         reader = CellReader(name, request.may_be_text(name), *spelling)
         return replace(
             reader, may_be_words=name in request.worded, may_be_limits=name in request.limited
@@ -199,7 +200,7 @@ class CellReader:
         ), None
 
     def _with_dashes(self, values: Array) -> Array:
-        """Statistics offices print a dash for zero, and others for what is missing."""
+        """Warn once if a dash was read as missing, since statistics offices print one for zero."""
         gaps = () if self.dashed else np.flatnonzero(np.isnan(values)).tolist()
         if (row := next((k for k in gaps if self._cells[k].strip() in _DASHES), None)) is not None:
             self.dashed = True
@@ -268,7 +269,7 @@ class CellReader:
 
 
 def without_codes(table: Table, options: ReadOptions) -> Table:
-    """With the numbers in ``na_values`` missing."""
+    """Return the table with the numbers in ``na_values`` replaced by NaN."""
     columns, codes = dict(table.columns), options.missing_numbers
     for name, values in table.columns.items() if codes else ():
         if values.dtype.kind in "iuf":
@@ -279,7 +280,7 @@ def without_codes(table: Table, options: ReadOptions) -> Table:
 
 
 def by_options(table: Table, request: Request, options: ReadOptions) -> Table:
-    """Columns that came with types, with their text read by the options about cells."""
+    """Apply ``na_values``, ``decimal`` and ``date_format`` to a table that came with types."""
     found = {name: (values, table.zones.get(name)) for name, values in table.columns.items()}
     spelled = options.decimal or options.date_format
     for name, (values, _) in found.items() if spelled or options.na_values else ():

@@ -12,7 +12,10 @@ _DATED = re.compile(r"(?<![a-z])(date|datum|fecha|timestamp)(?![a-z])|datetime",
 
 
 def _is_far(code: float, rest: Array) -> bool:
-    """The more a number looks like a code, the less far from the rest it need be."""
+    """Whether ``code`` is far enough from the other values to be a code for "missing".
+
+    The more it looks like one, as 999 or -1 do, the smaller the gap that is needed.
+    """
     low, high = rest.min(), rest.max()
     gap = max(low - code, code - high) / max(high - low, 1e-300)
     if _NINES.fullmatch(f"{abs(code):.7g}"):
@@ -23,7 +26,7 @@ def _is_far(code: float, rest: Array) -> bool:
 
 
 def suspect_ends(values: Array, low: float, high: float) -> list[float]:
-    """Those of a column's two extremes that are repeated, far from the rest."""
+    """Return those of a column's two extremes that are repeated, and far from its other values."""
     few, found = values[:: len(values) // 2000 + 1], []
     for code in dict.fromkeys([low, high]):
         rest = few[few != code]

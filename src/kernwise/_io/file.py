@@ -67,7 +67,10 @@ class File:
             return stream.read(16)
 
     def unpacked(self) -> "File":
-        """One that unpacks as it is read, if it is compressed. It is measured, and not kept."""
+        """Return a ``File`` that decompresses as it is read, or this one if it is not compressed.
+
+        The content is decompressed once here to measure its size, and is not kept.
+        """
         start = self.start()
         packing = next((own for mark, own in _PACKINGS.items() if start.startswith(mark)), None)
         if packing is None:

@@ -17,12 +17,15 @@ from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Request, Table
 from kernwise._runtime.limits import UNPACKED_TABLE, at_most
 
-_SNIFFED = 2**22  # bytes from which the encoding is told
+_SNIFFED = 2**22  # bytes from which the encoding is detected
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932"]
 
 
 def parts(file: File, request: Request, options: ReadOptions) -> tuple[list[Part], bool]:
-    """The file's parts, and whether they are slow to read. Its content tells its kind."""
+    """Return the file's parts, and whether they are slow to read.
+
+    The format is detected from the file's content.
+    """
     if (start := file.start()).startswith(b"PAR1"):
         return parquet.parts(file.seekable(), request, options), False
     if start.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
@@ -81,7 +84,7 @@ def _delimited(file: File, request: Request, options: ReadOptions) -> Iterator[T
 
 
 def _cell_text(value: Any, options: ReadOptions) -> str:
-    """A typed cell, spelled so that no option can misread it."""
+    """Return a workbook's typed cell as text that no read option can misread."""
     if isinstance(value, float):
         return (
             str(int(value))
@@ -96,7 +99,7 @@ def _cell_text(value: Any, options: ReadOptions) -> str:
 
 
 def _unmerged(worksheet: Any) -> list[list[Any]]:
-    """The cells of a sheet. One that is merged downward holds for each of its rows."""
+    """Return a sheet's cells by row. A cell that is merged downward is repeated in each row."""
     grid: list[list[Any]] = worksheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in worksheet.merged_cell_ranges or ():
         for row in grid[top + 1 : bottom + 1] if left == right else ():
@@ -112,7 +115,8 @@ def _workbook(file: File, request: Request, options: ReadOptions) -> Iterator[Ta
             entries = zipfile.ZipFile(stream).infolist() if zipfile.is_zipfile(stream) else []
             size, what = sum(own.file_size for own in entries), f"bytes in {file.name!r} unpacked"
             at_most(size, UNPACKED_TABLE, what, "Save it as CSV or Parquet.")
-            merges = all(own.filename != "mimetype" for own in entries)  # OpenDocument tells none
+            # OpenDocument files report no merged cells.
+            merges = all(own.filename != "mimetype" for own in entries)
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
             # A sheet that the spreadsheet program itself cannot show holds a macro's workings.

@@ -15,8 +15,9 @@ from kernwise._io.table import Ranked, Request, Table
 from kernwise._types import Array
 
 Column = tuple[Array, str | None]  # values, and the name of their time zone
-_EXACT = 2**53  # beyond which floats merge whole numbers, so those with gaps are kept as text
-# What looks like a space is one, and what has no width is nothing.
+# Floats cannot tell larger integers apart, so such columns with missing cells are kept as text.
+_EXACT = 2**53
+# Unicode spaces become plain spaces, and zero-width characters are removed.
 _SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " ")
 _SPACES |= dict.fromkeys([0, 0x200B, 0x2060, 0xFEFF], "")
 
@@ -69,7 +70,7 @@ def zone_named(name: str) -> Any:
 
 
 def from_moments(name: str, values: list[Any]) -> Column:
-    """Dates, with None for what is missing."""
+    """Convert dates, with None where missing, to datetime64 and the name of their time zone."""
     zones = {str(getattr(value, "tzinfo", None)) for value in values if value is not None}
     if zones <= {"None"}:
         return np.array(values, dtype="M8[us]"), None
@@ -200,7 +201,7 @@ def is_table(data: Any) -> bool:
 
 
 def names_in(data: Any) -> list[str]:
-    """Of a table's columns, or none for anything else."""
+    """Return a table's column names, or an empty list for anything else."""
     if isinstance(data, np.ndarray):
         return list(data.dtype.names or ())
     if hasattr(type(data), "collect_schema"):  # Polars, whose lazy frames warn at ``columns``

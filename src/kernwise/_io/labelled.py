@@ -13,7 +13,8 @@ from kernwise._io.read_options import ReadOptions
 from kernwise._io.table import Ranked, Request, Table
 
 _MARKS = {b"$FL2": "sav", b"$FL3": "sav", b"<stata_dta>": "dta", b"HEADER RECORD***": "xport"}
-_SUFFIXES = {".dta": "dta", ".sas7bdat": "sas7bdat", ".por": "por"}  # which have no plain mark
+# Formats that have no simple magic bytes.
+_SUFFIXES = {".dta": "dta", ".sas7bdat": "sas7bdat", ".por": "por"}
 
 
 def kind_of(file: File, start: bytes) -> str | None:
@@ -41,7 +42,11 @@ def _read(file: File, kind: str, **options: Any) -> tuple[dict[str, Any], Any]:
 
 
 def tables(file: File, kind: str, request: Request, options: ReadOptions) -> Iterator[Table]:
-    """A column is levels if all its values have labels. A scale may label only its ends."""
+    """Yield the file's table.
+
+    A column is categorical only if all its values have labels, since a numeric scale may label just
+    its ends.
+    """
     named = {"encoding": options.encoding} if options.encoding else {}
     stored = _read(file, kind, metadataonly=True, **named)[1].column_names
     positions = request.match(options.renamed(stored), repr(file.name))

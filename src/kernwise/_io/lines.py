@@ -25,7 +25,7 @@ _RUN = 2**22  # characters that are parsed at a time
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """Lines that are too short are padded with empty cells."""
+    """A batch of lines, stored by column. Lines that are too short are padded with empty cells."""
 
     numbers: Array
     columns: list[Any]  # Arrow arrays, one for each name in the header
@@ -66,7 +66,10 @@ class Lines:
 def split(
     text: Iterable[str], separator: str, until: int, start: int = 1, strict: bool = False
 ) -> tuple[list[Line], int]:
-    """The rows that start in so many lines of any width, and the number of the next line."""
+    """Split into cells the rows that start within the first ``until`` lines.
+
+    Return them with their line numbers, and the number of the next line. Widths may differ.
+    """
     lines = (line.strip() for line in text) if separator == " " else text
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     found, number, usual = [], start, csv.field_size_limit(2**31 - 1)
@@ -86,7 +89,10 @@ def _count(run: str) -> int:
 
 
 def _grid(run: str, separator: str, width: int) -> list[Any] | None:
-    """The columns, unless a line is ragged, is padded with spaces, or leaves a quote open."""
+    """Parse a run of lines into Arrow columns.
+
+    Return None if a line is ragged, is padded with spaces, or leaves a quote open.
+    """
     if separator == " " or ('"' in run and (' "' in run or run.count('"') % 2)):
         return None
     names, content = list(map(str, range(width))), run.encode()
@@ -105,10 +111,10 @@ def _grid(run: str, separator: str, width: int) -> list[Any] | None:
 
 
 def runs(head: list[str], text: IO[str], separator: str, width: int, start: int) -> Iterator[Lines]:
-    """The rest of a text, from the line numbered ``start``. ``head`` has been read already.
+    """Yield the text from line ``start`` on, in batches. ``head`` holds lines already read.
 
-    PyArrow parses a run that is a plain grid. It has no line numbers for any other, which is
-    therefore split as the lines above the header were.
+    PyArrow parses a batch that is a plain grid. It gives no line numbers for any other, so those
+    go through ``split``, as the lines above the header do.
     """
     while run := "".join(head) + text.read(_RUN) + text.readline():
         head = []
@@ -128,7 +134,10 @@ def read_column(
     options: ReadOptions,
     place: Callable[[int], str],
 ) -> Column:
-    """PyArrow reads plain numbers. Any other spelling is read once for each distinct cell."""
+    """Convert a column of text cells to values and a time zone.
+
+    PyArrow casts plain numbers. Any other spelling is parsed once for each distinct cell.
+    """
     labelled = reader.name in request.labels
     mark = None if labelled else reader.expected_mark(column[:2000].to_pylist())
     if mark and (values := _plain_numbers(column, mark, options.na_values)) is not None:
@@ -146,7 +155,10 @@ def read_column(
 
 
 def _plain_numbers(column: Any, mark: str, missing: frozenset[str]) -> Array | None:
-    """The column's numbers, if it has any, and has nothing else but the usual marks for none."""
+    """Cast a column to floats with PyArrow.
+
+    Return None unless it holds some numbers, and otherwise only the usual marks for "missing".
+    """
     if mark == ",":
         if pc.any(pc.match_substring(column, ".")).as_py():
             return None

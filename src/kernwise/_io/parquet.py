@@ -38,7 +38,10 @@ def _opened(file: File) -> Iterator[Any]:
 
 
 def files_in(folder: str) -> list[str]:
-    """Those at the top or, if there are none, in partitions. A writer's scraps are passed over."""
+    """Return a folder's Parquet files: those at its top or, if there are none, in its partitions.
+
+    A writer's temporary and metadata files are skipped.
+    """
     import pyarrow.dataset
 
     found = pyarrow.dataset.dataset(folder, pyarrow.schema([]), "parquet").files
@@ -55,7 +58,10 @@ def files_in(folder: str) -> list[str]:
 
 
 def parts(file: File, request: Request, options: ReadOptions) -> list[Part]:
-    """A folder named like ``dose=10`` gives a column, unless the file has its own."""
+    """Split a file into parts of whole row groups.
+
+    A folder named like ``dose=10`` adds a column, unless the file has one of that name.
+    """
     with _opened(file) as parquet:
         stored, about = parquet.schema_arrow.names, parquet.metadata
         sizes = [about.row_group(k).num_rows for k in range(about.num_row_groups)]
@@ -73,7 +79,10 @@ def parts(file: File, request: Request, options: ReadOptions) -> list[Part]:
 def _tables(
     file: File, wanted: dict[str, Any], groups: list[int], request: Request, options: ReadOptions
 ) -> Iterator[Table]:
-    """Each wanted column is one of the file's, or a list of one cell that holds for every row."""
+    """Yield the tables of some row groups.
+
+    Each value of ``wanted`` is a stored column's name, or a list of one cell for every row.
+    """
     with _opened(file) as parquet:
         notes = (parquet.schema_arrow.pandas_metadata or {}).get("columns", ())
         meant = {note["field_name"]: (note["pandas_type"], note["numpy_type"]) for note in notes}
@@ -102,7 +111,10 @@ def _tables(
 
 
 def _column(name: str, values: Any, kind: str, stored_as: str) -> Any:
-    """Parquet holds periods and numbered categories as integers, and pandas notes which."""
+    """Convert an Arrow column, restoring pandas periods and numbered categories.
+
+    Parquet stores both as integers, and the pandas metadata says which they are.
+    """
     import pyarrow
 
     if str(stored_as).startswith("period["):

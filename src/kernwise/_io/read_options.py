@@ -22,7 +22,7 @@ def _listed(name: str, given: Any, kind: Any, what: str) -> list[Any]:
 
 
 def _lines(given: Any) -> range:
-    """A line's number, or a range such as "3-7"."""
+    """Parse one entry of ``skip_rows``: a line's number, or a range such as "3-7"."""
     ends = (
         re.fullmatch(r"\s*(\d{1,9})\s*-\s*(\d{1,9})\s*", given) if isinstance(given, str) else None
     )
@@ -35,7 +35,7 @@ def _lines(given: Any) -> range:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Lines count from 1, as in an editor or a spreadsheet."""
+    """The validated ``read`` options. Lines count from 1, as in an editor or a spreadsheet."""
 
     sheet: str | int | None = None
     header_row: int | None = None

@@ -45,7 +45,10 @@ class Unit:
 
 
 def measured(table: Table, name: str, expected: Unit | None = None) -> tuple[Array, Unit]:
-    """Floats, with NaN for what is missing. Times without a zone take the expected one."""
+    """Return a column as floats, with NaN where missing, and its unit.
+
+    Times without a zone take that of ``expected``.
+    """
     values, zone = table.columns[name], table.zones.get(name)
     if (
         expected
@@ -105,7 +108,7 @@ class Coded:
 
     @staticmethod
     def combined(parts: "list[Coded]") -> "Coded":
-        """A level for each combination of theirs, labelled like ``north+b``."""
+        """Cross several columns into one, with a level like ``north+b`` for each combination."""
         each = np.column_stack([part.codes for part in parts])
         present, codes = np.unique(each, axis=0, return_inverse=True)
         lacking = int((present < 0).any(axis=1).sum())
@@ -132,7 +135,7 @@ class Coded:
         return np.array(each, np.intp)[self.codes]
 
     def within(self, levels: tuple[str, ...], name: str) -> Array:
-        """The same, where those must include its own."""
+        """Return each row's position among ``levels``, and refuse any level not among them."""
         if ((codes := self.among(levels)) < 0).any():
             unseen = self.levels[self.codes[codes.argmin()]]
             raise KernwiseError(
@@ -152,8 +155,10 @@ class Roles:
         None  # one of ``numbers``, which may instead hold labels such as Yes and No
     )
 
-    combined: dict[str, tuple[str, ...]] = field(default_factory=dict)  # labels, by their columns
-    gapped: tuple[str, ...] = ()  # whose missing cells leave a row in: as NaN, or as a level
+    # Crossed categorical columns, each with the columns that it combines.
+    combined: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Columns whose missing cells do not drop the row: they stay as NaN, or as a level.
+    gapped: tuple[str, ...] = ()
     limited: bool = False  # whether the first of ``numbers`` may hold limits, such as <2
     literal: tuple[str, ...] = ()  # as for a ``Request``
 
@@ -174,11 +179,12 @@ class Records:
     numbers: dict[str, Array]
     units: dict[str, Unit]
     categories: dict[str, Coded]
-    kept: Array | None = None  # which of the table's rows these are, unless all
+    kept: Array | None = None  # a mask of the table's rows that these are; None means all
     missing: dict[str, int] = field(default_factory=dict)  # empty cells by column
     incomplete: int = 0
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # as for a ``Table``
-    sides: Array | None = None  # of the limit that each row's y lies beyond, if its cell shows one
+    # -1 or 1 where y's cell is a limit that the row lies below or above, and otherwise 0.
+    sides: Array | None = None
 
     def __len__(self) -> int:
         return len(
@@ -186,7 +192,7 @@ class Records:
         )
 
     def product(self, names: tuple[str, ...]) -> Array | None:
-        """Of some columns of numbers, if any are named."""
+        """Return the product of the named numeric columns, or None if none is named."""
         return reduce(np.multiply, map(self.numbers.__getitem__, names)) if names else None
 
     def take(self, rows: Array) -> "Records":
@@ -199,7 +205,10 @@ class Records:
 
 
 def is_category(values: Array) -> bool:
-    """Text is, unless it is many numbers with a stray word, which is a fault."""
+    """Whether a column is categorical.
+
+    Text is, unless it is many numbers with a stray word, which is an error in the data.
+    """
     if values.dtype.kind != "O":
         return False
     labels = set(values.tolist()) - {None}
@@ -220,7 +229,7 @@ def _are_levels(table: Table, name: str) -> bool:
 
 
 def without_limits(table: Table, name: str) -> tuple[Table, Array | None]:
-    """With a frame's cells such as <2 as numbers; and their sides, if there are any."""
+    """Return the table with censored cells such as <2 read as numbers, and their sides or None."""
     values = table.columns[name]
     if values.dtype.kind == "O" and name not in table.orders:
         cells = [cell or "" for cell in values.tolist()]
@@ -234,7 +243,10 @@ def without_limits(table: Table, name: str) -> tuple[Table, Array | None]:
 def records(
     table: Table, roles: Roles, remedy: str | None, units: dict[str, Unit] | None = None
 ) -> Records:
-    """Incomplete rows are dropped, unless there is a ``remedy`` to refuse them with."""
+    """Convert a table's columns according to their roles.
+
+    Incomplete rows are dropped or, given a ``remedy``, refused with it in the message.
+    """
     sides = None
     if roles.limited:
         table, sides = without_limits(table, roles.numbers[0])

@@ -33,7 +33,7 @@ Sums = tuple[Array, ...]
 
 
 def sample_positions(count: int) -> Array:
-    """Which rows of a long table make its sample. The same for any partition of the table."""
+    """Return the positions of a long table's sample, the same for any partition of it."""
     runs = SAMPLE // _RUN
     edges = np.arange(runs + 1) * count // runs
     slack = np.diff(edges) - _RUN + 1
@@ -46,7 +46,7 @@ class Rows(Protocol):
 
     @property
     def n(self) -> float:
-        """The n of every rule."""
+        """The number of observations, as every formula counts it."""
 
     @property
     def sample(self) -> "Block":
@@ -77,7 +77,7 @@ class Block:
     excess: Array | None = None  # the noise's variance, over the one that the weight implies
     mass: Array | None = None  # how much each row counts in an average over the data
 
-    side: Array | None = None  # -1 or 1 where y is only a limit that the row lies beyond
+    side: Array | None = None  # each row's stratum in a survey, as a code
     stratum: Array | None = None  # of a survey, by number
     # Working rows for each predictor after the first: (rows, those, 2 + predictors). Each holds a
     # response, its weight, and the loadings of the predictors whose sum it measures.
@@ -100,7 +100,7 @@ class Block:
 
     @property
     def own_precision(self) -> Array:
-        """Of each row's noise, which a weight that stands for repeats overstates."""
+        """The precision of each row's noise, which a weight that counts repeats overstates."""
         return self.precision if self.excess is None else self.precision / self.excess
 
     @property
@@ -109,23 +109,23 @@ class Block:
 
     @property
     def shares(self) -> Array:
-        """Of each row, in an average over these."""
+        """Each row's weight in an average over the block. The weights sum to one."""
         return self.masses / self.masses.sum()
 
     @property
     def optional(self) -> dict[str, Any]:
-        """Those that it has, of the columns that rows may lack."""
+        """The optional columns that this block has, by name."""
         return {name: values for name in OPTIONAL if (values := getattr(self, name)) is not None}
 
     @property
     def gaps(self) -> Array:
-        """In time, from each row to the next. Infinite where another series starts."""
+        """The time from each row to the next, which is infinite where another series starts."""
         gaps = np.diff(self.x[:, 0] if self.clock is None else self.clock)
         return gaps if self.clock is None else np.where(gaps > SERIES_GAP, np.inf, gaps)
 
     @property
     def columns(self) -> Array:
-        """R': the unpenalised columns, then y."""
+        """The matrix R', shape (p + 1, rows): the unpenalised columns, and then y."""
         return np.vstack([self.terms, self.y])
 
     @property
@@ -158,11 +158,11 @@ class Block:
         )
 
     def thinned(self, count: int) -> "Block":
-        """Evenly spaced rows, at most so many."""
+        """Return at most ``count`` evenly spaced rows."""
         return self if len(self) <= count else self.take(slice(None, None, len(self) // count + 1))
 
     def column_products(self) -> Array:
-        """R' W R."""
+        """Return R' W R, the weighted cross products of the unpenalised columns and y."""
         columns = [*self.terms, self.y]
         if len(columns) > 4:
             stacked = self.columns
@@ -174,7 +174,7 @@ class Block:
         return found
 
     def counted(self, count: float) -> "Block":
-        """The rows, standing for this many."""
+        """Return the rows reweighted to stand for ``count`` observations."""
         return replace(self, weight=self.precision * count / len(self), count=count)
 
     @property
@@ -186,7 +186,7 @@ class Block:
 
     @cached_property
     def shuffled(self) -> Array:
-        """The same, mixed so that its every start is well spread."""
+        """The ``ranked`` order, permuted so that every prefix of it is spread over the data."""
         return self.ranked[np.argsort(np.arange(len(self)) * _GOLDEN % 1)]
 
 
@@ -201,7 +201,7 @@ def group_sums(codes: Array, values: Array, groups: int) -> Array:
 
 
 def spanning_columns(gram: Array, tolerance: float = 1e-10) -> list[int]:
-    """The columns that add something to those before them, from their inner products."""
+    """Return the columns that are linearly independent of those before, from their Gram matrix."""
     if len(gram) > _MANY:
         lower, failed = lapack.dpotrf(gram, lower=True)
         if not failed and (lower.diagonal() ** 2 > tolerance * gram.diagonal()).all():
@@ -215,7 +215,7 @@ def spanning_columns(gram: Array, tolerance: float = 1e-10) -> list[int]:
 
 
 def inverse_root(gram: Array) -> Array:
-    """R, where RR' inverts the inner products of some columns, even nearly dependent ones."""
+    """Return R such that RR' inverts a Gram matrix, even one that is nearly singular."""
     scale = 1 / np.sqrt(np.abs(gram.diagonal()) + 1e-300)
     scaled = gram * scale * scale[:, None]
     lower, failed = lapack.dpotrf(scaled, lower=True)

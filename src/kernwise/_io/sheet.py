@@ -19,28 +19,29 @@ from kernwise._io.table import Request, Table, folded
 from kernwise._io.totals import check_arithmetic, check_labels
 from kernwise._types import Array
 
-Body = Callable[[int, int], Iterator[Lines]]  # from a line's number on, in so many columns
+# (first line's number, width) -> the batches of lines from there on.
+Body = Callable[[int, int], Iterator[Lines]]
 
 
 def head_size(options: ReadOptions) -> int:
-    """How many lines the header is sought in."""
+    """Return the number of lines at the top in which the header is sought."""
     return 200 + (options.header_row or 0) + min(len(options.skip_rows), 10_000)
 
 
 class Header(NamedTuple):
-    """A candidate for the header. The greatest is the likeliest."""
+    """A candidate for the header line. Candidates compare as tuples, and the greatest wins."""
 
     matches: int  # requested columns that it names
-    support: int  # following lines of its width
-    line: int  # minus its number
+    support: int  # the following lines of its width, times its count of names
+    line: int  # minus its line number, so that the earliest wins a tie
 
 
 @dataclass(frozen=True)
 class Habits:
-    """What the kind of file says about its numbers."""
+    """What the file's format implies about how its numbers are written."""
 
-    point_is_usual: bool  # where no cell shows the decimal mark
-    point_is_sure: bool  # in a column without commas, whatever other columns hold
+    point_is_usual: bool  # assume a decimal point where no cell shows the mark
+    point_is_sure: bool  # assume it in any column without commas, whatever other columns hold
     separator: str = ""
     quoted: bool = False
 
@@ -51,7 +52,10 @@ class Habits:
 
 
 def _has_row_names(names: list[str], body: list[list[str]], habits: Habits) -> bool:
-    """R writes no name over its row names: distinct words or row numbers, as a rule in quotes."""
+    """Whether the first column is row names, over which R writes no header.
+
+    Those are distinct words or row numbers, usually in quotes.
+    """
     if not body or any(len(cells) != len(names) + 1 for cells in body):
         return False
     digits = [[cell.lstrip("-").isdigit() for cell in cells] for cells in body]
@@ -69,7 +73,7 @@ def _has_row_names(names: list[str], body: list[list[str]], habits: Habits) -> b
 
 
 def _likely_decimal(body: list[list[str]]) -> str | None:
-    """The mark that the file's columns of numbers show, if they agree."""
+    """Return the decimal mark that the file's numeric columns show, or None unless they agree."""
     marks: set[str] = set()
     for column in itertools.islice(itertools.zip_longest(*body, fillvalue=""), 50):
         cells = [cell.strip() for cell in column if cell.strip().lower() not in MISSING]
@@ -101,7 +105,7 @@ def _filled(head: list[Line], options: ReadOptions) -> list[Line]:
 def find_header(head: list[Line], request: Request, options: ReadOptions) -> Header:
     wanted, best = set(map(folded, request.required)), Header(-1, 0, 0)
     filled = _filled(head, options)
-    if options.names:  # they stand just above the first line of data
+    if options.names:  # the given names act as a header just above the first line of data
         data = [(number, cells) for number, cells in filled if _is_data(number, cells, options)]
         support = sum(sum(map(_is_measured, cells)) for _, cells in data[:6])
         matches = len(wanted.intersection(map(folded, options.names)))
@@ -123,14 +127,14 @@ def find_header(head: list[Line], request: Request, options: ReadOptions) -> Hea
 def _aligned(
     names: list[str], body: list[list[str]], request: Request, habits: Habits
 ) -> list[str]:
-    """The header, with one name over each column."""
+    """Return the header with one name for each column, allowing for row names or a comment mark."""
     if not names[0].lstrip().startswith("#") or folded(names[0]) in map(folded, request.required):
         return ["", *names] if _has_row_names(names, body, habits) else names
     first = names[0].strip().lstrip("#")  # a comment mark, as NumPy and gnuplot write
     own, widths = [first, *names[1:]] if first else names[1:], Counter(map(len, body))
     if max(widths, key=widths.__getitem__, default=0) <= len(own):
         return own
-    # Or else a lone mark names a column, which between spaces only row numbers can show.
+    # Otherwise a lone # is a column's name. Between spaces, only row numbers can confirm that.
     counted = [cells[0].strip() for cells in body] == [str(k + 1) for k in range(len(body))]
     if not first and (habits.separator != " " or counted):
         return names
@@ -141,7 +145,10 @@ def _aligned(
 
 
 def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: str) -> None:
-    """An unquoted comma in a number spills into the next column, which may hide it if empty."""
+    """Refuse a file in which an unquoted comma may have split a number across two cells.
+
+    The spill can go unnoticed if the next column is empty.
+    """
     lines = [(number, cells) for number, cells in head if any(cells) and not any(cells[width:])]
     if width - 1 in wanted or any(re.search(r"\d\.\d", "".join(cells)) for _, cells in lines):
         return
@@ -158,7 +165,10 @@ def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: 
 
 
 def _data_in(lines: Lines, header: list[str], options: ReadOptions, where: str) -> Lines:
-    """Joined files repeat their header. After a gap or a title, it starts another table."""
+    """Drop the lines that are skipped, are blank, or repeat the header as joined files do.
+
+    A header that follows a blank line or a title starts a second table, which is refused.
+    """
     lines = lines.without(np.flatnonzero(np.isin(lines.numbers, [*options.skip_rows])))
     repeats = lines.holding(header)
     for row in repeats[repeats > 0]:
@@ -235,7 +245,11 @@ def _place(numbers: Array, where: str, row: int) -> str:
 
 
 def _ends_in_note(cells: list[str], width: int) -> bool:
-    """Words after a last cell that is a number, so that they cannot be the rest of that cell."""
+    """Whether a line's extra cells are a note.
+
+    They must be words after a last cell that is a number, a date or a mark for "missing", so that
+    they cannot be the rest of that cell.
+    """
     extra, last = "".join(cells[width:]).strip(), "".join(cells[width - 1 : width])
     if not extra or re.search(r"\d", extra) or extra.lower() in MISSING:
         return False

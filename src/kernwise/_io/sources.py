@@ -28,8 +28,8 @@ from kernwise._runtime.threads import slices
 Result = TypeVar("Result")
 Work = Callable[[int, Iterator[Table]], Result]  # takes a part's position and its tables
 
-_TOGETHER = 16  # partitions that are brought over at once, without a client
-_START = 5000  # rows
+_TOGETHER = 16  # Dask partitions that are computed at once, without a client
+_START = 5000  # the most rows in ``Source.start`` of a long table
 _SCRAP = re.compile(r"(?:^|[/\\])_")  # starts the name of a writer's unfinished file or folder
 _SMALL_TEXT = 40 * 2**20  # bytes of text that are parsed once and kept
 
@@ -67,15 +67,18 @@ class Source:
     parts: list[Any]  # each a ``Part``, or else a delayed partition of a Dask frame
     request: Request
     client: Any = None
-    delayed: Any = None  # what reads a partition, if the parts are those
+    delayed: Any = None  # the reader of a partition, if the parts are Dask partitions
     small: bool = False  # known to be worth holding whole
 
     def __getstate__(self) -> dict[str, Any]:
-        """A client stays in its own process."""
+        """Leave the client out of the pickle, since it cannot leave its own process."""
         return {key: own for key, own in vars(self).items() if key != "_head"} | {"client": None}
 
     def map(self, work: Work[Result], label: str, large: bool = False) -> Iterator[Result]:
-        """One task a part. If results are ``large``, only a few wait at a time."""
+        """Run ``work`` on each part, and yield the results in order.
+
+        If they are ``large``, only a few are held at a time.
+        """
         return track(self._results(work, large), len(self.parts), label)
 
     def total(
@@ -149,7 +152,7 @@ class Source:
         return self._head[0]
 
     def in_parts(self, rows: int) -> "Source":
-        """A table that is held whole, as parts of so many rows."""
+        """Split a table that is held whole into a source whose parts have ``rows`` rows."""
         table = self.start
         return Source(
             [partial(_held, table.take(own)) for own in slices(len(table), rows)],
@@ -173,7 +176,7 @@ def _listed(_: int, tables: Iterator[Table], most: float = float("inf")) -> list
 
 @dataclass(frozen=True)
 class ReadAs:
-    """A path that brings its own ``read`` options, for questions, which take none."""
+    """A path with its own ``read`` options, for questions, which have no such argument."""
 
     path: str
     read: dict[str, Any]
@@ -210,12 +213,12 @@ def _files(pattern: str) -> list[File]:
 
 
 def rereadable(data: Any) -> Any:
-    """The same data, for ``open_source`` to open more than once, which a pipe would not allow."""
+    """Return the data in a form that ``open_source`` can open twice, even if it is a pipe."""
     return _Found(_files(os.fspath(data))) if is_path(data) else data
 
 
 def open_source(data: Any, request: Request, read: Any = None, client: Any = None) -> Source:
-    """Whatever the user gave as data."""
+    """Open the user's data as a ``Source``: a path, a glob, a Dask frame or a table in memory."""
     options = ReadOptions.of(data.read if isinstance(data, ReadAs) else read)
     if client is not None and not hasattr(client, "nthreads"):
         raise KernwiseError(

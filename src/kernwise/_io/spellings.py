@@ -44,7 +44,10 @@ def read_number(text: str, point: str) -> float | None:
 
 
 def looks_grouped(cells: list[str]) -> bool:
-    """Whether 1.070 stands beside 782: no program pads some decimals and leaves others out."""
+    """Whether points seem to group thousands, as when 1.070 stands beside 782.
+
+    No program pads some numbers with decimal zeros and writes others without decimals.
+    """
     return any(re.fullmatch(r"-?[1-9]\d*\.\d\d0", cell) for cell in cells) and any(
         re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in cells
     )

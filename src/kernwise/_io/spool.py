@@ -15,13 +15,17 @@ from kernwise._io.table import Table
 
 
 class Spool:
-    """The file has no name, so nothing else can open it, and it ends with the fit."""
+    """A cache of parsed tables in a temporary file.
+
+    The file has no name, so nothing else can open it, and it is deleted along with the fit.
+    """
 
     def __init__(self, parts: list[Part]) -> None:
         self._parts, self._lock, self._owner = parts, threading.Lock(), os.getpid()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._places: dict[int, list[int]] = {}  # of the tables of each part that was read whole
+        # The file offsets of the tables of each part that has been read to its end.
+        self._places: dict[int, list[int]] = {}
 
     def __reduce__(self) -> Any:
         return Spool, (self._parts,)

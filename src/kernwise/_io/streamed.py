@@ -74,7 +74,7 @@ class Streamed:
 
     @staticmethod
     def of(source: Source, encode: Encode, counts: list[int]) -> "Streamed":
-        """``counts`` are the usable rows of each part."""
+        """Draw the sample in one pass. ``counts`` are the numbers of usable rows in each part."""
         parts = source.map(partial(_picked, encode, np.cumsum([0, *counts])), "Sampling")
         return Streamed(
             source, encode, sum(counts), _stacked([block for part in parts for block in part])

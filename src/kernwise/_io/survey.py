@@ -1,4 +1,4 @@
-"""What a first pass over the rows learns. Surveys of parts add up."""
+"""Column summaries from a first pass over the rows. Those of separate parts can be merged."""
 
 import unicodedata
 from collections import Counter
@@ -23,14 +23,17 @@ class Survey:
     units: dict[str, Unit] = field(default_factory=dict)
     low: dict[str, float] = field(default_factory=dict)
     high: dict[str, float] = field(default_factory=dict)
-    least_positive: dict[str, float] = field(default_factory=dict)  # where the lowest is zero
+    # The least value above zero if the lowest is zero, and otherwise the lowest.
+    least_positive: dict[str, float] = field(default_factory=dict)
     sums: dict[str, float] = field(default_factory=dict)
     typical: dict[str, float] = field(default_factory=dict)  # a median of a few rows
     levels: dict[str, Counter[str]] = field(default_factory=dict)
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals' levels
-    absent: Counter[str] = field(default_factory=Counter)  # numbers that usable rows lack
+    # By numeric column: how many usable rows lack a value.
+    absent: Counter[str] = field(default_factory=Counter)
     limited: bool = False  # whether some cell of y is a limit
-    codes: set[tuple[str, float]] = field(default_factory=set)  # that may mean "missing"
+    # (column, value) pairs that may mean "missing".
+    codes: set[tuple[str, float]] = field(default_factory=set)
 
     @staticmethod
     def of(records: Records) -> "Survey":
@@ -87,7 +90,7 @@ class Survey:
         return self
 
     def ordered(self, name: str) -> tuple[str, ...]:
-        """The levels that a column holds."""
+        """Return the levels that a column holds, in their declared order or else sorted."""
         return ordered_levels(self.levels[name], self.orders.get(name, ()))
 
     def mean(self, name: str) -> float:
@@ -96,7 +99,10 @@ class Survey:
         )
 
     def centre(self, name: str, robust: bool) -> float:
-        """A level to take off. Wild values would drag a mean so far that the rest lose digits."""
+        """Return the constant to subtract from a column: its mean or, if ``robust``, a median.
+
+        Wild values would drag a mean so far that the other values lose digits.
+        """
         return self.typical[name] if robust else self.mean(name)
 
     def notes(self, unit: str = "row", ignored: str = "") -> list[str]:

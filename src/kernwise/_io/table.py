@@ -11,7 +11,7 @@ import numpy as np
 from kernwise._errors import KernwiseError, UnknownColumn, listing, suggestion
 from kernwise._types import Array
 
-MISSING_LEVEL = "(missing)"  # of the rows that lack a category, where those are kept
+MISSING_LEVEL = "(missing)"  # the level of rows that lack a category, where those rows are kept
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,13 @@ class Table:
 
     columns: dict[str, Array]
     zones: dict[str, str] = field(default_factory=dict)
-    lines: Array | None = None  # of each row in its file, for messages
-    names: Array | None = None  # of the bag that each row stands for, for messages
+    lines: Array | None = None  # each row's line in its file, for messages
+    names: Array | None = None  # the bag that each row stands for, for messages
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of categoricals' levels
 
     @staticmethod
     def of(found: dict[str, tuple[Array, str | None]], lines: Array | None = None) -> "Table":
-        """From each column's values and time zone."""
+        """Build a table from each column's values and time zone."""
         zones = {name: zone for name, (_, zone) in found.items() if zone}
         return Table({name: values for name, (values, _) in found.items()}, zones, lines)
 
@@ -104,7 +104,7 @@ class Ranked(tuple[str, ...]):
 def joined_orders(
     first: dict[str, tuple[str, ...]], second: dict[str, tuple[str, ...]]
 ) -> dict[str, tuple[str, ...]]:
-    """Levels that only a later part of the data declares come last."""
+    """Merge the level orders of two parts. Levels that only the second declares come last."""
     return {
         name: type(second.get(name) or first.get(name, ()))(
             dict.fromkeys((*first.get(name, ()), *second.get(name, ())))
@@ -114,7 +114,7 @@ def joined_orders(
 
 
 def ordered_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
-    """In a categorical's own order, or else sorted."""
+    """Return the levels in a categorical's own order, or else sorted."""
     rank = {MISSING_LEVEL: len(order) + 1} | {level: k for k, level in enumerate(order)}
     return tuple(sorted(levels, key=lambda level: (rank.get(level, len(order)), level)))
 

@@ -17,7 +17,7 @@ class Ties:
 
     @staticmethod
     def among(x: Points) -> "Ties | None":
-        """None unless merging them would save a fifth of many rows."""
+        """Find the distinct rows of x. Return None unless x is long and they save a fifth of it."""
         if not isinstance(x, np.ndarray) or len(x) < _WORTHWHILE:
             return None
         if np.diff(np.sort(x[:: len(x) // 1000], axis=0), axis=0).all(axis=0).any():
@@ -31,5 +31,5 @@ class Ties:
         return Ties(distinct, codes) if (distinct[codes] == x).all() else None
 
     def sums(self, values: Array) -> Array:
-        """Turn (q, rows) into (q, distinct)."""
+        """Sum values over tied rows, from shape (q, rows) to (q, distinct)."""
         return group_sums(self.codes, values.T, len(self.distinct)).T

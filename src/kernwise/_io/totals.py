@@ -1,4 +1,4 @@
-"""Lines of totals or other summaries, which hold numbers like any other line."""
+"""Detect lines of totals or other summaries, which would otherwise be read as data."""
 
 import re
 from typing import NoReturn
@@ -33,7 +33,8 @@ def check_labels(lines: Lines, names: list[str], where: str, closing: bool) -> N
     def check(row: int, width: int | None, pattern: re.Pattern[str], most: int) -> None:
         cells = lines.cells(row)[:width]
         for k, (cell, name, column) in enumerate(zip(cells, names, lines.columns, strict=False)):
-            beside = any(cells[:k]) and not name.strip()  # the table
+            # A note beside the table, in a column without a name.
+            beside = any(cells[:k]) and not name.strip()
             labelled = pattern.fullmatch(cell.strip().rstrip(":")) and not beside
             if labelled and pc.sum(pc.equal(column, cell)).as_py() <= most < len(lines):
                 _refuse(lines.numbers[row], where, repr(cell.strip()), "rename the cell")

@@ -1,1 +1,1 @@
-"""From the user's words to functionals, and from those to answers."""
+"""Turn the user's questions into linear functionals of the fit, and evaluate those."""

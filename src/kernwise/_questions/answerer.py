@@ -1,4 +1,4 @@
-"""What the questions of a fit to points share: its scales, its cautions, and its captions."""
+"""The state that all questions to a ``Fit`` share: its scales, its warnings and its captions."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -26,13 +26,13 @@ from kernwise._types import Array, Order
 class Answerer:
     def __init__(self, schema: Schema, model: Model) -> None:
         self.schema, self.model, self.cautions = schema, model, Cautions(schema, model)
-        self.asker = Asker(schema, model)  # of the predictor
+        self.asker = Asker(schema, model)  # asks about the linear predictor
         self._merged: dict[Any, Any] = {}
         self.support = DataRegion(schema, model.observed.sample)
 
     @cached_property
     def _spread(self) -> Asker:
-        """Of the log standard deviation."""
+        """The asker for the log standard deviation of y, in a fit with ``spread``."""
         if self.schema.spread is None:
             raise KernwiseError(
                 "This fit has no spread of its own. Fit with spread=True, or leave part out."
@@ -43,7 +43,7 @@ class Answerer:
 
     @cached_property
     def parts(self) -> tuple[Asker, ...]:
-        """Of each predictor."""
+        """One asker for each linear predictor of the model."""
         if self.schema.spread:
             return self.asker, replace(self._spread, schema=self.schema)
         later = np.eye(self.model.law.predictors)[1:] if self.model.law else ()
@@ -51,7 +51,7 @@ class Answerer:
 
     @cached_property
     def contrasts(self) -> dict[str, Asker]:
-        """Of each class or event on the link scale, if several predictors share the terms."""
+        """A link-scale asker for each class or event, if several predictors share the terms."""
         each = self.model.law.contrasts if self.model.law else {}
         return {level: Asker(self.schema, self.model, loadings=own) for level, own in each.items()}
 
@@ -110,7 +110,7 @@ class Answerer:
         )
 
     def ratio(self, asker: Asker, of_what: str) -> str | None:
-        """The title of the exponential of a difference of this asker's answers, if it has one."""
+        """Return the title for exp of a difference of answers, such as "odds ratio", or None."""
         plain = asker.link is None and not asker.spread
         if isinstance(asker, Measured):
             plain = plain and asker.reading.title.startswith(("log hazard", "log odds"))

@@ -1,6 +1,6 @@
-"""From places to questions, with omitted columns averaged over, on the link's scale or the mean's.
+"""Build the question for given rows, on the link or response scale, averaging omitted columns.
 
-A mean is not linear in the fit, so its question is its tangent at the estimate.
+A mean under a link is not linear in the fit, so it is linearised at the estimate (delta method).
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,13 @@ from kernwise._terms.sum_basis import loaded, scoped
 from kernwise._types import Array, Order
 
 _AT_ONCE = 2_000_000  # pairs of an asked row and a row of the data
-_STANDING = 200  # values of the predictor that stand for the columns that a row lacks
-_LEVELS = 40  # that stand for all of a column's
-_ROUGH = 0.25  # standard errors
+_STANDING = 200  # quantiles of the predictor that represent the columns that a row lacks
+_LEVELS = 40  # the most levels of a column that are used to estimate the spread between its levels
+_ROUGH = 0.25  # error of an approximate average, in standard errors, above which it warns
 
 
 def _single_orders(order: Order) -> list[Order]:
-    """The first derivatives that make up a derivative."""
+    """Split a derivative's order into first-order ones, so that (1, 1) gives (1, 0) and (0, 1)."""
     each = np.eye(len(order), dtype=int).repeat(order, axis=0) if any(order) else ()
     return [tuple(row.tolist()) for row in each]
 
@@ -41,7 +41,11 @@ def _single_orders(order: Order) -> list[Order]:
 def _chain_rule(
     link: Link, order: Order, values: dict[Order, Array]
 ) -> tuple[Array, list[tuple[Order, Array]]]:
-    """A derivative of the mean, and its rates in the predictor and in that one's derivatives."""
+    """Return a derivative of the mean, up to second order, by the chain rule through the link.
+
+    Also return its partial derivatives with respect to the predictor and to each derivative of the
+    predictor, as (order, values) pairs.
+    """
     rates, singles = (
         [link.mean(values[()], k) for k in range(sum(order) + 2)],
         _single_orders(order),
@@ -64,13 +68,18 @@ def _chain_rule(
 class Asker:
     schema: Schema
     model: Model
-    link: Link | None = None  # on the response's scale, under a family
+    link: Link | None = None  # set when asking on the response scale, under a family
     _omitted: dict[Any, Omitted] = field(default_factory=dict)
-    spread: float | None = None  # if that is asked about: its usual size, by which it was scaled
-    loadings: Array | None = None  # of the predictors whose sum is asked about, unless the first
+    # Set when asking about the spread: the typical standard deviation, by which it was scaled.
+    spread: float | None = None
+    # Weights of the predictors in the sum that is asked about; None means the first predictor.
+    loadings: Array | None = None
 
     def _of_part(self, question: Question) -> Question:
-        """The linear terms belong to the first predictor."""
+        """Direct a question at the sum of predictors that ``loadings`` weights.
+
+        The linear terms belong to the first predictor, so they take its loading.
+        """
         if (loadings := self.loadings) is None:
             return question
         own = (replace(e, points=loaded(e.points, loadings)) for e in question.evaluations)
@@ -95,19 +104,25 @@ class Asker:
         return max(factor.edf / [piece.levels for piece in factor.basis.pieces])
 
     def answers(self, asked: Asked) -> Answers:
-        """The level that was taken off y goes back in with the intercept."""
+        """Return the estimates with their variances.
+
+        The constant that was subtracted from y is added back through the intercept.
+        """
         found = Answers.of(self.model.posterior, asked.question, asked.beside.linear)
         return replace(found, beside=asked.beside, estimate=found.estimate + self._level(asked))
 
     def estimates(self, asked: Asked) -> Array:
-        """Without their errors, which cost far more."""
+        """Return the point estimates alone, since their variances cost far more."""
         return self.model.posterior.mean(asked.question) + self._level(asked)
 
     def _level(self, asked: Asked) -> Array | float:
         return self.schema.level * asked.question.linear[:, 0] if self.schema.level else 0.0
 
     def ask(self, places: Places, order: Order = (), scaled: bool = False) -> Asked:
-        """A derivative at each row: in the user's units, or along the scaled inputs."""
+        """Build the question for the value, or a derivative, at each row of ``places``.
+
+        Derivatives are in the user's units or, with ``scaled``, along the scaled inputs.
+        """
         if places.lacking:
             numbers, parts = zip(
                 *((rows, self.ask(own, order, scaled)) for rows, own in places.alike()), strict=True
@@ -128,11 +143,11 @@ class Asker:
 
     @property
     def of_predictor(self) -> "Asker | None":
-        """That of the one predictor, if this one's answers only rise with it."""
+        """The asker for the linear predictor, or None unless the answers increase with it alone."""
         return replace(self, link=None)
 
     def _alike(self, places: Places, order: Order, scaled: bool) -> Asked:
-        """For rows that all give the same columns."""
+        """Build the question for rows that all give the same columns."""
         places = self._with_offset(places)
         asked = self._for_one(places, order, scaled)
         if not places.extras:
@@ -149,7 +164,10 @@ class Asker:
         return np.log(places.size) if logged else 0.0
 
     def _for_one(self, places: Places, order: Order, scaled: bool) -> Asked:
-        """Of one trial or unit of exposure. On the link scale, without the offset."""
+        """Build the question for one trial or unit of exposure.
+
+        On the link scale it leaves out the offset.
+        """
         schema, order = self.schema, order if any(order) else ()
         missing = np.isnan(places.full[1 : 1 + len(schema.axes), 0])
         # A sum averages its own terms, unless a warp's rate varies over the rows.
@@ -169,7 +187,7 @@ class Asker:
         return Asked(_stacked([p.question for p in parts]), _stacked([p.beside for p in parts]))
 
     def term(self, places: Places, number: int) -> Asked:
-        """One term's part of the predictor, less its mean over the data."""
+        """Build the question for one term's part of the predictor, centred over the data."""
         asked = self.ask(replace(places, lacking={}) if self.schema.summed else places)
         usual = self.ask(Places.nowhere(self.schema)).question.take(
             np.zeros(len(places), int), -1.0
@@ -206,7 +224,10 @@ class Asker:
     def at_nodes(
         self, places: Places, omitted: Omitted, order: Order, scaled: bool
     ) -> tuple[Asked, Array]:
-        """Also the estimates, for each asked row and each row of the data."""
+        """Return the predictor's question at each pair of node and asked row, and its estimates.
+
+        The estimates are interpolated from the nodes, and have shape (asked rows, data rows).
+        """
         mean, full = self.model.posterior.mean, omitted.at_nodes(self.schema, places)
         asked = self._ask(full, order, scaled, places.given)
         asked = replace(asked, question=known_part(self.schema, asked.question))
@@ -219,7 +240,10 @@ class Asker:
         )
 
     def predictors(self, places: Places) -> Iterator[tuple[Array, Array]]:
-        """For runs of asked rows: the predictor at each row of the data, and those rows' shares."""
+        """Yield the predictor in batches of asked rows, with omitted columns from each data row.
+
+        Each batch is its values, shape (asked rows, data rows), and the data rows' weights.
+        """
         if places.lacking:
             standing = np.empty((len(places), _STANDING))
             for numbers, own in places.alike():
@@ -260,7 +284,11 @@ class Asker:
         return Asked(question, _merged(_total(besides)))
 
     def _between_levels(self, places: Places, name: str, order: Order, scaled: bool) -> Array:
-        """How far a new level of a fixed column may lie from the average: as the known ones do."""
+        """Return, for each row, the standard deviation of a fixed column's unseen level effect.
+
+        It is estimated from the scatter of the known levels about their average, and is zero in
+        rows whose level is known.
+        """
         schema, new, found = self.schema, places.strangers[name] != 0, np.zeros(len(places))
         if not new.any():
             return found
@@ -289,7 +317,10 @@ class Asker:
     def with_new_groups(
         self, asked: Asked, places: Places, order: Order = (), scaled: bool = False
     ) -> Question:
-        """A new group's effects are errors of their own, shared by the rows of that group."""
+        """Return ``asked.beside`` with the unknown effects of new groups as independent errors.
+
+        Rows of the same new group share one error.
+        """
         posterior, evaluations = self.model.posterior, []
         kernels: list[Any] = [part.system.kernel for part in posterior.mixture.parts]
         weights = np.sqrt(posterior.mixture.shares * posterior.variances)
@@ -321,7 +352,7 @@ def _total(parts: list[Question]) -> Question:
 
 
 def _merged(beside: Question) -> Question:
-    """Errors with the same labels, as one."""
+    """Merge the independent errors that have the same labels, by adding their weights."""
     found: dict[bytes, Evaluation] = {}
     for part in beside.evaluations:
         before = found.get(key := part.points.tobytes())
@@ -330,7 +361,7 @@ def _merged(beside: Question) -> Question:
 
 
 def _stacked(parts: list[Question]) -> Question:
-    """Questions of the same make, one after another."""
+    """Concatenate the rows of questions whose evaluations have the same structure."""
     if len(parts) == 1:
         return parts[0]
     evaluations = [

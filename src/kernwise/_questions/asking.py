@@ -1,4 +1,4 @@
-"""Users' places, boxes and orders, as questions."""
+"""Parse the user's rows, boxes and derivative orders, and build questions from them."""
 
 import difflib
 import itertools
@@ -30,14 +30,14 @@ from kernwise._types import Array, Order
 
 @dataclass(frozen=True, eq=False)
 class Asked:
-    """A question, with what the fit's own error leaves out of it: see ``Answers``."""
+    """A question, with ``beside``: the uncertainty that the posterior omits (see ``Answers``)."""
 
     question: Question
     beside: Question
 
     @staticmethod
     def joined(parts: "list[Asked]") -> "Asked":
-        """One after another."""
+        """Concatenate the rows of several questions."""
         questions, besides = zip(*((part.question, part.beside) for part in parts), strict=True)
         return Asked(reduce(Question.then, questions), reduce(Question.then, besides))
 
@@ -58,7 +58,10 @@ def extras_of(outcome: Outcome, found: Records) -> dict[str, Array]:
 
 
 def _level(schema: Schema, found: Records) -> dict[str, Array]:
-    """Of y or of the event, by number, if the rows give it. No event is -1."""
+    """Return ``{"level": codes}`` if the rows give a level of y or an event, and otherwise ``{}``.
+
+    The label for no event has the code -1.
+    """
     name, levels = schema.outcome.asked(schema.y) or ("", ())
     if (coded := found.categories.get(name)) is None:
         return {}
@@ -75,9 +78,11 @@ class Places:
 
     full: Array
     given: frozenset[str]
-    strangers: dict[str, Array] = field(default_factory=dict)  # labels of new groups, or zeros
+    # By column: an integer label for each row's unseen level, and 0 where the level is known.
+    strangers: dict[str, Array] = field(default_factory=dict)
     extras: dict[str, Array] = field(default_factory=dict)  # "size", "offset", "level", "y"
-    lacking: dict[str, Array] = field(default_factory=dict)  # the rows that omit a given column
+    # By given column: a mask of the rows whose cell is missing.
+    lacking: dict[str, Array] = field(default_factory=dict)
 
     @property
     def size(self) -> Array:
@@ -89,7 +94,10 @@ class Places:
 
     @staticmethod
     def of(schema: Schema, found: Records) -> "Places":
-        """A cell that is missing, or a level that is new, stands at its column's average."""
+        """Encode the asked rows.
+
+        A missing cell or an unseen level is set to its column's average.
+        """
         found, lacking, strangers = gaps.mended(schema, found)
         full = schema.full(found)
         for name, rows in [*lacking.items(), *strangers.items()]:
@@ -127,7 +135,10 @@ class Places:
         return Places(self.full[:, rows], self.given, strangers, extras, lacking)
 
     def alike(self) -> Iterator[tuple[Array, "Places"]]:
-        """The rows that lack the same columns, by number and as places that leave those out."""
+        """Group the rows by the columns that they lack.
+
+        Yield each group's row numbers, and its places with those columns no longer ``given``.
+        """
         names = np.array(list(self.lacking))
         kinds, codes = np.unique(
             np.column_stack([*self.lacking.values()]), axis=0, return_inverse=True
@@ -137,7 +148,10 @@ class Places:
             yield rows, replace(self.take(rows), given=given, lacking={})
 
     def moved(self, schema: Schema, inputs: dict[int, Array]) -> "Places":
-        """With scaled values for some inputs, by number. A single row stands for all."""
+        """Return a copy with some inputs set to scaled values.
+
+        ``inputs`` is keyed by axis number. The rows are repeated in turn to match its length.
+        """
         count = len(next(iter(inputs.values())))
         moved = self.take(np.arange(count) % len(self))
         for k, values in inputs.items():
@@ -175,7 +189,7 @@ def _table(schema: Schema, at: Any, request: Request) -> Table:
 
 
 def _check_names(at: Any, request: Request, table: Table, columns: list[str]) -> None:
-    """A misspelt column would otherwise be averaged over in silence."""
+    """Refuse or warn of a misspelt column, which would otherwise be averaged over in silence."""
     omitted = [name for name in request.optional if name not in table.columns]
     taken = {folded(name) for name in table.columns}
     for key in names_in(at) if omitted else ():
@@ -197,7 +211,10 @@ def _check_names(at: Any, request: Request, table: Table, columns: list[str]) ->
 
 
 def _require_known(schema: Schema, at: Any, request: Request, columns: list[str]) -> None:
-    """A dict is typed for this question, so a name that the training table lacked is a mistake."""
+    """Refuse a key of a dict that the training table lacked.
+
+    A dict is written for this one question, so such a name is a mistake.
+    """
     if schema.other_columns is None or not isinstance(at, Mapping):
         return
     window = [schema.window.end] if schema.window else []
@@ -209,9 +226,9 @@ def _require_known(schema: Schema, at: Any, request: Request, columns: list[str]
 def places(
     schema: Schema, at: Any, also: Iterable[str | None] = (), whole: bool = False
 ) -> Records:
-    """The rows of ``at``, in the model's columns and ``also`` in some columns of numbers.
+    """Read from ``at`` the model's columns, and the numeric columns named in ``also``.
 
-    Unless they must be ``whole``, they may lack cells. Those of a table may hold new levels too.
+    Cells may be missing unless ``whole`` is set. A table, unlike a dict, may hold unseen levels.
     """
     combined = {group.name: group.parts for group in schema.groups if group.parts}
     parts = [part for own in combined.values() for part in own if part not in schema.units]
@@ -245,7 +262,7 @@ def places(
 
 
 def shown(found: Records, names: Iterable[str]) -> dict[str, Array]:
-    """Those of some columns that the asked rows have, for display."""
+    """Return those of the named columns that the asked rows have, in the user's units."""
     columns = {name: found.units[name].restore(v.copy()) for name, v in found.numbers.items()}
     columns |= {
         name: np.array(c.levels, dtype=object)[c.codes] for name, c in found.categories.items()
@@ -270,7 +287,7 @@ def axis_of(schema: Schema, wrt: Any) -> int:
 
 
 def inputs_named(schema: Schema, along: Any) -> list[int]:
-    """By default, every input of a smooth term."""
+    """Return the axis numbers of the inputs in ``along``, by default every smooth input."""
     require_inputs(schema)
     names = schema.inputs if along is None else options.names("along", along)
     if not names:
@@ -279,7 +296,7 @@ def inputs_named(schema: Schema, along: Any) -> list[int]:
 
 
 def grid(schema: Schema, sample: Block, size: int, chosen: list[int]) -> dict[str, Array]:
-    """About ``size`` points: a lattice, or where that would be too coarse, training rows."""
+    """Return about ``size`` points: a lattice or, where that would be too coarse, training rows."""
     at_most(size * len(chosen), GRID_POINTS, "numbers in this grid", "Lower size.")
     varied = [k for k in chosen if k in schema.varied] or chosen
     side = round(size ** (1 / len(varied)))
@@ -294,7 +311,7 @@ def grid(schema: Schema, sample: Block, size: int, chosen: list[int]) -> dict[st
 
 
 def order_of(schema: Schema, order: Any, nu: float) -> Order:
-    """From an integer, or a dict of them by input."""
+    """Return the derivative's order along each axis, from an integer or a dict by input."""
     if not isinstance(order, Mapping):
         require_inputs(schema)
         example = f"order={{{schema.names[0]!r}: 2}}"
@@ -331,7 +348,11 @@ def ask(
     scaled: bool = False,
     given: Collection[str] = (),
 ) -> Asked:
-    """A derivative at each column of full rows: in the user's units, or along the scaled inputs."""
+    """Build the question for the value, or a derivative, at each point of ``full``.
+
+    ``full`` has shape (encoded columns, points). Derivatives are in the user's units or, with
+    ``scaled``, along the scaled inputs.
+    """
     points, ones = schema.points(full), np.ones(full.shape[1])
     if not any(order):
         return _asked(schema, (Evaluation(points, (), ones),), full, given)
@@ -366,14 +387,17 @@ def _asked(
 
 
 def is_box(over: Any) -> bool:
-    """Tuples of two are limits. Lists in a dict are rows."""
+    """Whether ``over`` is a box of (low, high) limits. In a dict, lists are rows instead."""
     if isinstance(over, Mapping):
         return any(isinstance(value, tuple) and len(value) == 2 for value in over.values())
     return isinstance(over, tuple | list) and len(over) == 2
 
 
 def box_of(schema: Schema, over: Any) -> tuple[dict[int, Array], Places]:
-    """Scaled limits by input, where one value holds it; and any other columns that it holds."""
+    """Parse a box into scaled (low, high) limits by axis, and one row of the other columns in it.
+
+    An input that is given a single value has equal limits.
+    """
     require_inputs(schema)
     if not isinstance(over, Mapping):
         over = {
@@ -400,7 +424,7 @@ def box_of(schema: Schema, over: Any) -> tuple[dict[int, Array], Places]:
 
 
 def held_at(schema: Schema, at: Any) -> Places:
-    """One row, of the columns that a question holds still."""
+    """Parse ``at`` as the single row of columns that a question holds fixed."""
     if at is None:
         return Places.nowhere(schema)
     held = Places.of(schema, places(schema, at, whole=True))
@@ -413,7 +437,7 @@ def held_at(schema: Schema, at: Any) -> Places:
 
 
 def quantity(schema: Schema, subject: str, order: Order) -> str:
-    """A name for a derivative of f, with its unit of time."""
+    """Return the title of a derivative of ``subject``, with "per day" if it is along a time."""
     along = [(axis, count) for axis, count in zip(schema.axes, order, strict=False) if count]
     if not along:
         return subject

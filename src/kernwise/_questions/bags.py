@@ -47,7 +47,7 @@ class BagQuestions(Questions):
 
     @serial_blas
     def value(self, bags: Any, *, scale: str = "response") -> Estimates:
-        """f of the distribution that each bag was drawn from.
+        """Estimate f at the distribution that each bag was drawn from.
 
         The interval counts the fit's error and the bag's own sampling error.
         """
@@ -64,7 +64,10 @@ class BagQuestions(Questions):
         return estimates.checked(self._model, answers, caption)
 
     def _left_out(self, given: tuple[str, ...]) -> Array:
-        """The linear columns that are not given, about their means: (terms, training bags)."""
+        """Return the centred linear terms of the training bags, shape (terms, bags).
+
+        The terms of ``given`` columns are zero.
+        """
         terms = self._model.observed.sample.terms
         usual = self._schema.full_means[list(self._kept), None]
         return (terms - usual) * self._omitted_terms(given)[:, None]
@@ -88,7 +91,7 @@ class BagQuestions(Questions):
 
     @serial_blas
     def prediction(self, bags: Any, *, scale: str = "response") -> Estimates:
-        """The same estimates, with an interval for each bag's label."""
+        """Return the estimates of ``value``, with a prediction interval for each bag's label."""
         predictions.require_response(self._model, scale)
         new = new_bags.read(self._schema, bags, weighted=True)
         if new.weight.min() <= 0:
@@ -240,7 +243,10 @@ class BagQuestions(Questions):
         return Columns(self._validation.baselines(self._model.response))
 
     def outliers(self) -> Columns:
-        """Suspect labels. As for ``Fit``; ``row`` counts bags, and ``bag`` names them."""
+        """List suspect labels, as ``Fit.outliers`` does.
+
+        ``row`` numbers the bags, and ``bag`` names them.
+        """
         found = super().outliers()
         names = np.array(self._schema.reader.bags, dtype=object)
         return Columns(found, bag=names[self._model.table_rows[found["row"]]])
@@ -318,7 +324,10 @@ class BagQuestions(Questions):
         return replace(answers, beside=Question((), self._no_reach(len(x)) + 1))
 
     def _no_reach(self, count: int) -> Array:
-        """The last direction is that of a derivative which f lacks."""
+        """Return zeros for the unidentified components of ``count`` answers.
+
+        One extra column marks answers that need a derivative which f does not have.
+        """
         return np.zeros((count, self._schema.null_space.shape[1] + 1))
 
     def _title(self) -> str:

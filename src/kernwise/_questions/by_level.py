@@ -15,7 +15,7 @@ from kernwise._questions.measured import Measured, NoLevel
 
 
 def joined(fit: Answerer, levels: Sequence[str], parts: Sequence[Estimates]) -> Estimates:
-    """The rows of each, which are alike but for their level. The levels vary fastest."""
+    """Join one ``Estimates`` per level of y, all at the same rows. The levels vary fastest."""
     first, each = parts[0], [part._answers for part in parts]
     whole = fit.asker.end_to_end([Asked(own.question, own.beside) for own in each])
     estimate, variance = (

@@ -11,8 +11,8 @@ from kernwise._fitting.model import Model
 from kernwise._present.tables import plain
 from kernwise._types import Array, Order
 
-_GAP = 0.2  # of the range
-_NAMED = 3  # columns in one warning
+_GAP = 0.2  # the least width of a gap in the data, as a share of the input's range
+_NAMED = 3  # the most columns that one warning names
 
 
 def _some(clauses: list[str]) -> str:
@@ -31,7 +31,10 @@ class Cautions:
         return "{} to {}".format(*map(plain, axis.unit.restore(axis.unscaled(scaled)).tolist()))
 
     def _outside(self, k: int, scaled: Array) -> Array:
-        """A hair beyond the last row, such as the round number next to it, is not outside."""
+        """Return a mask of the scaled values that lie outside the data along input ``k``.
+
+        A value just beyond the last row, such as the round number next to it, counts as inside.
+        """
         axis, slack = self.schema.axes[k], min(0.02, max(5 / self.model.observed.n, 1e-3))
         cycle = self.schema.cycle(k)
         ends = cycle is None or self.schema.span(k)[1] == 0.5 < cycle - 0.5
@@ -58,7 +61,7 @@ class Cautions:
         return bool(outside)
 
     def _cloud(self, inputs: tuple[int, ...]) -> tuple[Array, Array]:
-        """The data's centre, and a map under which all of them lie within the unit ball."""
+        """Return the data's mean, and a whitening matrix that maps all rows into the unit ball."""
         if inputs not in self._clouds:
             x = self.model.observed.sample.x[:, inputs]
             values, vectors = np.linalg.eigh(np.cov(x.T))
@@ -68,13 +71,13 @@ class Cautions:
 
     @cached_property
     def _ordered(self) -> Array:
-        """Some of the rows, with each input sorted."""
+        """Up to 500 of the rows, with each input sorted separately."""
         x = self.model.observed.sample.x
         return np.sort(x[:: len(x) // 500 + 1], axis=0)
 
     @cached_property
     def _terms(self) -> list[tuple[int, ...]]:
-        """The places, among the points, of each term's inputs that have no period."""
+        """For each term, the columns of the points that hold its non-periodic inputs."""
         names = [self.schema.names[k] for k in self.schema.varied]
         each = (zip(term.columns, term.period, strict=True) for term in self.schema.terms)
         found = [tuple(names.index(c) for c, p in own if c in names and not p) for own in each]
@@ -82,7 +85,7 @@ class Cautions:
 
     @cached_property
     def _gaps(self) -> list[tuple[int, Array]]:
-        """Stretches of an input without rows that are wide, and far wider than is usual."""
+        """The gaps in the data that are wide, and far wider than usual, as (column, ends) pairs."""
         found = []
         for j in sorted({j for inputs in self._terms for j in inputs}):
             if np.diff(self._ordered[:, j], prepend=-0.5, append=0.5).max() >= _GAP:
@@ -114,7 +117,10 @@ class Cautions:
                     return
 
     def along(self, order: Order) -> None:
-        """One length scale cannot serve both the crowded end of an input and its long tail."""
+        """Warn of a derivative along a strongly skewed input.
+
+        One length scale cannot serve both its crowded end and its long tail.
+        """
         for k, column in zip(self.schema.varied, self._ordered.T, strict=False):
             axis = self.schema.axes[k]
             if (

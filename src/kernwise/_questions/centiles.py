@@ -29,13 +29,14 @@ from kernwise._questions.measured import Evaluated, Measured
 from kernwise._runtime.limits import require_memory
 from kernwise._types import Array
 
-_EDGE = 1e-12  # by which a chance keeps from its limits
-_FAR = 60.0  # on the scale on which a quantile is sought
-_SCORES = np.linspace(-3.6, 3.6, 13)  # at whose quantiles a variance is summed
+_EDGE = 1e-12  # probabilities are kept this far from 0 and 1
+_FAR = 60.0  # bounds the search for a quantile, on the unbounded scale of ``_Inverse._y``
+# Normal scores of the quantiles from which a variance is computed.
+_SCORES = np.linspace(-3.6, 3.6, 13)
 
 
 def _plain_cdf(model: Model, factor: float, predictors: Array, at: At) -> Array:
-    """Of one mean with a dispersion, which is taken times ``factor``."""
+    """Return the cdf of y for a model of the mean, with its dispersion multiplied by ``factor``."""
     shape, response = model.noise_shape, model.response
     if response and not shape:
         own = replace(response.distribution, dispersion=response.distribution.dispersion * factor)
@@ -57,7 +58,7 @@ def _plain_cdf(model: Model, factor: float, predictors: Array, at: At) -> Array:
 
 
 def _precision(fit: Answerer, places: Places) -> Array:
-    """Of each row's noise, as the noise model has it."""
+    """Return the relative precision of each row's noise, under the fitted noise model."""
     schema, posterior = fit.schema, fit.model.posterior
     weight = places.extras.get("weight", np.ones(len(places)))
     if schema.spread or fit.model.law:
@@ -116,7 +117,7 @@ def cdf(fit: Answerer, rows: Any) -> Estimates:
 
 @dataclass(frozen=True, eq=False)
 class _Inverse:
-    """The values of y at which some asked rows' distributions reach given chances."""
+    """The quantile function of y at some asked rows, found by inverting the cdf numerically."""
 
     fit: Answerer
     asker: Measured
@@ -158,7 +159,7 @@ class _Inverse:
 
     @cached_property
     def limits(self) -> tuple[float, float]:
-        """Of y. Counts out of trials are taken to have no upper one."""
+        """The lower and upper limits of y. Counts out of trials are taken to have no upper one."""
         model, follow_up = self.fit.model, self.fit.schema.outcome.follow_up
         if follow_up:
             return float(follow_up.edges[0]), float(follow_up.edges[-1])
@@ -176,7 +177,7 @@ class _Inverse:
         )
 
     def _y(self, place: Array) -> Array:
-        """From the whole line to y's range, about its usual size."""
+        """Map the real line onto the range of y, so that zero gives a typical value."""
         (low, high), sample = self.limits, self.fit.model.observed.sample
         if math.isfinite(high):
             return low + (high - low) * LINKS["logit"].mean(place)
@@ -186,7 +187,7 @@ class _Inverse:
         return y.mean() + (y.std() or 1.0) * np.sinh(place)
 
     def _chance(self, own: Evaluated, y: Array, rows: Array) -> Array:
-        """Between two counts it is taken to rise evenly."""
+        """Return the cdf at ``y``. For counts it is interpolated linearly between integers."""
         at, function = At(*(each[rows] for each in own.at)), self.asker.reading.function
         predictors = own.predictors[..., rows, :]
 
@@ -220,7 +221,7 @@ class _Inverse:
         return np.ceil(y - 1e-7) + 0.0 if self.whole else y
 
     def __call__(self, scores: Array, rows: Array) -> Array:
-        """At chances that are given as normal scores, for asked rows by their numbers."""
+        """Return the quantile at each normal score, for the asked row that ``rows`` numbers."""
         found = np.empty(len(rows))
         for numbers, own in self._evaluated:
             if (taken := np.isin(rows, numbers)).any():
@@ -239,11 +240,15 @@ class _Inverse:
 
 
 class Quantiles(Estimates):
-    """Their intervals are formed on the normal score of the chance, and mapped to y."""
+    """Quantiles whose intervals are formed on the probability's normal score, then mapped to y."""
 
     @cached_property
     def _rate(self) -> Array:
-        """Across one error, since a count's quantile moves in steps."""
+        """The slope of the quantile in its normal score.
+
+        It is a difference over one standard error each way, since a count's quantile moves in
+        steps.
+        """
         centre, error = (
             self._answers.estimate,
             np.sqrt(self._answers.covariance(False)).clip(1e-5, 3),
@@ -254,7 +259,7 @@ class Quantiles(Estimates):
 
     @property
     def p_value(self) -> Array:
-        """For the hypothesis that the quantile is zero."""
+        """The p-values for the hypothesis that each quantile is zero."""
         return Estimates(self._tangent, self._caption, self._rule).p_value
 
 
@@ -269,7 +274,7 @@ def _inverse(fit: Answerer, places: Places) -> _Inverse:
 
 
 def centile_lines(fit: Answerer, chances: tuple[float, ...], at: Any) -> list[Array]:
-    """Quantiles without their errors, which cost far more."""
+    """Return the quantiles for each probability, without their errors, which cost far more."""
     places = Places.of(fit.schema, asking.places(fit.schema, at))
     inverse, rows = _inverse(fit, places), np.arange(len(places))
     return [inverse(np.full(len(rows), ndtri(chance)), rows) for chance in chances]
@@ -304,7 +309,7 @@ def quantile(fit: Answerer, p: Any, at: Any) -> Estimates:
 
 @dataclass(frozen=True, eq=False)
 class _NewRows:
-    """Quantiles of a new y. The fit's error widens each normal score."""
+    """Predictive quantiles of a new y. Each normal score is widened by the fit's error."""
 
     inverse: _Inverse
     rows: Array
@@ -324,7 +329,11 @@ class _NewRows:
 
 
 def _variance(inverse: _Inverse, rows: Array) -> Array:
-    """Of y, from its quantiles. A time has no end, so one standard score stands for its spread."""
+    """Return the variance of y, computed from its quantiles.
+
+    A survival time's upper tail is unknown, so its standard deviation is taken as half the distance
+    between the quantiles at normal scores -1 and 1.
+    """
     if inverse.fit.schema.outcome.follow_up:
         low, high = (
             inverse(np.full(len(rows), side), rows).clip(max=1e100) for side in (-1.0, 1.0)
@@ -338,7 +347,10 @@ def _variance(inverse: _Inverse, rows: Array) -> Array:
 def prediction(
     fit: Answerer, found: Records, places: Places, caption: Caption, replicates: int
 ) -> Estimates:
-    """Under a law. The estimate is the mean or, of a time, the median."""
+    """Return prediction intervals for a family with several predictors (a ``Law``).
+
+    The estimate is the mean or, for a survival time, the median.
+    """
     places = replace(places, extras=_places(fit, found).extras)
     inverse, rows = _inverse(fit, places), np.arange(len(places))
     if replicates > 1 and fit.schema.outcome.follow_up:

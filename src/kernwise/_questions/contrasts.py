@@ -1,4 +1,4 @@
-"""Differences between places: two levels, the two sides of a break, a term and its mean."""
+"""Contrasts: between two levels, across a break, and between a term and its mean."""
 
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
@@ -19,12 +19,15 @@ from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places
 from kernwise._types import Array
 
-_BELOW = 1e-10  # of the range: just below a break
-_GRID, _LEVELS = 200, 12  # points of a term's grid, and the levels up to which it has each
+_BELOW = 1e-10  # how far below a break its lower side is taken, as a share of the range
+_GRID, _LEVELS = 200, 12  # points in a term's grid; the most levels of ``by`` that each get a grid
 
 
 def rows_at(schema: Schema, at: Any) -> tuple[Places, dict[str, Array]]:
-    """With the columns to show. Without ``at``, one row that leaves out every column."""
+    """Return the places of ``at``, and its columns for display.
+
+    Without ``at``, there is one row that leaves out every column.
+    """
     if at is None:
         return Places.nowhere(schema), {}
     found = asking.places(schema, at)
@@ -52,7 +55,7 @@ class Sides:
         return self.places[0].given
 
     def _listed(self, name: str) -> list[bool]:
-        """Which sides have several values of a column."""
+        """Return, for each side, whether it has several values of this column."""
         return [bool((side[name] != side[name][0]).any()) for side in self.shown]
 
     @property
@@ -79,7 +82,7 @@ class Sides:
         return found
 
     def on(self, side: int, schema: Schema, places: Places) -> Places:
-        """Every row of ``places`` at one side of the first pair, then of the second, and so on."""
+        """Return ``places`` once for each pair of values, with that pair's ``side`` filled in."""
         pairs, rows = np.divmod(np.arange(len(self) * len(places)), len(places))
         own, places = self.places[side].take(pairs), places.take(rows)
         changed = [k for name in own.given for k in schema.rows_of(name)]
@@ -148,7 +151,11 @@ def difference(fit: Answerer, asker: Asker, between: Any, at: Any) -> Estimates:
 
 
 def effects(asker: Asker, names: list[str]) -> tuple[list[str], Question]:
-    """Each line's slope across its range, and each level's shift from the first, over the data."""
+    """Return labels and a question for the coefficients of these columns, averaged over the data.
+
+    A numeric column gives its slope across its range, and a categorical one gives each level's
+    shift from the first.
+    """
     schema, labels, ends = asker.schema, [], []
     for name in names:
         if name in schema.names:
@@ -193,7 +200,7 @@ def jump(fit: Answerer, asker: Asker, at: Any) -> Estimates:
 
 
 def term_grid(fit: Answerer, number: int, size: int = _GRID) -> dict[str, Array]:
-    """Over the term's columns, or over one cycle; and for each level, if they are few."""
+    """Return a grid over a term's columns, or over one cycle, for each level if they are few."""
     schema, term = fit.schema, fit.schema.terms[number]
     own = replace(schema, terms=(term,))
     grid = (

@@ -1,4 +1,4 @@
-"""``crossing``: the places along one input at which a height is not rejected."""
+"""``crossing``: where along one input the fit equals a height, with a set by test inversion."""
 
 from dataclasses import dataclass
 from typing import Any

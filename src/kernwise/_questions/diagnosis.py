@@ -1,4 +1,4 @@
-"""A fit to points, as the checks see it."""
+"""Describe a fit to points in the form that the residual checks take (``Diagnosed``)."""
 
 from functools import partial
 from typing import Any
@@ -41,7 +41,7 @@ def _columns(schema: Schema, block: Block) -> list[Column]:
 
 
 def linear_column(covariate: Covariate, rows: Array) -> Column:
-    """From its rows among the linear terms."""
+    """Build the ``Column`` of a linear covariate from its rows of the design matrix."""
     if covariate.unit:
         shown = covariate.unit.restore(rows[0] * covariate.scale + covariate.centre)
         return Column(covariate.name, "linear", rows[0], shown)
@@ -51,7 +51,7 @@ def linear_column(covariate: Covariate, rows: Array) -> Column:
 
 
 def _effects(schema: Schema, model: Model) -> dict[str, tuple[frozenset[str], Array]]:
-    """Of the terms that have an effect worth mimicking."""
+    """Return the columns and fitted values of each significant term, for the overlap check."""
     if not schema.summed or (tested := model.terms()) is None:
         return {}
     mixture: Any = model.posterior.mixture
@@ -92,7 +92,7 @@ def of_points(schema: Schema, model: Model) -> Diagnosed:
 
 
 def columns_at(schema: Schema, model: Model, rows: Array) -> dict[str, Array]:
-    """The user's columns at some rows of their table. None, if those rows stayed in their files."""
+    """Return the user's columns at some rows of their table, or ``{}`` for a streamed fit."""
     if not isinstance(model.observed, Block) or not len(rows):
         return {}
     ((positions, block),) = model.blocks()

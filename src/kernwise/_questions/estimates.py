@@ -1,4 +1,4 @@
-"""From answers to the user's ``Estimates``: named, in range, and with any warning."""
+"""Wrap answers as the user's ``Estimates``, with titles, bounds in range, and any warning."""
 
 import numpy as np
 
@@ -18,7 +18,10 @@ _CHECKED = 250  # answers examined for a dominant row
 
 
 def _warn_of_carriers(model: Model, answers: Answers) -> None:
-    """A family knows the distribution of its rows, and exact rows have none."""
+    """Warn if a few rows dominate some estimates, so that their intervals may not hold.
+
+    Fits under a family are exempt, since their distribution is known, and so are noiseless fits.
+    """
     if model.response or model.law or not model.settings["noise_sd"]:
         return
     some = answers.question
@@ -44,9 +47,9 @@ def _warn_of_carriers(model: Model, answers: Answers) -> None:
 def checked(
     model: Model, answers: Answers, caption: Caption, transform: Transform | None = None
 ) -> Estimates:
-    """Warn where answers are not identified, or rest on too few rows to be normal.
+    """Return ``Estimates``, and warn if any is unidentified or rests on too few rows to be normal.
 
-    A ``transform`` takes them from the link's scale to means.
+    A ``transform`` maps them from the link scale to means.
     """
     if answers.unknown.any():
         warn(
@@ -65,7 +68,7 @@ def checked(
 def as_mean(
     model: Model, answers: Answers, caption: Caption, link: Link | None, size: Array | float = 1.0
 ) -> Estimates:
-    """For values and averages, whose intervals keep within the family's range."""
+    """Return ``Estimates`` of values or averages, with intervals within the family's range."""
     if link is None or model.atoms:
         return checked(model, answers, caption)
     sizes = np.broadcast_to(size, len(answers))
@@ -75,7 +78,10 @@ def as_mean(
 
 
 def subject(model: Model, y: str, link: Link | None, sized: bool = False) -> str:
-    """What a value is of, on either scale. It is ``sized`` by given trials or exposure."""
+    """Return the name of the quantity that a value estimates, on the link or response scale.
+
+    ``sized`` says that the question gives trials or exposure.
+    """
     settings = model.settings
     if model.law:
         scales = {
@@ -101,7 +107,7 @@ def subject(model: Model, y: str, link: Link | None, sized: bool = False) -> str
 
 
 def ratio_name(model: Model) -> str | None:
-    """Of the exponential of a difference on the link scale, if the field has one."""
+    """Return the usual name for exp of a difference on the link scale, such as "odds ratio"."""
     family, link = model.settings["family"], model.settings["link"]
     if family == "survival" or link == "cloglog":
         return "hazard ratio"

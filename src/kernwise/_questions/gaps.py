@@ -23,14 +23,17 @@ def with_effects(schema: Schema) -> tuple[str, ...]:
 
 
 def labels_of(name: str, coded: Coded) -> Array:
-    """A number above zero for each row's level, the same in every question."""
+    """Return a positive integer for each row's level, which is the same in every question."""
     return (1 + np.array([zlib.crc32(f"{name}={own}".encode()) for own in coded.levels]))[
         coded.codes
     ]
 
 
 def _found(schema: Schema, found: Records) -> tuple[dict[str, Array], dict[str, Array]]:
-    """By column: the rows that lack it, where that has no effect; and those with a new level."""
+    """Return two dicts of row masks by column: the missing cells, and the unseen levels.
+
+    Cells do not count as missing in a column where being missing has an effect of its own.
+    """
     lacking, unseen = (
         {n: np.isnan(v) for n, v in found.numbers.items() if n not in schema.fills},
         {},
@@ -48,7 +51,7 @@ def _found(schema: Schema, found: Records) -> tuple[dict[str, Array], dict[str, 
 
 
 def report(schema: Schema, found: Records, refuse_levels: bool) -> None:
-    """One warning that counts such rows."""
+    """Warn once of the rows with missing cells or unseen levels, or refuse the unseen levels."""
     (lacking, unseen), said = _found(schema, found), []
     for name, rows in unseen.items() if refuse_levels else ():
         found.take(rows).categories[name].within(schema.levels[name], name)
@@ -63,7 +66,10 @@ def report(schema: Schema, found: Records, refuse_levels: bool) -> None:
 
 
 def mended(schema: Schema, found: Records) -> tuple[Records, dict[str, Array], dict[str, Array]]:
-    """With any known value in those cells. Also the rows that lack each column, and new labels."""
+    """Return the records with a valid placeholder in each missing cell and unseen level.
+
+    Also return, by column, a mask of the missing cells and the labels of the unseen levels.
+    """
     lacking, unseen = _found(schema, found)
     strangers = {n: labels_of(n, found.categories[n]) * rows for n, rows in unseen.items()}
     numbers, categories = dict(found.numbers), dict(found.categories)
@@ -79,7 +85,10 @@ def mended(schema: Schema, found: Records) -> tuple[Records, dict[str, Array], d
 
 
 def _pointwise(parts: Sequence[Question], order: Order) -> list[Evaluation]:
-    """Those of one order, end to end. A part that has fewer is padded with idle ones."""
+    """Concatenate the parts' pointwise evaluations of one derivative order.
+
+    A part that has fewer than the others is padded with evaluations of zero weight.
+    """
     each = [[e for e in part.evaluations if e.pointwise and e.order == order] for part in parts]
     found = []
     for alike in zip_longest(*each):
@@ -92,7 +101,10 @@ def _pointwise(parts: Sequence[Question], order: Order) -> list[Evaluation]:
 
 
 def end_to_end(parts: Sequence[Question], basis: Any = None) -> Question:
-    """Questions of any make, one after another. On a ``basis``, as sums of its coefficients."""
+    """Concatenate the rows of questions of any structure.
+
+    Given a ``basis``, the result is expressed as weights on its coefficients.
+    """
     linear = np.vstack([part.linear for part in parts])
     constant = np.concatenate([np.broadcast_to(part.constant, len(part)) for part in parts])
     if basis is not None:

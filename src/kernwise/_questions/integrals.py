@@ -1,4 +1,4 @@
-"""Integrals and averages, by rules that are refined until the estimate stands still."""
+"""Integrals and averages, by quadrature rules that are refined until the estimate converges."""
 
 import math
 from collections.abc import Callable
@@ -19,12 +19,15 @@ from kernwise._questions.asking import Asked, Places
 from kernwise._questions.measured import Measured
 from kernwise._types import Array, Order
 
-_NODES = 2304  # of the rule for the variance, which needs far less accuracy than the estimate
-_CONVERGED = 0.02  # standard errors between one rule and the next
+_NODES = 2304  # nodes of the rule for the variance, which needs far less accuracy than the estimate
+_CONVERGED = 0.02  # the change between successive rules, in standard errors, that ends refinement
 
 
 def _from_zero(asker: Asker, places: Places, shares: Array, k: int) -> Asked:
-    """A square root has no slope at zero, so those rows take the mean one up to the next value."""
+    """Build the mean slope along a square-root warp, where some rows lie at zero.
+
+    There is no slope at zero, so those rows use the secant up to the next observed value.
+    """
     schema, axis, x = asker.schema, asker.schema.axes[k], places.full[1 + k]
     seen = schema.widened(asker.model.observed.sample.x)[:, k]
     step, zeros = seen[seen > -0.5].min(), places.take(x <= -0.5)
@@ -69,7 +72,7 @@ def _mean_at(asker: Asker, block: Block, order: Order) -> Asked:
 
 
 def _of_survey(asker: Asker, rows: Block, order: Order, answers: Answers) -> Answers:
-    """With the error from who happened to be drawn, by the design."""
+    """Add to a mean over a survey's rows the design-based variance of sampling those rows."""
     schema, rows = asker.schema, rows.take(np.flatnonzero(rows.masses))
     given = frozenset(schema.every_column) - {g.name for g in schema.groups if g.random}
     each = asker.estimates(asker.ask(Places(schema.training_rows(rows), given), order))
@@ -107,11 +110,14 @@ def over_data(asker: Asker, order: Order) -> Answers:
 
 @dataclass(frozen=True, eq=False)
 class BoxIntegral:
-    """Of a derivative of f, times a weight. Inputs outside the box are averaged over the data."""
+    """The integral over a box of f, or of a derivative, times a weight function.
+
+    Inputs outside the box are averaged over the data.
+    """
 
     asker: Asker
     box: dict[int, Array]
-    held: Places  # the other columns that it gives
+    held: Places  # the other columns that the box holds fixed
     order: Order = ()
     weight: Callable[..., Any] | None = None
     normalised: bool = False  # divide by the box's volume
@@ -130,14 +136,18 @@ class BoxIntegral:
 
     @property
     def _averaged(self) -> list[int]:
-        """Row by row. For a sum or under a link the asker averages, unless a weight needs rows."""
+        """The inputs outside the box that the quadrature rule itself averages over the data's rows.
+
+        For a sum or under a link the asker averages them instead, unless a weight function needs
+        their values.
+        """
         if (self.schema.summed or self.asker.link) and self.weight is None:
             return []
         return [k for k in self.schema.varied if k not in self.box]
 
     @property
     def volume(self) -> float:
-        """In the user's units."""
+        """The volume of the box, in the user's units."""
         return math.prod(
             float(np.ptp(self.schema.axes[k].unscaled(self.box[k]))) for k in self._spanned
         )
@@ -169,7 +179,10 @@ class BoxIntegral:
         return values
 
     def _density(self, cube: Array) -> Array:
-        """Volume in the user's units, times the weight if it needs no other input."""
+        """Return the Jacobian from the unit cube to the user's units at each point.
+
+        It includes the weight function, unless that needs inputs from outside the box.
+        """
         points, density = self._place(cube), np.ones(len(cube))
         for k in self._spanned:
             axis = self.schema.axes[k]
@@ -181,7 +194,7 @@ class BoxIntegral:
         )
 
     def _cuts(self, k: int) -> Array:
-        """Where the fit may jump or turn quickly along an input."""
+        """Return the scaled positions along input ``k`` where the fit may jump or turn quickly."""
         solver: Any = self.model.posterior.mixture.solver
         pieces = solver.basis.pieces if solver.common_basis and k in self.schema.varied else ()
         turns = (piece.basis.turns(self.schema.varied.index(k)) for piece in pieces)

@@ -1,4 +1,4 @@
-"""``inverse``: the inputs at which a noisy reading would be no surprise."""
+"""``inverse``: calibration of an input from a reading of y, by inverting prediction intervals."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,15 +20,16 @@ from kernwise._questions.space import Space
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
-Predict = Callable[[Any, int], Estimates]  # at some columns, the mean of so many new rows
-_SPLITS, _PARTS = 4, 4  # how often a stretch that holds an answer is cut, and into how many
-_ADDED = 1000  # places that one round of cuts may add
-_COARSER = 150  # places that a first look needs less than a search for peaks does
+# (columns, replicates) -> the prediction of the mean of that many new rows.
+Predict = Callable[[Any, int], Estimates]
+_SPLITS, _PARTS = 4, 4  # rounds of grid refinement; parts into which each round splits a cell
+_ADDED = 1000  # the most points that a round may add, unless the first grid is large
+_COARSER = 150  # the first grid has this many fewer points than that of a search for peaks
 
 
 @dataclass(frozen=True, eq=False)
 class _Band:
-    """Where a reading is expected, along the unit interval."""
+    """The prediction band for a reading, along the searched input scaled to the unit interval."""
 
     space: Space
     predict: Predict
@@ -36,12 +37,12 @@ class _Band:
     level: float
 
     def __call__(self, places: Array) -> Array:
-        """Rows: the least, the expected and the greatest reading."""
+        """Return the lower bound, the estimate and the upper bound, shape (3, places)."""
         columns = self.space.given | self.space.columns(places[:, None])
         one = self.predict(columns, 1).interval(self.level)
         if self.replicates == 1:
             return np.array([one.low, one.estimate, one.high])
-        # The lean of an interval follows the third cumulant over the variance (Cornish and Fisher).
+        # An interval's asymmetry scales as the third cumulant over the variance (Cornish-Fisher).
         mean, dof = self.predict(columns, self.replicates), one._answers.posterior.dof
         lean = (one.low + one.high) / 2 - one.estimate
         lean *= (critical.standardised(one.std_error, mean.std_error) / self.replicates) ** 2
@@ -50,7 +51,7 @@ class _Band:
 
 
 def _traced(band: _Band, readings: Array, detail: int) -> tuple[Array, Array]:
-    """Places and the band at them, close together wherever it meets a reading."""
+    """Return a grid and the band on it, refined wherever one of its lines crosses a reading."""
     places, ordered = np.linspace(0, 1, detail), np.sort(readings)
     lines = band(places)
     for _ in range(_SPLITS):
@@ -65,7 +66,7 @@ def _traced(band: _Band, readings: Array, detail: int) -> tuple[Array, Array]:
 
 
 def _between(places: Array, gaps: Array, cell: int) -> float:
-    """Where a gap passes zero, between a place and the next."""
+    """Return the zero of ``gaps`` between grid point ``cell`` and the next, by interpolation."""
     first, second = gaps[cell : cell + 2].clip(-1e150, 1e150)
     return float(places[cell] + (places[cell + 1] - places[cell]) * first / (first - second))
 
@@ -73,14 +74,17 @@ def _between(places: Array, gaps: Array, cell: int) -> float:
 def _read(
     places: Array, lines: Array, reading: float, cyclic: bool
 ) -> tuple[float, float, float, str]:
-    """The estimate and the bounds on the unit interval, where an open side is infinite."""
+    """Return (estimate, low, high, status) for one reading, on the unit interval.
+
+    A side on which the set is open has an infinite bound.
+    """
     least, expected, most = lines - reading
     roots = np.flatnonzero(np.diff(np.sign(expected)))
     estimate = _between(places, expected, roots[0]) if len(roots) else np.nan
     inside = (least <= 0) & (most >= 0)
     inside[roots] = inside[roots + 1] = True  # even if the curve jumps across the reading
     if not inside.any():
-        # Beyond an end at which the curve may be at its nearest, it may go on to the reading.
+        # If the curve may be closest to the reading at an end, it may reach it beyond that end.
         side = np.sign(expected[0])
         nearest = side * np.where(side > 0, least, most)[[0, -1]] <= (side * expected).min()
         if cyclic or not nearest.any():
@@ -102,7 +106,10 @@ def _read(
 
 
 def _in_units(space: Space, places: Array) -> Array:
-    """An open side is infinite, but zero under a warp, and no time among dates."""
+    """Convert places on the unit interval to the user's units.
+
+    An open side stays infinite, except that it is zero below a warped input, and NaT for dates.
+    """
     axis, known = space.schema.axes[space.free[0]], np.isfinite(places)
     values = np.where((places < 0) & bool(axis.warp), 0.0, places)
     values[known] = axis.unscaled(space.scaled(places[known, None])[:, space.free[0]])
@@ -159,7 +166,8 @@ def inverse(
     line = crossings.line(fit, fit.on("response"), None, along, at, "value")
     space, values = line.space, _readings(schema.y, readings)
     band = _Band(space, predict, replicates, number("level", level, 0, 1))
-    with collected_warnings():  # about the places on the way, which are no question of the user's
+    # The user did not ask about the grid's points, so their warnings are dropped.
+    with collected_warnings():
         places, lines = _traced(band, values, line.detail - _COARSER)
     rows = [_read(places, lines, value, bool(space.cycles[0])) for value in values]
     _warn_of(values, rows, space.names[0])

@@ -1,4 +1,4 @@
-"""``subject_to``: bounds on what other fits estimate, at the places of a search."""
+"""``subject_to``: constraints on what other fits estimate at the points of a search."""
 
 import math
 from collections.abc import Sequence
@@ -41,7 +41,10 @@ class _Limit:
         return self.asker.estimates(self.asker.ask(self.places(cube)))
 
     def margins(self, cube: Array) -> tuple[Answers, Array]:
-        """The answers and the bounds, on the scale on which intervals are formed."""
+        """Return this fit's answers and its bounds, on the scale on which intervals are formed.
+
+        The bounds have shape (bounds, points).
+        """
         places, link = self.places(cube), self.asker.link
         answers = self.asker.answers(self.asker.ask(places))
         if answers.unknown.any():
@@ -59,7 +62,7 @@ class _Limit:
 
     @cached_property
     def unit(self) -> float:
-        """Of a margin, so that those of different responses compare."""
+        """The scale by which margins are divided, so that those of different responses compare."""
         model = self.fit.model
         if self.asker.link and self.asker.link.name != "identity" and not model.atoms:
             return 1.0
@@ -108,13 +111,13 @@ class SubjectTo:
         return np.array([[critical.two_sided(level, dof)] for dof in dofs])
 
     def log_chance(self, points: Array) -> Array:
-        """That all are met, with the fits taken as independent."""
+        """Return the log probability that all limits hold, taking the fits as independent."""
         scores, total = iter(critical.standardised(*self.margins(points))), np.zeros(len(points))
         for limit in self.each:
             own = np.sort([next(scores) for _ in limit.bounds], axis=0).clip(-_FAR, _FAR)
             dof = limit.fit.model.posterior.dof
             chance = critical.cdf(own[0], dof) - critical.cdf(-own[1:], dof).sum(axis=0)
-            # Past the least number, a normal's tail still shows the way to the limit.
+            # Where the probability underflows, the normal's log tail still slopes toward the limit.
             total += np.where(chance > 1e-300, np.log(chance.clip(1e-300)), -(own[0] ** 2) / 2)
         return total
 

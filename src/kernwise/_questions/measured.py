@@ -1,7 +1,7 @@
-"""Questions about a reading of a law: a function of several predictors, or of one over time.
+"""Questions about a ``Reading``: a nonlinear function of several predictors, or of one over time.
 
-Like a mean under a link, it is averaged over the omitted columns, and asked as its tangent. Its
-derivatives are differences of those tangents.
+Like a mean under a link, it is averaged over the omitted columns and linearised at the estimate.
+Its derivatives are central differences of those linearisations.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -22,34 +22,36 @@ from kernwise._questions.omitted import Omitted, merged
 from kernwise._runtime.threads import slices
 from kernwise._types import Array, Order
 
-_AT_ONCE = 2_000_000  # values of the predictors
-_STEPS = {1: 1e-6, 2: 1e-3}  # of a difference, in ranges, by the derivative's order
-_BINS = 256, 48  # of one predictor; and of each of several
-_DISPERSION = -1  # the label of the error in a dispersion
+_AT_ONCE = 2_000_000  # the most values of the predictors in one batch
+# Finite-difference steps as shares of the range, by the derivative's order.
+_STEPS = {1: 1e-6, 2: 1e-3}
+_BINS = 256, 48  # bins for merging data rows: with one predictor, and for each of several
+_DISPERSION = -1  # the label of the independent error that an estimated dispersion adds
 
 
 class NoLevel(KernwiseError):
-    """A question leaves out the level that its answer is of."""
+    """Raised when an answer is about one level of y, and the question names none."""
 
 
 class Evaluated(NamedTuple):
-    """Some asked rows, each with every row of the data that stands for its omitted columns."""
+    """The predictors at some asked rows, with the omitted columns taken from each data row."""
 
-    predictors: Array  # (K, asked, data), with an axis of spans after the first if over time
+    predictors: Array  # (predictors, asked, data), or over time (predictors, spans, asked, data)
     at: At  # each (asked, 1)
-    shares: Array  # of the data's rows
+    shares: Array  # the weight of each data row
     asked: list[tuple[Asked, Omitted, Places]]  # for each predictor: at every node, span and row
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Measured(Asker):
     reading: Reading
-    parts: tuple[Asker, ...]  # of each predictor
+    parts: tuple[Asker, ...]  # one for each predictor
     units: Array
-    level: int | None = None  # for every row, where the question gives none
-    precision: Callable[[Places], Array | float] | None = None  # of a row, where the law needs it
+    level: int | None = None  # the level of y to use for every row, where the question gives none
+    # Gives each row's precision, where the distribution needs it.
+    precision: Callable[[Places], Array | float] | None = None
     unsure: Callable[[Array, At], Array] | None = (
-        None  # the reading, with its dispersion one error off
+        None  # the reading, with the dispersion moved by one standard error
     )
     _merged: dict[Any, Sequence[Omitted]] = field(default_factory=dict)
 
@@ -82,7 +84,10 @@ class Measured(Asker):
         return At(*(own[:, None] for own in (y, level, places.size, weight)))
 
     def _omitted_of(self, places: Places, shifts: dict[int, float]) -> Sequence[Omitted]:
-        """For each predictor. ``shifts`` move inputs that are left out."""
+        """Return the omitted columns' distribution for each predictor.
+
+        ``shifts`` are added to omitted inputs, by axis number, for finite differences.
+        """
         order = tuple(int(k in shifts) for k in range(len(self.schema.axes)))
         if (key := (places.given, order)) not in self._merged:
             each = [part.omitted(places, order) for part in self.parts]
@@ -93,7 +98,7 @@ class Measured(Asker):
         return [replace(own, nodes=own.nodes + moves) for own in found]
 
     def _spanned(self, places: Places, spans: int) -> Places:
-        """Every row in the first span of time, then in the second, and so on."""
+        """Repeat all rows at the middle of the first time span, then of the second, and so on."""
         follow_up, k = self.schema.outcome.follow_up, self.schema.place(self.schema.y)
         assert follow_up is not None
         middles = self.schema.axes[k].scaled(follow_up.middles[:spans])
@@ -102,7 +107,10 @@ class Measured(Asker):
     def evaluated(
         self, places: Places, shifts: dict[int, float] | None = None, spans: int = 0
     ) -> Iterator[Evaluated]:
-        """In runs of the asked rows. By default, over the spans of time that they reach."""
+        """Yield the predictors in batches of asked rows.
+
+        ``spans`` is the number of time spans, by default as many as the rows' times reach.
+        """
         at, each, follow_up = (
             self._at(places),
             self._omitted_of(places, shifts or {}),
@@ -123,7 +131,7 @@ class Measured(Asker):
             yield Evaluated(np.array(found), At(*(own[rows] for own in at)), each[0].shares, asked)
 
     def _weighted(self, question: Question, weights: Array) -> Question:
-        """The sum of its runs of rows, each times a row of ``weights``."""
+        """Sum the question's consecutive blocks of rows, weighted by ``weights`` (blocks, rows)."""
         solver: Any = self.model.posterior.mixture.solver
         runs = slices(len(question), count := weights.shape[1])
         if not solver.common_basis:
@@ -182,7 +190,7 @@ class Measured(Asker):
         )
 
     def _added(self, parts: list[Question]) -> Question:
-        """On a common basis, as one sum of its coefficients."""
+        """Add questions. On a common basis, the sum is one set of weights on the coefficients."""
         total = reduce(add, parts)
         if not self.model.posterior.mixture.solver.common_basis:
             return total

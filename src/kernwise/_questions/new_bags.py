@@ -28,14 +28,14 @@ class NewBags:
     points: Block
     linear: Array
     unidentified: Array
-    given: tuple[str, ...]  # the columns
+    given: tuple[str, ...]  # the names of the columns that the question gives
     weight: Array
     size: Array
     offset: Array
 
     @property
     def fingerprints(self) -> Array:
-        """A number for each name and content, so a bag asked about twice has one sampling error."""
+        """A hash of each bag's name and points, so a bag asked twice has one sampling error."""
         ordered, starts = in_runs(self.points)
         content = np.column_stack([ordered.x, ordered.precision])
         parts = zip(self.names, np.split(content, starts[1:-1]), strict=True)
@@ -63,7 +63,7 @@ def _table(data: Any, request: Request) -> Table:
 
 
 def _with_points(schema: BagSchema, data: Any, request: Request) -> Table:
-    """The features and any point weights, beside the columns requested."""
+    """Read the requested columns, along with the features and any point weights."""
     weights = schema.reader.point_weights
     required = tuple(dict.fromkeys(_features(schema) + request.required))
     optional = (*request.optional, *filter(None, [weights]))
@@ -74,7 +74,7 @@ def _with_points(schema: BagSchema, data: Any, request: Request) -> Table:
 
 
 def _shared(schema: BagSchema, table: Table, names: tuple[str, ...]) -> Records:
-    """Columns that belong to whole bags."""
+    """Read the named columns, which are constant within a bag, as numbers or categories."""
     numbers, labels = (
         tuple(name for name in names if (name in schema.categories) == kind)
         for kind in (False, True)
@@ -84,7 +84,7 @@ def _shared(schema: BagSchema, table: Table, names: tuple[str, ...]) -> Records:
 
 
 def _linear(schema: BagSchema, full: Array, given: tuple[str, ...]) -> tuple[Array, Array]:
-    """The fitted linear terms, and the reach into what is not identified."""
+    """Return each bag's fitted linear terms, and its components along unidentified directions."""
     reach = unidentified(full, schema.null_space, schema.covariates, schema.kept, given)
     return full[list(schema.kept)].T, np.pad(reach, ((0, 0), (0, 1)))  # as wide as ``_no_reach``
 
@@ -95,7 +95,11 @@ def single_points(schema: BagSchema, points: Any) -> Records:
 
 
 def read(schema: BagSchema, bags: Any, weighted: bool = False, unnamed: bool = False) -> NewBags:
-    """Only a ``weighted`` question reads the bags' weights. ``unnamed`` rows are one bag."""
+    """Read new bags from a long table.
+
+    The bags' weights are read only if ``weighted``. With ``unnamed``, a table that has no bag
+    column is one bag.
+    """
     reader, weights = schema.reader, schema.weights if weighted else None
     shared = (*(c.name for c in schema.covariates), *filter(None, [weights]))
     shared += schema.outcome.columns
@@ -127,7 +131,7 @@ def read(schema: BagSchema, bags: Any, weighted: bool = False, unnamed: bool = F
 
 
 def subgroups(schema: BagSchema, points: Any, by: Any) -> NewBags:
-    """The points of each level as a bag, whose linear columns are their means."""
+    """Read the points of each level of ``by`` as a bag, whose linear columns are their means."""
     by, reader = str(options.name("by", by, required=True)), replace(schema.reader, remedy=_REMEDY)
     linear = tuple(c.name for c in schema.covariates if c.name != by)
     labels = tuple(name for name in schema.categories if name != reader.bag)

@@ -1,4 +1,4 @@
-"""The columns that a question leaves out, spread as they are in the data.
+"""The empirical distribution of the columns that a question leaves out, for averaging over.
 
 Those that share a term with a given column are *linked*: their effect differs from one asked row
 to the next. The others add the same amount to every row, so they are worked out once.
@@ -20,10 +20,12 @@ from kernwise._kernels.stationary import Stationary
 from kernwise._questions.asking import Places, ask
 from kernwise._types import Array
 
-_NODES = (16, 32, 64)  # that stand for the rows under one kernel, until they are close enough
-_CLOSE = 0.02  # standard errors
-_POOL, _CHECKED = 500, 3000  # rows
-_BINS, _AT_ONCE = 2048, 20_000_000  # of the predictor, and numbers that their means may take
+_NODES = (16, 32, 64)  # numbers of interpolation nodes that a one-kernel fit tries in turn
+_CLOSE = 0.02  # the interpolation error that is accepted, in standard errors
+# The most rows from which nodes are chosen, and on which they are checked.
+_POOL, _CHECKED = 500, 3000
+# Bins of the predictor; the most numbers that the bins' means may hold.
+_BINS, _AT_ONCE = 2048, 20_000_000
 
 
 def linked_to(schema: Schema, given: frozenset[str]) -> set[str]:
@@ -44,7 +46,10 @@ def stands_alone(schema: Schema, term: Smooth) -> bool:
 
 
 def known_part(schema: Schema, question: Question) -> Question:
-    """One kernel has nothing to say of a point that is left out. A sum averages over it."""
+    """Drop the evaluations at points with an omitted (NaN) input, for a one-kernel fit.
+
+    One kernel cannot evaluate those. A sum averages over them, so its question is unchanged.
+    """
     if schema.summed:
         return question
     parts = [part for part in question.evaluations if not np.isnan(part.points).any()]
@@ -54,7 +59,10 @@ def known_part(schema: Schema, question: Question) -> Question:
 
 
 def equally_likely(values: Array, shares: Array, count: int) -> Array:
-    """Of each row, so many values that stand for it, unless it has only one: (those, rows)."""
+    """Summarise each row of weighted ``values`` by ``count`` equally likely quantiles.
+
+    The result has shape (count, rows), or (1, rows) if each row has only one value.
+    """
     if len(shares) == 1:
         return values.T
     order = np.argsort(values, axis=1)
@@ -64,7 +72,7 @@ def equally_likely(values: Array, shares: Array, count: int) -> Array:
 
 
 def _without_zeros(question: Question) -> Question:
-    """If it asks only for linear terms, one idle point stands for all of its points."""
+    """Replace the evaluations by one point of zero weight, if only linear terms are asked for."""
     if any(part.weights.any() for part in question.evaluations):
         return question
     idle = Evaluation(question.evaluations[0].points[:1], (), np.zeros((len(question), 1)))
@@ -74,7 +82,10 @@ def _without_zeros(question: Question) -> Question:
 def _interpolation(
     model: Model, values: Array, inputs: list[int], count: int
 ) -> tuple[Array, Array]:
-    """A few rows, and the matrix that takes a smooth function from them to all."""
+    """Choose up to ``count`` nodes among the rows, by pivoted Cholesky.
+
+    Return them, and the kernel interpolation matrix from them to all rows, shape (rows, nodes).
+    """
     fitted: Any = model.posterior.smoother.system.kernel
     kernel = Stationary(2.5, np.minimum(fitted.stationary.length_scale[inputs], 1.0))
 
@@ -89,18 +100,22 @@ def _interpolation(
 
 @dataclass(frozen=True, eq=False)
 class Omitted:
-    """Each distinct row of the data is a blend of nodes, plus what the other columns add."""
+    """The distribution of the omitted columns over the distinct rows of the data.
 
-    places: list[int]  # of the linked columns, in the full row
+    Each row's linked columns are a weighted combination of ``nodes``, and the unlinked ones add
+    ``others`` to the predictor.
+    """
+
+    places: list[int]  # positions of the linked columns in the full row
     nodes: Array  # (nodes, places)
     blend: Any  # (rows, nodes)
-    others: Question | None  # for each row
-    shares: Array  # of each row
-    error: float = 0.0  # of the nodes, in standard errors
+    others: Question | None  # what the unlinked columns add to the predictor, for each row
+    shares: Array  # the weight of each row
+    error: float = 0.0  # from interpolating between the nodes, in standard errors
 
     @staticmethod
     def of(schema: Schema, model: Model, given: frozenset[str], moving: set[str]) -> "Omitted":
-        """``moving`` are the columns that are differentiated."""
+        """Collect the columns that are not ``given``. ``moving`` are those being differentiated."""
         random = {group.name for group in schema.groups if group.random}
         omitted = [name for name in schema.every_column if name not in given | random]
         linked = linked_to(schema, given | moving)
@@ -129,7 +144,10 @@ class Omitted:
         return found if schema.summed else found._on_few_nodes(schema, model, data)
 
     def _on_few_nodes(self, schema: Schema, model: Model, data: Array) -> "Omitted":
-        """One kernel's cost grows as the square of the nodes. They are checked at a usual row."""
+        """Interpolate from a few nodes, since one kernel's cost is quadratic in their number.
+
+        The error of doing so is measured with the other columns at their medians.
+        """
         live = [k for k, place in enumerate(self.places) if place - 1 in schema.varied]
         inputs = [schema.varied.index(self.places[k] - 1) for k in live]
         usual, part = np.median(data, axis=1)[:, None], model.posterior.mixture.typical
@@ -157,21 +175,21 @@ class Omitted:
         return found
 
     def averaged(self) -> "Omitted":
-        """As one row, which is all that a linear question needs."""
+        """Collapse the rows into their weighted mean, which is all that a linear question needs."""
         others = self.others and self.others.combine(self.shares[None])
         return replace(
             self, blend=(self.shares @ self.blend)[None], others=others, shares=np.ones(1)
         )
 
     def at_nodes(self, schema: Schema, places: Places) -> Array:
-        """Full rows: every asked row at the first node, then at the second, and so on."""
+        """Return full rows for every asked row at the first node, then at the second, and so on."""
         full = np.tile(places.full, len(self.nodes))
         full[self.places] = self.nodes.T.repeat(len(places), axis=1)
         return schema.aligned(full)
 
 
 def merged(each: Sequence[Omitted], model: Model, bins: int = _BINS) -> Sequence[Omitted]:
-    """For a sum's predictors: rows that share a node, and all but agree in each, as their mean.
+    """Merge the data rows of a sum that share a node and a bin of every predictor into their mean.
 
     A link bends so little within a bin that an answer moves by a tiny part of its error.
     """

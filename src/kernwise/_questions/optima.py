@@ -25,8 +25,9 @@ from kernwise._questions.support import DataRegion
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
-ABOVE_ZERO = -0.47  # scaled: where a slope starts, under a square root of zero
-_ROWS = 300  # from which a search that keeps to the data may start
+# The scaled input at which a search of slopes starts, under a square root warp from zero.
+ABOVE_ZERO = -0.47
+_ROWS = 300  # data rows that are starting points, when a search keeps to the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +37,14 @@ class Search:
     order: Order  # of the quantity to optimise
     sign: float
     title: str  # of that quantity
-    support: DataRegion | None = None  # to which the search keeps
-    strict: bool = True  # unless given settings, or an old model file, fix the fit's answers
+    support: DataRegion | None = None  # the region to which the search is restricted
+    # False where given settings, or an old model file, fix the fit's answers (see ``Tests``).
+    strict: bool = True
     limits: SubjectTo | None = None
 
     @property
     def detail(self) -> int:
-        """Grid points that resolve the fit along one input."""
+        """The number of grid points needed to resolve the fit along one input."""
         if not len(self.space.free):
             return 1
         return int(min(201 + 6 * self.asker.dimension * max(self.space.widths.max(), 0.25), 6000))
@@ -60,7 +62,10 @@ class Search:
 
     @cached_property
     def _searcher(self) -> Asker:
-        """A link does not move the peak of a curve that is the same for every row of the data."""
+        """The asker to optimise, which is the linear predictor's where that has the same peak.
+
+        A link does not move the peak of a curve that is the same for every row of the data.
+        """
         given = self.space.places(np.zeros((1, len(self.space.free)))).given
         same = not any(self.order) and linked_to(self.space.schema, given) <= given
         return (same and self.asker.of_predictor) or self.asker
@@ -69,7 +74,7 @@ class Search:
         return self.asker.answers(self.asker.ask(self.space.places(cube), self.order))
 
     def _estimates(self, cube: Array, rule: Rule | None = None, doubt: float = 0.0) -> Estimates:
-        """``doubt`` is a further standard error."""
+        """Return the estimates at points of the cube. ``doubt`` is an added standard error."""
         among = partial(self.support, self.space.scaled(cube)) if self.support else None
         caption = Caption(self.title, self.space.columns(cube), any(self.order), among)
         answers, link, size = self._answers(cube), self.asker.link, self.space.places(cube).size
@@ -95,7 +100,7 @@ class Search:
         return replace(surface, allowed=allowed, rows=rows)
 
     def surface(self, nu: float) -> Landscape:
-        """Over the whole space, for a fit of this smoothness."""
+        """Return the surface to maximise over the whole space, for a fit of smoothness ``nu``."""
         space = self.space
         if not len(space.free) and len(space.held) == 1:
             raise KernwiseError("The box is a single point. Give a range for at least one input.")
@@ -114,7 +119,10 @@ class Search:
         return location
 
     def _on_one_atom(self, level: float, cube: Array) -> Array:
-        """Which places may share the first one's atom, on which a quantile stands still."""
+        """Return a mask of the points whose quantile may tie with that of the first point.
+
+        A quantile is constant while it lies on an atom: a value of y with positive probability.
+        """
         opened, model = replace(self.asker, link=None), self.asker.model
         answers = opened.answers(opened.ask(self.space.places(cube)))
         found, atoms = Estimates(answers, Caption(""), Rule(level)), model.atoms
@@ -125,7 +133,7 @@ class Search:
         return level_with & self.limits.met(cube) if self.limits else level_with
 
     def _doubt(self, tests: optimum.Tests, level: float) -> float:
-        """How far the best height moves with the limits' true place, as a standard error."""
+        """Return the standard error that the limits' uncertainty adds to the optimum's height."""
         if self.limits is None:
             return 0.0
         self.limits.caution(tests.location[None])
@@ -185,7 +193,7 @@ def search(
     subject_to: Any = (),
     in_box: bool = True,
 ) -> Search:
-    """Unless the user gave the box, it keeps to where there are data."""
+    """Build a ``Search``. Unless the user gave the box (``in_box``), it keeps to the data."""
     schema, box = fit.schema, dict(space.box)
     steepest = one_of("of", of, ("value", "slope")) == "slope"
     if wrt is not None and not steepest:

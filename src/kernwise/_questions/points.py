@@ -45,7 +45,7 @@ from kernwise._questions.space import searched
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array, Order
 
-_NAMED = 8  # columns up to which a title names each
+_NAMED = 8  # the most columns that a title names one by one
 
 
 def _some(columns: Sequence[str]) -> str:
@@ -83,11 +83,11 @@ class PointQuestions(Questions):
         return self.residuals[rows] if window and window.divides else residuals
 
     def value(self, at: Any, *, scale: str = "response", part: str | None = None) -> Estimates:
-        """f at each row of ``at``, in units of y."""
+        """Estimate f at each row of ``at``, in units of y."""
         return self._by_level(partial(self._at, at, ()), scale, part)
 
     def prediction(self, at: Any, *, scale: str = "response") -> Estimates:
-        """The same estimates, with intervals for a new observation.
+        """Return the estimates of ``value``, with prediction intervals for a new observation.
 
         It is from a new cluster, and from a new group of any random column left out. Its weight is
         the one in ``at``, or else the mean weight. Other columns left out are unknown for it, and
@@ -105,7 +105,7 @@ class PointQuestions(Questions):
         return predictions.at_points(self._answerer, found, self._spread_left_out, replicates)
 
     def quantile(self, p: Any, at: Any = None) -> Estimates:
-        """That quantile of y at each row of ``at``, with its interval.
+        """Estimate the ``p`` quantile of y at each row of ``at``, with its interval.
 
         ``p`` may be a list, and the rows of ``at`` then vary fastest. Columns left out mix the
         data's distributions, so without ``at`` it is the whole population's quantile.
@@ -113,13 +113,13 @@ class PointQuestions(Questions):
         return centiles.quantile(self._answerer, p, at)
 
     def cdf(self, rows: Any) -> Estimates:
-        """The chance of a y no higher than each row's own: its centile."""
+        """Estimate each row's centile: the probability of a y no higher than the row's own."""
         return centiles.cdf(self._answerer, rows)
 
     def slope(
         self, at: Any, wrt: str | None = None, *, scale: str = "response", part: str | None = None
     ) -> Estimates:
-        """The first derivative along ``wrt``: units of y for each unit of it, or for each day."""
+        """Estimate the first derivative along ``wrt``, in units of y per unit of it, or per day."""
         return self._by_level(partial(self._at, at, self._answerer.first_order(wrt)), scale, part)
 
     def derivative(
@@ -130,7 +130,7 @@ class PointQuestions(Questions):
         scale: str = "response",
         part: str | None = None,
     ) -> Estimates:
-        """Any derivative: an integer, or ``{"a": 1, "b": 1}``.
+        """Estimate a derivative whose ``order`` is an integer, or a dict like ``{"a": 1, "b": 1}``.
 
         Its total order must be below nu, and at most 2 in a sum of terms.
         """
@@ -145,7 +145,7 @@ class PointQuestions(Questions):
         scale: str = "response",
         part: str | None = None,
     ) -> Estimates:
-        """f at the first of two values of a column, less f at the second, at each row of ``at``.
+        """Estimate f at one value of a column minus f at another, at each row of ``at``.
 
         ``between={"arm": ("new", "old")}`` may name any column of the model, or several to change
         together. Either side may be a list, as in ``{"dose": ([2, 4, 6], 0)}``, for a row each.
@@ -158,11 +158,17 @@ class PointQuestions(Questions):
     def jump(
         self, at: Any = None, *, scale: str = "response", part: str | None = None
     ) -> Estimates:
-        """One row a break: f just above it, less f just below. With ``at``, at each of its rows."""
+        """Estimate f just above each break minus f just below it.
+
+        There is one row a break or, with ``at``, one for each break and each of its rows.
+        """
         return self._by_level(lambda asker: contrasts.jump(self._answerer, asker, at), scale, part)
 
     def term(self, name: str, at: Any = None) -> Estimates:
-        """One term's part of the predictor, centred over the data. By default on a grid."""
+        """Estimate one term's part of the predictor, centred over the data.
+
+        By default it is evaluated on a grid.
+        """
         each = self._answerer.contrasts or {"": self._answerer.asker}
         found = [contrasts.term(self._answerer, asker, name, at) for asker in each.values()]
         return (
@@ -172,7 +178,7 @@ class PointQuestions(Questions):
         )
 
     def terms(self) -> Columns:
-        """One row a term.
+        """Return a table of the model's terms and their tests, with one row a term.
 
         Returns
         -------
@@ -220,7 +226,8 @@ class PointQuestions(Questions):
         """Each row's prediction from the others, on the scale of y, and NaN for those dropped.
 
         Whole clusters are left out. The settings and the interactions stay as all rows chose them.
-        For levels it is the chance of the row's own, and for times that of lasting until its own.
+        For a categorical y it is the probability of the row's own level. For a survival time it is
+        the probability of surviving to the row's own time.
         """
         found = np.full(self._model.length, np.nan)
         for places, block, means in left_out.held_out(self._model):
@@ -448,7 +455,7 @@ class PointQuestions(Questions):
         return by_level.asked(self._answerer, self._answerer.on(scale, part), question)
 
     def _mean(self, at: Any, scale: str = "response") -> Array:
-        """Values without their errors, which cost far more."""
+        """Return the values at ``at`` without their errors, which cost far more."""
         asker, places = (
             self._answerer.on(scale),
             Places.of(self._schema, asking.places(self._schema, at)),
@@ -515,7 +522,10 @@ class PointQuestions(Questions):
         return bool(self._schema.absorbed or self._schema.effects) or super()._has_coefficients
 
     def _coefficients(self) -> tuple[list[str], Answers | None]:
-        """The lines and levels that the fit chose come after the user's linear columns."""
+        """Return the coefficients' labels and answers.
+
+        The slopes and level shifts that the fit chose come after the user's linear columns.
+        """
         if each := self._answerer.contrasts:
             names = [
                 name
@@ -542,7 +552,10 @@ class PointQuestions(Questions):
         return cast(Any, self._model.posterior.mixture.solver).basis
 
     def _linear_coefficients(self) -> tuple[list[str], Answers | None]:
-        """The levels of an absorbed column are among the basis's coefficients."""
+        """Return the labels and answers of the user's linear columns.
+
+        An absorbed column's level shifts are read from the basis's coefficients instead.
+        """
         schema, (labels, answers) = self._schema, super()._coefficients()
         if (group := schema.absorbed) is None:
             return labels, answers

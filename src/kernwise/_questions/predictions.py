@@ -24,7 +24,7 @@ from kernwise._questions.asking import Places
 from kernwise._questions.omitted import equally_likely
 from kernwise._types import Array, Points
 
-_STANDING = 20  # values of the predictor that stand for the omitted columns
+_STANDING = 20  # quantiles of the predictor that represent the omitted columns
 
 
 def _weights(schema: Schema, found: Records) -> Array:
@@ -39,7 +39,7 @@ def _weights(schema: Schema, found: Records) -> Array:
 
 
 def _totalled(schema: Schema, found: Records) -> Array | None:
-    """The lengths of the new rows' stretches, if y is a total over those."""
+    """Return the length of each new row's window if y is a total over it, and otherwise None."""
     if (window := schema.window) is None:
         return None
     given = {window.start, window.end} <= found.numbers.keys()
@@ -53,7 +53,7 @@ def _totalled(schema: Schema, found: Records) -> Array | None:
 
 
 def _in_new_groups(schema: Schema, places: Places) -> Places:
-    """Where a random column is left out, each row is from a group of its own."""
+    """Put each row that gives no value for a random column in a new group of its own."""
     omitted = [g.name for g in schema.groups if g.random and g.name not in places.given]
     full, strangers, lacking = places.full.copy(), dict(places.strangers), dict(places.lacking)
     for name in (group.name for group in schema.groups if group.random):
@@ -67,7 +67,7 @@ def _in_new_groups(schema: Schema, places: Places) -> Places:
 
 
 def _spread_left_out(fit: Answerer, places: Places) -> Array:
-    """The variance over the data of what the omitted columns add."""
+    """Return, for each row, the variance over the data of what the omitted columns add to f."""
     parts = []
     for values, shares in fit.asker.predictors(places):
         parts.append((values - (values @ shares)[:, None]) ** 2 @ shares)
@@ -102,7 +102,10 @@ def _shaped_cdf(
 def _shaped(
     model: Model, values: Array, errors: Array, size: Array, noise: Array
 ) -> Predictive | None:
-    """For a Gaussian or a robust fit whose noise is not normal. ``noise`` is its variance."""
+    """Return the predictive distribution of a Gaussian or robust fit whose noise is not normal.
+
+    ``noise`` is the noise's variance. Return None if the fit has no noise shape.
+    """
     if (shape := model.noise_shape) is None:
         return None
     mean = model.response.mean if model.response else LINKS["identity"].mean
@@ -119,9 +122,10 @@ def by_loss(
     noise: Array,
     others: Array | float,
 ) -> Estimates:
-    """The noise has the variance ``noise`` as a normal, and ``own`` in the noise model.
+    """Return prediction intervals for a fit that has a loss and no family.
 
-    ``others`` is the variance of what the columns that are left out add.
+    ``noise`` is the noise variance for a normal interval, and ``own`` is that in the noise model.
+    ``others`` is the variance that the omitted columns add.
     """
     found = estimates.checked(
         model, answers.with_noise(fresh_labels(len(noise)), noise + others), caption
@@ -141,9 +145,10 @@ def under_family(
     at: tuple[Points, Array],
     replicates: int = 1,
 ) -> Predictions:
-    """``errors`` are the predictor's. ``predictors`` are its values over the omitted columns.
+    """Return prediction intervals under a family, as quantiles of the predictive distribution.
 
-    ``at`` holds the rows' points and linear terms.
+    ``errors`` are the predictor's standard errors, and ``predictors`` yields its values over the
+    omitted columns. ``at`` holds the rows' points and linear terms.
     """
     response, noise = model.response, model.posterior.noise
     assert response is not None
@@ -170,10 +175,12 @@ def at_points(
     linear_spread: Callable[[Collection[str]], float],
     replicates: int = 1,
 ) -> Estimates:
-    """``linear_spread`` is the variance of the linear columns that are not among those given.
+    """Return prediction intervals at the rows ``found``.
 
-    With ``replicates``, the standard errors are those of their mean, and the bounds mean nothing.
-    They share their groups, their cluster and the columns that are left out.
+    ``linear_spread`` maps the given columns to the variance that the other linear columns add.
+
+    With ``replicates``, the standard errors are those of their mean, and the bounds are
+    meaningless. Replicates share their groups, their cluster and the columns that are left out.
     """
     schema, model, weight = fit.schema, fit.model, _weights(fit.schema, found)
     places = _in_new_groups(schema, Places.of(schema, found))
@@ -198,7 +205,7 @@ def at_points(
         return under_family(model, means, errors, predictors, places.size, weight, at, replicates)
     weight = weight * replicates
     own, noise = model.own_noise(*at, weight), model.new_noise(*at, weight)
-    if schema.spread:  # whose mean over the omitted columns is not that of its log
+    if schema.spread:  # average the variance itself over the omitted columns, not its log
         each = fit.on("link", "spread").predictors(places)
         own = noise = np.concatenate([np.exp(2 * logs) @ shares for logs, shares in each]) / weight
     whole = {

@@ -1,8 +1,8 @@
 """Sobol's indices: each input's share of the variance of the predictor, with inputs independent.
 
 Columns that no term joins add their variances, so each group is taken alone: a single column over
-its quantiles, and several on scattered points. A variance is a quadratic form in the fit, and its
-error is that of its tangent, which is one more question.
+its quantiles, and several on Sobol points. A variance is a quadratic form in the fit, so its error
+comes from the delta method, with its gradient asked as one more linear question.
 """
 
 from dataclasses import dataclass
@@ -29,10 +29,11 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 _LEVEL = 0.95
-_BATCHES, _POINTS = 8, 4096  # scramblings of a group's points; and the points of one, at most
-_TANGENT_POINTS = 1024  # the same for the errors, which need far fewer
-_SCATTERED = 32  # points that do the work of one quantile of a single column
-_JOINED = 100  # columns of one group
+# Scrambled Sobol sequences for each group; about how many points each has.
+_BATCHES, _POINTS = 8, 4096
+_TANGENT_POINTS = 1024  # points for the standard errors, which need far fewer
+_SCATTERED = 32  # a single column gets one quantile for this many Sobol points
+_JOINED = 100  # the most columns in one group
 
 Names = tuple[str, ...]
 
@@ -52,7 +53,7 @@ class _Inputs:
 
     @cached_property
     def _usual(self) -> Array:
-        """One full row, at which the other groups stand."""
+        """One full row, which supplies the columns outside the group that is being varied."""
         full = self._data[:, :1].copy()
         if self.schema.window:
             full[self.schema.first - 1] = np.nan  # questions are about single places
@@ -62,9 +63,9 @@ class _Inputs:
 
     @cached_property
     def _sorted(self) -> dict[str, tuple[list[int], Array, Array]]:
-        """By column: its places in the full row, its distinct values there, and their shares.
+        """For each column, its positions in the full row, its distinct values, and their weights.
 
-        A flag for missing cells takes the first place, so that those sort last.
+        A column's flag for missing cells comes first in its positions, so that those sort last.
         """
         found, length = {}, self.schema.first - 1 if self.schema.window else -1
         for name in self.names:
@@ -76,7 +77,10 @@ class _Inputs:
 
     @cached_property
     def names(self) -> list[str]:
-        """In the order of the terms. A random column stands for a typical group."""
+        """The columns that vary, in the order of the terms.
+
+        Random columns are left out, and so stand at a typical group.
+        """
         schema = self.schema
         named = [name for term in schema.terms for name in (*term.columns, term.by) if name]
         random = {group.name for group in schema.groups if group.random}
@@ -96,7 +100,7 @@ class _Inputs:
         return self.box.get(self.schema.place(name)) if name in self.schema.names else None
 
     def at(self, names: Names, levels: Array) -> Array:
-        """Full rows at these columns' quantiles, of levels (points, columns)."""
+        """Return full rows with these columns at quantile ``levels``, shape (points, columns)."""
         schema, full = self.schema, self._usual.repeat(len(levels), axis=1)
         for name, level in zip(names, levels.T, strict=True):
             own, values, shares = self._sorted[name]
@@ -109,9 +113,10 @@ class _Inputs:
         return schema.aligned(full)
 
     def nodes(self, name: str, count: int, turn: int) -> tuple[Array, Array]:
-        """Levels and weights for one column: each of a few values, or quantiles that turns shift.
+        """Return quantile levels and quadrature weights for one column.
 
-        Those crowd toward the ends, where a fit is least sure. Missing cells have one of their own.
+        A column with few values gets a node for each. Otherwise the nodes crowd toward the ends,
+        where a fit is least sure, and ``turn`` shifts them. Missing cells get a node of their own.
         """
         _, values, shares = self._sorted[name]
         if self._limits(name) is None and len(shares) <= 2 * count:
@@ -132,11 +137,11 @@ def _design(inputs: _Inputs, names: Names, effects: list[Names], points: int, se
 
 
 class _Variances(NamedTuple):
-    """For each group in turn: its variance, its effects' own parts, and then their totals."""
+    """Sobol variances: each group's whole variance, its effects' own parts, and their totals."""
 
     values: Array
-    sampling: Array  # their covariance, from the choice of points
-    covariance: Array  # and from the fit's error
+    sampling: Array  # their covariance from the choice of points
+    covariance: Array  # their covariance from the fit's error
     noise: Array  # the totals that the fit's error alone would have, and zero for each variance
 
     @staticmethod
@@ -174,14 +179,17 @@ class _Variances(NamedTuple):
 
     @property
     def established(self) -> Array:
-        """Which are larger than the fit's error makes likely, by Satterthwaite's rule."""
+        """A mask of the values too large to be the fit's error alone, by Satterthwaite's rule."""
         values, noise = self.values.clip(1e-300), self.noise + 1e-300
         along = (self.covariance.diagonal() / (4 * values)).clip(1e-6 * noise, noise)
         beyond = values > along * chdtri(noise / along, 1 - _LEVEL)
         return beyond & (values > 3 * np.sqrt(self.sampling.diagonal()) + 1e-12 * values.max())
 
     def shares(self, wholes: Array, dof: float) -> Array:
-        """Of the sum of those that are ``wholes``, with bounds: (values, 3)."""
+        """Return each value's share of the variance with its bounds, shape (values, 3).
+
+        The mask ``wholes`` marks the groups' variances, which add up to the denominator.
+        """
         variance = max(float(self.values @ wholes), 1e-300)
         shares = (self.values / variance).clip(max=1)
         turn = (np.eye(len(shares)) - shares[:, None] * wholes) / variance
@@ -219,7 +227,8 @@ def indices(
         for names in inputs.groups
     }
     wholes = np.concatenate([np.arange(1 + 2 * len(own)) == 0 for own in effects.values()])
-    # Several classes add their variances, each about the mean of all. They are taken to err apart.
+    # Several classes add their variances, each about the mean of all classes. Their errors are
+    # taken as independent.
     each = np.array([*(model.law.contrasts if model.law else {}).values()])
     if model.settings["family"] == "multinomial":
         each = (each := np.vstack([0 * each[:1], each])) - each.mean(axis=0)

@@ -16,9 +16,9 @@ SCALES = ("response", "link")
 
 
 def link_for(model: Model, scale: str) -> Link | None:
-    """None where the answer is the predictor itself."""
+    """Return the link that maps the predictor to ``scale``, or None if no mapping is needed."""
     on_link = one_of("scale", scale, SCALES) == "link"
-    if model.atoms:  # whose opened scale means nothing to the user
+    if model.atoms:  # the scale on which atoms are spread out means nothing to the user
         return model.atoms.link(model.level or 0.0)
     return None if on_link or model.response is None else model.response.scale
 
@@ -32,7 +32,10 @@ def to_mean(link: Link, size: Array) -> Transform:
 
 
 def on_link(answers: Answers, link: Link, size: Array) -> Answers:
-    """From means, or averages of means, of so many trials or so much exposure."""
+    """Map means, or averages of means, to the link scale by the delta method.
+
+    ``size`` is the trials or exposure that each mean is for.
+    """
     low, high = link.mean(np.array([-np.inf, np.inf]))
     mean = answers.estimate / size
     if link.name != "identity":

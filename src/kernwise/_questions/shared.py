@@ -49,7 +49,7 @@ class Questions(ABC):
 
     @property
     def residuals(self) -> Array:
-        """y less the fit, one entry for each input row (or bag), and NaN for those dropped."""
+        """The residual, y minus the fit, of each input row (or bag), with NaN if it was dropped."""
         residuals = np.full(self._model.length, np.nan)
         for places, block in self._model.blocks():
             residuals[places] = 0.0
@@ -69,11 +69,14 @@ class Questions(ABC):
         return Columns(row=row, residual=self._outlying(row, residual), weight=weight)
 
     def _residuals(self, block: Block) -> Array:
-        """In units of y, which a fit to totals has divided by their lengths."""
+        """Return the residuals in units of y.
+
+        A fit to totals overrides this, since it has divided y by the windows' lengths.
+        """
         return self._model.residuals(block)
 
     def _outlying(self, rows: Array, residuals: Array) -> Array:
-        """The same for the outliers."""
+        """Return the outliers' residuals in units of y, as ``_residuals`` does for a block."""
         return residuals
 
     def check(self) -> Columns:
@@ -132,13 +135,13 @@ class Questions(ABC):
         return Estimates(answers, Caption(f"coefficients{scale}", terms, True, exponential=ratios))
 
     def _omitted_terms(self, given: Collection[str]) -> Array:
-        """Which of the fitted linear terms belong to columns that a question does not give."""
+        """Return a mask of the fitted linear terms whose columns the question does not give."""
         owners = [covariate.name for covariate in self._covariates for _ in covariate.labels]
         names = dict(enumerate(owners, self._first))
         return np.array([k in names and names[k] not in given for k in self._kept], dtype=bool)
 
     def _spread_left_out(self, given: Collection[str]) -> float:
-        """The variance over the data of the linear columns that a question does not give."""
+        """Return the variance, over the data, of what the omitted linear columns add to f."""
         unknown = self._omitted_terms(given)
         slopes, sample = self._model.posterior.mixture.slopes, self._model.observed.sample
         added = slopes[unknown] @ sample.terms[unknown]
@@ -146,7 +149,7 @@ class Questions(ABC):
 
     @abstractmethod
     def _no_reach(self, count: int) -> Array:
-        """The ``unidentified`` of answers that the data do identify."""
+        """Return zeros, as the ``unidentified`` argument of ``count`` identified answers."""
 
     def _subject(self, link: Link | None, sized: bool = False) -> str:
         return estimates.subject(self._model, self._y, link, sized)

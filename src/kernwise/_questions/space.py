@@ -1,4 +1,4 @@
-"""What a search may vary, as a unit cube: ranges of inputs, and then the levels of text columns."""
+"""The space of a search as a unit cube: one axis for each input, and one for any text levels."""
 
 import itertools
 import math
@@ -25,13 +25,14 @@ from kernwise._types import Array
 class Space:
     schema: Schema
     box: dict[int, Array]  # scaled limits of the inputs that are searched, or held by the box
-    levels: dict[str, Array]  # of the text columns that are searched, a row a combination
-    held: Places  # a row for each of those combinations, or just one
+    # The searched text columns, with one row for each combination of levels.
+    levels: dict[str, Array]
+    held: Places  # the held columns: one row for each combination, or just one
     given: dict[str, Any]  # the columns that are held, as the user wrote them
 
     @cached_property
     def limits(self) -> Array:
-        """(inputs, 2), and NaN for those that are averaged over."""
+        """Each input's scaled (low, high), shape (inputs, 2), with NaN if it is averaged over."""
         held = self.held.full[1 : 1 + len(self.schema.axes), 0]
         each = [self.box.get(k, [value, value]) for k, value in enumerate(held)]
         return np.array(each, float).reshape(-1, 2)
@@ -42,7 +43,7 @@ class Space:
 
     @property
     def names(self) -> list[str]:
-        """Of the inputs that are the cube's axes."""
+        """The names of the inputs that are the cube's axes."""
         return [self.schema.names[k] for k in self.free]
 
     @cached_property
@@ -51,17 +52,17 @@ class Space:
 
     @cached_property
     def cycles(self) -> Array:
-        """Which axes of the cube are one whole cycle."""
+        """A mask of the cube's axes that span one whole period."""
         return np.isclose(self.widths, [self.schema.cycle(k) or np.inf for k in self.free])
 
     def scaled(self, cube: Array) -> Array:
-        """Points of the cube, as scaled inputs."""
+        """Convert points of the cube to scaled inputs, shape (points, inputs)."""
         points = np.tile(self.limits[:, 0], (len(cube), 1))
         points[:, self.free] += cube[:, : len(self.free)] * self.widths
         return points
 
     def in_cube(self, points: Array) -> Array:
-        """And back, without a level."""
+        """Convert scaled inputs to points of the cube, without the coordinate for levels."""
         return (points[:, self.free] - self.limits[self.free, 0]) / self.widths
 
     def _combination(self, cube: Array) -> Array:
@@ -76,7 +77,10 @@ class Space:
         return self.schema.columns(self.scaled(cube)) | levels
 
     def cube(self, at: Any) -> Array:
-        """The user's points. One that the search did not reach lies far outside."""
+        """Convert the user's points to the cube.
+
+        A point whose held inputs or levels were not searched is put far outside it.
+        """
         if len(searched := [*self.names, *self.levels]) == 1 and not is_table(at):
             at = {searched[0]: at}
         found = asking.places(self.schema, at, whole=True)
@@ -96,7 +100,7 @@ class Space:
 
 
 def _combinations(schema: Schema, names: Sequence[str], within: Any) -> dict[str, Array]:
-    """``within`` may list the levels to search."""
+    """Return every combination of the columns' levels, or of those that ``within`` lists."""
     each = []
     for name in names:
         levels = schema.levels[name]
@@ -113,7 +117,10 @@ def _combinations(schema: Schema, names: Sequence[str], within: Any) -> dict[str
 
 
 def _as_written(schema: Schema, at: Any, within: Any) -> dict[str, Any]:
-    """Also the columns that only another fit has, whose limits may need them."""
+    """Return the held columns as the user wrote them.
+
+    Columns that this fit lacks are kept, since the fits in ``subject_to`` may need them.
+    """
     found = {} if at is None else asking.shown(asking.places(schema, at, whole=True), schema.shown)
     typed = {k: v for own in (within, at) if isinstance(own, Mapping) for k, v in own.items()}
     return {name: own for name, own in typed.items() if name not in schema.names} | found

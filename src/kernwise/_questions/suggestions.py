@@ -24,12 +24,13 @@ from kernwise._runtime.limits import SUGGESTED
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
-_SPREAD, _NEARBY = 1024, 256  # places that are scored: all over the box, and near the best run
-_STARTS, _RANKED = 6, 24  # of the best places on separate hills: those that climb, and are ranked
-_HILL = 0.1  # of the box: places that are closer along every input are on one hill
-_POOL = 512  # places among which a batch is chosen
-_RUNS = 2000  # among which the best so far is sought
-_APART = 0.05  # of the box: runs that are closer along every input count as the same
+_SPREAD, _NEARBY = 1024, 256  # candidates spread over the box; candidates near the best run
+# Of the best candidates on separate hills: how many start a local search, and how many are ranked.
+_STARTS, _RANKED = 6, 24
+_HILL = 0.1  # candidates closer than this share of the box along every input are on one hill
+_POOL = 512  # candidates from which a batch is chosen
+_RUNS = 2000  # the most past runs among which the best is sought
+_APART = 0.05  # runs closer than this share of the box along every input count as the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class _Plan:
         )
 
     def _on_levels(self, points: Array) -> Array:
-        """Each point takes the next level in turn."""
+        """Append the coordinate for levels, assigning the levels to the points in rotation."""
         if (levels := self.surface.levels) == 1:
             return points
         return np.column_stack([points, np.arange(len(points)) % levels / (levels - 1)])
@@ -62,7 +63,10 @@ class _Plan:
 
     @cached_property
     def _best_run(self) -> Array | None:
-        """By the fit, of those that meet the limits. One outside the box is moved into it."""
+        """The past run with the best fitted value among those that meet the limits, or None.
+
+        Runs outside the box are first clipped into it.
+        """
         space, surface, sample = self.search.space, self.surface, self.fit.model.observed.sample
         runs = space.in_cube(space.schema.widened(sample.x[sample.shuffled[:_RUNS]])).clip(0, 1)
         runs = (
@@ -86,16 +90,20 @@ class _Plan:
         return limits.log_chance(points) if limits else np.zeros(len(points))
 
     def _score(self, posterior: Posterior, points: Array) -> Array:
-        """Until some run meets the limits, only the chance of doing so counts."""
+        """Return the log of the expected improvement times the probability of meeting the limits.
+
+        Until some past run meets the limits, only that probability counts.
+        """
         score = self._log_chance(points)
         if self._best_run is None:
             return score
         return score + acquisition.log_improvement(posterior, self._gains(points))
 
     def promising(self, count: int, apart: float) -> Array:
-        """Places in order of their expected improvement.
+        """Return up to ``count`` separate points, in order of expected improvement.
 
-        One setting scouts for them, at a sixteenth of the cost. The whole average ranks them.
+        The search uses one typical setting, at a sixteenth of the cost. The whole posterior average
+        then ranks what it finds.
         """
         inputs, points, whole = self.surface.inputs, self.spread(_SPREAD), self.fit.model.posterior
         if inputs and self._best_run is not None:
@@ -112,7 +120,10 @@ class _Plan:
         return _apart(points[np.argsort(-self._score(whole, points))], inputs, apart, count)
 
     def _learner(self, pool: Array, counted: Array) -> acquisition.Learner:
-        """On the scale of y, where a run has the data's usual weight and size."""
+        """Build the ``Learner`` for the pool, on the scale of y.
+
+        A new run is taken to have the data's usual weight and size.
+        """
         asker, model, space = self.search.asker, self.fit.model, self.search.space
         values = asker.answers(asker.ask(space.places(pool)))
         if isinstance(asker, Measured) and (asker.reading.of_level or asker.reading.over_time):
@@ -165,7 +176,7 @@ def _same(points: Array, point: Array, inputs: int, distance: float) -> Array:
 
 
 def _apart(points: Array, inputs: int, distance: float, count: int) -> Array:
-    """The first so many of them that are not near an earlier one."""
+    """Return the first ``count`` points that are not within ``distance`` of an earlier kept one."""
     kept: list[Array] = []
     while len(points) and len(kept) < count:
         kept.append(points[0])
@@ -174,7 +185,7 @@ def _apart(points: Array, inputs: int, distance: float, count: int) -> Array:
 
 
 def _space(fit: Answerer, within: Any) -> Space:
-    """Every input, and every text column but those that name random groups."""
+    """Return the space of every input, and of every text column that is not a random group."""
     schema, named = fit.schema, within if isinstance(within, Mapping) else {}
     if schema.outcome.follow_up and np.size(named.get(schema.y, ())) != 1:
         raise KernwiseError(
@@ -196,7 +207,8 @@ def suggest(
 ) -> Columns:
     count = whole_number("n", n, 1, SUGGESTED)
     sign = -1.0 if one_of("goal", goal, ("max", "min", "learn")) == "min" else 1.0
-    with collected_warnings():  # that a place is far from the data, which is why it is proposed
+    # Drop warnings that a point is far from the data, since that is why it is proposed.
+    with collected_warnings():
         space = _space(fit, within)
         search = optima.search(fit, fit.on("response"), space, sign, subject_to=subject_to)
         surface = search.surface(fit.model.roughest)

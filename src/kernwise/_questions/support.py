@@ -1,4 +1,4 @@
-"""Where there are data, among the inputs that a term takes together."""
+"""The region that the data cover, in the inputs that a term takes jointly."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,8 +11,8 @@ from kernwise._io.rows import Block
 from kernwise._terms.surface import is_designed
 from kernwise._types import Array
 
-_ROWS, _HULL = 3000, 4  # rows that stand for the data; and inputs up to which a hull is found
-_FILLED = 0.85  # of what evenly scattered rows would cover
+_ROWS, _HULL = 3000, 4  # the most rows that are used; the most inputs for a convex hull
+_FILLED = 0.85  # data fill their box if they cover this share of what uniform rows would
 
 
 class _Cloud:
@@ -36,7 +36,10 @@ class _Cloud:
 
 
 class _Hull:
-    """Of a designed experiment, whose runs are far apart on purpose. In many inputs, a ball."""
+    """The convex hull of a designed experiment, whose runs are far apart on purpose.
+
+    With many inputs, the smallest ball about the centre that holds the runs is used instead.
+    """
 
     def __init__(self, rows: Array) -> None:
         from scipy.spatial import ConvexHull, QhullError
@@ -67,7 +70,10 @@ class DataRegion:
     _clouds: dict[tuple[int, ...], Any] = field(default_factory=dict)
 
     def _cloud(self, inputs: tuple[int, ...]) -> _Cloud | _Hull | None:
-        """None where the rows fill their box about as well as evenly scattered ones would."""
+        """Return a membership test for the data's region in these inputs.
+
+        Return None if the rows fill their box about as well as uniformly scattered ones would.
+        """
         if inputs not in self._clouds:
             rows = self.schema.widened(self.sample.x)[:, inputs]
             if is_designed(rows):
@@ -78,7 +84,7 @@ class DataRegion:
         return self._clouds[inputs]
 
     def __call__(self, points: Array) -> Array:
-        """For scaled points, whose columns that are NaN do not count."""
+        """Return a mask of the scaled points that lie among the data, ignoring NaN columns."""
         schema, inside = self.schema, np.ones(len(points), bool)
         for term in schema.terms:
             own = [schema.place(c) for c, p in zip(term.columns, term.period, strict=True) if not p]

@@ -16,7 +16,7 @@ from kernwise._types import Array
 
 
 def _order(name: str, fit: Any) -> Array:
-    """Of its rows, as in the user's table."""
+    """Check that a fit can be compared, and return the order that sorts its rows as the table's."""
     if not isinstance(fit, Result):
         raise KernwiseError(
             f"{name!r} is a {type(fit).__name__}, not a fit. Give results of fit()."
@@ -81,7 +81,7 @@ def _require_alike(fits: Mapping[str, Result], orders: dict[str, Array]) -> None
 
 
 def _clusters(fits: Mapping[str, Result], orders: dict[str, Array]) -> Array | None:
-    """The user's, which every model leaves out whole."""
+    """Return the cluster codes that every model leaves out whole, or None if no fit has any."""
     named = [name for name, fit in fits.items() if getattr(fit._schema, "cluster", None)]
     if not named:
         return None

@@ -153,7 +153,7 @@ def fit_bags(
 def _kernel_settings(
     embedder: Embedder, fitted: Fitted, design: BagDesign, widths: list[int]
 ) -> dict[str, Any]:
-    """Of the joint embedding. In a sum, of its last view and that view's last term."""
+    """Return the settings of the joint embedding. For a sum, use its last view and last term."""
     kernel, features = fitted.posterior.smoother.system.kernel, embedder.views[-1].features
     outer = kernel.summands[-1].outer if isinstance(kernel, OuterSum) else cast(Outer, kernel)
     if isinstance(features, MeanMap):
@@ -180,7 +180,10 @@ def _kernel_settings(
 
 
 def _with_leak(fitted: Fitted, embedder: Embedder, places: list[int]) -> tuple[Fitted, list[int]]:
-    """Also the places of the linear terms whose bias is over half their standard error."""
+    """Add the linear terms' squared attenuation bias to their variance, where it matters.
+
+    Return the fit, and the positions of the terms whose bias is over half their standard error.
+    """
     posterior = fitted.posterior
     bias = bag_errors.attenuation(posterior.mixture, embedder)
     variances = posterior.variance * posterior.mixture.average(lambda part: part.slope_forms)
@@ -198,7 +201,10 @@ def _with_leak(fitted: Fitted, embedder: Embedder, places: list[int]) -> tuple[F
 def _regress(
     views: Views, candidates: list[Embedder], regression: Regression, labelled: Block
 ) -> tuple[Embedder, Fitted, list[Embedded], list[str]]:
-    """On the best candidate. Also the embeddings from which a fold may choose, and any warnings."""
+    """Fit on the best candidate embedder.
+
+    Return it, the fit, the embeddings among which a fold may choose, and any warnings.
+    """
     embedded = [candidate.training for candidate in candidates]
     best, outer, working = regression.choose(labelled, embedded)
     embedder, notes = views.refined(candidates[best])

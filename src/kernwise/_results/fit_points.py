@@ -50,7 +50,7 @@ class Repeats:
 
     table: Any
     count: float
-    column: str  # of how often each row counts
+    column: str  # the column that says how often each row counts
 
 
 def fit(
@@ -131,7 +131,7 @@ def fit(
         The level of y that counts as 1. By default the later, in a categorical's own order or else
         sorted.
     levels
-        Of an ordered y, from the lowest; or of classes, where the first is the reference.
+        The levels of an ordered y, from the lowest; or the classes, with the reference first.
     status, entry
         Columns that make y a time to an event. ``status`` is 1 for an event and 0 for none, or
         holds labels of competing events. ``entry`` is when a row's time at risk began.
@@ -187,7 +187,7 @@ def fit(
         default "keep" without ``x``, and otherwise "drop". A row without y is never kept.
     read
         Settles an ambiguous file: ``sheet``, ``header_row``, ``separator``, ``decimal``,
-        ``date_format``, ``encoding``, ``skip_rows``.
+        ``date_format``, ``encoding``, ``skip_rows``, ``na_values``, ``names``.
     client
         A ``dask.distributed.Client`` on which to pass over long tables.
     seed
@@ -260,7 +260,10 @@ def fit(
 
 
 def _counted(prepared: Prepared, design: PointDesign, count: float | None) -> Prepared:
-    """With copies merged, where anything is tuned. ``count`` is the sum of ``sample_weight``."""
+    """Merge duplicate rows if anything is tuned, and treat weights as repeats.
+
+    ``count`` is the sum of ``sample_weight``.
+    """
     rows = prepared.rows
     if not isinstance(rows, Block) or design.outcome.follow_up:
         return prepared
@@ -307,7 +310,7 @@ class _Solved(NamedTuple):
 
 
 def _averaged(term: Any, rows: Rows, design: PointDesign) -> Any:
-    """An averaged curve is a sum of one term."""
+    """Restate a curve whose settings are averaged as a sum of one term, and keep any other term."""
     if not (design.averaged and term.kernel.on_line):
         return term
     if design.solver == "state-space" and len(term.smoothnesses) > 1:
@@ -328,7 +331,10 @@ def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
 
 
 def _in_units(options: dict[str, Any], factor: float) -> dict[str, Any]:
-    """Between totals, in which the user states the noise, and the rates that are fitted."""
+    """Scale the options that are in units of y by ``factor``.
+
+    This converts between totals, in which the user states the noise, and the fitted rates.
+    """
     return {key: options[key] and options[key] * factor for key in _OF_Y}
 
 
@@ -361,7 +367,7 @@ def _fit_sum(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
 
 @serial_blas
 def _fit_in_full(source: Source, design: PointDesign, count: float | None) -> tuple[Schema, Model]:
-    """With any steps or random effects that the residuals of the declared model show."""
+    """Fit the declared model, and refit with any steps or random effects its residuals show."""
     schema, model = _fit(source, design, count)
     notes: list[str] = []
     if stepped := with_stepped_curves(design, schema, model):
@@ -372,7 +378,7 @@ def _fit_in_full(source: Source, design: PointDesign, count: float | None) -> tu
         if (found := amended(design, diagnosis.of_points(schema, model))) is None:
             break
         design, notes = found[0], notes + found[1]
-        with collected_warnings():  # about the files, which have been read once
+        with collected_warnings():  # warnings about the files were given on the first reading
             schema, model = _fit(source, design, count)
     return schema, replace(model, notes=(*notes, *model.notes))
 

@@ -21,7 +21,7 @@ from kernwise._runtime.threads import serial_blas
 
 
 def _with_masses(model: Model) -> Model:
-    """Older files do not say how much each row counts in an average, but their rows show it."""
+    """Restore each row's weight in averages, which older files omit, from its size and weight."""
     rows, response = model.observed, model.response
     if not (response and isinstance(rows, Block) and rows.mass is None):
         return model

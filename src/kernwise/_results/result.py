@@ -48,7 +48,7 @@ class Result(Questions):
 
         The fit's warnings close it. It displays as text or HTML.
         """
-        with collected_warnings():  # it lists the fit's own
+        with collected_warnings():  # the summary lists the fit's own warnings
             table = self._summarised()
         notes = [f"Warning: {note}" for note in self._model.notes]
         return replace(table, notes=notes, parts=[*table.parts, summaries.settings_table(self)])

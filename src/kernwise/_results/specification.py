@@ -29,7 +29,7 @@ def with_outcome(
     zeros: Any,
     std_error: Any,
 ) -> PointDesign:
-    """With the options that say what a y means, beyond its family."""
+    """Return the design with the options that say what y means, beyond its family."""
     status, entry = options.name("status", status), options.name("entry", entry)
     classes = (
         () if levels is None else tuple(map(label, [levels] if isinstance(levels, str) else levels))
@@ -54,7 +54,11 @@ def with_outcome(
 
 
 def with_survey(design: PointDesign, weights: str | None, strata: str | None) -> PointDesign:
-    """A sampling weight says how many each row stands for. Units are numbered within strata."""
+    """Return the design with a survey's sampling weights and strata.
+
+    A weight says how many units of the population a row stands for. Cluster labels are nested
+    within strata.
+    """
     if not (weights or strata):
         return design
     if weights and (design.weights or design.outcome.std_error):
@@ -85,7 +89,7 @@ class Specification:
     outcome: tuple[Any, Any, Any, Any, Any, Any]  # the family, and the options that go with it
 
     def _design(self, terms: Sequence[Smooth], levels: Sequence[str] = ()) -> PointDesign:
-        """``levels`` are further linear columns."""
+        """Build and check the design for these terms. ``levels`` are further linear columns."""
         y, outcome = self.plain.y, self.plain.outcome
         if outcome.follow_up and not any(t.columns == (y,) and not any(t.period) for t in terms):
             terms = (smooth.chosen("smooth", y), *terms)  # the baseline
@@ -121,7 +125,10 @@ class Specification:
         return design
 
     def for_x(self, x: Any, data: Any, read: Any, client: Any) -> tuple[PointDesign, Source]:
-        """A bare name that turns out to hold text becomes a linear column."""
+        """Return the design and the source for a given ``x``.
+
+        A bare name that turns out to hold text becomes a linear column.
+        """
         terms = smooth.terms_of(x, self.additive)
         design, written = self._design(terms), x if isinstance(x, list | tuple) else [x]
         smoothed = smooth.columns_of([entry for entry in written if isinstance(entry, Smooth)])
@@ -134,7 +141,7 @@ class Specification:
         return replace(design, other_columns=(*source.request.required, *names_in(data))), source
 
     def for_table(self, data: Any, read: Any, client: Any) -> tuple[PointDesign, Source]:
-        """With a term for every usable column that has no other role."""
+        """Return the design and source, with a term for each usable column of no other role."""
         roles = with_family(self.plain, *self.outcome)
         # A column whose slope varies by group has a term of its own too.
         request = replace(roles, random=dict.fromkeys(roles.random, ())).roles.request()

@@ -91,7 +91,8 @@ class _BagEstimator(shared.Estimator):
         """Fit a list of bags to y of shape (bags,)."""
         bags = list(X)
         y, counts = self._targets(np.empty(len(bags)), y, sample_weight)
-        # Copies of a bag would tell tuning that labels have no noise, so there they are precisions.
+        # Copies of a bag would tell tuning that labels have no noise, so when the penalty is tuned,
+        # counts are used as precisions.
         rows = None if self.penalty == "auto" else shared.repeats(counts)
         weighted = rows is None and sample_weight is not None
         rows = np.arange(len(bags)) if rows is None else rows

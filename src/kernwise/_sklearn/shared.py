@@ -41,7 +41,7 @@ def unused(stem: str, taken: list[str]) -> str:
 
 
 def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """Options with column numbers turned into names; and the columns that are inputs."""
+    """Return the options with column numbers turned into names, and the columns that are inputs."""
     numbered = {str(k): name for k, name in enumerate(columns)}
 
     def named(key: str, value: Any) -> tuple[str, ...]:
@@ -72,13 +72,16 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
 
 
 def checks_of(estimator: Any) -> dict[str, Any]:
-    """The options of ``check_array`` for its X."""
+    """Return the arguments of ``check_array`` for this estimator's X."""
     finite = "allow-nan" if get_tags(estimator).input_tags.allow_nan else True
     return {"estimator": estimator, "input_name": "X", "ensure_all_finite": finite}
 
 
 def table_of(X: Any, columns: list[str], numeric: list[str], estimator: Any) -> Table:
-    """A frame keeps its categories and dates. Anything else gets scikit-learn's checks."""
+    """Convert X to a ``Table``.
+
+    A frame keeps its categories and dates. Anything else gets scikit-learn's checks.
+    """
     if frame_names(X) is None:
         array = check_array(X, dtype=np.float64, **checks_of(estimator))
         if array.shape[1] != len(columns):
@@ -95,7 +98,7 @@ def table_of(X: Any, columns: list[str], numeric: list[str], estimator: Any) -> 
 
 
 def targets(X: Any, y: Any, sample_weight: Any, estimator: Any) -> tuple[Array, Array]:
-    """y, and how often each row counts."""
+    """Validate and return y, and the number of times that each row counts."""
     if y is None:
         raise KernwiseError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
@@ -120,13 +123,16 @@ def targets(X: Any, y: Any, sample_weight: Any, estimator: Any) -> tuple[Array, 
 
 
 def repeats(counts: Array) -> Array | None:
-    """Each row's position, as often as it counts, unless the counts are fractional or vast."""
+    """Return each row's position, repeated by its count, or None for fractional or vast counts."""
     whole = (counts % 1 == 0).all() and counts.sum() <= max(2e6, len(counts))
     return np.arange(len(counts)).repeat(counts.astype(np.intp)) if whole else None
 
 
 def has_twins(table: Table) -> bool:
-    """Whether two rows are equal. A table of frequencies has each once, so these are weights."""
+    """Whether two rows are equal.
+
+    A frequency table lists each row once, so counts on equal rows are taken as weights.
+    """
     codes = [
         Coded.of(values).codes if values.dtype.kind == "O" else values.astype(float)
         for values in table.columns.values()
@@ -152,7 +158,7 @@ class Estimator(BaseEstimator):
         return BaseEstimator.__sklearn_clone__(copy(self)).set_params(client=self.client)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A client stays in its own process, so a copy has none."""
+        """Leave the client out of a copy or pickle, since it cannot leave its own process."""
         return dict(super().__getstate__()) | {"client": None}
 
     def _options(self) -> dict[str, Any]:
@@ -187,7 +193,7 @@ class Classifier(ClassifierMixin):
         return BaseEstimator.__sklearn_clone__(copy(self)).set_params(client=self.client)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A client stays in its own process, so a copy has none."""
+        """Leave the client out of a copy or pickle, since it cannot leave its own process."""
         return dict(super().__getstate__()) | {"client": None}
 
     def _options(self) -> dict[str, Any]:
@@ -231,7 +237,7 @@ class Classifier(ClassifierMixin):
     def decision_function(self, X: Any) -> Array:
         """The predictor, on the link's scale. It is positive where ``classes_[1]`` is likelier.
 
-        With more classes, the log chance of each.
+        With more than two classes, it is the log probability of each.
         """
         check_is_fitted(self)
         if len(self.classes_) > 2:
