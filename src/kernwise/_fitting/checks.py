@@ -1,4 +1,4 @@
-"""What the residuals say about the options chosen."""
+"""Warnings about serial dependence in the noise, from the fit and its residuals."""
 
 import math
 from dataclasses import replace
@@ -33,7 +33,10 @@ def long_memory(mixture: Mixture) -> list[str]:
 def serial_correlation(
     mixture: Mixture, term: KernelTerm, design: Design, residuals: Array
 ) -> list[str]:
-    """For one input without ties. A fit absorbs much of it, so a wiggly one is tuned again."""
+    """Warn of undeclared serial correlation along a single input that has few ties.
+
+    A fit absorbs much of that correlation, so a wiggly one is tuned again under AR(1) noise.
+    """
     block = mixture.rows.sample
     if not term.kernel.on_line or len(block) < 20:
         return []
@@ -60,7 +63,7 @@ def serial_correlation(
 
 
 def serial_residuals(mixture: Mixture, term: Sum, residuals: Array) -> list[str]:
-    """The same for a sum, along any input without ties, from the residuals alone."""
+    """Warn if a sum's residuals have lag-one correlation along any input that has few ties."""
     factor: Any = mixture.typical.factor
     x, shares = mixture.rows.sample.x, factor.edf / mixture.rows.n
     curves = [
@@ -83,7 +86,7 @@ def serial_residuals(mixture: Mixture, term: Sum, residuals: Array) -> list[str]
 
 
 def of_dependence(loop: Loop) -> list[str]:
-    """Noise with a long memory, and serial correlation that was not declared."""
+    """Return warnings of noise with a long memory, and of undeclared serial correlation."""
     mixture, term, notes = loop.mixture, loop.term, long_memory(loop.mixture)
     if (
         loop.rows.sample.clusters

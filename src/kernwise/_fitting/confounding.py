@@ -26,9 +26,10 @@ from kernwise._terms.sum import Sum, as_one_kernel
 from kernwise._terms.table import Setting
 from kernwise._types import Array
 
-# A supple fit, with about ten dimensions along one input, shows what the inputs can explain.
+# The length scale and penalty of a flexible fit, with about ten degrees of freedom along one input,
+# which shows what the inputs can explain.
 _LENGTH, _PENALTY = 0.3, 1e-4
-_INFLATED = 1.5  # a coefficient's variance under it, over that under the average
+_INFLATED = 1.5  # the least ratio of a coefficient's variance in that fit to that in the average
 
 
 def _supple(x: Array) -> Stationary:
@@ -36,7 +37,7 @@ def _supple(x: Array) -> Stationary:
 
 
 def confounded(mixture: Mixture, term: KernelTerm) -> list[int]:
-    """The places, among the linear terms, of the user's columns that follow the inputs."""
+    """Return the indices, among the linear terms, of user columns confounded with the inputs."""
     if not term.covariates:
         return []
     solver, rows, typical = mixture.solver, mixture.rows, mixture.typical
@@ -48,7 +49,7 @@ def confounded(mixture: Mixture, term: KernelTerm) -> list[int]:
 
 
 def _supple_sum(mixture: Mixture, state: State) -> Smoother:
-    """With a supple prior on each curve or surface."""
+    """Refit a sum with a fixed, lightly penalised prior on each curve or surface."""
     settings = list(state.settings)
     for k, term in enumerate(state.terms):
         if term.prior.flexible and term.piece.levels == 1:
@@ -60,13 +61,16 @@ def _supple_sum(mixture: Mixture, state: State) -> Smoother:
 
 
 def _loudness(mixture: Mixture) -> float:
-    """The variance of y, over that of the noise."""
+    """Return the variance of y divided by that of the noise, capped at 1e6."""
     noise = mixture.typical.penalised_squares / mixture.rows.n
     return min(float(mixture.rows.sample.y.var()) / max(noise, 1e-300), 1e6)
 
 
 def confounded_in_sum(mixture: Mixture, state: State) -> tuple[Mixture, list[int]]:
-    """The same, with the mixture in which each term may hold its part of those functions."""
+    """Return a sum's mixture with an allowance for confounding, and the confounded columns.
+
+    Each flexible term may then hold its part of the functions that those columns follow.
+    """
     covariates = state.model.covariates
     if not covariates:
         return mixture, []
@@ -99,7 +103,10 @@ def _inflated(mixture: Mixture, rough: Smoother, covariates: int) -> list[int]:
 
 
 def with_confounders(mixture: Mixture, places: list[int], term: KernelTerm) -> Mixture:
-    """Each function's height has the prior standard deviation of y."""
+    """Add to each kernel the functions of the inputs that the confounded columns follow.
+
+    Each function's coefficient has the standard deviation of y as its prior's.
+    """
     if not places or not mixture.solver.any_kernel or not term.of_points:
         return mixture
     sample = mixture.rows.sample
@@ -119,7 +126,7 @@ def with_confounders(mixture: Mixture, places: list[int], term: KernelTerm) -> M
 def allowing_for_confounders(
     mixture: Mixture, state: State | None, term: KernelTerm | Sum, design: Design
 ) -> tuple[Mixture, list[int]]:
-    """Also the places of the linear terms that follow the inputs."""
+    """Return the mixture with an allowance for confounding, and the confounded terms' indices."""
     if state is not None:
         return confounded_in_sum(mixture, state)
     places = confounded(mixture, as_one_kernel(term)) if design.penalty is None else []

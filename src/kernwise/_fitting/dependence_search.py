@@ -1,4 +1,4 @@
-"""The dependence of the noise that has the most evidence. Left out, it is fitted as signal."""
+"""Chooses the noise's dependence by its evidence. If ignored, dependence is fitted as signal."""
 
 import math
 from collections.abc import Callable
@@ -15,9 +15,13 @@ from kernwise._types import Array
 Score = Callable[[Dependence], float]
 
 DECISIVE = math.log(100)  # a gain in log evidence
-_CORRELATIONS = (-2.0, 4.0)  # bounds of atanh
-_LEAST_INDEPENDENT = 1e-3  # where rows share a time, and so would otherwise have to share a y
-_OWN_DRAW = 0.1  # the same under a family, whose rows are each a draw however near they lie
+_CORRELATIONS = (-2.0, 4.0)  # bounds on the atanh of the correlation
+# The least independent share of the noise if rows share a time, since they would otherwise need the
+# same y.
+_LEAST_INDEPENDENT = 1e-3
+# The least independent share under a family, where each row is a separate draw however near its
+# neighbours lie.
+_OWN_DRAW = 0.1
 
 
 def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dependence:
@@ -42,7 +46,10 @@ def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dep
 
 
 def _serial(score: Score, sample: Block, margin: float, family: bool) -> Dependence:
-    """AR(1) in x, unless an independent part or a clock that counts rows gains the margin."""
+    """Return the best serial dependence, which by default is AR(1) in x.
+
+    An added independent part, or steps counted in rows, must gain ``margin`` in log evidence.
+    """
     gaps = sample.gaps[sample.gaps < np.inf]
     tied, spacing = bool(gaps.min() <= 0), float(np.median(gaps[gaps > 0]))
 
@@ -64,7 +71,7 @@ def _serial(score: Score, sample: Block, margin: float, family: bool) -> Depende
 
 
 def best_ratio(score: Score) -> Dependence:
-    """For clusters."""
+    """Return the best-scoring ratio of the clusters' variance to the rows' own."""
     best = climb(lambda t: score(Dependence(ratio=math.exp(t))), (-3, -0.5, 2), (-8, 12), 0.15)
     return Dependence(ratio=math.exp(best))
 

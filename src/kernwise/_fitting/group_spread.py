@@ -1,4 +1,4 @@
-"""How unsure each row's random effects are, given everything else.
+"""The posterior variance of each row's random effects, given everything else.
 
 A likelihood is averaged over that spread. Taken at the most probable effects alone, it would
 understate their variance, and every coefficient with it, where groups are small.
@@ -22,8 +22,8 @@ class _Group:
     levels: int
     roots: list[tuple[Piece, Array]]
     nested: bool  # whether each level of the group before it lies within one of its own
-    covariance: Any = None  # of each level's effects
-    totals: Any = None  # of each level's weights
+    covariance: Any = None  # the posterior covariance of each level's effects
+    totals: Any = None  # the sum of each level's weights
 
     def codes(self, block: Block) -> Array:
         return block.x[:, self.column].astype(np.intp)
@@ -38,10 +38,13 @@ class RandomSpread:
     """The posterior variance of each row's random part."""
 
     noise: float
-    groups: tuple[_Group, ...] = ()  # from the finest
+    groups: tuple[_Group, ...] = ()  # ordered from the most levels to the fewest
 
     def _walk(self, block: Block) -> tuple[Array, Array | float]:
-        """Also the share of a change in a coarser effect that the last group does not take up."""
+        """Return each row's variance at unit noise, and the share that the groups do not absorb.
+
+        That is the share of a change in a coarser effect that the last group does not take up.
+        """
         total, left = np.zeros(len(block)), np.ones(1)
         for group in self.groups:
             codes, features = group.codes(block), group.features(block)
@@ -58,7 +61,7 @@ class RandomSpread:
         return self.noise * self._walk(block)[0]
 
     def sums(self, group: _Group, block: Block) -> Sums:
-        """For a further group: each level's information, and its weights."""
+        """Return each level's information matrix and total weight, for a group not yet included."""
         codes, features = group.codes(block), group.features(block)
         weight = block.precision * (self._walk(block)[1] if group.nested else 1.0)
         weighted = features * weight[:, None]

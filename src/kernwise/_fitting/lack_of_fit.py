@@ -6,13 +6,18 @@ from kernwise._io.rows import Block
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array
 
-_CHANCE, _WIDEST = 3, 16  # bins
-_HINT, _STANDS_OUT = 2.0, 3.3  # standard errors: of all the bins, and of one pair
+# Bins ignored as chance when events are rare, and the fewest bins that are tested.
+_CHANCE, _WIDEST = 3, 16
+_HINT, _STANDS_OUT = 2.0, 3.3  # thresholds in standard errors: for all bins, and for one pair
 _SURE = 4.5  # standard errors, allowing for the several sizes of bin that are tried
 
 
 def whitened(block: Block, dependence: Dependence, residuals: Array, working: bool) -> Array:
-    """With mean zero. ``working`` weights may depend on y, and then only the scores have it."""
+    """Return residuals scaled for the tests, so that they have mean zero.
+
+    ``working`` weights may depend on y. Then only the scores, weight times residual, have mean
+    zero, so for independent rows those are returned.
+    """
     if working and dependence == INDEPENDENT:
         return block.weighted(residuals)
     return Whitening(block, dependence)(residuals[:, None])[:, 0]
@@ -38,12 +43,18 @@ def _alike(powers: Array, fourths: float, spared: int, sure: float = _SURE) -> b
 
 
 def are_alike(groups: Array, residuals: Array) -> bool:
-    """Zheng's test: products of residuals in one group have mean zero, under any variances."""
+    """Return whether residuals in the same group are correlated, by Zheng's test.
+
+    Without correlation their products have mean zero, whatever their variances.
+    """
     return _alike(*_powers(groups, residuals), 0)
 
 
 def hints_at_detail(bins: Array, residuals: Array, count: int) -> bool:
-    """A looser test, on these bins and ever wider ones. One stretch that stands out will do."""
+    """Return whether a looser test finds detail, on these bins or on ever wider ones.
+
+    One pair of neighbouring bins that stands out is enough.
+    """
     powers, fourths = _powers(bins, residuals, count)
     while powers.shape[1] >= _WIDEST:
         _, sums, squares = powers[:, 1:] + powers[:, :-1]
@@ -54,7 +65,9 @@ def hints_at_detail(bins: Array, residuals: Array, count: int) -> bool:
 
 
 def hides_detail(places: Array, residuals: Array, coarsest: int, rare: bool = False) -> bool:
-    """The test on ever finer bins of places from -1/2 to 1/2. The residuals are whitened.
+    """Return whether Zheng's test finds detail in whitened residuals, at any of several bin widths.
+
+    ``places`` run from -1/2 to 1/2, and the widest bins number ``coarsest``.
 
     Where events may be ``rare``, a few that fall together by chance are no sign of detail.
     """

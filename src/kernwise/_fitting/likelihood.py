@@ -17,13 +17,13 @@ LOWEST, HIGHEST = 1e-12, 1e3
 
 
 def ridge_bounds(n: float, penalty: float | None = None) -> tuple[float, float]:
-    """Bounds of log a."""
+    """Return the bounds of the log ridge, log(n lambda). A given penalty makes them equal."""
     return math.log(n * (penalty or LOWEST)), math.log(n * (penalty or HIGHEST))
 
 
 def log_amplitudes(rows: Rows, fineness: float = 1.0) -> Array:
-    """From well below what the rows can show, to where the ridge reaches its bound."""
-    weight = rows.sample.weight  # whose mean is one, unless a row holds several trials
+    """Return a grid of log amplitudes, from well below detectable up to the ridge's bound."""
+    weight = rows.sample.weight  # the mean weight is one, unless a row holds several trials
     mean = 1.0 if weight is None else float(weight[:: len(weight) // 2000 + 1].mean())
     worth, step = rows.n * (mean if mean >= 1.5 else 1), AMPLITUDE_STEP
     low, high = math.log(min(0.02, 0.3 / worth**0.5)), step - math.log(rows.n * LOWEST) / 2
@@ -36,24 +36,30 @@ class Restricted:
 
     dof: float  # n less the linear terms
     noise_sd: float | None
-    rounding: float  # in the sum of squares. Below it, a perfect fit would be tuned on noise.
+    rounding: float  # the rounding error of the sum of squares; a perfect fit would be tuned on it
 
     @staticmethod
     def of(rows: Rows, design: Design, free: float | None = None) -> "Restricted":
-        """``free`` degrees of freedom have a flat prior: by default, the linear terms."""
+        """Build the criterion.
+
+        ``free`` counts the dimensions with a flat prior, which by default are the linear terms.
+        """
         sample = rows.sample
         energy = float(sample.weighted(sample.y) @ sample.y) * rows.n / sample.n
         dof = rows.n * sample.predictors - (len(sample.terms) if free is None else free)
         return Restricted(max(dof, 1), design.noise_sd, 1e-14 * energy)
 
     def score(self, logdet: Array | float, squares: Array | float) -> Array:
-        """From the log determinant and the penalised sum of squares, at unit noise variance."""
+        """Return the log likelihood from a log determinant and a penalised sum of squares.
+
+        Both are taken at unit noise variance.
+        """
         squares = np.maximum(squares, self.rounding + 1e-200)
         fit = self.dof * np.log(squares) if self.noise_sd is None else squares / self.noise_sd**2
         return -0.5 * (logdet + fit)
 
     def __call__(self, ridges: Array, logdet: Array, gram: Array) -> Array:
-        """From log det C and R' C^-1 R."""
+        """Return the restricted log likelihood at each ridge, from log det C and R' C^-1 R."""
         rest = gram.T.copy()  # with the ridges last, NumPy's inner loops are long
         floors = 1e-14 * np.abs(rest.diagonal().T) + 1e-200 / ridges
         for floor in floors[:-1]:  # eliminate the linear terms

@@ -31,9 +31,11 @@ from kernwise._types import Array, Points
 
 _PILOT = 20_000  # rows on which a sum of several times as many is first fitted
 _STEPS, _HALVINGS = 60, 20
-_RUNAWAY = 0.5  # a step on the link scale that no row's likelihood notices, if it is separated
-_UNNOTICED = 0.03  # standard errors. Newton's steps toward a finite fit soon shrink from there.
-_STIFF = 1e6  # times a ridge, which leaves only the functions that have a flat prior
+# A step on the link scale this large, which the likelihood barely notices, is a sign of separation.
+_RUNAWAY = 0.5
+# A step in standard errors. Newton's steps toward a finite fit soon shrink from there.
+_UNNOTICED = 0.03
+_STIFF = 1e6  # a factor on the ridge that leaves only the functions with a flat prior
 _OVERSHOT = 2  # steps that had to be cut short, after which the family turns cautious
 
 
@@ -80,7 +82,10 @@ class Loop:
             self._solve()
 
     def _piloted(self, family: Family) -> "Loop | None":
-        """A draft on a sample, if that shows enough to start from. It spares passes over all."""
+        """Return a draft fit on a subsample to start from, or None if that would show too little.
+
+        It saves passes over all the rows.
+        """
         sample, design = self.rows.sample, family.design
         if not isinstance(self.term, Sum) or family.steps != "scoring" or len(sample) < 3 * _PILOT:
             return None
@@ -97,7 +102,10 @@ class Loop:
 
     @property
     def mixture(self) -> Mixture:
-        """Least squares needs only residuals between rounds, for which one setting will do."""
+        """The current mixture or, between rounds of least squares, only its best setting.
+
+        Those rounds need only residuals, for which one setting will do.
+        """
         rough = self.family.steps == "none" and not self._finished
         return (rough and self.tuned.best) or self.tuned.mixture
 
@@ -147,12 +155,12 @@ class Loop:
         return self._kept(partial(fitted.predictors, count) if count > 1 else fitted)
 
     def _kept(self, predictor: Predictor) -> Predictor:
-        """As its values, where scoring asks for those often and the sample is every row."""
+        """Cache a predictor's values, if scoring will reuse them and the sample is every row."""
         whole = self.rows is self.rows.sample and self.family.steps == "scoring"
         return partial(_stored, predictor(self.rows.sample)) if whole else predictor
 
     def _linearise(self) -> None:
-        """The same settings, on the working rows about the present predictor."""
+        """Refit the same settings to the working rows at the current predictor."""
         if self.has_random_effects and self.family.steps == "scoring":
             self.family = self.family.given_spread(partial(random_spread, self.mixture.typical))
         self.family = self.family.cautious(self._halved > _OVERSHOT)
@@ -160,9 +168,9 @@ class Loop:
         self.tuned = replace(self.tuned, mixture=self.mixture.on(working))
 
     def _step(self) -> tuple[float, float]:
-        """Move to the mixture's fit, or as far as the likelihood is near its quadratic.
+        """Step toward the mixture's fit, halving until the likelihood is near its quadratic model.
 
-        Gives the step in standard errors, and its largest on the link scale.
+        Returns the step's length in standard errors, and its largest change on the link scale.
         """
         old, fitted, sample = self.predictor, self._fitted(), self.rows.sample
         for halving in range(_HALVINGS):
@@ -177,7 +185,7 @@ class Loop:
         return math.sqrt(length / max(self.edf, 1)) * 2**halving, largest
 
     def _score(self, tolerance: float) -> None:
-        """Fisher scoring. ``moved`` tells whether tuning again could change anything."""
+        """Run Fisher scoring, and set ``moved``, which tells whether to tune again."""
         runaway = 0
         for count in range(_STEPS):
             length, largest = self._step()
@@ -204,7 +212,11 @@ class Loop:
             self.predictor = self._fitted()
 
     def _next_round(self) -> Round:
-        """Least squares keeps its screening. A robust fit's rows move far, so it tunes in full."""
+        """Return how much of the search the next round repeats.
+
+        Least squares keeps its screened scales. A robust fit's working rows move far, so it is
+        tuned in full.
+        """
         first, steps, start = self.final and self.rounds == 1, self.family.steps, self.tuned
         screen = steps != "none" or not (self.final or start.unfinished)
         effort = Effort.FULL if first or steps == "mixed" else Effort.AGAIN

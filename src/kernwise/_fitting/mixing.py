@@ -1,4 +1,4 @@
-"""Steps to a fixed point by Anderson's mixing, where one factorisation serves them all."""
+"""Fixed-point iteration with Anderson acceleration, which reuses one factorisation."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _MEMORY = 8  # steps that the mixing draws on
 def mixed(
     mixture: Mixture, rows: Rows, family: Family, tolerance: float, steps: int = 400
 ) -> tuple[FittedValues, bool]:
-    """The fit, and whether the fixed point was reached."""
+    """Iterate to the family's fixed point, and return the fit and whether it converged."""
     probes = mixture.rows.sample
     if mixture.solver.rank:
         probes = probes.take(slice(None, None, len(probes) // 1000 + 1))

@@ -61,7 +61,10 @@ def _family_settings(fitted: Fitted, sample: Block, noise_sd: float) -> dict[str
 
 
 def shared_settings(fitted: Fitted, given: bool) -> dict[str, Any]:
-    """Those that points and bags have in common. ``given`` says that nothing was tuned."""
+    """Return the reported settings that fits to points and to bags have in common.
+
+    ``given`` says that nothing was tuned.
+    """
     posterior, family, rows = fitted.posterior, fitted.family, fitted.rows
     design, sample = family.design, rows.sample
     mixture, smoother = posterior.mixture, posterior.smoother
@@ -106,29 +109,33 @@ class Model:
     observed: Rows  # with the user's y and weights, where the mixture's may be working values
     settings: dict[str, Any]
     notes: tuple[str, ...]  # the fit's warnings
-    positions: Array | None  # of the observed rows in the user's table, unless they are its rows
-    length: int  # of that table
-    family: Family | None = None  # until the model is saved
+    positions: Array | None  # each observed row's position in the user's table; None if the same
+    length: int  # the number of rows in that table
+    family: Family | None = None  # None once the model is saved
     remembered: dict[str, Array] = field(default_factory=dict)  # results of passes over every row
     about_coefficients: tuple[str, ...] = ()  # the notes that ``coefficients`` repeats
     roughest: float = math.inf  # the least nu among the settings, for points
-    response: Response | None = None  # unless the fit is by a loss
-    tested_terms: Callable[[], Array] | None = None  # from where tuning ended
-    copies: Array | None = None  # if any were merged: every row's position, and its observed row
-    level: float | None = None  # that was taken off y. Older files predate what needs it.
-    atoms: Atoms | None = None  # at which y was opened, so that the predictor is not on its scale
+    response: Response | None = None  # None if the fit is by a loss
+    # Computes the tests of terms from tuning's last state.
+    tested_terms: Callable[[], Array] | None = None
+    # If rows were merged: each original row's position, and the observed row that holds it.
+    copies: Array | None = None
+    level: float | None = None  # the constant subtracted from y; None in older files
+    # Values that many rows share, where y's axis was cut open, so the predictor is not on its
+    # scale.
+    atoms: Atoms | None = None
     separated: bool = False  # whether the best fit was infinite, and has been kept finite
-    law: Law | None = None  # in place of a response
+    law: Law | None = None  # a distribution with several predictors, in place of ``response``
 
     first_format = False  # whether it was fitted before the tests of terms, checks and comparisons
 
     def for_file(self) -> "Model":
-        self.outliers()  # which need the loss, and perhaps rows that stay behind
+        self.outliers()  # cache these now: they need the loss, and perhaps rows that are not saved
         self.terms()
         return replace(self, family=None, tested_terms=None)
 
     def terms(self) -> Array | None:
-        """The tests of the terms, which wait until they are wanted."""
+        """Return the tests of the terms, which are computed on first use."""
         if self.tested_terms and "terms" not in self.remembered:
             self.remembered["terms"] = serial_blas(self.tested_terms)()
         return self.remembered.get("terms")
@@ -138,7 +145,10 @@ class Model:
         return Dominance(self.posterior.mixture.typical)
 
     def coefficient_allowance(self, terms: list[LinearTerm], variances: Array) -> Array:
-        """A variance beyond the posterior's, in the fit's units. Only format 1 files have one."""
+        """Return the coefficients' variance beyond the posterior's, in the fit's units.
+
+        It is zero except for files of format 1.
+        """
         return np.zeros(len(terms))
 
     @property
@@ -151,11 +161,11 @@ class Model:
         return found
 
     def in_table_order(self, values: Array) -> Array:
-        """From a value for each observed row. Rows that were dropped get NaN."""
+        """Put one value per observed row in the user's row order, with NaN for dropped rows."""
         return np.append(values, np.nan)[self.table_rows]
 
     def blocks(self) -> Iterator[tuple[Array, Block]]:
-        """Every observed row, with its position in the user's table."""
+        """Yield the observed rows in blocks, each after its positions in the user's table."""
         rows, start = self.observed, 0
         if self.copies is not None and isinstance(rows, Block):
             yield self.copies[0], rows.take(self.copies[1])
@@ -182,7 +192,7 @@ class Model:
         return block.y - self.expected(block)
 
     def predictors(self, block: Block) -> Array:
-        """All of a law's: (K, rows)."""
+        """Return all K predictors of a law, including any offset: (K, rows)."""
         assert self.law is not None
         return with_offset(
             block, self.posterior.mixture.fitted().predictors(self.law.predictors, block)
@@ -199,7 +209,7 @@ class Model:
         return size_of(block) * self.response.scale.mean(predictor) if self.response else predictor
 
     def normal_scores(self, block: Block, place: Array | float = 0.5) -> Array:
-        """Under a family: see ``Response``."""
+        """Return quantile residuals under a family: see ``Response.normal_scores``."""
         if self.law:
             below, upper = self.law.steps(block, self.predictors(block))
             return ndtri((below + place * (upper - below)).clip(1e-15, 1 - 1e-15))
@@ -209,7 +219,7 @@ class Model:
         return self.response.normal_scores(block, predictor, place)
 
     def standardised(self, block: Block, residuals: Array) -> Array:
-        """Over the noise model's standard deviation at each row, or a family's normal scores."""
+        """Return residuals over the noise's standard deviation, or a family's normal scores."""
         if self.response or self.law:
             return self.normal_scores(block)
         variance = self.own_noise(block.x, block.terms, block.own_precision)
@@ -229,7 +239,7 @@ class Model:
 
     @cached_property
     def noise_shape(self) -> NoiseShape | None:
-        """Of a tuned Gaussian or robust fit, unless its noise looks normal."""
+        """The noise's distribution in a tuned Gaussian or robust fit, unless it looks normal."""
         stated = self.settings["noise"] == "known" or self.settings["tune"] is None
         if self.level is None or self.law or stated or self.settings["family"] != "gaussian":
             return None
@@ -256,7 +266,7 @@ class Model:
         return variance * (np.quantile(np.abs(self.sample_scores), level) / 1.96) ** 2 / (1 - used)
 
     def outliers(self) -> Array:
-        """Rows: position, residual and weight."""
+        """Return the outliers' positions in the table, residuals and weights: (3, outliers)."""
         if self.law and self.law.name == "survival":  # one span of a row's time says too little
             return np.empty((3, 0))
         if "outliers" not in self.remembered:
@@ -275,7 +285,10 @@ class Model:
         return self.remembered["outliers"]
 
     def _shrinkage(self, block: Block) -> Array | float:
-        """Of each residual under a distribution, whose fit may bend toward a wild row."""
+        """Return sqrt(1 - leverage), by which a fit under a distribution shrinks each residual.
+
+        Such a fit may bend toward an outlier. For other fits, or for many rows, the result is one.
+        """
         working = self.posterior.mixture.rows.sample
         if not self.response or block is not self.observed or len(block) > _EACH_LEVERAGE:
             return 1.0

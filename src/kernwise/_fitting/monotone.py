@@ -1,7 +1,8 @@
-"""Curves that go one way: each setting's most probable fit among those that do.
+"""Monotone curves: each setting's posterior mode under the constraints.
 
-The constraints move the estimate alone. Its variance stays that of the free fit, because a prior
-held to one side of zero would push the slope off it, and leave level stretches uncovered.
+The constraints move only the estimate. Its variance stays that of the unconstrained fit, because a
+prior held to one side of zero would push the slope away from zero, and intervals would then miss
+flat stretches.
 """
 
 from dataclasses import replace
@@ -17,13 +18,15 @@ from kernwise._terms.sum_basis import SumBasis, scoped
 from kernwise._types import Array
 
 _MARGIN = 1e-6  # standard errors by which a constraint is more than met, against rounding
-_ADDED, _ROUNDS = 300, 60  # constraints taken up at a time, and how often
-_TRIES, _ROUGH = 3, 1e-4  # of one constraint; and a share of the slope that is more than rounding
-_CONTRADICTED = 0.005  # a p-value
+_ADDED, _ROUNDS = 300, 60  # constraints added to the active set per round, and the most rounds
+# The most tries of one constraint, and the violation, as a share of the slope, that is more than
+# rounding.
+_TRIES, _ROUGH = 3, 1e-4
+_CONTRADICTED = 0.005  # the p-value below which the data contradict the shape
 
 
 def _variants(basis: SumBasis, pieces: list[Any]) -> Array:
-    """Points that stand for every curve of a term: one for each level, or for each end of by."""
+    """Return a template point for each curve of a term: each level, or each end of a numeric by."""
     blank = np.full((1, basis.data.shape[1]), np.nan)
     for piece in pieces:
         column = piece.times.column if piece.times else piece.group
@@ -37,7 +40,7 @@ def _variants(basis: SumBasis, pieces: list[Any]) -> Array:
 
 
 def rising(basis: SumBasis, term: int) -> csr_array:
-    """Rows that are all positive only if a term's slope is.
+    """Return constraint rows on the coefficients, which are all positive only if a term rises.
 
     Within a cell the slope is a quadratic, and these are its coefficients in Bernstein's basis.
     """
@@ -57,7 +60,11 @@ def rising(basis: SumBasis, term: int) -> csr_array:
 
 
 def _multipliers(part: Smoother, rows: csr_array, spread: float) -> tuple[Array, Array, bool]:
-    """The multipliers; each one's share of the squared distance moved; and whether they suffice."""
+    """Solve for the constraints' Lagrange multipliers, by nonnegative least squares.
+
+    Returns the multipliers, each one's share of the squared distance that the fit moves, and
+    whether the constraints are met.
+    """
     from scipy.optimize import nnls
 
     free, count = rows @ part.solved.smooth[:, 0], len(part.slopes)
@@ -74,7 +81,7 @@ def _multipliers(part: Smoother, rows: csr_array, spread: float) -> tuple[Array,
         covariance = rows[active] @ moves
         scale = 1 / np.sqrt(covariance.diagonal().clip(1e-20 * covariance.max() + 1e-300))
         sizes, turn = np.linalg.eigh(covariance * scale * scale[:, None])
-        sizes = np.sqrt(sizes.clip(0) + max(1e-11, -2 * sizes[0]))  # which is their rounding
+        sizes = np.sqrt(sizes.clip(0) + max(1e-11, -2 * sizes[0]))  # floored at their rounding
         wanted = (_MARGIN * spread - free[active] * scale) @ turn / sizes
         try:
             found = nnls(sizes[:, None] * turn.T, wanted, maxiter=50 * len(scale))[0]

@@ -29,7 +29,7 @@ class Fitted:
     family: Family  # with all that it estimated
     rows: Rows  # as observed, with any clusters that were found among them
     notes: list[str]
-    confounded: list[int]  # places of the linear terms that follow the inputs
+    confounded: list[int]  # indices of the linear terms that are confounded with the inputs
     state: State | None  # where tuning ended, if the fit is on a basis
 
     @property

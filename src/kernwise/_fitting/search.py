@@ -20,7 +20,10 @@ _WINDOW, _SCAN = np.arange(8) * 0.5, np.linspace(0, 1, 16)
 
 
 def found_by(result: Any, what: str) -> Array:
-    """An optimiser's best point. Running out of its few steps is expected, and a NaN is not."""
+    """Return an optimiser's best point, or raise if it is not finite.
+
+    Running out of steps is expected, and is no error.
+    """
     if not (np.isfinite(result.x).all() and np.isfinite(result.fun)):
         raise KernwiseError(
             f"The search for {what} failed: no trial gave a finite score. Look for vast or "
@@ -30,7 +33,7 @@ def found_by(result: Any, what: str) -> Array:
 
 
 def vertex(places: list[float], scores: list[float]) -> tuple[float, float]:
-    """The top of the parabola through the best score and its neighbours."""
+    """Return the peak (place, score) of the parabola through the best score and its neighbours."""
     best = scores.index(max(scores))
     if best in (0, len(places) - 1):
         return places[best], scores[best]
@@ -44,7 +47,7 @@ def vertex(places: list[float], scores: list[float]) -> tuple[float, float]:
 def climb(
     score: Callable[[float], float], starts: Iterable[float], bounds: Bounds, tolerance: float
 ) -> float:
-    """The best place tried, for a score that is costly."""
+    """Maximise a costly score by successive parabolic interpolation, and return the best place."""
     seen = {x: score(x) for x in sorted({min(max(x, bounds[0]), bounds[1]) for x in starts})}
     for _ in range(8):
         places = sorted(seen)

@@ -1,4 +1,4 @@
-"""Rows that share an x: they may share their noise too, and a few values show little of a curve."""
+"""Checks on rows with the same x: whether they share noise, and whether x has too few values."""
 
 import math
 from dataclasses import replace
@@ -22,14 +22,17 @@ from kernwise._terms.sum import Sum, as_one_kernel
 from kernwise._types import Array
 
 _GROUPS = 30  # distinct x, and repeats, below which a rough curve cannot be told from shared noise
-_INFLATION = 0.15  # of a variance, below which noise that ties share is left out of a sum
-_WEIGHED = 600  # neighbouring groups on which the evidence is taken, for each input
+_INFLATION = 0.15  # the variance inflation below which a sum ignores noise that ties share
+_WEIGHED = 600  # neighbouring groups on which the evidence is taken, divided among the inputs
 
 
 def _group_means(
     rows: Block, distinct: Array, codes: Array, covariates: int
 ) -> tuple[Block, float]:
-    """A row for each distinct x, free of the user's linear columns; and the noise within them."""
+    """Return a mean row for each distinct x, and the noise's standard deviation within ties.
+
+    The effects of the user's linear columns are removed from both.
+    """
     totals = np.bincount(codes, rows.precision)
     means = group_sums(codes, rows.weighted(rows.columns).T, len(totals)).T / totals
     within = (rows.columns - means[:, codes]) * np.sqrt(rows.precision)
@@ -42,7 +45,10 @@ def _group_means(
 
 
 def _neighbours_differ(means: Block, noise_sd: float) -> bool:
-    """By more than the noise within groups explains. A steep curve does that too."""
+    """Return whether neighbouring means differ by more than the noise within groups explains.
+
+    A steep curve also has that effect.
+    """
     from scipy.spatial import KDTree
 
     nearest = KDTree(means.x).query(means.x, 2)[1][:, 1]
@@ -51,7 +57,7 @@ def _neighbours_differ(means: Block, noise_sd: float) -> bool:
 
 
 def _ties(rows: Block) -> Array | None:
-    """The number of each row's x, if there are enough of those and enough repeats."""
+    """Return a code for each row's x, or None if distinct values or repeats are too few."""
     if rows.n != len(rows) or len(rows) > SAMPLE:
         return None
     key = rows.x @ np.sqrt(np.arange(2, rows.x.shape[1] + 2) + np.pi)
@@ -60,7 +66,10 @@ def _ties(rows: Block) -> Array | None:
 
 
 def _shared_under_kernel(rows: Block, codes: Array, term: KernelTerm, design: Design) -> bool:
-    """A kernel would explain shared noise by a length scale shorter than the gaps between rows."""
+    """Return whether the evidence under one kernel is decisive that tied rows share noise.
+
+    Otherwise the kernel would explain that noise by a length scale shorter than the rows' gaps.
+    """
     distinct = np.empty((codes.max() + 1, rows.x.shape[1]))
     distinct[codes] = rows.x
     means, noise_sd = _group_means(rows, distinct, codes, term.covariates)
@@ -80,7 +89,7 @@ def _shared_under_kernel(rows: Block, codes: Array, term: KernelTerm, design: De
 
 
 def _shared_in_sum(clustered: Block, codes: Array, draft: BestFit) -> bool:
-    """Where a draft leaves tied rows alike, and finer curves do no better."""
+    """Return whether a draft's residuals correlate within ties, and clusters gain decisively."""
     state, residuals, count = draft.state, draft.residuals, clustered.clusters
     order = np.argsort(codes, kind="stable")
     pairs = order[np.append([True, True], codes[order[2:]] != codes[order[:-2]])]  # two of each
@@ -128,7 +137,7 @@ def as_clusters(loop: Loop) -> tuple[Block, str] | None:
 
 
 def few_values(rows: Rows, schema: Schema) -> list[str]:
-    """Beside other inputs, one with two values is just an indicator, and needs no note."""
+    """Warn if the only input has just two values. Beside other inputs, it is a plain indicator."""
     x = rows.sample.x
     if len(schema.varied) > 1 or (np.abs(np.abs(x) - 0.5) > 1e-9).any():
         return []

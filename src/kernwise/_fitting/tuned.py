@@ -29,7 +29,7 @@ class Tuned:
     search: Any = None  # where the term's search ended, for the next round to start from
     unpenalised: int | None = None  # dimensions with a flat prior, unless just the linear terms
     best: Mixture | None = None  # the most probable setting alone, if that is already solved
-    noise_factor: float = 1.0  # by which the noise's variance exceeds what the evidence makes it
+    noise_factor: float = 1.0  # the ratio of the noise's variance to the evidence's estimate of it
 
 
 @dataclass(frozen=True)
@@ -38,5 +38,5 @@ class Round:
 
     start: Tuned | None = None
     draft: bool = False  # the fit only informs the noise model or the loss
-    screen: bool = True  # otherwise one kernel keeps the start's scales
+    screen: bool = True  # if false, a single kernel keeps the start's length scales
     effort: Effort = Effort.FULL

@@ -1,4 +1,4 @@
-"""From rows, a term and a design to a weighted set of settings."""
+"""The entry to tuning, which turns rows, a term and a design into weighted settings."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""Ways to solve one kernel on some rows: dense, state-space, grid and Nyström."""
+"""Ways to solve one kernel on some rows: dense, state-space, grid, Nyström and sum solvers."""

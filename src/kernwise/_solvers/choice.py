@@ -22,9 +22,11 @@ EXACT: dict[str, type[dense.DenseSolver | StateSpaceSolver]] = {
 }
 SMALL = 256  # rows that the dense solver fits sooner than the others compile
 _FILTERED = 800  # rows beyond which the grid is faster than the exact filter
-_CONVERGED = 0.15  # the change from half the rank; what is left is several times smaller
+# The change from half the rank, in standard errors; the error left is several times smaller.
+_CONVERGED = 0.15
 _DRAFT_RANK = 192
-# For a surface whose every question goes to many settings, which differ by far more than this.
+# Looser limits for a surface that is averaged over many settings, whose answers differ by far more
+# than this change.
 _AVERAGED_ROWS, _AVERAGED_RANK, _AVERAGED_CHANGE = 500, 1100, 0.4
 _WORK = 2.5e10  # rows x rank^2 beyond which the rank stops growing by itself
 
@@ -58,7 +60,10 @@ def too_coarse(rank: int) -> str:
 
 
 def _unsettled(rank: int, moved: float, of_points: bool) -> str:
-    """For bags, the option ``rank`` counts landmark points, and these are landmark bags."""
+    """Return the warning that the Nyström rank did not converge.
+
+    For bags the option ``rank`` counts landmark points, so the landmarks here are named as bags.
+    """
     size, remedy = f"rank {rank}", "raise rank or use solver='dense'"
     if not of_points:
         size, remedy = f"landmark_bags={rank}", "use solver='exact'"
@@ -77,7 +82,7 @@ class Plan:
     rank: int | None = None
     automatic: bool = False
     draft: bool = False  # a fit that only informs the noise model need not converge in its rank
-    most_rank: int = 4096  # to which landmarks grow by themselves
+    most_rank: int = 4096  # the most landmarks that automatic growth may reach
     tolerance: float = _CONVERGED
 
     @property
@@ -92,7 +97,7 @@ class Plan:
     def system(
         self, rows: Rows, kernel: Kernel, dependence: Dependence, ridge: float
     ) -> tuple[System, list[str]]:
-        """A system that is accurate near this ridge, and what the user should know about it."""
+        """Return a system that is accurate near this ridge, and any warnings for the user."""
         if self.method in EXACT:
             assert isinstance(rows, Block)
             return EXACT[self.method](rows, dependence).system(kernel), []

@@ -20,9 +20,8 @@ from kernwise._types import Array, Points
 Excess = Callable[[Block], Array]
 Function = Callable[[Points], Array]
 
-Form = Callable[
-    [Question, bool], Array
-]  # a covariance of answers, or without ``joint`` its diagonal
+# Gives the answers' covariance or, if the flag ``joint`` is false, its diagonal.
+Form = Callable[[Question, bool], Array]
 
 BATCH = 4096  # answers taken at a time, so that memory does not grow with the question
 
@@ -35,7 +34,7 @@ class Forms(Protocol):
         """R' M R."""
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
-        """g' M R, and a q x q form in g (its diagonal, unless ``joint``)."""
+        """Return g' M R, and a q x q quadratic form in g (only its diagonal, unless ``joint``)."""
 
 
 class Factor(Forms, Protocol):
@@ -46,35 +45,38 @@ class Factor(Forms, Protocol):
 
     @property
     def solutions(self) -> Array:
-        """One for each column of R."""
+        """The solutions for the columns of R, one column each."""
 
     def solve(self, rhs: Array) -> tuple[Array, Array]:
-        """For columns of right-hand sides: their solutions, and H' C^-1 z."""
+        """Return the solutions for columns of right-hand sides, and H' C^-1 z."""
 
     def mean(self, question: Question, solutions: Array) -> Array:
-        """g' C^-1 z."""
+        """Return g' C^-1 z, with a row for each answer and a column for each solution."""
 
     def curve(self, solution: Array) -> Function:
-        """K C^-1 z, as a function of training points."""
+        """Return the fitted kernel part K C^-1 z, as a function of training points."""
 
     def trace(self) -> float:
-        """The trace of K C^-1."""
+        """Return the effective degrees of freedom, which are the trace of K C^-1."""
 
     def sandwich(self, excess: Excess | None) -> Forms:
-        """M is C^-1 V C^-1, where V is Omega times the excess, and the form is g' M g."""
+        """Return the forms of the sandwich covariance, in which M is C^-1 V C^-1.
+
+        V is Omega times the excess, and the q x q form is g' M g.
+        """
 
     def weights(self, question: Question) -> tuple[Array, Array]:
-        """g' C^-1 and H' C^-1, as rows that multiply a right-hand side."""
+        """Return g' C^-1 and H' C^-1, as rows that multiply a right-hand side."""
 
 
 class Expanded(Factor, Protocol):
-    """What a solver that takes clusters adds. Bags need it too."""
+    """A factor with the further methods that clusters and bags need."""
 
     def cluster_means(self) -> tuple[Array, Array, Array]:
-        """For the weighted mean of f over each cluster: H's mean there, then its two forms."""
+        """Return H's weighted mean in each cluster, then ``forms`` for f's weighted mean there."""
 
     def expansion(self, solution: Array) -> tuple[Points, Array]:
-        """Points z_j and coefficients c_j of the curve sum c_j k(., z_j), for independent rows."""
+        """Return the points z_j and weights c_j of f = sum c_j k(., z_j), for independent rows."""
 
 
 class System(Protocol):
@@ -88,10 +90,10 @@ class System(Protocol):
 
     @property
     def least_ridge(self) -> float:
-        """Below it, rounding would pass for a better fit."""
+        """The smallest safe ridge. Below it, rounding error would pass for a better fit."""
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
-        """log det C and R' C^-1 R at each ridge."""
+        """Return log det C and R' C^-1 R at each ridge."""
 
     def factor(self, ridge: float) -> Factor: ...
 
@@ -105,7 +107,7 @@ class Solver(Protocol):
 
     @property
     def name(self) -> str:
-        """For the user. Code asks for the abilities below."""
+        """The method's name, for display. Code should test the properties below instead."""
 
     @property
     def rows(self) -> Rows: ...
@@ -139,14 +141,14 @@ class Solver(Protocol):
 
     @property
     def most_ridges(self) -> int:
-        """The same for ridges under one kernel."""
+        """How many ridges under one kernel an average can afford on these rows."""
 
     @property
     def rhs(self) -> Array:
         """The right-hand side of y."""
 
     def on(self, rows: Rows) -> "Solver":
-        """The same method and basis, for the same x with other responses or weights."""
+        """Return the same method and basis, for rows with the same x but other y or weights."""
 
     def under(self, dependence: Dependence) -> "Solver": ...
 
@@ -156,13 +158,16 @@ class Solver(Protocol):
         """The right-hand side of the same rows with another y."""
 
     def project_clusters(self, rows: Rows) -> Array:
-        """A column for each cluster's part of y, with zeros elsewhere."""
+        """Return a right-hand side for each cluster, from y with all other rows set to zero."""
 
     def covariance(self, weights: Array, joint: bool, excess: Excess | None) -> Array:
-        """Of weights times a right-hand side, when the noise's is Omega times the excess."""
+        """Return the covariance of ``weights`` times a right-hand side.
+
+        The noise is taken to have the covariance Omega times the excess.
+        """
 
     def unseen(self, kernels: Sequence[Kernel], weights: Array) -> Form | None:
-        """The weighted sum of any prior covariance that its systems leave out of their forms."""
+        """Return the prior covariance that its systems omit, averaged over kernels, or None."""
 
     def average(self, curves: Sequence[Function], shares: Array) -> Function: ...
 

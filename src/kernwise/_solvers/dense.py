@@ -1,4 +1,4 @@
-"""The n x n system, exactly, for any kernel."""
+"""The dense solver, which factorises the n x n system exactly, for any kernel."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -67,9 +67,8 @@ class DenseSystem:
 
     def likelihood(self, ridges: Array) -> tuple[Array, Array]:
         logdet, gram = self._tridiagonal.likelihood(ridges)
-        repeats = (self.solver.rows.n - len(self.solver.rows)) * np.log(
-            ridges
-        )  # if rows stand for them
+        # This is nonzero if a row stands for several repeated observations.
+        repeats = (self.solver.rows.n - len(self.solver.rows)) * np.log(ridges)
         return logdet + self.solver.whiten.logdet + repeats, gram
 
     def factor(self, ridge: float) -> "DenseFactor":
@@ -77,7 +76,7 @@ class DenseSystem:
 
 
 class DenseFactor:
-    """A solution is C^-1 z, whitened."""
+    """The Cholesky factor of the whitened C. A solution is C^-1 z, whitened."""
 
     def __init__(self, system: DenseSystem, ridge: float) -> None:
         self.system, self.solver, self.ridge = system, system.solver, ridge

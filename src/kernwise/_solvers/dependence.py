@@ -15,7 +15,7 @@ from kernwise._types import Array
 class Dependence:
     """How the noise of different rows is related. For serial noise the rows are sorted."""
 
-    correlation: float = 0.0  # of the serial part, between rows that are ``spacing`` apart
+    correlation: float = 0.0  # the serial part's, between rows that are ``spacing`` apart
     spacing: float = 1.0
     ratio: float = 0.0  # clusters: variance of a random intercept over that of a unit-weight row
     independent: float = 0.0  # the share of serial noise's variance that no two rows share
@@ -28,11 +28,14 @@ class Dependence:
 
     @property
     def inflation(self) -> float:
-        """The variance of a long series' mean, over that of independent rows."""
+        """The variance of a long series' mean, divided by that for independent rows."""
         return 1 + 2 * self.neighbours / (1 - self.correlation)
 
     def absorbed(self, totals: Array) -> Array:
-        """c, where a cluster with these summed weights has the precision W - c ww'."""
+        """Return c for each cluster, such that its precision matrix is W - c ww'.
+
+        ``totals`` holds the sum of each cluster's weights w.
+        """
         return self.ratio / (1 + self.ratio * totals)
 
 
@@ -55,7 +58,7 @@ def _innovations(gaps: Array, dependence: Dependence) -> tuple[Array, Array]:
 
 
 class Whitening:
-    """W with W'W = Omega^-1.
+    """The whitening map W, with W'W = Omega^-1.
 
     Without clusters, row i of W e is scale[i] e[i] - lag[i] s[i - 1], where
     s[i] = keep[i] s[i - 1] + gain[i] e[i] is the serial part's estimate from the rows so far.
@@ -65,7 +68,7 @@ class Whitening:
         self._block, self._dependence = block, dependence
         self.scale = np.sqrt(block.precision)
         self.lag = self.keep = self.gain = np.zeros(len(block))
-        self.logdet = 0.0  # of Omega, less the weights' part, which tuning never changes
+        self.logdet = 0.0  # log det Omega, less the weights' part, which tuning never changes
         if dependence.correlation:
             carried, variance = _innovations(block.gaps, dependence)
             share = 1 - dependence.independent / variance
@@ -98,7 +101,7 @@ class Whitening:
         return lapack.dtbtrs(bands, values, uplo="L", trans="T" if backward else "N", diag="U")[0]
 
     def run(self, values: Array, rows: slice, before: Array | float) -> tuple[Array, Array]:
-        """For serial noise: whiten a run of rows, given s before it. Also gives s at its end."""
+        """Whiten a run of serial rows given the state s before it, and also return its last s."""
         state = values * self.gain[rows, None]
         state[0] += self.keep[rows][0] * before
         state = self._accumulate(state, rows)

@@ -23,12 +23,12 @@ class ExactSolver:
 
     @property
     def order(self) -> Array | slice:
-        """In which the solver takes the rows."""
+        """The order in which the solver takes the rows."""
         return slice(None)
 
     @property
     def block(self) -> Block:
-        """The rows in that order."""
+        """The rows, arranged in ``order``."""
         return self.rows
 
     @cached_property
@@ -37,7 +37,7 @@ class ExactSolver:
 
     @cached_property
     def columns(self) -> Array:
-        """R, whitened."""
+        """The whitened matrix R: the linear terms and then y, as columns."""
         return self.whiten(self.block.columns.T)
 
     @property

@@ -30,10 +30,10 @@ from kernwise._solvers.moments import FeatureBasis, Moments
 from kernwise._terms.table import DRAWS
 from kernwise._types import Array, Points
 
-_POINTS = 1024  # of a long sum, enough to size the part that the features miss
+_POINTS = 1024  # points kept from a long sum, enough to estimate what the features miss
 _AT_ONCE = 4e6  # entries of the Gram matrices of an average, together
-_SUMMED_AGAIN = 2e10  # multiplications
-_ROTATED = 128  # rank up to which estimates alone are not worth a shortcut
+_SUMMED_AGAIN = 2e10  # multiplications up to which the sums are recomputed, not saved
+_ROTATED = 128  # the rank up to which ``mean`` gains nothing from its shortcut
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,10 @@ class BasisCurve:
 @saved("feature solver")
 @dataclass(eq=False)
 class FeatureSolver:
-    """A right-hand side is [B H]' Omega^-1 z. The sums take a pass over the rows, and are kept."""
+    """A solver on a finite basis B, whose sums take one pass over the rows and are cached.
+
+    A right-hand side is [B H]' Omega^-1 z.
+    """
 
     rows: Rows
     basis: FeatureBasis
@@ -87,7 +90,7 @@ class FeatureSolver:
         return self.whitened[0][:-1, -1]
 
     def for_file(self) -> "FeatureSolver":
-        """Its sums go along only if the rows cannot give them again within about a second."""
+        """Return a copy to save, without sums that the rows can rebuild in about a second."""
         if isinstance(self.rows, Block) and len(self.rows) * self.rank**2 < _SUMMED_AGAIN:
             return FeatureSolver(self.rows, self.basis, self.dependence)
         return replace(self, summed=Moments(*self.whitened))
@@ -111,7 +114,7 @@ class FeatureSolver:
         return self.moments.project_clusters(self.basis, rows, self.dependence)
 
     def meat(self, excess: Excess | None) -> Array:
-        """[B R]' Omega^-1 V Omega^-1 [B R]."""
+        """Return the middle of the sandwich covariance, [B R]' Omega^-1 V Omega^-1 [B R]."""
         if excess is None:
             return self.whitened[0]
         if self.inflated is None:
@@ -139,7 +142,7 @@ class Spectrum:
 
     landmarks: Landmarks
     values: Array
-    rotation: Array  # from the landmarks' features
+    rotation: Array  # maps the landmarks' features to the rotated ones
     from_basis: Array
     cross: Array  # features' Omega^-1 R
     plain: Array  # R' Omega^-1 R
@@ -167,7 +170,7 @@ class FeatureSystem:
 
     @cached_property
     def least_ridge(self) -> float:
-        """Fifty times the rounding of the basis's sums, as the features magnify it."""
+        """Fifty times the rounding error of the basis's sums, as the features magnify it."""
         # Before the clusters' share is taken off, which shrinks the sums but not their rounding.
         sums = self.solver.moments.gram.diagonal()[: self.solver.rank]
         return 1e-14 * float((sums @ self.spectrum.from_basis**2).max())
@@ -184,7 +187,7 @@ class FeatureSystem:
         return FeatureFactor(self, ridge)
 
     def rotated(self, rhs: Array) -> tuple[Array, Array]:
-        """Right-hand sides against the features, and against the linear terms."""
+        """Split right-hand sides into their parts for the rotated features and the linear terms."""
         size = self.solver.rank
         return self.spectrum.from_basis.T @ rhs[:size], rhs[size:]
 
@@ -209,7 +212,7 @@ class FeatureSystem:
             return whitened @ self.spectrum.rotation
 
     def missed(self, question: Question, joint: bool) -> Array:
-        """The prior covariance of the answers' parts outside the span."""
+        """Return the prior covariance of the answers' parts outside the features' span."""
         if joint:
             return self._missed(question, True)
         return self._latest_missed(partial(self._missed, joint=False), question)
@@ -234,7 +237,7 @@ def _thinned(part: Evaluation) -> Evaluation:
 
 
 class FeatureFactor:
-    """A solution is the coefficients of the features."""
+    """A feature system at one ridge. A solution is the coefficients of the rotated features."""
 
     def __init__(self, system: FeatureSystem, ridge: float) -> None:
         self.system, self.spectrum, self.ridge = system, system.spectrum, ridge
@@ -248,7 +251,10 @@ class FeatureFactor:
         return features @ self.solutions, spanned + self.system.missed(question, joint)
 
     def whole_fit(self) -> tuple[Array, float]:
-        """For self-checks: y less its linear part, in terms of R; and sigma^2 / a."""
+        """Return the combination of R's columns that is y less its linear fit, and sigma^2 / a.
+
+        The checks of the approximation's accuracy use these.
+        """
         slopes = floored_inverse(self.gram[:-1, :-1]) @ self.gram[:-1, -1]
         blend = np.append(-slopes, 1.0)
         floor = 1e-14 * self.spectrum.plain[-1, -1] / self.ridge  # rounding in a perfect fit
@@ -297,7 +303,7 @@ class FeatureSandwich:
     meat: Array  # [features, R]' Omega^-1 V Omega^-1 [features, R]
 
     def _solved(self, rows: Array) -> Array:
-        """Rows over [features, R], times C^-1 R as a combination of those."""
+        """Multiply rows over [features, R] by C^-1 R, written as a combination of those columns."""
         rank = len(self.factor.solutions)
         return (rows[:, rank:] - rows[:, :rank] @ self.factor.solutions) / self.factor.ridge
 

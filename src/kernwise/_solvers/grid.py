@@ -22,8 +22,8 @@ from kernwise._types import Array, Points
 
 # Row j: the cubic in t that is one at node j - 1 and zero at the other three, lowest power first.
 _LAGRANGE = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0], increasing=True)).T
-MISSED = 0.002  # of the variance of a value. A slope loses more, and stays within a few percent.
-SHIFT = 0.05  # standard errors between the cubics and the kernel's own curve
+MISSED = 0.002  # the share of a value's variance that may be missed; a slope loses a few percent
+SHIFT = 0.05  # the gap allowed between the cubics and the kernel's own curve, in standard errors
 
 
 @saved("grid")
@@ -45,7 +45,7 @@ class GridBasis:
         return self.spacing(x[:, 0]) if self.spacing else x[:, 0]
 
     def points(self, cells: Array) -> Array:
-        """x at places that are counted in cells."""
+        """Return x at positions that are counted in cells from the low end: (positions, 1)."""
         places = cells[:, None] / self.cells - 0.5
         return self.spacing.inverse(places) if self.spacing else places
 
@@ -55,7 +55,7 @@ class GridBasis:
 
     @cached_property
     def middles(self) -> Question:
-        """The values in the middle of each cell, where the grid errs most."""
+        """The question for f at the middle of each cell, where the grid errs most."""
         return Question.at(self.points(np.arange(self.cells) + 0.5), np.empty((self.cells, 0)))
 
     @cached_property
@@ -64,7 +64,7 @@ class GridBasis:
         return np.arange(self.cells)[:, None] + np.arange(4)
 
     def _at_nodes(self, sums: Array) -> Array:
-        """From four power sums in each cell, the sums against each node's cubic."""
+        """Turn four power sums per cell into the sums against each node's basis function."""
         return np.bincount(self._stencils.ravel(), (sums @ _LAGRANGE.T).ravel())
 
     def design(self, x: Points) -> Array:
@@ -101,7 +101,7 @@ class GridBasis:
 
 
 def cells_needed(rows: Rows, kernel: Stationary, ridge: float) -> int:
-    """Enough to resolve the frequency at which the fit stops following the data."""
+    """Return enough cells to resolve the frequency at which the fit stops following the data."""
     sample, scale, nu = rows.sample, float(kernel.length_scale[0]), min(kernel.nu, 50.0)
     few = sample.take(slice(None, None, len(sample) // 4000 + 1))
     weights = np.bincount(((few.x[:, 0] + 0.5) * 15.999).astype(np.intp).clip(0, 15), few.weight)
@@ -114,7 +114,7 @@ def cells_needed(rows: Rows, kernel: Stationary, ridge: float) -> int:
 
 
 def errors(basis: GridBasis, factor: FeatureFactor) -> Array:
-    """In the middle of each cell: (3, cells).
+    """Return the grid's approximation errors at the middle of each cell: (3, cells).
 
     The rows are the variance that the nodes carry, the variance that they miss, and the gap from
     the kernel's own curve to the cubics.
@@ -129,7 +129,10 @@ def errors(basis: GridBasis, factor: FeatureFactor) -> Array:
 
 
 def is_fine_enough(errors: Array, slack: float = 1.0) -> bool:
-    """``slack`` multiplies the squared errors that are allowed."""
+    """Return whether ``errors`` are within tolerance.
+
+    ``slack`` multiplies the squared tolerance.
+    """
     carried, missed, gap = errors
     allowed = slack * carried
     return bool((missed <= MISSED * allowed).all() and (gap**2 <= SHIFT**2 * allowed).all())

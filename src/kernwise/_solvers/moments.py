@@ -30,16 +30,16 @@ class FeatureBasis(Protocol):
         """The same question on fewer points, where the basis can interpolate a long sum."""
 
     def design(self, x: Points) -> Array:
-        """B at some rows."""
+        """Return the design matrix B at some rows: (rows, size)."""
 
     def project(self, x: Points, values: Array) -> Array:
-        """B' values."""
+        """Return B' times ``values``, which has one entry per row."""
 
     def evaluate(self, coefficients: Array, x: Points) -> Array:
-        """B coefficients."""
+        """Return B times ``coefficients``, which is the function's value at each row."""
 
     def gram(self, block: Block) -> Sums:
-        """[B R]' diag(weight) [B R], alone in a tuple."""
+        """Return the Gram matrix [B R]' diag(weight) [B R], as a tuple of one."""
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
         """Landmarks, and the matrix that turns B into their features."""
@@ -74,7 +74,7 @@ def _serial_gram(basis: FeatureBasis, block: Block, whiten: Whitening) -> Array:
 
 
 def cluster_sums(basis: FeatureBasis, block: Block) -> Sums:
-    """For each cluster, the weighted sums of [B R], and of the weights."""
+    """Return each cluster's weighted sums of the columns of [B R], and its total weight."""
     assert block.cluster is not None
 
     def tile(rows: slice) -> tuple[Array, Array]:
@@ -107,7 +107,7 @@ def _times_y(block: Block) -> Block:
 @saved("moments")
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Sums of [B R]. Clusters are kept apart, so any ratio can be applied later."""
+    """The Gram matrix of [B R]. Cluster sums are kept apart, to apply any variance ratio later."""
 
     gram: Array
     logdet: float = 0.0
@@ -140,7 +140,7 @@ class Moments:
         return projected - (dependence.absorbed(self.totals) * by_cluster[0]) @ self.sums[:, :-1]
 
     def project_clusters(self, basis: FeatureBasis, rows: Rows, dependence: Dependence) -> Array:
-        """The same for each cluster's part of y: (columns, clusters)."""
+        """Return ``project`` of each cluster's part of y: (columns, clusters)."""
         assert self.sums is not None and self.totals is not None
         products, sums = rows.mapped(_times_y).total(partial(cluster_sums, basis))
         return (products - self.sums * (dependence.absorbed(self.totals) * sums)[:, None])[:, :-1].T

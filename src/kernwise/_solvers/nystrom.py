@@ -18,7 +18,8 @@ from kernwise._types import Array, Points
 
 _SEARCHED = 30_000  # rows among which landmarks are sought
 _PROBES = 150
-_TRIAL, _DECISIVE = 4, 5.0  # rows for each landmark in a trial, and a gain in log likelihood
+# Rows per landmark in a trial of random landmarks, and the gain in log likelihood that they need.
+_TRIAL, _DECISIVE = 4, 5.0
 _INTERPOLATING = (
     1e-10  # the least pivot of a landmark that interpolates without magnifying rounding
 )
@@ -27,7 +28,7 @@ _INTERPOLATING = (
 @saved("nystrom basis")
 @dataclass(frozen=True, eq=False)
 class NystromBasis:
-    """The landmarks' kernel values, or their features where sums of those would lose digits."""
+    """The kernel's values at the landmarks, whitened first if their sums would lose digits."""
 
     landmarks: Landmarks
     whitened: bool
@@ -38,7 +39,10 @@ class NystromBasis:
     def choose(
         rows: Rows, kernel: Kernel, ridge: float, rank: int, coarse: FeatureSystem | None
     ) -> "NystromBasis":
-        """A coarser system shows where f is known most precisely, and so needs most landmarks."""
+        """Choose up to ``rank`` landmarks by pivoted Cholesky among well-spread rows.
+
+        A ``coarse`` system shows where f is known most precisely, and so needs most landmarks.
+        """
         order = rows.sample.shuffled
         x = np.asarray(rows.sample.x)
         extremes = np.concatenate([x.argmin(axis=0)[:16], x.argmax(axis=0)[:16]])
@@ -108,11 +112,15 @@ class NystromBasis:
         weighted, totals = block.weighted(columns), np.bincount(ties.codes, block.precision)
         means = ties.sums(weighted) / np.maximum(totals, 1e-300)
         (gram,) = tiled_gram(self, Block(ties.distinct, means[:-1], means[-1], totals))
-        gram[self.size :, self.size :] = weighted @ columns.T  # the means lack the scatter
+        # The means omit the scatter within ties.
+        gram[self.size :, self.size :] = weighted @ columns.T
         return (gram,)
 
     def features(self, kernel: Kernel) -> tuple[Landmarks, Array]:
-        """Another kernel's functions are interpolated from the landmarks by the basis's own."""
+        """Return landmarks for a kernel, and the matrix that turns the basis into their features.
+
+        Another kernel's functions are interpolated from the landmarks with the basis's own kernel.
+        """
         if kernel is self.landmarks.kernel:
             return self.landmarks, np.eye(self.size) if self.whitened else self._whitening
         pivots = self.landmarks.lower.diagonal() ** 2

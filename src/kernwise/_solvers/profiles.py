@@ -18,7 +18,11 @@ _FACTORS = 10  # pivots whose product cannot overflow
 
 
 def _tridiagonal_forms(gram: Array, roots: Sequence[Array]) -> tuple[Array, Array]:
-    """Diagonals and squared off-diagonals, (steps, roots), padded above. y takes the last step."""
+    """Tridiagonalise each root's bordered Gram matrix.
+
+    Returns the diagonals and the squared off-diagonals, each (steps, roots). Shorter ones are
+    padded with zeros at the top, and the last step belongs to y.
+    """
     ranks = np.array([len(root) for root in roots])
     ends = np.cumsum(ranks + 1)
     stacked, own = np.zeros((ends[-1], len(gram))), np.ones(ends[-1], bool)
@@ -50,7 +54,7 @@ def profiles(gram: Array, roots: Sequence[Array], log_amplitudes: Array) -> tupl
         own = pivots[:count]
         np.divide(squares[step, :count, None], own, out=own)
         np.subtract(diagonals[step, :count, None], own, out=own)
-        np.maximum(own, 0.0, out=own)  # which only rounding can make negative
+        np.maximum(own, 0.0, out=own)  # only rounding can make it negative
         own += ridges[:count]
         product[:count] *= own
         if step % _FACTORS == _FACTORS - 1 or step == steps - 1:
@@ -62,7 +66,10 @@ def profiles(gram: Array, roots: Sequence[Array], log_amplitudes: Array) -> tupl
 
 
 class Tridiagonal(NamedTuple):
-    """The same for one large matrix K = Q T Q' and several columns R, which it holds as Q'R."""
+    """A large matrix in tridiagonal form, K = Q T Q', with columns R held as Q'R.
+
+    It gives the likelihood's pieces cheaply at many ridges.
+    """
 
     diagonal: Array
     beside: Array
@@ -86,7 +93,7 @@ class Tridiagonal(NamedTuple):
                 pivots, _, solved, failed = lapack.dptsv(
                     self.diagonal + (ridge + jitter), self.beside, self.rotated
                 )
-                if not failed:  # unless rounding has left K below zero by more than the ridge
+                if not failed:  # it fails if rounding made K negative by more than the ridge
                     break
             logdets[k], grams[k] = np.log(pivots).sum(), self.rotated.T @ solved
         return logdets, grams

@@ -1,4 +1,4 @@
-"""A sum's equations while it is tuned. One term's change mends one block of them."""
+"""A sum's normal equations during tuning. A change to one term updates only one block."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,12 +10,15 @@ from kernwise._terms.sum_basis import SumBasis
 from kernwise._terms.sum_kernel import by_level, side_by_side
 from kernwise._types import Array
 
-_LINEAR = 1e12  # the information that a linear term has, over that of its prior
+_LINEAR = 1e12  # the data's information on a linear term, divided by its prior precision
 _FIXED = -1  # the block of the linear terms and of all the shared terms' fixed columns
 
 
 class RunningSystem:
-    """T'GT for the shared terms, in blocks, with the rows T'G that each block is mended from."""
+    """The blocks of T'GT for the shared terms, with the rows T'G from which each is updated.
+
+    G is the Gram matrix of the basis, and T is the root of the prior covariance.
+    """
 
     def __init__(
         self, basis: SumBasis, gram: Gram, fixed: Sequence[Array], tuned: Sequence[Array]
@@ -29,7 +32,7 @@ class RunningSystem:
         }
         linear = slice(basis.size - start, len(gram.rest) - 1)
         scale = np.sqrt(_LINEAR / gram.rest.diagonal()[linear].clip(1e-300))[:, None]
-        # A flat prior is the same under any noise, which the scale is not.
+        # Take the scale out of the determinant: it depends on the noise, and a flat prior does not.
         self._logdet = gram.logdet - 2 * float(np.log(scale).sum())
 
         def fixed_rows(matrix: Array) -> Array:
@@ -37,7 +40,7 @@ class RunningSystem:
             return np.concatenate([scale * matrix[linear], *each])
 
         self._rows = {_FIXED: fixed_rows(gram.rest)}
-        self._cross = {_FIXED: fixed_rows(gram.cross.T)}  # with the local coefficients
+        self._cross = {_FIXED: fixed_rows(gram.cross.T)}  # products with the local coefficients
         self._matrix = fixed_rows(self._rows[_FIXED].T)
         for k in basis.shared:
             self.change(k, tuned[k])
@@ -47,7 +50,7 @@ class RunningSystem:
         return by_level(root.T, levels, matrix[own])
 
     def _without(self, k: int | None) -> tuple[list[int], Array]:
-        """The other blocks, and their matrix."""
+        """Return the keys of all blocks but k, and the matrix without block k."""
         keys = [key for key in self._rows if key != k]
         if k not in self._rows:
             return keys, self._matrix
@@ -59,7 +62,7 @@ class RunningSystem:
         return keys, rest
 
     def change(self, k: int, root: Array) -> None:
-        """Give a term other tuned columns."""
+        """Replace term k's tuned columns with ``root``, and update its block."""
         self._tuned[k] = root
         if k not in self._own or not (root.size or k in self._rows):
             return
@@ -77,7 +80,11 @@ class RunningSystem:
     def _eliminating(
         self, k: int | None, columns: Array
     ) -> Callable[[Sequence[Array]], tuple[Array, float]]:
-        """From the local terms' tuned roots: the sums of some columns given all blocks but k."""
+        """Return a function that eliminates all blocks but k from the Gram matrix of ``columns``.
+
+        It takes the terms' tuned roots, of which it uses the local ones, and returns the Schur
+        complement and the log determinant.
+        """
         gram, basis, (keys, matrix) = self.gram, self.basis, self._without(k)
         shared = np.concatenate([self._rows[key][:, columns] for key in keys])
         cross = np.concatenate(
@@ -97,7 +104,10 @@ class RunningSystem:
         return given
 
     def conditional(self, k: int) -> tuple[Array, float]:
-        """The sums of a shared term's basis and y, given all but its tuned columns; and log det."""
+        """Return the Gram matrix of shared term k's basis and y, given the rest, and the log det.
+
+        Everything but that term's tuned columns is eliminated.
+        """
         own = self._own[k][0]
         return self._eliminating(k, np.append(np.arange(own.start, own.stop), -1))(self._tuned)
 
@@ -106,7 +116,7 @@ class RunningSystem:
         return self.varying(0)(self._tuned[0])
 
     def varying(self, k: int) -> Callable[[Array], tuple[float, float]]:
-        """The same, as a function of a local term's root."""
+        """Return ``pieces`` as a function of the tuned root of local term k."""
         given = self._eliminating(None, np.array([-1]))
 
         def at(root: Array) -> tuple[float, float]:
@@ -116,7 +126,7 @@ class RunningSystem:
         return at
 
     def free_rank(self) -> int:
-        """Of the fixed columns and the linear terms."""
+        """Return the joint rank of the fixed columns and the linear terms."""
         basis, count = self.basis, len(self._rows[_FIXED])
         root = side_by_side([self._fixed[k] for k in basis.locals])
         cross = by_level(root.T, basis.levels, self._cross[_FIXED].T)

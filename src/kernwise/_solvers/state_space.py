@@ -1,4 +1,4 @@
-"""One input and a half-integer nu, exactly, in O(n + q) after the sort."""
+"""The Kalman solver: exact for one input and a half-integer nu, in O(n + q) after sorting."""
 
 import math
 from functools import cached_property, partial
@@ -17,7 +17,7 @@ from kernwise._solvers.contract import BATCH, Excess, Function
 from kernwise._solvers.exact import ExactSolver
 from kernwise._types import Array, Points
 
-_STEP = 1e-20  # of the complex step, relative to the ridge
+_STEP = 1e-20  # the step of complex-step differentiation, relative to the ridge
 _MIXED = 96  # answers taken together where each involves several points
 _FILTERED = 300_000  # rows that the settings of an average may pass over, together
 
@@ -81,12 +81,12 @@ class StateSpaceSystem:
         return chain(*self._rows, precision, np.ascontiguousarray(columns), asked, *self._shape)
 
     def _times(self, part: Evaluation) -> Array:
-        """Rounded as the rows' times are, so that a question at a row is exactly there."""
+        """Scale points exactly as the rows were, so that a question at a row has the row's time."""
         stationary = self.kernel.stationary
         return stationary.coordinates(part.points)[:, 0] * math.sqrt(2 * stationary.nu)
 
     def _readout(self, part: Evaluation) -> Array:
-        """The derivative in terms of the states, by the binomial theorem."""
+        """Return the weights on the state that give the derivative, by the binomial theorem."""
         order, row = sum(part.order), np.zeros(sum(map(len, self._shape)))
         for k in range(order + 1):
             row[k] = math.comb(order, k) * (-1) ** (order - k) * self.rate**order
@@ -136,7 +136,7 @@ class StateSpaceFactor:
         self.gram = system.likelihood(np.array([ridge]))[1][0]
 
     def _smoothed(self, rhs: Array) -> tuple[Array, Array]:
-        """C^-1 times whitened columns, and the posterior form of f at each row."""
+        """Return C^-1 times whitened columns, and f's unscaled posterior variance at each row."""
         system = self.system
         means, covariances, _ = system.chain(self.precision, rhs.T, system.times)
         return (rhs - system.solver.whiten(means[:, 0])) / self.ridge, covariances[:, 0, 0]
@@ -181,7 +181,10 @@ class StateSpaceFactor:
 
 
 class StateSpaceSandwich:
-    """C^-1 V C^-1 is minus the derivative of C^-1 as the noise grows along V."""
+    """The sandwich forms, by complex-step differentiation.
+
+    C^-1 V C^-1 is minus the derivative of C^-1 as the noise grows along V.
+    """
 
     def __init__(self, factor: StateSpaceFactor, excess: Array) -> None:
         self._factor, self._excess = factor, excess

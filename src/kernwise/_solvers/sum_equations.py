@@ -18,7 +18,7 @@ _JITTERS = (0.0, *np.geomspace(1e-14, 1.0, 15).tolist())
 
 
 def _cholesky(matrix: Array, ridge: float) -> Array:
-    """Of matrix + ridge I. Where rounding outweighs the ridge, the diagonal grows until it fits."""
+    """Return the Cholesky factor of matrix + ridge I, with jitter if rounding makes it fail."""
     if matrix.ndim == 2:
         own = matrix.copy()
         own.ravel()[:: len(own) + 1] += ridge
@@ -46,10 +46,14 @@ def _each_level(blocks: Array, values: Array) -> Array:
 
 
 class Equations:
-    """A = LL'."""
+    """The block Cholesky factorisation A = LL'."""
 
     def __init__(self, blocks: Array, cross: Array, shared: Array, ridge: float) -> None:
-        """From T'GT: each local level with itself, with the shared columns, and those alone."""
+        """Factorise A from the three parts of T'GT.
+
+        ``blocks`` pairs each local level with itself, ``cross`` pairs the local columns with the
+        shared ones, and ``shared`` pairs the shared columns with each other.
+        """
         self.ridge, self.local, self.logdet = ridge, len(cross), 0.0
         with threaded_blas(len(shared) ** 2 * (len(shared) / 6 + self.local / 2)):
             if self.local:

@@ -1,4 +1,4 @@
-"""The sums of a sum's rows: [B R]' Omega^-1 [B R], with the local levels' zeros left out."""
+"""The Gram matrix of a sum, [B R]' Omega^-1 [B R], without the zeros between local levels."""
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -19,18 +19,18 @@ from kernwise._terms.sum_basis import SumBasis, loaded
 from kernwise._terms.sum_kernel import BlockRoot, by_level
 from kernwise._types import Array
 
-_AT_ONCE = 4_000_000  # numbers of a dense design at once
+_AT_ONCE = 4_000_000  # the most entries of a dense design that are held at once
 _SPARSE = 300  # coefficients, beyond which it pays to skip a design's zeros
 
 
 def cluster_members(block: Block) -> csr_array:
-    """(clusters, rows), holding each row's weight."""
+    """Return the sparse membership matrix, (clusters, rows), holding the rows' weights."""
     entries = block.precision, (block.cluster, np.arange(len(block)))
     return csr_array(entries, (block.clusters, len(block)))
 
 
 def _folded(design: csr_array, basis: SumBasis) -> csr_array:
-    """With the local levels laid over each other. No row, cluster or series meets two of them."""
+    """Map all local levels onto the same columns, since no row, cluster or series meets two."""
     local, places = basis.levels * basis.width, design.indices
     places = np.where(places < local, places % max(basis.width, 1), places - local + basis.width)
     shape = design.shape[0], design.shape[1] - local + basis.width
@@ -69,7 +69,10 @@ def _sparse_sums(design: csr_array, block: Block) -> Array:
 
 
 def working_rows(block: Block, dependence: Dependence) -> list[tuple[Block, Dependence]]:
-    """One block for each predictor, as weighted least squares. Only the first's are dependent."""
+    """Return a weighted least-squares block for each predictor, with its noise's dependence.
+
+    Only the first predictor's rows may be dependent.
+    """
     found = [(replace(block, further=None), dependence)]
     for own in () if block.further is None else block.further.transpose(1, 2, 0):
         y, weight, loadings = own[0], own[1], own[2:].T
@@ -126,7 +129,7 @@ class Gram:
     blocks: Array  # (levels, width, width): each local level with itself
     cross: Array  # (levels * width, the rest)
     rest: Array  # the shared coefficients, the linear terms and y
-    logdet: float  # of Omega
+    logdet: float  # log det Omega
 
     @staticmethod
     def of(basis: SumBasis, rows: Rows, dependence: Dependence) -> "Gram":
@@ -141,7 +144,7 @@ class Gram:
         return Gram(blocks.copy(), cross, rest, float(logdet))
 
     def reduced(self, root: BlockRoot) -> "Gram":
-        """In the coordinates of a root: T'GT, bordered by the linear terms and y."""
+        """Return T'GT for the root T, bordered by the linear terms and y."""
         start, (local, *shared) = len(self.cross), root.segments
         first, count = local.reduced.stop, len(self.rest) + start - root.size
         # Only the blocks from the diagonal rightward are worked out.
@@ -167,9 +170,9 @@ class Gram:
         return np.vstack([self.cross[:, -count:], self.rest[:, -count:]])
 
     def times(self, matrix: Array) -> Array:
-        """A matrix with fewer rows is taken to end in zeros."""
+        """Multiply the Gram matrix by ``matrix``, whose missing last rows count as zeros."""
         if not len(self.cross):
-            used = np.flatnonzero(matrix.any(axis=1))  # which may be those of one term
+            used = np.flatnonzero(matrix.any(axis=1))  # often only one term's rows are nonzero
             run = slice(used[0], used[-1] + 1) if len(used) else slice(0)
             return self.rest[:, run] @ matrix[run]
         local, others = matrix[: len(self.cross)], matrix[len(self.cross) :]

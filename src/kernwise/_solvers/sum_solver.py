@@ -34,7 +34,7 @@ class SumCurve:
 @saved("further predictor")
 @dataclass(frozen=True, eq=False)
 class FurtherPredictor:
-    """One after the first. Columns that a point leaves out are averaged over."""
+    """A fitted predictor other than the first. Columns that a point omits are averaged over."""
 
     basis: SumBasis
     coefficients: Array
@@ -46,7 +46,10 @@ class FurtherPredictor:
 
 
 def _projected(basis: SumBasis, dependence: Dependence, block: Block) -> Sums:
-    """With each cluster's weighted sum, whose share is taken off later."""
+    """Return one block's right-hand side, and each cluster's weighted sum of y if it has clusters.
+
+    The clusters' share is subtracted later.
+    """
     serial = Whitening(block, dependence) if dependence.correlation else None
     values = serial.serial_precision(block.y) if serial else block.weighted(block.y)
     projected = np.append(basis.project(block.x, values), block.terms @ values)
@@ -86,7 +89,7 @@ def _cluster_sums(basis: SumBasis, block: Block) -> Sums:
 
 @dataclass(eq=False)
 class _Clusters:
-    """Sums from which those under any ratio follow. A cluster may span parts of the data."""
+    """Cluster sums from which the Gram matrix follows at any ratio. A cluster may span blocks."""
 
     rows: Rows
     basis: SumBasis
@@ -114,13 +117,16 @@ class _Clusters:
 @saved("sum solver")
 @dataclass(eq=False)
 class SumSolver:
-    """A right-hand side is [B H]' Omega^-1 z. The sums take a pass over the rows, and are kept."""
+    """The solver of a sum, whose Gram matrix takes one pass over the rows and is cached.
+
+    A right-hand side is [B H]' Omega^-1 z.
+    """
 
     rows: Rows
     basis: SumBasis
     dependence: Dependence = INDEPENDENT
     summed: Gram | None = None
-    inflated: Gram | None = None  # under the fit's one model of the excess
+    inflated: Gram | None = None  # the Gram matrix under the fit's one model of the excess
     name: str = "sum"
     clusters: _Clusters | None = None
 
@@ -158,7 +164,10 @@ class SumSolver:
 
     @property
     def means(self) -> Array:
-        """Of the basis over the rows, by their masses. The first linear term is a one."""
+        """The basis's means over the rows, weighted by mass.
+
+        The first linear term must be a one.
+        """
         if (
             (sample := self.rows.sample).weight is None
             and sample.mass is None
@@ -172,7 +181,7 @@ class SumSolver:
 
     @cached_property
     def cluster_means(self) -> Array:
-        """Of [B H], weighted: a column for each cluster."""
+        """The weighted means of [B H] in each cluster: (columns, clusters)."""
         sums, totals = self._clusters.sums
         return sums[:-1] / totals
 
@@ -182,16 +191,16 @@ class SumSolver:
 
     @cached_property
     def coefficients(self) -> Question:
-        """Each of the basis's, and then each linear term's."""
+        """The question that asks for every coefficient: the basis's, then the linear terms'."""
         each, linear = np.split(np.eye(len(self.rhs)), [self.rank], axis=1)
         return Question((Evaluation(np.arange(self.rank), (), each),), linear)
 
     def on_coefficients(self, question: Question) -> Array:
-        """Answers, as rows that multiply those."""
+        """Return each answer as a row that multiplies ``coefficients``."""
         return np.hstack([self.basis.rows_of(question).toarray(), question.linear])
 
     def for_file(self) -> "SumSolver":
-        """Its sums go along only if the rows stay behind."""
+        """Return a copy to save, which includes the sums only if the rows are not saved."""
         if isinstance(self.rows, Block):
             return SumSolver(self.rows, self.basis, self.dependence, name=self.name)
         return replace(self, summed=self.gram, clusters=None)
@@ -218,7 +227,7 @@ class SumSolver:
         return products[:-1] - self._clusters.shares(self.dependence) * sums
 
     def meat(self, excess: Excess | None) -> Gram:
-        """[B R]' Omega^-1 V Omega^-1 [B R]."""
+        """Return the middle of the sandwich covariance, [B R]' Omega^-1 V Omega^-1 [B R]."""
         if excess is None:
             return self.gram
         if self.inflated is None:
@@ -263,7 +272,7 @@ class SumSystem:
 
 
 class SumFactor:
-    """Its own work is in the coordinates of the prior's root, which are few."""
+    """A sum factorised at one setting. It works in the few coordinates of the prior's root."""
 
     def __init__(self, solver: SumSolver, kernel: SumKernel, ridge: float) -> None:
         self.solver, self.basis, self.root, self.ridge = solver, solver.basis, kernel.root, ridge
@@ -318,7 +327,7 @@ class SumFactor:
         return SumCurve(self.basis.portable, solution)
 
     def error_root(self) -> Array:
-        """Of the coefficients' covariance given the linear terms, at unit noise variance."""
+        """Return a root of the coefficients' covariance given the linear terms, at unit noise."""
         return self.root.expand(self.equations.finish(np.eye(self.root.rank)))
 
     def trace(self) -> float:
@@ -345,7 +354,10 @@ class SumFactor:
 
 @dataclass(eq=False)
 class _WorkingSandwich:
-    """T'GT is A less the ridge, so the rows' sums are not needed again."""
+    """The sandwich forms under the working noise model.
+
+    There T'GT is A less the ridge, so the rows' sums are not needed again.
+    """
 
     factor: SumFactor
 
@@ -386,7 +398,7 @@ class _Unseen:
     """The prior covariance of the columns that were cut, averaged over the settings."""
 
     basis: SumBasis
-    covariances: list[Array]  # of one level of each segment
+    covariances: list[Array]  # for each segment, the covariance of one level
 
     def __call__(self, question: Question, joint: bool) -> Array:
         count, total = len(question), np.zeros((len(question),) * (1 + joint))

@@ -1,4 +1,4 @@
-"""Landmarks with sine waves along some inputs, along which the landmarks alone are too few."""
+"""A Nyström basis with added sine waves, for inputs along which the landmarks are too sparse."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from kernwise._types import Array, Points
 
 @dataclass(frozen=True, eq=False)
 class _Features:
-    """The landmarks', and then the waves."""
+    """The landmarks' features, followed by the waves."""
 
     landmarks: Landmarks
     waves: Waves
@@ -38,7 +38,7 @@ class _Features:
 
 
 def _apart(kernel: Kernel) -> tuple[Kernel, Waves | None]:
-    """The kernel without its waves; and those, at their prior standard deviations."""
+    """Return the kernel without its waves, and the waves at their prior standard deviations."""
     if not isinstance(kernel, WithShapes):
         return kernel, None
     if isinstance(waves := kernel.shapes, Waves):

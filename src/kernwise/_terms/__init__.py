@@ -1,1 +1,1 @@
-"""Parts of the predictor, each with the priors that it may have."""
+"""The terms of a model: their bases, and the priors on their coefficients."""

@@ -1,4 +1,4 @@
-"""What a term's basis must say of itself. A new one overrides a few of these."""
+"""The interface of a term's basis. A new basis overrides only a few of these methods."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
@@ -12,19 +12,20 @@ class Cells(NamedTuple):
     """A basis of local cubics along one input, as tables for the compiled pass."""
 
     column: int
-    cells: int  # across the data
+    cells: int  # the number of cells across the data's range
     tables: list[Array]
     mapped: bool  # whether the input must first go through ``Basis.place``
-    reached: Array | None  # if the cells over the data are all alike: the functions that meet them
+    # Indices of the functions that overlap the data, if the cells there are all equal.
+    reached: Array | None
 
 
 class Basis(ABC):
-    """Functions of some columns of the points. Each is a product of one factor a column."""
+    """A set of functions of some columns, each of which is a product of one factor per column."""
 
     @property
     @abstractmethod
     def columns(self) -> tuple[int, ...]:
-        """Of the points."""
+        """The indices of the input columns that the basis depends on."""
 
     @property
     @abstractmethod
@@ -32,20 +33,23 @@ class Basis(ABC):
 
     @abstractmethod
     def factor(self, column: int, x: Array, order: int) -> Any:
-        """(rows, size), differentiated ``order`` times. It may be sparse if it is the only one."""
+        """Return one column's factor of every function, differentiated ``order`` times.
+
+        The shape is (rows, size). The result may be sparse if the basis has only one column.
+        """
 
     def finish(self, product: Any) -> Any:
-        """The basis functions, as a linear map of the product of the factors."""
+        """Apply the linear map that turns the product of the factors into the basis functions."""
         return product
 
     @property
     def constant(self) -> Array:
-        """The coefficients of the function one."""
+        """The coefficients that represent the constant function 1, of shape (size,)."""
         return np.eye(self.size, 1)[:, 0]
 
     @property
     def straight(self) -> Array:
-        """The coefficients of the lines and steps that count as no bend: (size, count)."""
+        """The coefficients of the lines and steps that count as no curvature: (size, count)."""
         return np.empty((self.size, 0))
 
     @property
@@ -55,41 +59,50 @@ class Basis(ABC):
 
     @property
     def local_cubics(self) -> Cells | None:
-        """None unless a row touches only four neighbouring functions."""
+        """The basis as tables of cubics, or None unless each row touches just four neighbours."""
         return None
 
     @property
     def runs(self) -> int:
-        """If not ``local_cubics``: how many runs of four functions hold all that a row touches."""
+        """How many runs of four adjacent functions cover all those that are nonzero in a row.
+
+        It applies to sparse bases that have no ``local_cubics``, and is zero for the others.
+        """
         return 0
 
     def in_runs(self, x: Array) -> tuple[Array, Array]:
-        """At training points: those functions' values, (rows, 4 runs), and each run's start."""
+        """Return the values in each run, (rows, 4 * runs), and each run's first index.
+
+        ``x`` holds training points.
+        """
         raise NotImplementedError
 
     def place(self, x: Array) -> Array:
-        """Where values of its one input fall among its cells."""
+        """Map values of the input to the axis on which the knots lie, such as a cycle's phase."""
         return x
 
     def evened(self, x: Array) -> Array:
-        """The same, on the scale from -1/2 to 1/2 on which its cells are equal."""
+        """Map values of the input to the scale, from -1/2 to 1/2, on which the cells are equal."""
         return x
 
     def seams(self, column: int, low: float, high: float) -> Array:
-        """Places along an input, over a range, between which it is a cubic or nearly so."""
+        """Return points that split an input's range into pieces where the basis is about cubic."""
         return np.empty(0)
 
     def turns(self, column: int) -> Array:
-        """Places along an input at which a quadrature must break, not to miss a quick change."""
+        """Return points at which a quadrature must be split, so as not to miss a quick change."""
         return np.empty(0)
 
     def finer(self, data: Array, levels: int) -> Self | None:
-        """One with twice the resolution, if these rows and so many copies of it allow that."""
+        """Return the basis at twice the resolution, or None if it cannot be refined.
+
+        The limit depends on the rows in ``data``, and on how many ``levels`` each have a copy.
+        """
         return None
 
     @property
     def coarsest(self) -> Self:
-        """As it was before any refinement, or nearly."""
+        """The basis at about the resolution that it had before any refinement."""
         return self
 
     @property
@@ -98,9 +111,9 @@ class Basis(ABC):
         return False
 
     def across(self, count: int) -> Any:
-        """Its functions at the middles of so many equal parts of the ``evened`` scale."""
+        """Evaluate the basis at the midpoints of ``count`` equal bins of the ``evened`` scale."""
         raise NotImplementedError
 
     def carried(self, coefficients: Array, finer: Self) -> Array:
-        """Coefficients of constants, steps and lines, in a finer or a coarser basis."""
+        """Re-express the coefficients of constants, steps and lines in a finer or coarser basis."""
         return np.pad(coefficients, ((0, finer.size - self.size), (0, 0)))

@@ -1,7 +1,8 @@
-"""Bends on each side of a break, which die away from it.
+"""Exponential functions on each side of a break, which decay away from it.
 
-A jump is read at the very end of two curves, where one kernel for the whole range would smooth
-over a bend that it has too few rows to see. These leave it as much room as the rows do.
+A jump is estimated at the very ends of two curves. There, one kernel for the whole range would
+smooth over a local bend that few rows show. These functions allow for such a bend, as far as the
+rows do not rule it out.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from kernwise._terms.prior import Prior, Root
 from kernwise._terms.table import Setting
 from kernwise._types import Array
 
-_REACHES = np.array([0.05, 0.1, 0.2])  # in ranges
+_REACHES = np.array([0.05, 0.1, 0.2])  # decay lengths, as fractions of the data's range
 
 
 @saved("bends")
@@ -46,7 +47,10 @@ class Bends(Basis):
 @saved("bend prior")
 @dataclass(frozen=True)
 class BendPrior(Prior):
-    """Independent heights. The amplitude is the standard deviation of their sum at a break."""
+    """Independent normal coefficients.
+
+    The amplitude is the standard deviation of their sum at a break.
+    """
 
     start = Setting(None)
 

@@ -1,4 +1,4 @@
-"""Sums over equal cells from -1/2 to 1/2: by NumPy for short tables, which need no compiler."""
+"""Sums over equal cells from -1/2 to 1/2. Short tables use NumPy, to avoid compiling."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def locate(x: Array, cells: int) -> tuple[Array, Array]:
 
 
 def power_sums(x: Array, cells: int, weights: Array | None, powers: int) -> Array:
-    """Sums of weight * t^k: (cells, powers)."""
+    """Return the sums of weight * t^k in each cell, for k below ``powers``: (cells, powers)."""
     if len(x) >= _WORTH_COMPILING:
         from kernwise._native import cells as native
 
@@ -29,7 +29,11 @@ def power_sums(x: Array, cells: int, weights: Array | None, powers: int) -> Arra
 
 
 def column_sums(x: Array, cells: int, block: Block) -> Array:
-    """Power sums, up to t^6 for a one and up to t^3 for each column of R: (cells, columns, 8)."""
+    """Return each cell's weighted power sums, of shape (cells, 1 + columns of R, 8).
+
+    Column 0 holds the sums of t^0 to t^6. The others hold t^0 to t^3 times a column of R, which is
+    the linear terms and then y.
+    """
     if len(x) >= _WORTH_COMPILING:
         from kernwise._native import cells as native
 
@@ -42,7 +46,7 @@ def column_sums(x: Array, cells: int, block: Block) -> Array:
 
 
 def piecewise_cubic(x: Array, coefficients: Array) -> Array:
-    """One cubic in t for each cell, lowest power first."""
+    """Evaluate a piecewise cubic, given each cell's coefficients in t, lowest power first."""
     if len(x) >= _WORTH_COMPILING:
         from kernwise._native import cells as native
 
@@ -53,9 +57,9 @@ def piecewise_cubic(x: Array, coefficients: Array) -> Array:
 
 
 def gram(x: Array, cells: int, block: Block, cubics: Array) -> Array:
-    """[B R]' W [B R], where a row meets the four functions from its cell's number on.
+    """Return the Gram matrix [B R]' W [B R], where a row in cell j touches functions j to j + 3.
 
-    Within any cell those are the same ``cubics`` in t, a row each with the lowest power first.
+    In every cell those four are the same ``cubics`` in t: one per row, lowest power first.
     """
     sums, size, count = column_sums(x, cells, block), cells + 3, len(block.terms) + 1
     products = np.array([np.convolve(a, b) for a in cubics for b in cubics])

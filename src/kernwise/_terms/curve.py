@@ -19,14 +19,16 @@ from kernwise._kernels.stationary import Stationary
 from kernwise._saving import saved
 from kernwise._types import Array
 
-_LONGEST, _STEP, _LENGTHS = 1.6, (1.6 / 0.035) ** (1 / 8), 9  # of the stationary kernels
+# The stationary kernels' longest length scale, the ratio between successive ones, and their usual
+# number.
+_LONGEST, _STEP, _LENGTHS = 1.6, (1.6 / 0.035) ** (1 / 8), 9
 _FOCUSED_LENGTHS, _SCOUT_LENGTHS = (0.1, 0.2, 0.4, 0.8), (0.2, 0.8)
 _CENTRES = {0.04: 21, 0.1: 11, 0.25: 6}  # each width of focus, and its number of centres
 _NARROWER = 2.5
 SMOOTHNESSES = (2.5, 4.5, math.inf)  # equally likely
 
 Focus = tuple[float, float]  # the centre and the width of a respacing
-Place = tuple[Focus | None, bool]  # the last two fields of a shape
+Place = tuple[Focus | None, bool]  # a CurveShape's ``focus`` and ``evened``
 FOCUSES: tuple[Focus, ...] = tuple(
     (centre, width)
     for width, count in _CENTRES.items()
@@ -44,16 +46,17 @@ class CurveShape(NamedTuple):
     evened: bool = False  # whether it acts on the scale that spreads crowded rows evenly
 
     def kernel(self, spacing: Respacing | None) -> Stationary | Focused:
-        """``spacing`` gives that scale."""
+        """Build the kernel. ``spacing`` maps the input to the scale on which rows are even."""
         stationary, within = Stationary(self.nu, np.array([self.length])), self.evened and spacing
         respacing = Respacing(*self.focus, within or None) if self.focus else within
         return Focused(stationary, respacing) if respacing else stationary
 
 
 def evening(x: Array) -> Respacing | None:
-    """The respacing that spreads crowded or stray rows most evenly, if it doubles their density.
+    """Return the respacing that spreads crowded or outlying rows most evenly, or None.
 
-    Its derivative is a density for the rows, so this is maximum likelihood.
+    A respacing's derivative is a density for the rows, so it is chosen by maximum likelihood. It is
+    returned only if its geometric mean density at the rows is over twice the uniform one.
     """
     few = x[:: len(x) // 500 + 1]
     if np.bincount(((few + 0.5) * 7.999).astype(np.intp).clip(0)).max() < 0.4 * len(few):
@@ -72,7 +75,7 @@ def evening(x: Array) -> Respacing | None:
 
 
 def usual_gap(x: Array) -> float:
-    """About the gap between neighbouring values, below which a fit only interpolates."""
+    """Return the typical gap between sorted values. At shorter scales a fit only interpolates."""
     gaps = np.diff(np.sort(x))
     middle = np.ptp(x[len(x) // 4 : -len(x) // 4 or None]) or 1e-7
     gaps = np.sort(gaps[gaps > 1e-7 * middle + 1e-14])
@@ -82,19 +85,22 @@ def usual_gap(x: Array) -> float:
 
 
 def narrower(focus: Focus) -> list[Focus]:
-    """Three focuses that share the place of one, in finer detail."""
+    """Return three narrower focuses: one at this focus's centre, and one on each side."""
     width = focus[1] / _NARROWER
     return [(focus[0] + side * width, width) for side in (-1, 0, 1)]
 
 
 @lru_cache(1024)
 def zoom(focus: Focus | None) -> float:
-    """By how much a focus magnifies its centre."""
+    """Return the factor by which a focus magnifies the input at its centre."""
     return Respacing(*focus).zoom() if focus else 1.0
 
 
 def _focus_weight(width: float) -> float:
-    """The widths share the weight equally. A narrower focus has a third of its parent's."""
+    """Return the prior weight of one focus of this width.
+
+    The standard widths share the weight equally. A narrowed focus has a third of its parent's.
+    """
     nearest = min(_CENTRES, key=lambda own: abs(math.log(own / width)))
     narrowings = max(round(math.log(nearest / width, _NARROWER)), 0)
     return 1 / (len(_CENTRES) * _CENTRES[nearest] * 3**narrowings)
@@ -103,7 +109,7 @@ def _focus_weight(width: float) -> float:
 def _weighted(
     lengths: Iterable[float], nus: tuple[float, ...], weight: float, *where: object
 ) -> dict[CurveShape, float]:
-    """A length's weight is in proportion to its root, and its smoothnesses share that."""
+    """Return shapes with log priors proportional to sqrt(length), split among the ``nus``."""
     return {
         CurveShape._make((nu, length, *where)): math.log(weight * length**0.5 / len(nus))
         for length in lengths
@@ -127,16 +133,21 @@ def _stationary(
 def stationary_shapes(
     nus: tuple[float, ...], finest: float, place: Place, share: float, step: int
 ) -> dict[CurveShape, float]:
-    """On one scale, with their log priors, down to a length of ``finest``.
+    """Return the shapes on one input scale, down to the length ``finest``, with their log priors.
 
-    With a ``step``, only every so many lengths stand for the rest, each with one smoothness.
+    With a nonzero ``step``, only every step-th length is kept, with one smoothness. It then carries
+    the weight of the shapes that were skipped.
     """
     count = 1 + math.floor(math.log(_LONGEST / min(finest, 0.3), _STEP))
     return _stationary(nus, count, place, share, step)
 
 
 def like_rows(spacing: Respacing) -> list[Place]:
-    """Looser respacings about the same centre, and logarithms from the nearer end of the data."""
+    """Return respacings that resemble ``spacing``, the one that evens out the rows.
+
+    They are wider ones about the same centre and, if that centre is near an end of the data, nearly
+    logarithmic ones from that end.
+    """
     end = math.copysign(0.5, spacing.centre)
     focuses = [(spacing.centre, spacing.width * _NARROWER**power) for power in (1, 2, 4)]
     if abs(end - spacing.centre) < 3 * spacing.width:
@@ -148,7 +159,10 @@ def like_rows(spacing: Respacing) -> list[Place]:
 def focused_shapes(
     nus: tuple[float, ...], finest: float, focus: Focus, scouts: bool
 ) -> dict[CurveShape, float]:
-    """The same at one focus. Two ``scouts`` stand for all of its shapes, with their weight."""
+    """Return the shapes at one focus, with their log priors.
+
+    With ``scouts``, at most two shapes are returned, which carry the weight of them all.
+    """
     lengths = [length for length in _FOCUSED_LENGTHS if length >= finest * zoom(focus)]
     weight = _focus_weight(focus[1]) / sum(map(math.sqrt, _FOCUSED_LENGTHS))
     if scouts and (few := [length for length in _SCOUT_LENGTHS if length in lengths]):
@@ -159,7 +173,7 @@ def focused_shapes(
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """As one stationary kernel."""
+    """A smooth function of one input, described by one stationary kernel."""
 
     kernel: Stationary
     free_scale: bool

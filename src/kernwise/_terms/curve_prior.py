@@ -1,4 +1,8 @@
-"""The prior of a curve on splines, and the search of its kernels."""
+"""The prior of a curve on a spline basis, and the search over its kernels.
+
+A *focus* magnifies the input around one point, and a *place* is a focus with the scale that it acts
+on. *Scouts* are a few shapes that are scored in place of all the shapes at one place.
+"""
 
 import math
 from collections import Counter
@@ -14,25 +18,28 @@ from kernwise._terms.splines import Splines
 from kernwise._terms.table import Setting, SettingTable
 from kernwise._types import Array
 
-PROBE_LENGTHS = (1.0, 0.3, 0.1, 0.03, 0.01)  # of the kernels behind the tests of a term
+PROBE_LENGTHS = (1.0, 0.3, 0.1, 0.03, 0.01)  # length scales of the kernels that test a term
 _SCOUTED = 450  # coefficients over all levels, up to which every focus is scouted
-_TABULATED = 300  # of one level, up to which every length is tried
-_WHOLE, _NARROWED = 5, 2  # the most probable focuses, which get every shape; and narrower ones
-_LIKELY, _SURE = 0.04, 0.8  # weights of a focus. Below the first it is left to its scouts.
+_TABULATED = 300  # coefficients per level, up to which every length scale is tried
+# How many of the most probable focuses get every shape, and how many get narrower focuses too.
+_WHOLE, _NARROWED = 5, 2
+# Posterior weights of a focus: below the first it keeps only its scouts, and above the second
+# narrower focuses are tried.
+_LIKELY, _SURE = 0.04, 0.8
 _NARROW = curve.FOCUSES[0][1]  # the width of the narrowest focus that is scouted
-_LOUD = math.log(2)  # an amplitude
+_LOUD = math.log(2)  # the log amplitude above which a curve needs more cells per degree of freedom
 _QUICK = 0.08  # the length scale below which bends are detail
 _SURVIVORS = 24
-_DETAILED = 8  # degrees of freedom, below which a short length scale is only its prior
+_DETAILED = 8  # degrees of freedom below which a short length scale reflects only the prior
 
 
 def _detail(shape: CurveShape) -> float:
-    """Its length scale where that is shortest."""
+    """Return the shape's local length scale at the point where that is shortest."""
     return shape.length / (curve.zoom(shape.focus) if shape.evened else 1.0)
 
 
 def _in_order(log_priors: dict[CurveShape, float]) -> dict[CurveShape, float]:
-    """By the place of the focus, so that evenly spaced draws change little when the weights do."""
+    """Sort shapes by focus, so that systematic draws change little when the weights do."""
     return dict(sorted(log_priors.items(), key=lambda pair: pair[0].focus or (-1.0, 0.0)))
 
 
@@ -48,8 +55,8 @@ def _likely_places(table: SettingTable, count: int, least: float = 0.0) -> list[
 @dataclass(frozen=True, eq=False)
 class CurvePrior(Prior):
     smoothnesses: tuple[float, ...]
-    length: float | None  # if it is given
-    gap: float  # between the input's values, on the scale on which the cells are equal
+    length: float | None  # the length scale, if the user fixed it
+    gap: float  # the typical gap between input values, on the scale on which the cells are equal
     lined: bool  # whether an amplitude counts only what is beyond straight lines
 
     flexible = True
@@ -60,7 +67,7 @@ class CurvePrior(Prior):
 
     @property
     def for_detail(self) -> "CurvePrior | None":
-        """Unless the user has chosen its kernel."""
+        """The prior of a second term for fine detail, or None if the user chose the kernel."""
         chosen = self.length is not None or len(self.smoothnesses) == 1
         return None if chosen else DetailPrior(self.smoothnesses, None, self.gap, self.lined)
 
@@ -71,13 +78,15 @@ class CurvePrior(Prior):
         return shape.nu
 
     def _finest(self, basis: Splines) -> float:
-        """The shortest length that both the rows and the basis can show, in a few digits."""
+        """Return the shortest length scale that both rows and basis resolve, to two digits."""
         return float(f"{max(self.gap, 1 / basis.cells):.2g}")
 
     def _stationary(self, basis: Splines, averaged: bool, thin: bool) -> dict[CurveShape, float]:
-        """Where rows crowd, a curve is as likely to vary as they are spaced as along x itself.
+        """Return the shapes that have no focus, with their log priors.
 
-        On cells that follow the rows, any other scale needs roots of its own, so it gets fewer.
+        Where rows crowd, a curve is as likely to be stationary on the scale that evens them out as
+        on x itself. The cells then follow the rows, and any other scale needs roots of its own, so
+        it gets fewer shapes.
         """
         nus = self.smoothnesses
         if self.length is not None:
@@ -106,7 +115,11 @@ class CurvePrior(Prior):
     def _places(
         self, evidence: Evidence, basis: Splines, earlier: SettingTable | None
     ) -> list[Place]:
-        """A refined basis keeps those that were probable, and can show narrower focuses."""
+        """Return the places to try.
+
+        A refined basis keeps those that were probable, and adds narrower focuses that it can now
+        resolve.
+        """
         if not evidence.averaged or self.length is not None:
             return []
         few = evidence.size > _SCOUTED
@@ -121,10 +134,11 @@ class CurvePrior(Prior):
         return list(dict.fromkeys(likely + [(focus, True) for focus in narrower]))
 
     def _scouted(self, evidence: Evidence, basis: Splines, places: list[Place]) -> SettingTable:
-        """A few shapes stand for each place, and only the best places get all of theirs.
+        """Score a few shapes at each place, and then every shape at the most probable places.
 
-        If one of the narrowest is sure, the detail may be finer still, or lie beside its centre.
-        At an end, where a focus is a logarithm, it need only be the best.
+        If one of the narrowest focuses has most of the weight, the detail may be finer still or off
+        its centre, so narrower focuses are tried. At an end of the range, where a focus acts as a
+        logarithm, that focus need only be the best.
         """
         plain = self._stationary(basis, evidence.averaged, False)
         if not (scouts := self._at(basis, places, True)):
@@ -140,7 +154,10 @@ class CurvePrior(Prior):
     def _thinned(
         self, evidence: Evidence, basis: Splines, current: CurveShape, places: list[Place]
     ) -> SettingTable:
-        """With many coefficients, only the best lengths and places get every smoothness."""
+        """Score a thinned set of shapes, then every smoothness at the best lengths and places.
+
+        This saves time when there are many coefficients.
+        """
         every, thin = (
             self._stationary(basis, evidence.averaged, each) | self._at(basis, places, each)
             for each in (False, True)
@@ -154,7 +171,7 @@ class CurvePrior(Prior):
         table = evidence.table(thin, scouts)
         ranked = table.weights.sum(axis=1).argsort()[::-1][: 3 if basis.size <= _TABULATED else 1]
         likely = {table.shapes[k].focus or table.shapes[k][1:] for k in ranked}
-        best = table.best.shape  # a smoother kernel says the same with a shorter length
+        best = table.best.shape  # a smoother kernel gives a similar fit at a shorter length
         likely |= {
             s[1:]
             for s in thin
@@ -187,19 +204,26 @@ class CurvePrior(Prior):
         return evidence.table(plain | self._at(basis, places, False))
 
     def stationary(self, weights: SettingTable) -> Setting:
-        """Of a finite nu, unless only the Gaussian kernel was tried."""
+        """Return the most probable stationary setting, with a finite nu if any was tried."""
         plain = [not (shape.focus or shape.evened) for shape in weights.shapes]
         finite = [p and shape.nu < math.inf for p, shape in zip(plain, weights.shapes, strict=True)]
         return weights.among(finite if any(finite) else plain).best if any(plain) else weights.best
 
     def probes(self, basis: Splines) -> list[Array]:
-        """Older model files work out their tests from these, so they must not change."""
+        """Return the roots of the Matérn 5/2 kernels against which the term is tested.
+
+        Older model files compute their tests from these, so they must not change.
+        """
         lengths = (length for length in PROBE_LENGTHS if length >= 1 / basis.cells)
         shapes = (CurveShape(2.5, length) for length in lengths)
         return [curve_root(shape, basis, self.lined, through=False).matrix for shape in shapes]
 
     def is_crowded(self, basis: Splines, setting: Setting, edf: float, rows: int) -> bool:
-        """Splines err in proportion to the curve, so a loud one needs more cells for its detail."""
+        """Return whether the fit needs more cells.
+
+        Splines' error is proportional to the curve, so a large amplitude needs more cells for each
+        degree of freedom.
+        """
         shape, cells_each = setting.shape, 3 if setting.log_amplitude > _LOUD else 2
         if basis.cells * self.gap >= cells_each - 1:
             return False  # each value has cells of its own
@@ -210,7 +234,10 @@ class CurvePrior(Prior):
 @saved("detail prior")
 @dataclass(frozen=True, eq=False)
 class DetailPrior(CurvePrior):
-    """Quick bends on a loud curve: as likely all along it as in one place."""
+    """The prior of fine detail added to a curve of large amplitude.
+
+    The detail is as likely to run along the whole curve as to lie in one place.
+    """
 
     @property
     def start(self) -> Setting:

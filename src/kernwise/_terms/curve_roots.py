@@ -1,4 +1,7 @@
-"""Roots of a curve's kernels at the nodes of its splines. Most depend on no data, and are kept."""
+"""Square roots of a curve's kernel matrices at the nodes of its splines.
+
+Most do not depend on the data, so they are cached from fit to fit.
+"""
 
 from functools import lru_cache
 
@@ -16,7 +19,10 @@ _SMALL, _MEDIUM = 100, 300  # coefficients
 
 
 def on_circle(phases: Array, focus: Focus | None = None) -> Array:
-    """Points whose distance is a difference in phase, where that is small."""
+    """Map phases to points on a circle of circumference one: (rows, 2).
+
+    Without a focus, the distance between nearby points is about their difference in phase.
+    """
     if focus is not None:  # a Möbius map, which magnifies the centre as much as on a line
         zoom = Respacing(0.0, focus[1]).zoom()
         phases = np.arctan(zoom * np.tan(np.pi * (phases - focus[0]))) / np.pi
@@ -41,7 +47,7 @@ def _factor(shape: CurveShape, basis: Splines, through: bool) -> Array:
 
 
 def _root(shape: CurveShape, basis: Splines, lined: bool, through: bool) -> Root:
-    """Without the constant, and with its columns in order of their variance over the data."""
+    """Return the kernel's root, centred, with its columns by falling variance over the data."""
     root, inside = _factor(shape, basis, through), basis.inside
     root -= root[inside].mean(axis=0)
     if basis.size < _SMALL and basis.tabulated:  # principal components need the fewest columns
@@ -57,9 +63,11 @@ _tabulated, _small, _medium, _large = (lru_cache(n)(_root) for n in (640, 320, 2
 
 
 def curve_root(shape: CurveShape, basis: Splines, lined: bool, through: bool = True) -> Root:
-    """If ``lined``, an amplitude counts only what is beyond straight lines.
+    """Return the cached root of a shape's prior covariance on a spline basis.
 
-    The splines pass ``through`` the kernel's values at the nodes, or take those as coefficients.
+    If ``lined``, the amplitude counts only the variance beyond straight lines. If ``through``, the
+    splines interpolate the kernel's values at the nodes. Otherwise those values are taken as the
+    coefficients.
     """
     basis = basis.unspaced if shape.evened and not basis.breaks else basis.anywhere
     if basis.size < _SMALL:

@@ -1,4 +1,4 @@
-"""A fitted way of turning bags into the outer kernel's points: views of them, side by side."""
+"""The fitted map from bags to the outer kernel's inputs: their views, concatenated."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,11 +23,12 @@ from kernwise._saving import saved
 from kernwise._types import Array
 
 _PRIOR_POINTS = 10  # the pooled variance counts as this many of a bag's own points
-_EXACT_POINTS = 2000  # of the sample, for a map that holds each against every training point
+# Sample points used with an exact map, which compares each with every training point.
+_EXACT_POINTS = 2000
 
 
 def effective_sizes(totals: Array, squares: Array) -> Array:
-    """Kish's: the number of equally weighted points that would be as precise."""
+    """Return Kish's effective sample sizes, from the sums of the weights and of their squares."""
     return (totals**2 / squares).round(9)
 
 
@@ -42,11 +43,11 @@ class View:
 
     @cached_property
     def coordinates(self) -> Array:
-        """Before shrinkage and centring."""
+        """The training bags' coordinates, before shrinkage and centring."""
         return self.features.coordinates(self.raw)
 
     def influence(self, points: Block) -> Array:
-        """Of some training points, on their own bags."""
+        """Return the influence of some training points on their own bags' coordinates."""
         return self.features.influence(points.x, self.raw, codes_of(points))
 
     def within(self, points: Block, sizes: Array) -> Array:
@@ -58,16 +59,16 @@ class View:
 
 
 def sample_for(views: list[View], points: Block) -> Block:
-    """As many of some well-mixed points as these views can afford."""
+    """Return as many of some shuffled points as these views can afford to process."""
     exact = any(isinstance(view.features, ExactMap) for view in views)
     return points.take(slice(_EXACT_POINTS)) if exact else points
 
 
 class Measured(NamedTuple):
-    """New bags."""
+    """New bags, with their points, mean embeddings and effective sizes."""
 
     points: Block
-    raws: list[Array]  # under each view
+    raws: list[Array]  # the mean embeddings under each view
     sizes: Array
 
 
@@ -81,7 +82,7 @@ class Embedder:
 
     @cached_property
     def columns(self) -> list[slice]:
-        """Of each view, among the coordinates."""
+        """The slice of the concatenated coordinates that belongs to each view."""
         ends = np.cumsum([0, *(view.coordinates.shape[1] for view in self.views)]).tolist()
         return list(map(slice, ends, ends[1:]))
 
@@ -91,11 +92,11 @@ class Embedder:
 
     @cached_property
     def unshrunk(self) -> Array:
-        """The training bags' coordinates."""
+        """The training bags' coordinates in all views, before shrinkage and centring."""
         return np.hstack([view.coordinates for view in self.views])
 
     def coordinates(self, bags: Measured) -> Array:
-        """The same for new bags."""
+        """Return new bags' coordinates in all views, before shrinkage and centring."""
         pairs = zip(self.views, bags.raws, strict=True)
         return np.hstack([view.features.coordinates(raw) for view, raw in pairs])
 
@@ -117,7 +118,7 @@ class Embedder:
         )
 
     def _placed(self, coordinates: Array, sizes: Array, points: Block | None = None) -> Embedded:
-        """``points`` are those of bags that are new."""
+        """Shrink and centre bags' coordinates. For new bags, ``points`` holds their points."""
         placed, remainders = coordinates.copy(), {}
         for view, own in zip(self.views, self.columns, strict=True):
             if view.shrinkage:
@@ -141,14 +142,21 @@ class Embedder:
         return self._placed(self.coordinates(bags), bags.sizes, bags.points)
 
     def moving(self, bag: Measured, x: Array) -> Embedded:
-        """One bag, as its mass moves to each of some points."""
+        """Embed one bag once for each point of ``x``, with the direction toward that point.
+
+        The direction is that in which the embedding moves as the bag's mass shifts to the point.
+        """
         first = np.zeros(len(x), np.intp)
         ends = self.coordinates(bag) + self._influence(x, bag.raws, first)
         toward = self._placed(ends, bag.sizes[first], singletons(x))
         return replace(self.embed(bag)[first], toward=toward)
 
     def mixed(self, members: Array, x: Array, share: float) -> Embedded:
-        """For each point in turn: some training bags, with a share of their mass moved to it."""
+        """Embed the training bags ``members`` with a ``share`` of their mass moved to a point.
+
+        The result holds all those bags for the first point of ``x``, then for the second, and so
+        on.
+        """
         ends, coordinates = self.measure(singletons(x)).raws, []
         for view, end in zip(self.views, ends, strict=True):
             raw = (1 - share) * view.raw[members] + share * end[:, None]
@@ -159,7 +167,10 @@ class Embedder:
         return np.vecdot(directions @ self.within, directions)
 
     def pooled_variance(self, gradients: Array, sizes: Array) -> tuple[Array, Array]:
-        """Of f from a typical bag's sampling error; and f's gradient in the unshrunk embedding."""
+        """Return the variance of f due to a bag's sampling error, from the pooled covariance.
+
+        The second result is the gradient of f with respect to the unshrunk embedding.
+        """
         directions, lost = gradients.copy(), np.zeros(len(sizes))
         for view, own in zip(self.views, self.columns, strict=True):
             if view.shrinkage and len(self.views) == 1:
@@ -178,7 +189,7 @@ class Embedder:
         return self._spread(directions) / sizes + lost, directions
 
     def sampling_variance(self, gradients: Array, bags: Measured) -> Array:
-        """The same, moved toward the spread of each bag's own points."""
+        """Return ``pooled_variance``, blended with the spread of each bag's own points."""
         variance, directions = self.pooled_variance(gradients, bags.sizes)
         few = normalised(in_runs(at_most_each(bags.points, 100))[0])
         codes, along = codes_of(few), np.empty(len(few))

@@ -15,16 +15,16 @@ _KINDS = {"linear": 0.2, "gaussian": 0.4, "cauchy": 0.4}  # from the smoothest t
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    kernel: Any  # an outer kernel or, where nothing is open, a sum of them
+    kernel: Any  # an outer kernel or, if there is nothing to tune, a sum of them
     covariates: int = 0
     open_kind: bool = False  # whether an average may try other outer kernels
-    open_scale: bool = False  # and other scales
+    open_scale: bool = False  # whether an average may try other scales
 
     of_points = False
-    free_scale = False  # that of one kernel is chosen along with the embedding
+    free_scale = False  # a single kernel's scale is chosen along with the embedding
 
     def priors(self, bags: Embedded) -> list[tuple[Outer, float]]:
-        """Outer kernels, each with its log prior weight."""
+        """Return the candidate outer kernels, each with its log prior weight."""
         scales = typical_distance(bags) * np.exp(np.linspace(*LOG_SCALES, _SCALES))
         found = []
         for kind, weight in (_KINDS if self.open_kind else {self.kernel.name: 1.0}).items():

@@ -1,4 +1,4 @@
-"""A function of a bag as a sum: of each feature's own distribution, and of their joint one."""
+"""An additive function of a bag, with terms for each feature's marginal and for the joint law."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,17 +15,18 @@ from kernwise._types import Array
 
 _LINEAR = Outer("linear")
 _OWN_SCALE, _JOINT_SCALE = 1.0, 2.0  # in root mean square distances between bags
-_TAIL = 0.05  # of the points, at each end of a feature
+_TAIL = 0.05  # the share of the points that counts as the tail, at each end of a feature
 
 # The prior. A log weight, in units of the noise's variance, is a sum of normal parts with these
 # standard deviations: one for all terms, one for its kind, one for its feature, and its own.
 # So a few terms can stand out, and yet many faint ones can add up.
 _ALL, _KIND, _FEATURE, _OWN = 2.0, 1.0, 1.0, 1.5
-_LEVEL, _PARTIAL = -1.0, -1.0  # the log of the weights' usual sum, and the change for one feature's
+# The prior mean of the log of the weights' sum, and the offset for a term of a single feature.
+_LEVEL, _PARTIAL = -1.0, -1.0
 
 
 def _of_means(owners: Array, varied: Array, curved: Array, linear: bool) -> Iterator[Summand]:
-    """The means are the first view, so their columns are those of the points."""
+    """Yield the terms on bag means. Those are the first view, so they keep the points' columns."""
     for feature in np.unique(owners[varied]).tolist():
         columns = tuple(np.flatnonzero(varied & (owners == feature)).tolist())
         yield Summand("mean", feature, columns, _LINEAR)
@@ -48,7 +49,10 @@ def _of_marginal(view: View, feature: int, columns: tuple[int, ...]) -> Iterator
 
 
 def summands_of(embedder: Embedder, owners: Array, linear: bool) -> tuple[Summand, ...]:
-    """``owners`` are the features of the points' columns. Scales are left to ``EmbeddingSum``."""
+    """Return the terms of the sum, whose scales ``EmbeddingSum.on`` sets later.
+
+    ``owners`` gives the feature that each column of the points belongs to.
+    """
     found: list[Summand] = []
     curved = np.zeros(len(owners), bool)
     for view, own in zip(embedder.views, embedder.columns, strict=True):
@@ -74,7 +78,7 @@ class EmbeddingSum:
     def on(
         bags: Embedded, summands: tuple[Summand, ...], covariates: int, joint_scale: float | None
     ) -> "EmbeddingSum":
-        """With scales that suit these bags, and without the terms in which they do not differ."""
+        """Build the sum with scales that suit these bags, dropping terms that do not vary."""
         kept = []
         for summand in summands:
             distance = float(np.sqrt(2 * summand.of(bags).coordinates.var(axis=0).sum()))

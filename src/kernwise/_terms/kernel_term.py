@@ -8,7 +8,7 @@ from kernwise._kernels.questions import Kernel
 class KernelTerm(Protocol):
     @property
     def kernel(self) -> Kernel:
-        """Its one kernel. The scales are a placeholder while ``free_scale``."""
+        """The term's kernel. Its length scales are placeholders while ``free_scale`` is true."""
 
     @property
     def free_scale(self) -> bool: ...
@@ -19,4 +19,4 @@ class KernelTerm(Protocol):
 
     @property
     def covariates(self) -> int:
-        """How many of the last linear terms beside it are the user's own columns."""
+        """The number of linear terms, counted from the last, that are the user's own columns."""

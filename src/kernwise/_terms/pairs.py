@@ -23,28 +23,29 @@ from kernwise._terms.table import Setting, SettingTable
 from kernwise._terms.term import Term
 from kernwise._types import Array
 
-_CELLS, _LARGEST = 4, 400  # of a column at first; and the most coefficients of a pair
-_LENGTHS = (3.0, 0.8, 0.35, 0.15, 0.07)  # in ranges. The first is all but a line.
+# A column's initial number of cells, and the most coefficients that a pair may have.
+_CELLS, _LARGEST = 4, 400
+_LENGTHS = (3.0, 0.8, 0.35, 0.15, 0.07)  # in ranges of the data; the first is nearly a line
 _SMOOTHNESSES = (2.5, math.inf)
-_SAMPLED = 20_000  # rows that stand for a column's values
-_BEYOND = 0.1  # ranges
+_SAMPLED = 20_000  # rows sampled to represent a column's distribution
+_BEYOND = 0.1  # the furthest that a margin extrapolates linearly, in ranges of the data
 _SURVIVORS = 8
 
 
 @saved("margin")
 @dataclass(frozen=True, eq=False)
 class Margin:
-    """One column of a pair: its splines, or else its levels."""
+    """One column of an interaction: splines for numbers, or indicators for levels."""
 
     name: str
     column: int
     splines: Splines | None
-    means: Array  # of its functions over the data
-    distinct: int  # values or levels
+    means: Array  # the mean of each function over the data
+    distinct: int  # the number of distinct values or levels
 
     @staticmethod
     def of_numbers(name: str, column: int, data: Array, period: Period | None) -> "Margin":
-        """Beyond the data it goes straight on for a little way, and is then level."""
+        """Build a numeric margin. Beyond the data it is linear for a short way, then constant."""
         x = data[:: len(data) // _SAMPLED + 1, column]
         distinct = len(np.unique(x))
         spacing = None if period or distinct <= _CELLS else curve.evening(x)
@@ -79,7 +80,7 @@ class Margin:
         return found
 
     def touched(self, x: Array) -> tuple[Array, Array]:
-        """Each row's first function that is not zero, and the values from it on."""
+        """Return the index of each row's first nonzero function, and the values from there on."""
         if self.splines:
             return self.splines.touched(self.splines.place(x))
         return x, np.ones((len(x), 1))
@@ -91,13 +92,16 @@ class Margin:
 
     @property
     def lengths(self) -> tuple[float, ...]:
-        """That its cells can show. Levels and two values have only one."""
+        """The length scales that its cells resolve. A factor or a binary column has only one."""
         if self.splines is None or self.distinct < 3:
             return _LENGTHS[:1]
         return tuple(own for own in _LENGTHS if own > 0.5 / self.splines.cells)
 
     def root(self, nu: float, length: float) -> Array:
-        """Centred, with a mean variance of one, and its largest columns first."""
+        """Return a root of the margin's centred prior covariance, with the largest columns first.
+
+        It is scaled to a mean variance of one.
+        """
         covariance = np.eye(self.size)
         if self.splines:
             nodes, spacing = self.splines.nodes, self.splines.spacing
@@ -105,7 +109,7 @@ class Margin:
             places = on_circle(nodes) if self.splines.period else nodes[:, None]
             covariance = Stationary(nu, np.full(places.shape[1], length)).matrix(places, places)
             through = np.linalg.inv(self.splines.at(self.splines.nodes).toarray())
-            covariance = through @ covariance @ through.T  # the splines pass through its values
+            covariance = through @ covariance @ through.T  # so the splines interpolate the kernel
         centring = np.eye(self.size) - self.means
         covariance = centring @ covariance @ centring.T
         sizes, vectors = np.linalg.eigh(covariance / (self.means @ covariance.diagonal()))
@@ -116,7 +120,10 @@ class Margin:
 @saved("products")
 @dataclass(frozen=True, eq=False)
 class Products(Basis):
-    """Of every function of one margin with every one of another. Levels come before numbers."""
+    """The tensor product of two margins' functions.
+
+    A margin of levels comes before a numeric one.
+    """
 
     first: Margin
     second: Margin
@@ -164,7 +171,7 @@ class PairShape(NamedTuple):
 @saved("pair prior")
 @dataclass(frozen=True, eq=False)
 class PairPrior(Prior):
-    """Every smoothness and every pair of lengths is as likely."""
+    """A product of the two margins' kernels, uniform over smoothnesses and pairs of lengths."""
 
     _roots: dict[tuple[Any, int], Any] = field(default_factory=dict, init=False)
 
@@ -201,7 +208,10 @@ class PairPrior(Prior):
         return [self.root(shape, basis).matrix for shape in shapes]
 
     def is_crowded(self, basis: Products, setting: Setting, edf: float, rows: int) -> bool:
-        """A column of two values, or of levels, leaves fewer products to be used."""
+        """Return whether the fit uses over half of the usable products, and a margin can grow.
+
+        A binary column or a factor leaves fewer products usable.
+        """
         margins = basis.first, basis.second
         usable = math.prod(min(own.size, own.distinct) - 1 for own in margins)
         return edf > max(usable / 2, 3) and any(own.size < own.distinct for own in margins)

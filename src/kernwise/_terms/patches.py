@@ -16,11 +16,12 @@ from kernwise._saving import saved
 from kernwise._terms.basis import Basis
 from kernwise._types import Array
 
-_NU = 2.5  # of the interpolating kernel, which is a product over the inputs
+_NU = 2.5  # the smoothness of the interpolating kernel, which is a product over the inputs
 _LENGTH = 6.0  # its length scale, in distances between nodes
-_MOST_NODES, _MOST_EACH = 1600, 128  # the second, for each of many levels
+# The most nodes over all levels, and the most that any level is allowed regardless.
+_MOST_NODES, _MOST_EACH = 1600, 128
 _POOL = 4000  # rows from which nodes are taken
-_EMPTY = 0.4  # by how much a place without rows counts less, in the distance to the nodes
+_EMPTY = 0.4  # the factor on a candidate's distance to the nodes, if the candidate is not a row
 
 
 def _gaps(a: Array, b: Array, cyclic: Array) -> Array:
@@ -29,7 +30,7 @@ def _gaps(a: Array, b: Array, cyclic: Array) -> Array:
 
 
 def spread_nodes(places: Array, count: int, cyclic: Array) -> Array:
-    """Each next node is the candidate farthest from the others: mostly rows, and some beyond."""
+    """Choose nodes by farthest-point sampling, mostly among the rows and some beyond them."""
     from scipy.stats import qmc
 
     rows = np.unique(places[:: len(places) // _POOL + 1], axis=0)
@@ -45,7 +46,7 @@ def spread_nodes(places: Array, count: int, cyclic: Array) -> Array:
 @saved("patches")
 @dataclass(frozen=True, eq=False)
 class Patches(Basis):
-    """Over the scaled inputs, or over their phases."""
+    """A plane plus kernel interpolation between nodes, on the scaled inputs or their phases."""
 
     inputs: tuple[int, ...]
     periods: tuple[Period | None, ...]
@@ -84,7 +85,7 @@ class Patches(Basis):
         return replace(self, nodes=nodes) if len(nodes) > len(self.nodes) else None
 
     def along(self, x: Array) -> Array:
-        """Points, on the scale of the nodes."""
+        """Map points to the nodes' scale, (rows, inputs): periodic inputs become phases."""
         pairs = zip(self.columns, self.periods, strict=True)
         return np.column_stack([p.phase(x[:, k])[0] if p else x[:, k] for k, p in pairs])
 
@@ -93,7 +94,7 @@ class Patches(Basis):
         nodes, places = self.nodes[:, k, None], places[:, None]
         if self.periods[k] is None:
             return Stationary(_NU, np.array([length])).matrix(places, nodes, (order,))
-        kernel = Stationary(_NU, np.array([min(length, 0.25)]))  # which dies out in three turns
+        kernel = Stationary(_NU, np.array([min(length, 0.25)]))  # negligible after three periods
         return np.sum([kernel.matrix(places, nodes + t, (order,)) for t in range(-3, 4)], axis=0)
 
     @cached_property

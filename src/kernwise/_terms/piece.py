@@ -19,7 +19,7 @@ from kernwise._terms.slopes import Slope
 from kernwise._terms.window_means import window_means
 from kernwise._types import Array, Order
 
-_AT_ONCE = 2_000_000  # values of a basis at once
+_AT_ONCE = 2_000_000  # the most basis values computed at once
 
 
 def _dense(matrix: Any) -> Array:
@@ -34,7 +34,7 @@ class Population(NamedTuple):
     """The training points, over which a column that is left out is averaged."""
 
     points: Array
-    masses: Array | None = None  # unless all count alike
+    masses: Array | None = None  # each point's weight, or None if they are equal
 
     @property
     def shares(self) -> Array:
@@ -45,16 +45,21 @@ class Population(NamedTuple):
 @saved("piece")
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Its coefficients run by level, and within a level by basis function."""
+    """One block of a sum's design.
+
+    Its coefficients are ordered by level, then by basis function.
+    """
 
     basis: Basis
     term: int | None = None  # the user's term that it is part of
     times: Slope | None = None
     group: int | None = None  # the column of its levels
     levels: int = 1
-    random: bool = False  # zero, where its group is left out or new
-    predictor: int = 0  # which of the family's it is part of
-    window: tuple[int, int] | None = None  # an input, and the column of its stretches' lengths
+    random: bool = False  # if true, the piece is zero where its group is left out or new
+    predictor: int = 0  # the index of the family's predictor that it belongs to
+    # If rows are means over intervals of an input: that input, and the column of the intervals'
+    # lengths.
+    window: tuple[int, int] | None = None
     _means: dict[Any, Array] = field(default_factory=dict, init=False)
 
     @property
@@ -63,12 +68,12 @@ class Piece:
 
     @property
     def columns(self) -> tuple[int, ...]:
-        """Apart from its group."""
+        """The columns that the piece depends on, apart from its group."""
         return (*self.basis.columns, *([self.times.column] if self.times else []))
 
     @property
     def reads(self) -> tuple[int, ...]:
-        """Its columns and its group."""
+        """The columns that the piece depends on, including its group."""
         return self.columns if self.group is None else (*self.columns, self.group)
 
     @property
@@ -77,12 +82,15 @@ class Piece:
         return self.basis.open_curve and self.levels == 1 and not (self.times or self.predictor)
 
     def loading(self, points: Array, width: int) -> Array | float:
-        """The weight of its predictor in each point: see ``loaded``."""
+        """Return the weight of the piece's predictor at each point: see ``sum_basis.loaded``."""
         place = width + 1 + self.predictor
         return points[:, place] if points.shape[1] > width + 1 else float(not self.predictor)
 
     def counts_in(self, points: Array, width: int) -> bool:
-        """Whether points with one scope ask for it at all."""
+        """Return whether the piece contributes at these points, which all share one scope.
+
+        A scope restricts a point to one term: see ``sum_basis.scoped``.
+        """
         scope = points[0, width] if points.shape[1] > width else np.nan
         return bool((np.isnan(scope) or scope == self.term) and np.any(self.loading(points, width)))
 
@@ -102,7 +110,10 @@ class Piece:
         return product
 
     def _mean(self, data: Population, order: dict[int, int], omitted: list[int]) -> Array:
-        """Of the omitted factors: (levels, size) if the group is omitted too, or else (1, size)."""
+        """Return the mean over the data of the product of the omitted columns' factors.
+
+        The shape is (levels, size) if the group is omitted too, and otherwise (1, size).
+        """
         key = _key(omitted, order)
         if key not in self._means:
             by_level, shares = self.group in omitted, data.shares
@@ -117,7 +128,7 @@ class Piece:
         return self._means[key]
 
     def knowing(self, means: Array) -> "Piece":
-        """A copy that takes these, (levels, size), as its means over the data."""
+        """Return a copy whose cached means over the data are ``means``, of shape (levels, size)."""
         piece, columns = replace(self), list(self.columns)
         if len(self.basis.columns) <= 1:
             piece._means[_key(columns, {})] = means.sum(axis=0, keepdims=True)
@@ -129,7 +140,10 @@ class Piece:
         return self.basis.finish(self._mean(data, {}, list(self.basis.columns)))[0]
 
     def values(self, points: Array, order: Order, data: Population, omitted: list[int]) -> Any:
-        """(rows, size), or (rows, levels * size) if its group is averaged over."""
+        """Evaluate the basis at points, averaging over the ``omitted`` columns.
+
+        The shape is (rows, basis size), or (rows, levels * basis size) if the group is omitted.
+        """
         orders = {k: count for k, count in enumerate(order) if count}
         product = self._product(points, orders, [k for k in self.columns if k not in omitted])
         if not omitted:
@@ -145,7 +159,7 @@ class Piece:
         return [k for k in own if np.isnan(point[k])]
 
     def in_any_level(self, part: Evaluation, data: Population) -> Array:
-        """A pointwise evaluation of one level's basis functions."""
+        """Apply a pointwise evaluation to the basis functions of one level, ignoring the group."""
         if not (self.counts_in(part.points, data.points.shape[1]) and self.depends_on(part.order)):
             return np.zeros((len(part.points), self.basis.size))
         values = self.values(part.points, part.order, data, self.omitted(part.points[0]))
@@ -153,7 +167,7 @@ class Piece:
         return part.reduce(_dense(values) * loading)
 
     def design(self, points: Array, order: Order, data: Population) -> csr_array:
-        """For points that all leave out the same columns."""
+        """Return the sparse design, (rows, size), for points that all omit the same columns."""
         omitted, shape, width = (
             self.omitted(points[0]),
             (len(points), self.size),

@@ -1,4 +1,4 @@
-"""The term of a fit to points."""
+"""Builds the single-kernel term, a curve or a surface, of a fit to points."""
 
 import numpy as np
 
@@ -7,11 +7,11 @@ from kernwise._design.schema import Schema
 from kernwise._kernels.stationary import Stationary
 from kernwise._terms import curve, surface
 
-DEFAULT_NU = 2.5  # of one kernel
+DEFAULT_NU = 2.5  # the Matérn smoothness of a fit with one kernel
 
 
 def term_of(design: PointDesign, schema: Schema) -> curve.Curve | surface.Surface:
-    """Its length scales are on the scaled inputs, without any that is constant."""
+    """Build the term, with length scales on the scaled inputs. Constant inputs are dropped."""
     widths = np.array([axis.frame[1] for axis in schema.axes])
     lengths = widths if design.length_scale is None else np.array(design.length_scale)
     kernel = Stationary(design.nu or DEFAULT_NU, (lengths / widths)[schema.varied])

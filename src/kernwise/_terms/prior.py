@@ -1,4 +1,7 @@
-"""What a term's prior must say of itself. It sees the rows only through their evidence."""
+"""The interface of a term's prior, which sees the rows only through their evidence.
+
+To *weigh* a term is to compute posterior weights for its settings.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Container
@@ -18,7 +21,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 class Effort(IntEnum):
-    """How much of a prior one weighing covers."""
+    """How thoroughly one weighing searches a prior's shapes."""
 
     AGAIN = 0  # the shapes that the last weighing left probable
     DRAFT = 1  # a few plain shapes
@@ -27,20 +30,24 @@ class Effort(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Root:
-    """L, where LL' is the covariance of a basis's coefficients. Its leading columns matter most."""
+    """A root L, where LL' is the covariance of a basis's coefficients.
+
+    Its leading columns matter most.
+    """
 
     matrix: Array
-    variance: float = 1.0  # beyond the free functions. An amplitude is the root of this part.
-    reached: Array | slice | None = None  # the coefficients that rows can reach, unless all
+    # The variance beyond the free functions, whose square root is the amplitude.
+    variance: float = 1.0
+    reached: Array | slice | None = None  # the coefficients that rows can reach; None means all
 
     @cached_property
     def rows(self) -> Array:
-        """L', at an amplitude of one."""
+        """The transpose L', scaled to an amplitude of one."""
         return np.ascontiguousarray(self.matrix.T) / self.variance**0.5
 
     @cached_property
     def spectrum(self) -> Array:
-        """The largest mean square of any column from each one on, at an amplitude of one."""
+        """For each k, the largest mean square among columns k and later, at unit amplitude."""
         rows = self.rows if self.reached is None else self.rows[:, self.reached]
         return np.maximum.accumulate(np.mean(rows**2, axis=1)[::-1])[::-1]
 
@@ -53,14 +60,17 @@ class Root:
         return {}
 
     def leading(self, count: int, share: float) -> Array:
-        """The rows of L' down to a share of the mean square of the one numbered ``count``."""
+        """Return the rows of L' whose ``spectrum`` is over ``share`` of the ``count``-th one's."""
         if (count, share) not in self._leading:
             least = share * self.spectrum[min(count, len(self.spectrum)) - 1]
             self._leading[count, share] = self.rows[: max(self.columns_above(least), 1)]
         return self._leading[count, share]
 
     def whole_ties(self, count: int) -> int:
-        """At least so many columns. Equal ones stay together, as their order is arbitrary."""
+        """Return ``count``, plus one if a cut there would split two columns of equal size.
+
+        The order of such columns is arbitrary, so they must stay together.
+        """
         spectrum = self.spectrum
         tied = count < len(spectrum) and spectrum[count] > (1 - 1e-6) * spectrum[count - 1]
         return count + bool(tied)
@@ -70,7 +80,7 @@ class Root:
 
 
 def cholesky_root(covariance: Array, steady: bool = False) -> Array:
-    """A pivoted Cholesky factor, down to rounding.
+    """Return a pivoted Cholesky factor, truncated where the pivots reach rounding error.
 
     With ``steady``, tied pivots are taken in the same order on every processor.
     """
@@ -82,7 +92,7 @@ def cholesky_root(covariance: Array, steady: bool = False) -> Array:
 
 
 def variance_beyond(root: Array, span: Array) -> float:
-    """The mean variance of a root's rows, beyond some orthonormal columns."""
+    """Return the mean variance of a root's rows, after projecting out orthonormal ``span``."""
     rest = root - span @ (span.T @ root)
     return max(float(np.vdot(rest, rest)) / len(rest), 1e-9)
 
@@ -96,15 +106,15 @@ class Evidence(Protocol):
 
     @property
     def size(self) -> int:
-        """The term's coefficients, over all its levels."""
+        """The number of the term's coefficients, over all its levels."""
 
     def log_amplitudes(self, fineness: float) -> Array:
-        """A grid over all the amplitudes that the rows could show."""
+        """Return a grid of log amplitudes that covers all that the rows could show."""
 
     def table(self, log_priors: dict[Any, float], rough: Container[Any] = ()) -> SettingTable:
-        """Of some shapes, at every amplitude. A shape that it has met before costs nothing.
+        """Score the given shapes at every amplitude. Shapes that were scored before are cached.
 
-        Those in ``rough`` may be weighed from fewer columns of their roots.
+        Shapes in ``rough`` may be scored approximately, from fewer columns of their roots.
         """
 
     def at(self, setting: Setting) -> float: ...
@@ -136,12 +146,15 @@ class Prior(ABC):
     def weigh(
         self, evidence: Evidence, basis: Any, current: Setting, earlier: Any, effort: Effort
     ) -> Weights:
-        """``earlier`` is what the last weighing gave, or None. By default there is one shape."""
+        """Return the posterior over settings. By default, only the current shape is scored.
+
+        ``earlier`` is the result of the last weighing, or None.
+        """
         return evidence.table({current.shape: 0.0})
 
     @property
     def tuned(self) -> bool:
-        """Whether there is anything to weigh."""
+        """Whether the prior has any settings to choose among."""
         return True
 
     @property
@@ -151,17 +164,17 @@ class Prior(ABC):
 
     @property
     def flexible(self) -> bool:
-        """Whether it is a kernel's, which can take up any smooth function of its inputs."""
+        """Whether this is a kernel prior, which can fit any smooth function of its inputs."""
         return False
 
     @property
     def may_bend(self) -> bool:
-        """Whether the hypothesis that its term is straight concerns it."""
+        """Whether the term takes part in the test of linearity."""
         return True
 
     @property
     def for_detail(self) -> "Prior | None":
-        """That of a second term on its basis, for faint detail, if it may have one."""
+        """The prior of a second term on the same basis, for faint detail, or None."""
         return None
 
     def smoothness(self, shape: Any) -> float | None:
@@ -169,11 +182,11 @@ class Prior(ABC):
         return None
 
     def stationary(self, weights: Any) -> Setting:
-        """The most probable setting that is one of the papers' kernels."""
+        """Return the most probable setting that has a plain stationary kernel."""
         return weights.best
 
     def probes(self, basis: Any) -> list[Array]:
-        """Roots from smooth to rough: the alternatives against which the term is tested."""
+        """Return roots, from smooth to rough, of the alternatives in the term's test."""
         return []
 
     def is_crowded(self, basis: Any, setting: Setting, edf: float, rows: int) -> bool:
@@ -184,7 +197,7 @@ class Prior(ABC):
 @saved("fixed prior")
 @dataclass(frozen=True, eq=False)
 class FixedPrior(Prior):
-    """Given roots, whose shapes are their numbers. Without any, the term is only its free part."""
+    """A prior with given roots, indexed by the shape. With none, the term is only its free part."""
 
     roots: tuple[Array, ...] = ()
 

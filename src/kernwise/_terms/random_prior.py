@@ -10,12 +10,15 @@ from kernwise._saving import saved
 from kernwise._terms.prior import Effort, Evidence, Prior, Root
 from kernwise._terms.table import Setting, SettingTable, log_amplitude_prior, scan
 
-_CORRELATION = 3.0  # the bound of its atanh
+_CORRELATION = 3.0  # the bound on the atanh of a partial correlation
 
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
-    """A table for each parameter, with the others at their best. Its amplitudes are the values."""
+    """One table for each covariance parameter, with the others at their best values.
+
+    Each table's ``log_amplitudes`` hold the values of its parameter.
+    """
 
     tables: list[SettingTable]
 
@@ -28,7 +31,7 @@ class Marginals:
         return self.tables[-1].total
 
     def draw(self, count: int) -> list[Setting]:
-        """A Latin hypercube over the parameters."""
+        """Draw settings as a Latin hypercube over the parameters."""
         rng = np.random.default_rng(0)
         each = [rng.permutation([s.log_amplitude for s in t.draw(count)]) for t in self.tables]
         return [Setting(tuple(row)) for row in np.transpose(each).tolist()]
@@ -37,7 +40,10 @@ class Marginals:
 @saved("random prior")
 @dataclass(frozen=True)
 class RandomPrior(Prior):
-    """A shape holds the log standard deviations, and then the partial correlations' atanh."""
+    """A full covariance.
+
+    A shape holds the log standard deviations, then the atanh of each partial correlation.
+    """
 
     size: int
 
@@ -59,7 +65,7 @@ class RandomPrior(Prior):
     def _marginal(self, evidence: Evidence, shape: tuple[float, ...], k: int) -> SettingTable:
         def score(value: float) -> float:
             log_prior = log_amplitude_prior(np.array(value))
-            if k >= self.size:  # even in the correlation
+            if k >= self.size:  # a uniform prior on the correlation
                 log_prior = -2 * np.log(np.cosh(value))
             setting = Setting((*shape[:k], value, *shape[k + 1 :]))
             return evidence.at(setting) + float(log_prior) * evidence.averaged

@@ -1,6 +1,7 @@
-"""The prior on the amplitudes of many terms, which is learnt from them all.
+"""The prior on the amplitudes of many terms, learnt from them all by empirical Bayes.
 
-Under a fixed one, idle terms would explain away the noise, or many faint ones be taken for idle.
+Under a fixed prior, terms with no effect would explain away the noise, or else many faint terms
+would be taken to have no effect.
 """
 
 from collections.abc import Sequence
@@ -11,13 +12,16 @@ import numpy as np
 from kernwise._terms.table import SettingTable, log_amplitude_prior
 from kernwise._types import Array
 
-_WIDTH = 0.5  # of each bump of the prior, in the log amplitude
-_HELD = 2.0  # terms that the starting prior is worth
+_WIDTH = 0.5  # the standard deviation of each normal component, in the log amplitude
+_HELD = 2.0  # the weight of the starting prior, as a number of terms
 _STEPS = 40
 
 
 def _start(grid: Array, count: int) -> Array:
-    """Even in the logarithm below 1 / count, and 1 / count of that at an amplitude of one."""
+    """Return the starting prior on a grid of log amplitudes, for ``count`` terms.
+
+    It is flat in the logarithm below 1 / count, and about 1 / count as high at an amplitude of one.
+    """
     falling = 1 / (1 + count * np.exp(grid)) + 1 / count
     density = falling * (1 + np.exp(-grid)) * np.exp(log_amplitude_prior(grid))
     return density / density.sum()
@@ -32,17 +36,17 @@ class SharedAmplitudes(NamedTuple):
         return SharedAmplitudes(grid, _start(grid, count))
 
     def __call__(self, log_amplitude: Array) -> Array:
-        """The log prior."""
+        """Return the log prior at these log amplitudes."""
         return np.interp(log_amplitude, self.grid, np.log(self.density))
 
     def _likelihood(self, table: SettingTable) -> Array:
-        """Of each amplitude, from a table that was weighed under this prior."""
+        """Return each grid amplitude's likelihood, from a table made under this prior."""
         own = table.log_amplitudes[0]
         logs = np.log(table.weights.sum(axis=0)) - self(own)
         return np.exp(np.interp(self.grid, own, logs - logs.max()))
 
     def learnt(self, tables: Sequence[SettingTable]) -> "SharedAmplitudes":
-        """The likeliest mixture of bumps and the starting prior, by the EM algorithm."""
+        """Fit a mixture of normal components and the starting prior to the tables, by EM."""
         bumps = np.exp(-(((self.grid - self.grid[:, None]) / _WIDTH) ** 2) / 2)
         start = _start(self.grid, len(tables))
         parts = np.vstack([bumps / bumps.sum(axis=1, keepdims=True), start])

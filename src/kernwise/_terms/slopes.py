@@ -1,4 +1,4 @@
-"""A basis of a constant and straight lines: what a random group or a level's height is made of."""
+"""A basis of a constant and straight lines, for random effects and the intercepts of levels."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -57,7 +57,7 @@ class Slopes(Basis):
 @saved("effect prior")
 @dataclass(frozen=True)
 class EffectPrior(Prior):
-    """One normal prior for a basis's slopes or, if it has none, for the heights of its levels."""
+    """Independent normal priors on a basis's slopes or, without any, on its levels' intercepts."""
 
     start, may_bend = Setting(0, -1.0), False
 

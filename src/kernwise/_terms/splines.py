@@ -18,15 +18,16 @@ from kernwise._terms.basis import Basis, Cells
 from kernwise._types import Array
 
 DEGREE, FIRST_CELLS = 3, 64
-REACH = 4.0  # ranges beyond the data, past which the curve is level
-_MOST_CELLS, _MOST_EACH = 2048, 128  # the second, for each of many levels
+REACH = 4.0  # the distance beyond the data, in ranges, past which the curve is constant
+# The most cells over all levels, and the most that any level is allowed regardless.
+_MOST_CELLS, _MOST_EACH = 2048, 128
 # The four splines in one of many equal cells, as cubics with the lowest power first.
 EQUAL_CUBICS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
-_PROBES = np.array([0.05, 0.35, 0.65, 0.95])  # places in a cell, which fix its cubics
+_PROBES = np.array([0.05, 0.35, 0.65, 0.95])  # points in a cell whose values determine its cubics
 
 
 def _local_values(x: Array, knots: Array, order: int) -> tuple[Array, Array]:
-    """Each row's first spline that is not zero, and the four from it on, by de Boor's recursion."""
+    """Return each row's first nonzero spline and four values from there, by de Boor's recursion."""
     span = (knots.searchsorted(x, "right") - 1).clip(DEGREE, len(knots) - DEGREE - 2)
     near, values = knots[span + np.arange(1 - DEGREE, DEGREE + 1)[:, None]], np.ones((1, len(x)))
     for degree in range(1, DEGREE + 1):
@@ -41,7 +42,7 @@ def _local_values(x: Array, knots: Array, order: int) -> tuple[Array, Array]:
 @saved("splines")
 @dataclass(frozen=True)
 class Splines(Basis):
-    """Over the scaled input, or over its phase. Either runs from -1/2 to 1/2."""
+    """Cubic B-splines on the scaled input or on its phase. Either runs from -1/2 to 1/2."""
 
     column: int
     cells: int
@@ -56,9 +57,10 @@ class Splines(Basis):
         return (self.column,)
 
     def _margin(self, side: int) -> Array:
-        """Distances of the knots beyond one end, as many whatever the spacing.
+        """Return the distances of the knots beyond one end. Their number ignores the spacing.
 
-        The first three go on as the cells do, so that the splines over the data are smooth in them.
+        The first three continue the cells' own spacing, so that the splines over the data are
+        smooth in them.
         """
         near = side * (0.5 + np.array([1, 2, 4]) / self.cells)
         near = side * (self.spacing.inverse(near) if self.spacing else near) - 0.5
@@ -91,12 +93,12 @@ class Splines(Basis):
 
     @cached_property
     def nodes(self) -> Array:
-        """Greville's: coefficients that are a line in these give that line."""
+        """The Greville abscissae: coefficients that are linear in these reproduce that line."""
         return np.convolve(self.knots[1:-1], np.ones(DEGREE) / DEGREE, "valid")[: self.size]
 
     @cached_property
     def inside(self) -> Array:
-        """Which coefficients the rows can reach."""
+        """A mask of the coefficients whose splines overlap the data's range."""
         return (self.knots[: self.size] < 0.5) & (self.knots[DEGREE + 1 :][: self.size] > -0.5)
 
     @cached_property
@@ -105,9 +107,10 @@ class Splines(Basis):
 
     @cached_property
     def interpolating(self) -> Array:
-        """From values at the nodes to the reached coefficients of the spline that passes through.
+        """The matrix that maps values at the nodes to the interpolating spline's coefficients.
 
-        The outer coefficients are taken to be those values. It needs a curve without breaks.
+        It gives only the ``inside`` coefficients, and takes the outer ones to equal their values.
+        It needs a curve without breaks.
         """
         at_nodes, inside = self.at(self.nodes[self.inside]).toarray(), self.inside
         wanted = np.where(inside, np.eye(self.size)[inside], -at_nodes)
@@ -125,7 +128,7 @@ class Splines(Basis):
 
     @property
     def lines(self) -> Array:
-        """The same for a straight line."""
+        """The coefficients of a straight line within each stretch between breaks, as columns."""
         return np.empty((self.size, 0)) if self.joined else self.steps * self.nodes[:, None]
 
     @property
@@ -134,7 +137,7 @@ class Splines(Basis):
 
     @cached_property
     def free_span(self) -> Array:
-        """The constant and then the straight functions, orthonormal over the reached nodes."""
+        """The constant and then ``straight``, made orthonormal over the ``inside`` nodes."""
         return np.linalg.qr(np.column_stack([self.constant, self.straight])[self.inside])[0]
 
     @property
@@ -152,7 +155,7 @@ class Splines(Basis):
 
     @cached_property
     def anywhere(self) -> "Splines":
-        """The one object that stands for these knots along any column."""
+        """The shared instance with these knots, for any column, so that caches are shared too."""
         own = replace(self, column=0, period=None if self.joined else self.period)
         found = _interned(own)
         return vars(found).setdefault("anywhere", found)
@@ -173,7 +176,7 @@ class Splines(Basis):
         return np.arange(low, high, self.period.scaled_length / (2 * self.cells))
 
     def touched(self, places: Array, order: int = 0) -> tuple[Array, Array]:
-        """Each place's first spline that is not zero, and the values of the four from it on."""
+        """Return the index of each place's first nonzero spline, and the four values from there."""
         within = places.clip(self.knots[DEGREE], self.knots[-DEGREE - 1])
         first, values = _local_values(within, self.knots, order)
         return first, values * (within == places)[:, None] if order else values
@@ -195,7 +198,7 @@ class Splines(Basis):
 
     @cached_property
     def _cell_tables(self) -> list[Array]:
-        """A row for each cell: four cubics, its two ends, one over its width, and its first place.
+        """Tables with a row per cell: four cubics, its two ends, 1 / width, and its first spline.
 
         Coefficients that wrap around a cycle make a second table.
         """
@@ -249,5 +252,5 @@ def _across(basis: Splines, count: int) -> csr_array:
 
 @lru_cache(256)
 def _interned(basis: Splines) -> Splines:
-    """The first of all that are equal, so that they share what it has worked out."""
+    """Return the first equal basis that was seen, so that all share its cached properties."""
     return basis

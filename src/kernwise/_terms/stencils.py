@@ -11,10 +11,10 @@ from kernwise._runtime.threads import in_order, slices
 from kernwise._terms.piece import Piece, Population
 from kernwise._types import Array
 
-_TASK, _RUN = 65_536, 2048  # rows for a thread, at least; and for one call
+_TASK, _RUN = 65_536, 2048  # the least rows for a thread, and the rows in one compiled call
 _PREPARED = 16_384  # rows whose inputs are laid out at once
-_WIDEST = 40  # a basis that is dense in every row, beyond which BLAS is faster
-_GUESSES = 32  # for each cell
+_WIDEST = 40  # the size of a dense basis beyond which BLAS is faster
+_GUESSES = 32  # entries per cell in the lookup table that gives a first guess at a row's cell
 
 
 class _Slot(NamedTuple):
@@ -23,7 +23,7 @@ class _Slot(NamedTuple):
     source: int  # the column of the input, or the first of four that hold the values
     times: int
     group: int
-    table: int  # where its guesses start
+    table: int  # where its entries start in the lookup table of guesses
     guesses: int
     row: int
     row_step: int  # from one level to the next
@@ -32,7 +32,7 @@ class _Slot(NamedTuple):
 
 
 def _small_values(piece: Piece, x: Array) -> Array:
-    """In sets of four."""
+    """Return a small dense basis's values, padded with zeros to a multiple of four columns."""
     return np.pad(piece.values(x, (), Population(x), []), ((0, 0), (0, -piece.basis.size % 4)))
 
 
@@ -40,8 +40,8 @@ def _small_values(piece: Piece, x: Array) -> Array:
 class Stencils:
     pieces: list[Piece]  # the local ones first
     size: int
-    local: int  # of the coefficients
-    inputs: int  # the columns of a training point
+    local: int  # the number of local coefficients
+    inputs: int  # the number of columns in a training point
     loads: bool  # whether each piece is multiplied by its predictor's loading
     tables: tuple[Array, Array, Array]  # the slots, the guesses and the cells
 
@@ -49,7 +49,10 @@ class Stencils:
     def of(
         pieces: Sequence[Piece], places: list[Array], local: list[int], inputs: int
     ) -> "Stencils | None":
-        """None if some basis is wide and dense, as a surface's is, or a mean over a stretch."""
+        """Build the tables, or return None if the compiled pass does not suit some piece.
+
+        That is a wide, dense basis such as a surface's, or a mean over intervals.
+        """
         dense = (p.basis.size for p in pieces if not (p.basis.local_cubics or p.basis.runs))
         if any(p.window for p in pieces) or max(dense, default=0) > _WIDEST:
             return None
@@ -60,7 +63,7 @@ class Stencils:
             piece, row = pieces[k], int(places[k][0, 0])
             size, group = piece.basis.size, -1 if piece.group is None else piece.group
             steps = (width, row, 0) if k in local else (size, row - folded, size)
-            if runs := piece.basis.runs:  # each starts where a level would, with steps of one
+            if runs := piece.basis.runs:  # a run's start is passed as a level, with a stride of one
                 for j in range(runs):
                     slots.append(
                         _Slot(extra + 4 * j, -1, extra + 4 * runs + j, -1, 0, row, 1, steps[1], 1)
@@ -90,7 +93,7 @@ class Stencils:
         return Stencils([pieces[k] for k in order], size, folded + width, inputs, loads, tables)
 
     def _inputs(self, x: Array) -> Array:
-        """x, followed by what the slots cannot read from it."""
+        """Return x with extra columns for the values that the compiled pass cannot derive."""
         extras = []
         for piece in self.pieces:
             loading = np.broadcast_to(piece.loading(x, self.inputs), len(x))
@@ -110,7 +113,7 @@ class Stencils:
         return np.column_stack([x, *extras]) if extras else np.ascontiguousarray(x)
 
     def _located(self, x: Array, rows: slice) -> Iterator[tuple[slice, Array, Array]]:
-        """For runs of these rows that stay in the processor's cache: their values and places."""
+        """Yield cache-sized runs of rows, with their basis values and indices."""
         from kernwise._native.stencils import locate
 
         slots = len(self.tables[0])
@@ -123,7 +126,7 @@ class Stencils:
                 yield whole, values, places[: 2 * slots * (run.stop - run.start)]
 
     def _total(self, x: Array, shape: tuple[int, ...], add: Callable[..., None]) -> Array:
-        """What ``add`` puts into an array, over each run of the located rows."""
+        """Call ``add`` on each run of located rows, and return the total that it accumulates."""
 
         def task(rows: slice) -> Array:
             out = np.zeros(shape)
@@ -139,10 +142,10 @@ class Stencils:
         return total
 
     def sums(self, x: Array, weights: Array | None, terms: Array, y: Array, folded: int) -> Array:
-        """[B R]' W [B R] without R' W R, where R holds the terms and then y.
+        """Return [B R]' W [B R] without its block R' W R, where R holds the terms and then y.
 
-        B takes ``folded`` columns, with its local levels laid over each other. Each level has only
-        half of its own block, which its transpose completes.
+        B takes only ``folded`` columns, because all local levels share the same ones. Each level's
+        diagonal block holds only half of its sums: add its transpose to complete it.
         """
         from kernwise._native.stencils import add_sums, mirror
 
@@ -157,7 +160,7 @@ class Stencils:
         return sums[:-3, :-3]
 
     def project(self, x: Array, column: Array) -> Array:
-        """B' times a column."""
+        """Return B' times a column that has one value per row."""
         from kernwise._native.stencils import project
 
         def add(run: slice, values: Array, places: Array, out: Array) -> None:

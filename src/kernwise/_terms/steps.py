@@ -16,15 +16,17 @@ from kernwise._terms.table import Setting, SettingTable
 from kernwise._terms.term import Term
 from kernwise._types import Array
 
-_REACH, _WIDEST, _NARROWEST = 0.1, 0.012, 1e-7  # in ranges: of its places; and of a rise's scale
+# As fractions of the range: how far a step may lie from its centre, the widest rise, and the
+# narrowest respacing.
+_REACH, _WIDEST, _NARROWEST = 0.1, 0.012, 1e-7
 _SURVIVORS = 16
-_WIDER = 2.0  # from one scale of a rise to the next
+_WIDER = 2.0  # the ratio between successive scales of a rise
 
 
 @saved("step splines")
 @dataclass(frozen=True)
 class StepSplines(Splines):
-    """Their cells are narrower than the gap between rows at the step, and widen away from it."""
+    """Splines whose cells are narrower than the rows' gap at the step, and widen away from it."""
 
     @property
     def open_curve(self) -> bool:
@@ -41,16 +43,16 @@ class StepSplines(Splines):
 @saved("step")
 class Step(NamedTuple):
     place: float
-    scale: float  # of a logistic rise. Zero is a jump.
+    scale: float  # the scale of a logistic rise; zero is a jump
 
 
 @saved("step prior")
 @dataclass(frozen=True, eq=False)
 class StepPrior(Prior):
-    """A step is as likely anywhere, and as likely a jump as a rise."""
+    """A prior that is uniform in the step's place, with even odds of a jump or a logistic rise."""
 
     centre: float
-    gap: float  # between rows, near it
+    gap: float  # the typical gap between rows near the step
     _roots: dict[Step, Root] = field(default_factory=dict, init=False)
 
     @property
@@ -68,7 +70,7 @@ class StepPrior(Prior):
     def weigh(
         self, evidence: Evidence, basis: Splines, current: Setting, earlier: Any, effort: Effort
     ) -> SettingTable:
-        """In a draft, every few places and scales stand for the rest."""
+        """Score steps over a grid of places and scales. A draft uses a thinned grid."""
         if effort is Effort.AGAIN and earlier is not None:
             return evidence.table(earlier.resampled(_SURVIVORS))
         stride = 1 if effort is Effort.FULL else 4
@@ -98,7 +100,11 @@ class StepPlace(NamedTuple):
 
 
 def step_term(curve: Piece, place: StepPlace, turn: float) -> Term:
-    """A cycle's places are its phases less ``turn``. It is cut open opposite the step."""
+    """Build the term for a step in a curve.
+
+    For a periodic curve, ``place`` is in phases less ``turn``, and the cycle is cut open opposite
+    the step.
+    """
     (below, above, gap), period = place, cast(Splines, curve.basis).period
     centre, width = (below + above) / 2, max(min(above - below, gap) / 2, _NARROWEST)
     if period:

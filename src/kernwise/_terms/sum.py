@@ -1,7 +1,7 @@
-"""A sum of terms: the pieces that the user's terms and random effects are made of.
+"""Builds a sum's pieces and priors from the user's terms and random effects.
 
-A straight line in each input, a step at each break and each level's height are free. Each belongs
-to the first term that has it, so that no two terms share one.
+A straight line in each input, a step at each break and each level's intercept are *free*: they have
+a flat prior. Each belongs to the first term that has it, so that no two terms share one.
 """
 
 import math
@@ -36,9 +36,10 @@ from kernwise._terms.term import Term
 from kernwise._types import Array
 
 FIRST_NODES = 200
-# A jump is read at the ends of two curves, where a smoother kernel would carry far rows' trend on.
+# A jump is estimated at the ends of two curves, where a smoother kernel would extrapolate the trend
+# of distant rows.
 _BROKEN_NU = 1.5
-_ROWS_EACH = 4  # to a length scale, times the root of the number of terms
+_ROWS_EACH = 4  # a sparse sum's least rows per length scale, divided by sqrt(number of terms)
 _SHARED = 5  # levels up to which each starts with a basis as fine as the shared one
 
 
@@ -46,16 +47,18 @@ class Pairing(NamedTuple):
     """The interactions that a sum may gain."""
 
     margins: tuple[Margin, ...]  # in the order of the user's columns
-    allowed: Array  # for each two of those. No term holds them together, and the first is earlier.
+    # A mask over pairs of margins (i, j): true if i < j, and the two may be paired and no term
+    # already holds both.
+    allowed: Array
     most: int
-    number: int  # of the first, among the user's terms
-    predictors: tuple[int, ...]  # that have those terms
+    number: int  # the index that the first interaction gets among the user's terms
+    predictors: tuple[int, ...]  # the predictors that may gain interactions
 
 
 @dataclass(frozen=True, eq=False)
 class Sum:
     terms: tuple[Term, ...]
-    shapes: dict[int, tuple[str, str]]  # by the user's term: its name, and the way that it must go
+    shapes: dict[int, tuple[str, str]]  # by the user's term: its name and monotone direction
     names: tuple[str, ...]  # of the user's terms
     covariates: int = 0
     lone: curve.Curve | None = None  # the same model as one kernel, if it is one plain curve
@@ -73,7 +76,7 @@ class _Builder:
         self.schema, self.data, self.averaged = schema, data, averaged
         self.terms = schema.terms
         self.linear = {covariate.name for covariate in schema.covariates}
-        self.lined = set(self.linear)  # columns whose line, or whose levels' heights, are taken
+        self.lined = set(self.linear)  # columns whose line or intercepts a term already has
         self.lined |= {group.name for group in schema.groups if group.random}
 
     def _periods(self, term: Smooth) -> list[Period | None]:
@@ -116,7 +119,7 @@ class _Builder:
         return replace(basis, nodes=spread_nodes(basis.along(self.data), count, basis.cyclic))
 
     def _basis(self, term: Smooth, levels: int = 1) -> Splines | Patches:
-        """With many levels, it starts no finer than one level's rows can fill."""
+        """Build a term's basis. With many levels it starts coarser, to suit one level's rows."""
         coarser = 1
         if levels > _SHARED:
             coarser = int(np.clip(2 ** round(math.log2(256 * levels / len(self.data))), 4, 8))
@@ -150,7 +153,10 @@ class _Builder:
         return SurfacePrior(nus or surface.SMOOTHNESSES, lengths, lined, tuple(covered), quantiles)
 
     def _lines(self, term: Smooth, basis: Splines | Patches, taken: set[str]) -> list[Array]:
-        """Those that are not yet ``taken``, which then are."""
+        """Return a term's free lines and steps as coefficients, and mark its columns ``taken``.
+
+        The line of a column that was already taken is left out.
+        """
         plain = [c for c, period in zip(term.columns, term.period, strict=True) if not period]
         wanted = [column for column in plain if column not in taken]
         taken.update(plain)
@@ -181,7 +187,10 @@ class _Builder:
             yield Term(piece, free, self._prior(term, basis, True))
 
     def margin(self, name: str) -> Margin:
-        """A column that has one period, and no curve without it, is paired by its phase."""
+        """Build a column's margin for interactions.
+
+        It is periodic if all the column's terms have the same period.
+        """
         k, schema = self.schema.place(name), self.schema
         if k >= len(schema.axes):
             levels = schema.groups[k - len(schema.axes)].levels
@@ -192,7 +201,11 @@ class _Builder:
         return Margin.of_numbers(name, k, self.data, period)
 
     def pairing(self, most: int) -> Pairing | None:
-        """A pair would undo a shape, and has no means over stretches."""
+        """Return the interactions that may be sought, or None if there are none.
+
+        Columns with a shape constraint or intervals are barred: an interaction could undo the
+        shape, and cannot be averaged over an interval.
+        """
         schema, terms = self.schema, self.terms
         barred = {name for t in terms if t.shape or t.until for name in t.columns}
         barred |= {g.name for g in schema.groups if g.random or len(g.levels) > PAIRED_LEVELS}
@@ -211,7 +224,7 @@ class _Builder:
         return Pairing(tuple(margins), above, most, len(terms), (0, *copies))
 
     def _chosen(self, number: int, term: Smooth) -> Term:
-        """A line, a column's levels or a pair."""
+        """Build a term that is not a smooth: a line, a column's levels or an interaction."""
         if term.kind == "pair":
             first, second = map(self.margin, term.columns)
             return pair_term(first, second, number)
@@ -225,7 +238,7 @@ class _Builder:
         return Term(piece, _free(piece.basis), EffectPrior(), one_of_many=self.schema.sparse)
 
     def flag(self, name: str) -> Term:
-        """The effect of being missing, which is part of a column's own term if it has one."""
+        """Build the effect of a column's being missing, as part of its own term if it has one."""
         own = (k for k, term in enumerate(self.terms) if term.columns == (name,))
         basis = Slopes((Slope.of(self.data, self.schema.flag(name)),))
         return Term(Piece(basis, next(own, None)), _free(basis), EffectPrior())
@@ -234,7 +247,7 @@ class _Builder:
         if term.kind != "smooth":
             yield self._chosen(number, term)
             return
-        if self.schema.left_out is not None:  # free lines would fit the noise of like columns
+        if self.schema.left_out is not None:  # free lines would fit noise among similar columns
             basis = self._basis(term)
             self.lined.update(term.columns)
             yield Term(
@@ -279,7 +292,7 @@ class _Builder:
         return [Slope.of(self.data, k, level) for level in range(1, len(levels))]
 
     def random(self, name: str, slopes: tuple[str, ...]) -> Iterator[Term]:
-        """Slopes vary about the population's, which is free if no other term has it."""
+        """Yield a group's random effects, after a free mean slope for any that no term has yet."""
         for slope in (slope for slope in slopes if slope not in self.lined):
             self.lined.add(slope)
             basis = Slopes(tuple(self._slopes(slope)))
@@ -296,7 +309,10 @@ class _Builder:
 def _spread_terms(
     schema: Schema, spread: SpreadTerms, data: Array, averaged: bool
 ) -> Iterator[Term]:
-    """A level of few rows says little of its own spread, so the levels' shifts share a prior."""
+    """Yield the terms of the predictor of the spread.
+
+    A level with few rows says little about its own spread, so the levels' shifts share a prior.
+    """
     builder = _Builder(
         replace(schema, terms=spread.terms, covariates=(), left_out=None), data, averaged
     )
@@ -325,7 +341,7 @@ def _declared(builder: _Builder) -> list[Term]:
 
 
 def _copied(schema: Schema, data: Array, averaged: bool) -> Iterator[Term]:
-    """The same for a later predictor, in which the constant and the linear columns are terms."""
+    """Yield the declared terms for a later predictor, plus its constant and linear columns."""
     builder, names = _Builder(schema, data, averaged), schema.linear_names
     yield from _declared(builder)
     lines = Slopes(
@@ -340,7 +356,7 @@ def _copied(schema: Schema, data: Array, averaged: bool) -> Iterator[Term]:
 
 
 def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
-    """``data`` are the training points. It may gain so many ``pairs``."""
+    """Build the sum for the training points ``data``. It may gain up to ``pairs`` interactions."""
     terms = _declared(builder := _Builder(schema, data, averaged))
     for k, own in enumerate((schema.spread,) if schema.spread else schema.further, 1):
         each = (
@@ -370,7 +386,7 @@ def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
 
 
 def bend_of(line: Piece, data: Array) -> Term:
-    """What a curve would add to a line."""
+    """Build a term for the nonlinear part of a column that so far has only a line."""
     x = data[:, line.columns[0]]
     basis = Splines(line.columns[0], FIRST_CELLS)
     prior = CurvePrior(curve.SMOOTHNESSES, None, usual_gap(x[:: len(x) // 50_000 + 1]), True)

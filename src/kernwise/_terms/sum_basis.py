@@ -22,19 +22,23 @@ from kernwise._terms.splines import EQUAL_CUBICS
 from kernwise._terms.stencils import Stencils
 from kernwise._types import Array, Order
 
-_ROWS = 20_000  # whose design is worked out at once
-_ENTRIES = 8_000_000  # of a design that is held
-_COMPILED_ROWS, _COMPILED_WORK = 5000, 5e8  # rows, or multiplications in their dense sums
+_ROWS = 20_000  # rows whose design matrix is computed at once
+_ENTRIES = 8_000_000  # the most entries of a design matrix that are held at once
+# The compiled pass is used from this many rows, or this many multiplications in their dense sums.
+_COMPILED_ROWS, _COMPILED_WORK = 5000, 5e8
 _DENSE = 60_000  # numbers up to which answers are held as a dense matrix
 
 
 def scoped(points: Array, term: int, width: int) -> Array:
-    """Points at which one term alone is asked for. Its number follows their ``width`` columns."""
+    """Restrict points to one term, by writing its number after their ``width`` input columns."""
     return np.column_stack([points[:, :width], np.full(len(points), term), points[:, width + 1 :]])
 
 
 def loaded(points: Array, loadings: Array) -> Array:
-    """Points that stand for a weighted sum of the predictors, where others stand for the first."""
+    """Append ``loadings`` to points, so that they ask for a weighted sum of the predictors.
+
+    Points without loadings ask for the first predictor.
+    """
     weights = np.broadcast_to(loadings, (len(points), loadings.shape[-1]))
     return np.column_stack([points, np.full(len(points), np.nan), weights])
 
@@ -45,8 +49,8 @@ class SumBasis:
     pieces: tuple[Piece, ...]
     data: Array  # the training points, over which omitted columns are averaged
     local: int | None = None  # the column of the group that is eliminated
-    means: Array | None = None  # over all rows, of which ``data`` may be a sample
-    masses: Array | None = None  # of the training points, unless all count alike
+    means: Array | None = None  # the basis's means over all rows; ``data`` may be a sample
+    masses: Array | None = None  # the training points' weights, or None if they are equal
     _asked: Latest = field(default_factory=Latest, init=False)
     _split: Latest = field(default_factory=Latest, init=False)
     _trained: Latest = field(default_factory=Latest, init=False)
@@ -76,7 +80,7 @@ class SumBasis:
 
     @cached_property
     def width(self) -> int:
-        """The local coefficients of one level."""
+        """The number of local coefficients in one level."""
         return sum(self.pieces[k].basis.size for k in self.locals)
 
     @cached_property
@@ -85,7 +89,7 @@ class SumBasis:
 
     @cached_property
     def places(self) -> list[Array]:
-        """Of each piece's coefficients: (its levels, its basis)."""
+        """For each piece, the indices of its coefficients: (levels, basis size)."""
         found, start = {}, 0
         for k in self.locals:
             own = np.arange(self.pieces[k].basis.size)
@@ -99,7 +103,7 @@ class SumBasis:
 
     @cached_property
     def segments(self) -> list[tuple[slice, int]]:
-        """The coefficients and the levels of the local pieces together, then of each shared one."""
+        """The coefficients' slice and number of levels: for all local pieces, then each shared."""
         ends = np.cumsum([self.levels * self.width, *(self.pieces[k].size for k in self.shared)])
         runs = map(slice, [0, *ends[:-1].tolist()], ends.tolist())
         levels = [self.levels, *(self.pieces[k].levels for k in self.shared)]
@@ -110,7 +114,7 @@ class SumBasis:
         return np.concatenate(self.places, axis=None)
 
     def _by_kind(self, piece: Piece, points: Array, order: Order, kinds: Array) -> csr_array:
-        """For points that differ in which of its columns they leave out, or in their scope."""
+        """Return a piece's design for points that differ in omitted columns or in scope."""
         codes = np.unique(kinds, axis=0, return_inverse=True)[1]
         parts = [
             piece.design(points[codes == k], order, self.population) for k in range(codes.max() + 1)
@@ -118,7 +122,7 @@ class SumBasis:
         return vstack(parts, "csr")[np.argsort(np.argsort(codes, kind="stable"))]
 
     def split(self, rows: csr_array) -> list[Any]:
-        """Rows over the coefficients, as a matrix for each segment: (rows * levels, one level)."""
+        """Split rows over the coefficients by segment, each as (rows * levels, level size)."""
         count, whole = rows.shape[0], rows.toarray() if math.prod(rows.shape) <= _DENSE else rows
         parts = []
         for run, levels in self.segments[not self.locals :]:
@@ -128,7 +132,7 @@ class SumBasis:
         return parts
 
     def design(self, points: Array, order: Order = ()) -> csr_array:
-        """(rows, size)."""
+        """Return the sparse design matrix at points, differentiated by ``order``: (rows, size)."""
         if points.ndim == 1:
             entries = np.ones(len(points)), (np.arange(len(points)), points)
             return csr_array(entries, (len(points), self.size))
@@ -156,7 +160,7 @@ class SumBasis:
         return csr_array((joined.data, self._order[joined.indices], joined.indptr), joined.shape)
 
     def runs(self, count: int) -> list[slice]:
-        """Of so many rows, those whose design is held at once."""
+        """Split ``count`` rows into slices whose design matrix is small enough to hold at once."""
         dense = [p.basis.size for p in self.pieces if p.window or not p.basis.local_cubics]
         return slices(count, _ENTRIES // (4 * len(self.pieces) + sum(dense)))
 
@@ -165,7 +169,7 @@ class SumBasis:
         return Stencils.of(self.pieces, self.places, self.locals, self.data.shape[1])
 
     def stencils(self, x: Array) -> Stencils | None:
-        """For these training points, if the compiled pass suits them."""
+        """Return the compiled pass's tables if it suits these training points, or else None."""
         width = self.data.shape[1]
         plain = x.ndim == 2 and x.shape[1] != width + 1 and not np.isnan(x[:1, :width]).any()
         work = len(x) * (self.size - (self.levels - 1) * self.width) ** 2
@@ -173,7 +177,10 @@ class SumBasis:
         return self._stencils if plain and worthwhile else None
 
     def equal_cells(self, x: Array) -> tuple[Array, int, Array] | None:
-        """For one curve on equal cells, which power sums serve: its input, cells and functions."""
+        """Return the input, number of cells and reached functions of a lone curve on equal cells.
+
+        Power sums can then replace the design matrix. For any other sum the result is None.
+        """
         (piece, *others), plain = self.pieces, x.shape[1:] == self.data.shape[1:]
         cells = piece.basis.local_cubics if plain and piece.plain_curve and not others else None
         if cells is None or cells.reached is None or piece.window:
@@ -194,7 +201,7 @@ class SumBasis:
         return np.concatenate([self.design(x[rows]) @ coefficients for rows in runs])
 
     def project(self, x: Array, values: Array) -> Array:
-        """B' times some values."""
+        """Return B' times ``values``, which has one entry for each training point."""
         if own := self.equal_cells(x):
             (places, cells, reached), found = own, np.zeros(self.size)
             for k, sums in enumerate(EQUAL_CUBICS @ power_sums(places, cells, values, 4).T):
@@ -207,7 +214,7 @@ class SumBasis:
         return np.asarray(sum(values[rows] @ self.design(x[rows]) for rows in runs))
 
     def knowing(self, means: Array) -> "SumBasis":
-        """With its functions' means over all rows, which spare most pieces a pass of their own."""
+        """Return a copy that holds the basis's means over all rows, sparing most pieces a pass."""
         pieces = (p.knowing(means[own]) for p, own in zip(self.pieces, self.places, strict=True))
         known = SumBasis(tuple(pieces), self.data, self.local, means, self.masses)
         vars(known)["portable"] = self.portable  # with its tables
@@ -218,11 +225,11 @@ class SumBasis:
 
     @cached_property
     def portable(self) -> "SumBasis":
-        """For a worker, which needs neither the training points nor what was last asked."""
+        """A light copy for a worker, without the training points or the cached questions."""
         return SumBasis(self.pieces, self.data[:0].copy(), self.local)
 
     def at_rows(self, x: Array) -> csr_array:
-        """The same, kept for the next pass over these rows."""
+        """Return the design at training points, cached for the next pass over the same rows."""
         return self._trained(self.design, x)
 
     def _sum(self, question: Question) -> csr_array:
@@ -251,18 +258,18 @@ class SumBasis:
         return total
 
     def rows_of(self, question: Question) -> csr_array:
-        """Each answer, as a row that multiplies the coefficients."""
+        """Return each answer as a row that multiplies the coefficients: (answers, size)."""
         return self._asked(self._sum, question)
 
     def parts_of(self, question: Question) -> list[Any]:
-        """The same, split."""
+        """Return ``rows_of(question)``, divided into segments by ``split``."""
         return self._split(self.split, self.rows_of(question))
 
     def condensed(self, question: Question) -> Question:
-        """The same answers as sums of the coefficients, whose *points* are their numbers."""
+        """Restate a question as weights on the coefficients, whose indices serve as its points."""
         whole = Evaluation(np.arange(self.size), (), self.rows_of(question).toarray())
         return replace(question, evaluations=(whole,))
 
     def mean(self, k: int) -> Array:
-        """Of a piece's basis functions over the data, whatever their level."""
+        """Return the means of piece k's basis functions over the data, ignoring the levels."""
         return self.pieces[k].basis_mean(self.population)

@@ -14,11 +14,11 @@ from kernwise._terms.table import Setting
 from kernwise._terms.term import Term
 from kernwise._types import Array, Order
 
-_BROAD = 100.0  # a free coefficient's standard deviation, where it must be finite, over the others'
+_BROAD = 100.0  # a free coefficient's standard deviation over the others', where it must be finite
 
 
 def side_by_side(roots: Sequence[Array]) -> Array:
-    """A block diagonal matrix, which may be empty."""
+    """Return the block diagonal matrix of some roots, which may be empty."""
     found = np.zeros((sum(map(len, roots)), sum(root.shape[1] for root in roots)))
     row = column = 0
     for root in roots:
@@ -27,7 +27,7 @@ def side_by_side(roots: Sequence[Array]) -> Array:
 
 
 def by_level(root: Array, levels: int, matrix: Array) -> Array:
-    """The root times each level's rows of a matrix."""
+    """Multiply each level's block of rows of a matrix by the same root."""
     if levels == 1:
         return root @ matrix
     width = matrix.shape[1]
@@ -68,7 +68,7 @@ class BlockRoot:
         return np.concatenate([by_level(s.root, s.levels, matrix[s.reduced]) for s in self.used])
 
     def features(self, parts: Sequence[Any]) -> Array:
-        """Answers times T, from the ``parts`` of ``SumBasis.split``: (answers, rank)."""
+        """Return answers times T, from the ``parts`` of ``SumBasis.split``: (answers, rank)."""
         found = []
         for part, (_, _, levels, root) in zip(parts, self.used, strict=True):
             found.append((part @ root).reshape(part.shape[0] // levels, levels * root.shape[1]))
@@ -78,13 +78,16 @@ class BlockRoot:
 @saved("sum kernel")
 @dataclass(frozen=True, eq=False)
 class SumKernel:
-    """Each term's root is cut after the columns that the rows can see: see ``unseen``."""
+    """The kernel of a sum at one setting for each term.
+
+    Each term's root may be truncated to the columns that the rows inform: see ``unseen``.
+    """
 
     basis: SumBasis
     terms: tuple[Term, ...]
     settings: tuple[Setting, ...]
-    ranks: tuple[int | None, ...]  # of each term's tuned columns. None keeps all.
-    shift: Array | None = None  # of the right-hand side, which holds a shape's constraints
+    ranks: tuple[int | None, ...]  # how many tuned columns each term keeps; None keeps all
+    shift: Array | None = None  # added to the right-hand side, to impose shape constraints
 
     on_line = markov = False
 
@@ -98,7 +101,7 @@ class SumKernel:
 
     @property
     def stationary(self) -> Stationary:
-        """Of a lone curve, without any focus or step."""
+        """A lone curve's stationary kernel, ignoring any focus or step."""
         shape = self.settings[0].shape
         return Stationary(shape.nu, np.array([shape.length]))
 
@@ -111,7 +114,7 @@ class SumKernel:
 
     @cached_property
     def _proper(self) -> BlockRoot:
-        """With free columns that are broad, but not so broad that rounding hides the others."""
+        """The root with a proper prior on the free columns, broad but safe from rounding."""
         pairs = [
             (root.copy(), term.free.shape[1])
             for root, term in zip(self.roots, self.terms, strict=True)

@@ -13,8 +13,8 @@ from kernwise._types import Array
 # Each log length scale is normal, about _USUAL sqrt(inputs) ranges, so that two random rows are
 # as far apart in any number of inputs.
 _USUAL, _SPREAD = 0.3, 1.0
-_QUADRATIC = (3.0, 30.0, 300.0, 3e3, 3e4)  # its variance, over that of the kernel beside it
-_SETTINGS = 5  # of each input, up to which the rows are a designed experiment
+_QUADRATIC = (3.0, 30.0, 300.0, 3e3, 3e4)  # the quadratic's variance over that of the kernel
+_SETTINGS = 5  # the most values per input for which the rows count as a designed experiment
 SMOOTHNESSES = (2.5, math.inf)  # equally likely. Each takes a search of its own.
 # Exact runs show which inputs hardly matter, so their scales may be far longer. With no noise to
 # hide behind, the Gaussian kernel claims too much between them.
@@ -31,16 +31,17 @@ def is_designed(x: Array) -> bool:
 
 
 def quadratic_kernels(inputs: int, designed: bool) -> list[Kernel]:
-    """Equally likely: a quadratic, with a kernel for the rest that is as loud or far fainter.
+    """Return equally likely kernels: a quadratic, plus a Matérn part of smaller variance.
 
-    A design cannot tell a loud kernel from the quadratic, so there it is always the fainter.
+    A designed experiment cannot tell a large Matérn part from the quadratic, so there the largest
+    is left out.
     """
     lengths, shapes = np.full(inputs, usual_length(inputs)), Quadratics()
     return [WithShapes(Stationary(2.5, lengths), shapes, ratio) for ratio in _QUADRATIC[designed:]]
 
 
 def log_length_prior(log_lengths: Array, exact: bool = False) -> tuple[float, Array]:
-    """Of the length scales, with its gradient."""
+    """Return the log prior density of the log length scales, and its gradient."""
     apart = log_lengths - math.log(usual_length(len(log_lengths)))
     spread = np.where(exact & (apart > 0), _EXACT_SPREAD, _SPREAD)
     return -float(np.square(apart / spread).sum()) / 2, -apart / spread**2

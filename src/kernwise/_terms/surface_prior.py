@@ -19,8 +19,8 @@ from kernwise._terms.surface import log_length_prior, usual_length
 from kernwise._terms.table import Setting, SettingTable
 from kernwise._types import Array
 
-_QUANTILES = 100  # that stand for a column's values
-_STEPS = (-1.4, -0.7, -0.35, 0.35, 0.7, 1.4)  # in a log length scale
+_QUANTILES = 100  # quantiles that represent a column's distribution
+_STEPS = (-1.4, -0.7, -0.35, 0.35, 0.7, 1.4)  # trial steps in a log length scale
 
 
 @saved("surface shape")
@@ -41,7 +41,7 @@ def _shortest(basis: Patches) -> float:
 @dataclass(frozen=True, eq=False)
 class SurfacePrior(Prior):
     smoothnesses: tuple[float, ...]
-    lengths: tuple[float, ...] | None  # if they are given
+    lengths: tuple[float, ...] | None  # the length scales, if the user fixed them
     lined: bool  # whether an amplitude counts only what is beyond a plane
     covered: tuple[tuple[int, ...], ...]  # sets of its inputs whose effect other terms hold
     quantiles: Array  # of each input, on the scale of the nodes
@@ -99,7 +99,7 @@ class SurfacePrior(Prior):
     def weigh(
         self, evidence: Evidence, basis: Patches, current: Setting, earlier: Any, effort: Effort
     ) -> SettingTable:
-        """A climb along each length scale in turn. The table is what lies about its top."""
+        """Climb along each log length scale in turn, and return the table around the maximum."""
         best, inputs, thorough = current.shape, len(basis.columns), effort is not Effort.DRAFT
         directions = [] if self.lengths else [*np.eye(inputs), np.ones(inputs)]
 

@@ -15,10 +15,10 @@ import numpy as np
 from kernwise._saving import saved
 from kernwise._types import Array
 
-DRAWS = 16  # settings in an average
-AMPLITUDE_STEP = 0.43  # between log amplitudes
+DRAWS = 16  # settings drawn for an average
+AMPLITUDE_STEP = 0.43  # the grid's step in the log amplitude
 _LOUD = 30.0  # the amplitude beyond which its prior falls
-_NEGLIGIBLE = 7.0  # below the best log posterior
+_NEGLIGIBLE = 7.0  # how far below the best a log posterior is negligible
 
 
 @saved("setting")
@@ -30,17 +30,20 @@ class Setting(NamedTuple):
 
 
 def log_amplitude_prior(log_amplitude: Array) -> Array:
-    """Even in the amplitude below one, even in its logarithm up to _LOUD, and then falling."""
+    """Return the log prior density of a log amplitude, up to a constant.
+
+    It is uniform in the amplitude below one, uniform in its logarithm up to _LOUD, and then falls.
+    """
     return -np.logaddexp(0, -log_amplitude) - np.logaddexp(0, log_amplitude - math.log(_LOUD))
 
 
 @dataclass(frozen=True, eq=False)
 class SettingTable:
-    """A row for each shape, and a column for each amplitude."""
+    """The scores of a term's settings: a row for each shape, and a column for each amplitude."""
 
     shapes: Sequence[Any]
     log_amplitudes: Array  # (shapes, amplitudes)
-    log_evidence: Array  # the same, with the log prior of the amplitude added
+    log_evidence: Array  # (shapes, amplitudes), including the amplitude's log prior
     log_priors: Array  # of the shapes
 
     @cached_property
@@ -67,7 +70,7 @@ class SettingTable:
         return self._at(int(self.scores.argmax()))
 
     def among(self, eligible: Sequence[bool]) -> "SettingTable":
-        """With no weight on the other shapes."""
+        """Return a copy in which only the ``eligible`` shapes have any weight."""
         return replace(self, log_priors=np.where(eligible, self.log_priors, -np.inf))
 
     def draw(self, count: int) -> list[Setting]:
@@ -76,7 +79,7 @@ class SettingTable:
         return [self._at(place) for place in places.tolist()]
 
     def resampled(self, count: int) -> dict[Hashable, float]:
-        """About ``count`` shapes that stand for all, with log priors that keep the total weight.
+        """Return about ``count`` representative shapes, with log priors that keep the total weight.
 
         A shape with at least 1 / count of the weight keeps its own prior. The rest are resampled.
         """
@@ -93,7 +96,7 @@ class SettingTable:
 
 
 def scan(score: Callable[[float], float], start: float, grid: Array, floor: float) -> Array:
-    """A smooth and costly score over a grid, interpolated from a few places about its peak.
+    """Evaluate a smooth, costly score over a grid, by interpolating a few points near its peak.
 
     Steps outward stop where the score is negligible beside the peak, or beside ``floor``.
     """

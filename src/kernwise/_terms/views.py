@@ -1,4 +1,4 @@
-"""The views that a fit takes of its bags. Labels play no part in them."""
+"""Chooses the views of the bags: feature maps, averaged over each bag. Labels play no part."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,13 +29,16 @@ from kernwise._types import Array
 # Inner scales, in typical distances between points: those in a sum, and those tried alone.
 _SUMMED, _TRIED = (0.5, 1.0), (1.0, 0.5, 2.0)
 _SCREENED_RANK, _SUMMED_RANK, _MOST_RANK = 192, 256, 1024
-_EXACT_POINTS = 50_000  # up to which "auto" is exact, where nothing is shrunk
+_EXACT_POINTS = 50_000  # points up to which "auto" is exact, if nothing is shrunk
 _KEPT = 8000  # points that a model file holds
-_EACH = 400  # points that measure the covariance within bags well, for each landmark
+_EACH = 400  # points needed per landmark to estimate the covariance within bags well
 
 
 def bulk(x: Array) -> tuple[Array, Array, Array]:
-    """Each column's range and standard deviation without its few most extreme values."""
+    """Return each column's low end, high end and standard deviation, without its extreme values.
+
+    A constant column gets an infinite standard deviation.
+    """
     ordered, cut = np.sort(x, axis=0), min(max(len(x) // 200, 1), (len(x) - 1) // 2)
     low, high = ordered[cut], ordered[-1 - cut]
     flat = low == high  # such as a rare category
@@ -46,7 +49,7 @@ def bulk(x: Array) -> tuple[Array, Array, Array]:
 
 class Views:
     def __init__(self, points: Rows, design: BagDesign, widths: list[int]) -> None:
-        """``widths`` are the numbers of columns that the features take."""
+        """``widths`` gives the number of columns that each feature takes."""
         self.points, self.design = points, design
         given = design.inner_scale
         self.inner_scale = None if given is None else np.repeat(given, widths)
@@ -76,7 +79,7 @@ class Views:
 
     @cached_property
     def means(self) -> View:
-        """Plain bag means, each standardised, with wild values held to the bulk's neighbourhood."""
+        """The view of standardised bag means, with outlying points clipped to near the bulk."""
         reach = 2 * (self.high - self.low)
         features = MeanMap(np.ones(len(reach)), self.low - reach, self.high + reach)
         raw = self._views([features])[0].raw
@@ -86,14 +89,14 @@ class Views:
 
     @cached_property
     def detailed(self) -> dict[int, Array]:
-        """The knots of each column that takes over two values, so that its mean is not all."""
+        """The knots of each column with over two values, for which the mean is not enough."""
         x, varied = self.points.sample.x, np.flatnonzero(np.isfinite(self.spread)).tolist()
         knots = {k: knots_for(x[:, k], self.low[k], self.high[k]) for k in varied}
         return {k: own for k, own in knots.items() if len(own) > 2}
 
     @cached_property
     def marginals(self) -> list[View]:
-        """Each such column's own distribution, unless there are too many."""
+        """A view of each ``detailed`` column's distribution, or none if there are too many."""
         if len(self.detailed) > MARGINALS:
             return []
         numbers = 3 * len(self.sizes) * sum(map(len, self.detailed.values()))
@@ -106,7 +109,7 @@ class Views:
 
     @property
     def summaries(self) -> Array:
-        """What a simple model would be given: means, and then quantiles."""
+        """The bags' means and then their quantiles, as inputs for a simple baseline model."""
         return np.hstack([view.coordinates for view in (self.means, *self.marginals)])
 
     def _inner_kernels(self, widths: tuple[float, ...]) -> list[Stationary]:
@@ -129,7 +132,10 @@ class Views:
         return View(*ExactMap.of(kernel, self.points))
 
     def of_sum(self) -> tuple[list[Embedder], list[str]]:
-        """Candidates with the means, the marginals and two joint embeddings. Also any warnings."""
+        """Return candidate embedders for a sum, and any warnings.
+
+        Each has the means, the marginals and the joint embeddings, with or without shrinkage.
+        """
         design, marginals, kernels = self.design, self.marginals, self._inner_kernels(_SUMMED)
         if design.outer == "linear":
             maps = (RampMap(*pair) for pair in self.detailed.items())
@@ -165,7 +171,7 @@ class Views:
         return [self.means] if wanted else []
 
     def candidates(self) -> list[Embedder]:
-        """For the joint embedding alone, on few landmarks: all that the options leave open."""
+        """Return every single-view embedder that the options allow, on few landmarks."""
         rank = min(self.design.rank or _SCREENED_RANK, _SCREENED_RANK)
         kernels = self._inner_kernels(_TRIED) if self.design.inner != "linear" else []
         plain = self._views([self._landmarks(k, rank) for k in kernels]) + self._given_means()
@@ -189,7 +195,7 @@ class Views:
             rank *= 2
 
     def refined(self, candidate: Embedder) -> tuple[Embedder, list[str]]:
-        """A candidate exactly, or on as many landmarks as it needs. Also any warnings."""
+        """Rebuild a candidate exactly or on enough landmarks, and return it with any warnings."""
         design, points, features = self.design, self.points, candidate.views[0].features
         if not isinstance(features, LandmarkMap):
             return candidate, []

@@ -1,4 +1,4 @@
-"""The means of a basis's functions over stretches of one input, by Gauss's rule between seams."""
+"""Means of basis functions over intervals of one input, by piecewise Gauss-Legendre quadrature."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ from kernwise._terms.basis import Basis
 from kernwise._types import Array
 
 _NODES, _MASSES = np.polynomial.legendre.leggauss(3)  # exact for a cubic
-_POINT = 1e-7  # of the range: a stretch so short that its middle stands for it, up to rounding
-_AT_ONCE = 2_000_000  # values of the basis
+_POINT = 1e-7  # an interval this short, in ranges, equals its midpoint up to rounding
+_AT_ONCE = 2_000_000  # the most basis values computed at once
 
 
 def _integrals(basis: Basis, column: int, ends: Array, order: int) -> Array:
-    """From the first of some sorted places to each: (places, size)."""
+    """Integrate the basis from the first of the sorted ``ends`` to each: (len(ends), size)."""
     seams = basis.seams(column, ends[0], ends[-1])
     cuts = np.union1d(ends, seams[(seams > ends[0]) & (seams < ends[-1])])
     halves, found = np.diff(cuts)[:, None] / 2, np.zeros((len(ends), basis.size))
@@ -28,7 +28,7 @@ def _integrals(basis: Basis, column: int, ends: Array, order: int) -> Array:
 
 
 def window_means(basis: Basis, column: int, starts: Array, lengths: Array, order: int) -> Any:
-    """As ``Basis.factor``. A length that is NaN stands for a point."""
+    """Return ``Basis.factor`` averaged over intervals. A length of NaN stands for a point."""
     at_middle, parts = basis.factor(column, starts + np.nan_to_num(lengths) / 2, order), []
     if not (lengths > _POINT).any():
         return at_middle

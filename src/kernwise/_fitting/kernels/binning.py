@@ -11,14 +11,14 @@ from kernwise._types import Array
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """The means as weighted rows, and the scatter of R about a line within each bin."""
+    """Bin means as weighted rows, and the scatter matrix of R about a line within each bin."""
 
     means: Block
     scatter: Array
     dof: float  # the degrees of freedom of the scatter
 
     def restore(self, ridges: Array, logdet: Array, gram: Array) -> tuple[Array, Array]:
-        """From the likelihood pieces of the means, those of all rows."""
+        """Turn the bin means' log det C and R' C^-1 R into those of all the rows."""
         return logdet + self.dof * np.log(ridges), gram + self.scatter / ridges[:, None, None]
 
 
@@ -29,7 +29,10 @@ def is_even(x: Array) -> bool:
 
 
 def stretch(x: Array, centre: float, reach: float) -> Array:
-    """The rows near one x, in order. They show what neighbours share, and sort sooner than all."""
+    """Return the indices of the rows within ``reach`` of ``centre``, sorted by x.
+
+    They show what neighbours share, and are quicker to sort than all the rows.
+    """
     near = np.flatnonzero(np.abs(x - centre) < reach)
     return near[np.argsort(x[near])]
 

@@ -34,10 +34,10 @@ def cross_validated(
     free_scale: bool,
     ridges: Bounds,
 ) -> Choice:
-    """Minimise the criterion over whatever is free."""
+    """Minimise the criterion over the free length scales and ridge, by Nelder-Mead."""
     from scipy.optimize import minimize
 
-    kernel = cast(Stationary, start.kernel)  # as it is wherever its scales are free
+    kernel = cast(Stationary, start.kernel)  # true whenever its scales are free
     scales = kernel.length_scale if free_scale else np.empty(0)
     fixed = None if len(scales) else build(start)
     free_ridge = ridges[0] < ridges[1]

@@ -1,9 +1,10 @@
-"""What a surface may do between the runs of a designed experiment, where no evidence reaches.
+"""Uncertainty about a surface between the runs of a designed experiment, which no data inform.
 
 Two settings of an input cannot tell a line from a parabola, and a few cannot tell a parabola from a
-bell. So the fit's error gains a part that is zero at every run. Where the runs hide squares, it is
-those, together as large as the runs differ. Otherwise it is a smooth surface, from a kernel that
-would bend as much as the runs do, unless their lack of fit rules so much out.
+bell. So the fit's error gains a part that is zero at every run. If the design cannot estimate some
+squared terms, that part is those terms, with a total variance equal to that among the runs.
+Otherwise it is a smooth surface from a kernel that would bend as much as the runs do, unless their
+lack of fit rules that out.
 """
 
 import math
@@ -20,8 +21,8 @@ from kernwise._posterior.posterior import Between, Posterior
 from kernwise._terms.surface import is_designed, usual_length
 from kernwise._types import Array
 
-_RUNS = 500  # distinct ones, beyond which they leave next to nothing unseen
-_LIKELY, _CERTAIN = 9.0, 1e6  # odds
+_RUNS = 500  # distinct runs beyond which almost nothing is unseen between them
+_LIKELY, _CERTAIN = 9.0, 1e6  # prior odds on a quadratic
 
 
 def _beyond(values: Array, columns: Array) -> Array:
@@ -35,12 +36,18 @@ def _quadratic(runs: Array) -> Array:
 
 
 def _blind_to_bells(quadratic: Array) -> bool:
-    """A bell departs from a parabola by fourth powers, of which Box-Behnken's runs see none."""
+    """Return whether the runs cannot tell a bell from a parabola, as in a Box-Behnken design.
+
+    The two differ by fourth powers, which such runs confound with the quadratic.
+    """
     return bool(np.abs(_beyond(quadratic**2, quadratic)).max() < 1e-9)
 
 
 def odds_on_quadratic(x: Array) -> float:
-    """Against a plain kernel. A design was laid out to fit one, and may be able to fit no more."""
+    """Return the prior odds of a quadratic against a plain kernel.
+
+    A designed experiment is laid out to fit a quadratic, and may be unable to fit more.
+    """
     if not is_designed(x):
         return 1.0
     quadratic = _quadratic(np.unique(x, axis=0))
@@ -55,11 +62,11 @@ def _hidden(squares: Array) -> Array:
 
 
 def _most_beyond_quadratic(runs: Array, heights: Array, matrix: Array) -> float:
-    """The upper 95% bound on the kernel's variance, from what a quadratic leaves of the runs."""
+    """Return a 95% upper bound on the kernel's variance, from the residuals of a quadratic."""
     if _blind_to_bells(quadratic := _quadratic(runs)):
         return math.inf
     total = np.trace(left := _beyond(_beyond(matrix, quadratic).T, quadratic))
-    dof = total**2 / np.sum(left**2)  # Satterthwaite's
+    dof = total**2 / np.sum(left**2)  # Satterthwaite's approximation
     return float(np.sum(_beyond(heights, quadratic) ** 2) / total * dof / chdtri(dof, 0.95))
 
 

@@ -30,9 +30,12 @@ def bend_variance(kernel: Kernel, sample: Block, covariates: int) -> float:
 def weigh(
     solver: Solver, criterion: Restricted, priors: Sequence[tuple[Kernel, float]], covariates: int
 ) -> SettingTable:
-    """Kernels with their log priors. A shape is a kernel, and an amplitude is its ridge^-1/2."""
+    """Score kernels, given with their log priors, over a grid of ridges.
+
+    In the table, a shape is a kernel and an amplitude is ridge^-1/2.
+    """
     kernels, log_priors = zip(*priors, strict=True)
-    n, amplitudes = solver.rows.n, log_amplitudes(solver.rows, 3.0)  # which cost little here
+    n, amplitudes = solver.rows.n, log_amplitudes(solver.rows, 3.0)  # a fine grid is cheap here
     variances = [bend_variance(kernel, solver.rows.sample, covariates) for kernel in kernels]
     noise = 1 + solver.dependence.ratio  # in units of the variance of a row's own part
     ridges = np.array(variances)[:, None] / noise * np.exp(-2 * amplitudes)
@@ -53,7 +56,7 @@ def with_ridge(setting: Setting) -> tuple[Kernel, float]:
 
 
 def averaged(table: SettingTable, solver: Solver) -> Mixture:
-    """As many of the usual draws as the solver can hold."""
+    """Return a mixture drawn from the table, with as many settings as the solver can afford."""
     drawn = table.draw(DRAWS)
     if (
         len({setting.shape for setting in drawn}) > solver.most_kernels

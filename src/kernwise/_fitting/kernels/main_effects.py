@@ -1,8 +1,8 @@
-"""A surface's prior also has a curve along each input.
+"""Main effects: an additive curve along each input, added to a surface's prior.
 
 One length scale for an input cannot say "nearly a straight line, but perhaps with a faint bend".
-Each curve is a short sine series. Its length scale and amplitude are weighed with the surface held,
-and its waves get their mean prior variance under those weights.
+Each curve is a short sine series. Its length scale and amplitude are weighed with the surface's
+setting fixed, and each wave gets its mean prior variance under those weights.
 """
 
 from dataclasses import replace
@@ -24,8 +24,8 @@ from kernwise._terms.curve import usual_gap
 from kernwise._terms.table import log_amplitude_prior
 from kernwise._types import Array
 
-_LENGTHS = np.array([0.1, 0.2, 0.4, 0.8])  # each weighted by its root, as for a curve
-_INPUTS, _ROWS = 12, 50_000  # beyond which each input is left to the surface
+_LENGTHS = np.array([0.1, 0.2, 0.4, 0.8])  # with prior weights sqrt(length), as for a curve
+_INPUTS, _ROWS = 12, 50_000  # beyond either, no main effects are added
 
 
 @cache
@@ -39,7 +39,7 @@ def _spectra() -> Array:
 
 
 def _on_rows(best: Smoother, x: Array) -> tuple[Array, Array]:
-    """The sums of one input's waves with themselves and with y, given the surface."""
+    """Return the Gram matrix of one input's waves, and their products with y, given the surface."""
     rows, solver = best.rows.sample, best.solver
     rhs = np.column_stack([solver.project(replace(rows, y=wave)) for wave in sines(x).T])
     # On the dense solver, a solution times the ridge is the whitened residual.
@@ -49,7 +49,7 @@ def _on_rows(best: Smoother, x: Array) -> tuple[Array, Array]:
 
 
 def _from_sums(best: Smoother, solver: FeatureSolver, k: int) -> tuple[Array, Array]:
-    """The same for the kth input, from a solver whose basis has gained the waves."""
+    """Return what ``_on_rows`` does for input k, from a solver whose basis includes the waves."""
     gram, rank = solver.whitened[0], cast(int, best.solver.rank)
     own = np.append(rank + k * len(FREQUENCIES) + np.arange(len(FREQUENCIES)), -1)
     rhs = np.vstack([gram[:rank, own], gram[solver.rank : -1, own]])
@@ -65,7 +65,7 @@ def _heights(
     rows, (gram, cross) = smoother.rows.sample, sums
     shown = FREQUENCIES * usual_gap(x) < np.pi  # faster waves are aliases of these
     amplitudes = log_amplitudes(rows)
-    amplitudes = amplitudes[amplitudes < 0]  # the surface itself follows a louder bend
+    amplitudes = amplitudes[amplitudes < 0]  # the surface itself fits a larger bend
     variances, scores = np.exp(2 * amplitudes), []
     for root in np.sqrt(_spectra() * shown):
         values, vectors = np.linalg.eigh(gram * root * root[:, None])
@@ -79,7 +79,7 @@ def _heights(
 
 
 def with_main_effects(mixture: Mixture, best: Smoother, design: Design) -> Mixture:
-    """``best`` is the most probable surface."""
+    """Add main effects to every kernel of the mixture. ``best`` is the most probable surface."""
     x, criterion = best.rows.sample.x, Restricted.of(best.rows, design)
     inputs = tuple(k for k, column in enumerate(x.T) if len(np.unique(column)) > 2)
     if not 0 < len(inputs) <= _INPUTS or best.rows.n > _ROWS:
@@ -93,7 +93,7 @@ def with_main_effects(mixture: Mixture, best: Smoother, design: Design) -> Mixtu
         sums = [_on_rows(best, x[:, k]) for k in inputs]
     heights = [_heights(best, criterion, x[:, k], s) for k, s in zip(inputs, sums, strict=True)]
     waves = Waves(inputs, np.array(heights))
-    # A kernel has unit variance where the noise has the ridge's.
+    # The kernel has unit variance on the scale on which the noise's variance is the ridge.
     settings = [(WithShapes(kernel, waves, ridge), ridge) for kernel, ridge in mixture.settings]
     if solver.rank:  # a kernel's amplitudes share its costly decomposition, at their mean log ridge
         for kernel in {kernel for kernel, _ in mixture.settings}:

@@ -1,4 +1,4 @@
-"""One stationary kernel, as in the papers: screen on a stand-in, and finish on the solver."""
+"""Tunes one stationary kernel: search on a cheap summary of the rows, then fit on the solver."""
 
 import math
 from collections.abc import Callable
@@ -50,7 +50,7 @@ _SCREENS: dict[type, Callable[[Block, Any, Design, Bounds, Choice | None], Scree
 
 
 def screen_for(rows: Rows, term: KernelTerm, design: Design, start: Choice | None = None) -> Screen:
-    """The search that suits the term. It remembers its results."""
+    """Return the cached search that suits the term, as a function of the noise's dependence."""
     ridges = ridge_bounds(rows.n, design.penalty)
     return cache(_SCREENS[type(term)](rows.sample, term, design, ridges, start))
 
@@ -77,7 +77,7 @@ def screened(rows: Rows, term: KernelTerm, design: Design, round_: Round) -> Cho
 
 
 def _refined(system: System, choice: Choice, term: KernelTerm, design: Design) -> Choice:
-    """The best ridge on all the rows."""
+    """Return the choice with its ridge optimised on all the rows."""
     rows, criterion = system.solver.rows, Restricted.of(system.solver.rows, design)
     variance = (
         bend_variance(choice.kernel, rows.sample, term.covariates) if design.averaged else 1.0
@@ -100,7 +100,7 @@ def bound_notes(choice: Choice, rows: Rows, design: Design) -> list[str]:
             "the fit's linear terms. A pattern too faint to detect may lie outside the intervals, "
             "for which tune='auto' allows."
         ]
-    if design.support or design.noise_sd is not None:  # the noise is then no matter of tuning
+    if design.support or design.noise_sd is not None:  # tuning does not then estimate the noise
         return []
     if choice.shortest or (free and log_ridge < low + 0.01):
         what = "shortest length scale" if choice.shortest else "smallest penalty"
@@ -113,7 +113,7 @@ def bound_notes(choice: Choice, rows: Rows, design: Design) -> list[str]:
 
 
 def solve(rows: Rows, term: KernelTerm, design: Design, round_: Round, choice: Choice) -> Tuned:
-    """From a screened choice to its fit."""
+    """Fit all the rows at a screened choice, refining it where that is affordable."""
     solvers, ridges = (
         plan_for(rows, term, design, round_.draft),
         ridge_bounds(rows.n, design.penalty),
@@ -137,7 +137,7 @@ def solve(rows: Rows, term: KernelTerm, design: Design, round_: Round, choice: C
 
 
 def one_kernel(rows: Rows, term: KernelTerm, design: Design, round_: Round) -> Tuned:
-    """Choose what the design leaves open."""
+    """Tune whatever the design leaves open, and fit the one resulting kernel."""
     return solve(rows, term, design, round_, screened(rows, term, design, round_))
 
 

@@ -30,9 +30,9 @@ from kernwise._terms.curve import usual_gap
 from kernwise._terms.kernel_term import KernelTerm
 from kernwise._types import Array
 
-_LONGEST = 5.0  # ranges. With one input, longer scales differ only by rounding.
-_UNBINNED = 600  # rows
-_CELLS = 400  # of a grid that is solved at many length scales
+_LONGEST = 5.0  # in ranges of the data; with one input, longer scales differ only by rounding
+_UNBINNED = 600  # rows up to which the search does not bin them
+_CELLS = 400  # the most cells in a grid that is solved at many length scales
 HELD = (0.0, 0.0)  # the bounds of a scale that is not searched
 
 Screen = Callable[[Dependence], Choice]
@@ -46,7 +46,7 @@ def common_scale(
     ridges: Bounds,
     bins: Bins | None = None,
 ) -> Choice:
-    """Search the ridge and one factor on the kernel's length scales."""
+    """Maximise the evidence over the ridge and one common factor on the length scales."""
     criterion = Restricted.of(solver.rows, design)
     criterion = replace(criterion, dof=criterion.dof + bins.dof) if bins else criterion
     system = cache(lambda scale: solver.system(kernel.rescaled(math.exp(scale))))
@@ -62,19 +62,19 @@ def common_scale(
     def in_turn(log_scales: list[float], log_ridges: Array) -> Array:
         return np.vstack([together([scale], log_ridges) for scale in log_scales])
 
-    table = together if len(solver.rows.sample.terms) <= 30 else in_turn  # which bounds the memory
+    table = together if len(solver.rows.sample.terms) <= 30 else in_turn  # to bound the memory
     scale, ridge, score = search(table, scales, ridges)
     chosen = kernel.rescaled(math.exp(scale)) if scale else kernel
     return Choice(chosen, math.exp(ridge), solver.dependence, score, scale == scales[0] < scales[1])
 
 
 def held_screen(solver: Solver, term: KernelTerm, design: Design, ridges: Bounds) -> Screen:
-    """The search of the ridge alone."""
+    """Return a search over the ridge alone, with the length scales fixed."""
     return lambda noise: common_scale(solver.under(noise), term.kernel, design, HELD, ridges)
 
 
 def subsample(block: Block, count: int, serial: bool = False) -> Block:
-    """Rows that keep the dependence in view: a run of a series, or whole clusters."""
+    """Return up to ``count`` rows that preserve dependence: runs of a series, or whole clusters."""
     if len(block) <= count:
         return block
     if serial:
@@ -123,7 +123,10 @@ def _on_bins(sample: Block, term: KernelTerm, design: Design, ridges: Bounds) ->
 def _dependent_stand_in(
     sample: Block, term: KernelTerm, design: Design, ridges: Bounds
 ) -> tuple[Solver, Bounds]:
-    """A grid or, for a curve too fine for one, a stretch of the rows. Also the scales it sees."""
+    """Return a cheap solver for dependent rows, and the bounds of the log scales that it resolves.
+
+    It is a grid or, for a curve too fine for one, a dense solver on a stretch of the rows.
+    """
 
     def cells_for(choice: Choice) -> int:
         return cells_needed(sample, cast(Stationary, choice.kernel), choice.ridge)
@@ -158,5 +161,6 @@ def line_screen(
             solver, scales = _dependent_stand_in(sample, term, design, ridges)
         else:
             solver = DenseSolver(subsample(sample, _UNBINNED, serial))
-    solver = solver.under(Dependence(ratio=1.0)) if sample.clusters else solver  # sums them once
+    # Sums the clusters once.
+    solver = solver.under(Dependence(ratio=1.0)) if sample.clusters else solver
     return lambda noise: common_scale(solver.under(noise), term.kernel, design, scales, ridges)

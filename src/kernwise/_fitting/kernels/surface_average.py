@@ -1,4 +1,4 @@
-"""The average for several inputs: over smoothness, length scales and amplitude, near their best."""
+"""Averages a surface over its smoothness, length scales and amplitude, near their best values."""
 
 import math
 from dataclasses import replace
@@ -23,15 +23,15 @@ from kernwise._terms.table import SettingTable
 from kernwise._types import Array
 
 TABULATED = 2000  # rows up to which the dense solver decomposes several kernels
-_PAIRS = 4  # of opposite draws of the length scales, for each smoothness
-_HOPELESS = 8.0  # below the best log posterior
-_STEP = 0.05  # of finite differences
+_PAIRS = 4  # antithetic pairs of draws of the length scales, for each smoothness
+_HOPELESS = 8.0  # a smoothness this far below the best log posterior is dropped
+_STEP = 0.05  # the step of finite differences
 _EACH = 10  # rows for each coefficient of a quadratic, up to which it is among the priors
-_NOTICED = 0.05  # of the rows' degrees of freedom, below which a fit leaves the noise as it is
+_NOTICED = 0.05  # the fit's degrees of freedom per row, below which the noise is not corrected
 
 
 def _laplace_draws(objective: Objective, top: Array) -> list[tuple[Kernel, float]]:
-    """Length scales from a normal approximation, each with its log prior over its log density."""
+    """Draw kernels from a Laplace approximation, each with its log importance weight."""
     gradient, inputs = objective.cost(top)[1], len(top) - 1
     hessian = np.array(
         [objective.cost(top + _STEP * unit)[1] - gradient for unit in np.eye(len(top))]
@@ -59,7 +59,7 @@ def _kernels(rows: Rows, term: Surface, design: Design, best: Choice) -> list[tu
     tops, sample = [], rows.sample
     for each in terms:
         objective, point = objective_near(best, sample, each, design, ridge_bounds(rows.n))
-        if each.kernel.nu != term.kernel.nu:  # a smoother kernel says the same with shorter scales
+        if each.kernel.nu != term.kernel.nu:  # a smoother kernel needs shorter scales
             tops.append((objective, *objective.climb(point - np.append(0 * point[1:] + 0.5, 0))))
         else:
             tops.append((objective, point, -objective.cost(point)[0]))
@@ -70,7 +70,10 @@ def _kernels(rows: Rows, term: Surface, design: Design, best: Choice) -> list[tu
 
 
 def _quadratics(rows: Rows, term: Surface) -> list[tuple[Kernel, float]]:
-    """With their log priors. Many rows for each coefficient show a kernel the same shape."""
+    """Return kernels that include a quadratic, with their log priors.
+
+    With many rows per coefficient there are none, since a plain kernel then learns the same shape.
+    """
     inputs, designed = rows.sample.x.shape[1], is_designed(rows.sample.x)
     few = len(rows.sample) <= min(_EACH * math.comb(inputs + 2, 2), WHOLE)
     if not (few and term.free_scale and len(term.smoothnesses) > 1):
@@ -82,7 +85,7 @@ def _quadratics(rows: Rows, term: Surface) -> list[tuple[Kernel, float]]:
 
 
 def _truncated(table: SettingTable, draws: int) -> SettingTable:
-    """The first shapes' importance weights are capped at sqrt(draws) times their mean."""
+    """Cap the first ``draws`` shapes' importance weights at sqrt(draws) times their mean."""
     totals = logsumexp(table.scores[:draws], axis=1)
     excess = np.maximum(totals - logsumexp(totals) + math.log(draws) / 2, 0)
     return replace(
@@ -91,10 +94,10 @@ def _truncated(table: SettingTable, draws: int) -> SettingTable:
 
 
 def _noise_factor(mixture: Mixture) -> float:
-    """By how much the evidence understates the noise, once the main effects were fitted to it.
+    """Return the factor by which the evidence understates the noise, once main effects are fitted.
 
-    The residuals' squares have the mean sigma^2 tr (I - H)^2, plus the fit's squared bias. That
-    rules in a fit without noise, so the factor is bounded.
+    The residual sum of squares has the mean sigma^2 tr (I - H)^2, plus the fit's squared bias. The
+    bias dominates when there is no noise, so the factor is bounded.
     """
     part, n = mixture.typical, mixture.rows.n
     if part.dimension < _NOTICED * n:

@@ -27,9 +27,10 @@ from kernwise._types import Array
 
 WHOLE = 500  # rows up to which the likelihood is exact
 _BLOCK, _SCATTERED, _COMPACT = 250, 4, 3
-_LONGEST = 30.0, 1000.0  # ranges, at which an input hardly matters: with noise, and without
+# The longest length scale in ranges, at which an input hardly matters: with noise, and without.
+_LONGEST = 30.0, 1000.0
 _SCANNED, _SCAN_STEP = 8, 0.9  # inputs up to which each is scanned, and the step in its log scale
-_PROMISING = 15.0  # how far below the best a scanned hill may score, before its own climb
+_PROMISING = 15.0  # how far below the best a scanned local maximum may score and still be climbed
 
 
 def _blocks(sample: Block, scales: Array) -> list[Block]:
@@ -48,7 +49,7 @@ def _blocks(sample: Block, scales: Array) -> list[Block]:
 
 
 def _matrices(x: Array, kernel: Stationary) -> tuple[Array, Array]:
-    """K, and what multiplies an input's squared scaled gap to give dK / dlog l."""
+    """Return K, and the matrix that gives dK / dlog l when multiplied by squared scaled gaps."""
     if kernel.eager and kernel.nu - 1 in (*MARKOV, math.inf):
         rougher, ratio = kernel.rougher()
         return kernel.matrix(x, x), rougher.matrix(x, x) / ratio
@@ -62,7 +63,11 @@ def _matrices(x: Array, kernel: Stationary) -> tuple[Array, Array]:
 def likelihood_pieces(
     block: Block, kernel: Stationary, ridge: float, dependence: Dependence
 ) -> Array:
-    """Rows: the log determinants, y'Py and its degrees of freedom. Columns: value, gradient."""
+    """Return the restricted likelihood's pieces with their gradients: (3, inputs + 2).
+
+    The rows are the log determinants, y'Py and its degrees of freedom. The columns are the value,
+    then its derivatives in each log length scale and in the log ridge.
+    """
     x = block.x - block.x.mean(axis=0)
     (matrix, slope), x = _matrices(x, kernel), x / kernel.length_scale
     np.fill_diagonal(slope, 0)
@@ -97,19 +102,19 @@ def likelihood_pieces(
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Of a point that holds the log length scales and then the log ridge."""
+    """The log posterior of a point that holds the log length scales and then the log ridge."""
 
     blocks: list[Block]
     term: Surface
     design: Design
     dependence: Dependence
-    limits: Array  # (point, 2)
+    limits: Array  # (inputs + 1, 2): the bounds of each coordinate
 
     def kernel(self, point: Array) -> Stationary:
         return replace(self.term.kernel, length_scale=np.exp(point[:-1]))
 
     def _log_prior(self, point: Array) -> tuple[float, Array]:
-        """An average has priors. One kernel is chosen by its likelihood alone."""
+        """Return the log prior and its gradient, which are zero unless settings are averaged."""
         if not self.design.averaged:
             return 0.0, np.zeros(len(point))
         lengths, gradient = log_length_prior(point[:-1], self.term.exact)
@@ -139,7 +144,7 @@ class Objective:
         return total[0] / 2 - prior, total[1:] / 2 - gradient
 
     def climb(self, start: Array) -> tuple[Array, float]:
-        """The top of the hill that the start is on, and its score."""
+        """Return the local maximum that L-BFGS-B reaches from ``start``, and its log posterior."""
         from scipy.optimize import minimize
 
         size = sum(map(len, self.blocks)) ** 0.5
@@ -155,7 +160,10 @@ class Objective:
         return found_by(found, "the length scales"), -found.fun * size
 
     def other_hills(self, top: Array) -> list[Array]:
-        """Starts from a scan of one length scale at a time, which finds a season on a trend."""
+        """Return starts near other local maxima, by scanning one length scale at a time.
+
+        This finds, for example, a seasonal cycle on top of a trend.
+        """
         solver = DenseSolver(subsample(self.blocks[0], _BLOCK), self.dependence)
         criterion = Restricted.of(solver.rows, self.design)
         log_ridges = (top[-1] + np.arange(-6.0, 16.0)).clip(*self.limits[-1])
@@ -184,7 +192,7 @@ def _point(choice: Choice) -> Array:
 def objective_near(
     start: Choice, sample: Block, term: Surface, design: Design, ridges: Bounds
 ) -> tuple[Objective, Array]:
-    """With the point of the start."""
+    """Return the objective on blocks that suit ``start``, and ``start`` as a point of it."""
     floors = [max(usual_gap(column[:5000]), 1e-6) for column in sample.x.T]
     longest = math.log(_LONGEST[term.exact])
     limits = np.array([*((math.log(floor), longest) for floor in floors), ridges])

@@ -25,21 +25,23 @@ from kernwise._terms.embedding import Embedding
 from kernwise._terms.embedding_sum import EmbeddingSum
 from kernwise._types import Array
 
-_AT_ONCE, _DRAWN = 4.5e7, 1.5e7  # entries of all the terms' matrices: that are held, and drawn from
-_LEAST_BAGS, _MOST_BAGS = 150, 1000  # on which the weights are sought
-_PAIRS = 4  # of opposite draws
-_LOUDEST = 16.0  # a log weight, beyond which rounding would spoil the noise's part
-_STEPS, _ROUGH, _CLOSE = 60, 0.05, 2e-4  # the last two are gains in the log posterior
+# Limits on the total entries of the terms' matrices: for holding them, and for drawing weights.
+_AT_ONCE, _DRAWN = 4.5e7, 1.5e7
+_LEAST_BAGS, _MOST_BAGS = 150, 1000  # bounds on the number of bags used to find the weights
+_PAIRS = 4  # antithetic pairs of draws
+_LOUDEST = 16.0  # the largest log weight; beyond it, rounding would swamp the noise's part
+# The most Newton steps, and the gains in log posterior at which a draft and a final search stop.
+_STEPS, _ROUGH, _CLOSE = 60, 0.05, 2e-4
 
 
 def spread_over(length: int, most: int) -> Array:
-    """Evenly spaced rows."""
+    """Return the indices of at most ``most`` evenly spaced rows out of ``length``."""
     return np.arange(min(length, most)) * length // min(length, most)
 
 
 @dataclass(frozen=True, eq=False)
 class Grams:
-    """The terms' matrices at some of the bags, each over its variance among them."""
+    """The terms' kernel matrices at some of the bags, each divided by its variance among them."""
 
     term: EmbeddingSum
     rows: Array
@@ -63,12 +65,12 @@ class Grams:
         return Grams(term, rows, few, matrices, variances)
 
     def weights(self, place: Array) -> Array:
-        """From the prior's standard normal parts."""
+        """Return the terms' weights, given the prior's standard normal coordinates ``place``."""
         mean, loadings = self.term.prior
         return np.exp((mean + loadings @ place).clip(-50, _LOUDEST))
 
     def setting(self, place: Array) -> tuple[OuterSum, float]:
-        """A kernel of unit variance, and its ridge."""
+        """Return the unit-variance kernel and its ridge, at the coordinates ``place``."""
         weights = self.weights(place)
         shares = weights / weights.sum()
         known = {self.bags: np.tensordot(shares, self.matrices, 1)}
@@ -82,7 +84,7 @@ class _Point(NamedTuple):
 
 
 class _Posterior:
-    """Of the weights."""
+    """The posterior of the terms' weights, in the prior's standard normal coordinates."""
 
     def __init__(self, grams: Grams, rows: Block, design: Design) -> None:
         self.grams, self.criterion = grams, Restricted.of(rows, design)
@@ -102,7 +104,7 @@ class _Posterior:
         return _Point(place, float(evidence - place @ place / 2), lower)
 
     def slopes(self, point: _Point) -> tuple[Array, Array]:
-        """The gradient, and U such that I + U'U stands for the negative Hessian."""
+        """Return the gradient, and U such that I + U'U approximates the negative Hessian."""
         grams, criterion, roots = self.grams, self.criterion, self.roots
         inverse = lapack.dpotri(point.lower, lower=True)[0]
         inverse += np.tril(inverse, -1).T
@@ -127,7 +129,7 @@ class _Posterior:
         return gradient @ loadings - point.place, half @ loadings / math.sqrt(2)
 
     def climb(self, start: Array, tolerance: float) -> tuple[_Point, Array]:
-        """The top, and the U there."""
+        """Return the posterior mode by Newton's method, and the U of ``slopes`` there."""
         point = self.at(start)
         for _ in range(_STEPS):
             gradient, root = self.slopes(point)
@@ -155,7 +157,10 @@ class WeightSearch(NamedTuple):
 
 
 def _draws(posterior: _Posterior, top: _Point, root: Array) -> list[Array]:
-    """Each is drawn back toward the top while it is far less probable than a normal draw."""
+    """Draw antithetic points from the normal approximation at the mode.
+
+    A draw whose log posterior falls more than that approximation expects is pulled toward the mode.
+    """
     steps = np.random.default_rng(0).normal(size=(_PAIRS, len(top.place)))
     steps /= np.sqrt(np.mean(steps**2, axis=0))
     steps = _times_covariance(root, np.vstack([steps, -steps]), 0.5)
@@ -181,7 +186,7 @@ def weigh_terms(rows: Rows, term: EmbeddingSum, design: Design, round_: Round) -
     top, root = posterior.climb(start, _ROUGH if round_.draft else _CLOSE)
     kernel, ridge = grams.setting(top.place)
     averaged, choice = design.averaged and not round_.draft, Choice(kernel, ridge)
-    if grams.bags is not rows.x:  # the other bags have their say on the common amplitude
+    if grams.bags is not rows.x:  # weights came from a subset, so refit the amplitude on all bags
         if len(rows) <= DENSE_ROWS:
             kernel.known[rows.x] = kernel.matrix(rows.x, rows.x)
         held = Embedding(kernel, term.covariates)

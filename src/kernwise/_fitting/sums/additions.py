@@ -10,15 +10,15 @@ from kernwise._fitting.sums.sweeps import Resolved, resolve, sweep
 from kernwise._terms.prior import Effort
 from kernwise._terms.table import DRAWS
 
-_DOUBTED = 0.75  # of the average: a term that more settings would do without is left out
-_SHOWN = 1.0  # a log Bayes factor. With less, only the search has singled a term out.
-_NOISE = 0.15  # of the rows' degrees of freedom
+_DOUBTED = 0.75  # a term is left out if over this share of the average would omit it
+_SHOWN = 1.0  # the least log Bayes factor; with less, only the search has singled a term out
+_NOISE = 0.15  # degrees of freedom per row, beyond which an added term is taken for noise
 _HOPELESS = 3.0  # log odds against a draft, which a full weighing seldom makes up
-_TRIALS = 4  # for each of the user's terms, in one round
+_TRIALS = 4  # proposals tried in one round, for each of the user's terms
 
 
 def _log_evidence(state: State, terms: list[int]) -> float:
-    """With some terms' settings summed over, and the others' at their best."""
+    """Return the log evidence, summed over the settings of ``terms`` with the rest at best."""
     if len(state.tuned) == 1:
         return state.weights[terms[0]].total
     state = state.moved()
@@ -27,7 +27,7 @@ def _log_evidence(state: State, terms: list[int]) -> float:
 
 
 def _drafted(state: State, proposal: Proposal) -> State:
-    """With the term, and a few shapes weighed for its rival."""
+    """Return a state with the proposed term added, and it and its rival weighed roughly."""
     k, terms = proposal.rival, [*state.terms, proposal.term]
     if proposal.afresh:
         terms[k] = terms[k].on(terms[k].piece.basis.coarsest)
@@ -43,18 +43,21 @@ def _drafted(state: State, proposal: Proposal) -> State:
 
 
 def _is_noise(draft: State) -> bool:
-    """Whether the last term follows so much of the rows that it stands for dependent noise."""
+    """Return whether the last term uses enough degrees of freedom to be dependent noise."""
     most = min(draft.terms[-1].piece.size / 2, _NOISE * draft.solver.rows.n)
     return bool(BestFit.of(draft).edf[-1] > most)
 
 
 def _judged(before: Resolved, proposal: Proposal) -> Resolved:
-    """Unless the odds are long, the average holds the sum both with the term and without it."""
+    """Accept or refuse a proposal by its posterior odds, and return the resulting fit.
+
+    Unless the odds are long, the average holds settings both with the term and without it.
+    """
     state, k, new = before.fit.state, proposal.rival, len(before.fit.state.terms)
     without, draft = _log_evidence(state, [k]) - proposal.log_prior, _drafted(state, proposal)
     if _log_evidence(draft, [k, new]) < without - _HOPELESS or _is_noise(draft):
         return before
-    probing = draft.terms[k].piece.size < state.terms[k].piece.size  # for what it had found
+    probing = draft.terms[k].piece.size < state.terms[k].piece.size  # to regain the detail it had
     trial = (after := resolve(draft, Effort.FULL, probing, only=[k, new])).fit.state
     odds = _log_evidence(trial, [k, new]) - without
     absent = round(DRAWS * float(expit(-odds)))
@@ -68,7 +71,7 @@ def _judged(before: Resolved, proposal: Proposal) -> Resolved:
 
 
 def without_doubts(state: State) -> State:
-    """Less the additions from the first doubtful one on, so that other rows can judge them anew."""
+    """Drop the added terms from the first doubtful one on, so other rows can judge them anew."""
     if not state.doubts:
         return state
     count = state.doubts[0].term
@@ -78,7 +81,10 @@ def without_doubts(state: State) -> State:
 
 
 def with_additions(found: Resolved) -> Resolved:
-    """Each proposal is tried once. Steps go first, from the clearest, until one is refused."""
+    """Try each proposed term once, and keep those that the evidence supports.
+
+    Steps go first, from the clearest, until one is refused.
+    """
     pending, refused, tried = None, False, set()
     for _ in range(_TRIALS * len(found.fit.state.model.names)):
         pending = (
@@ -86,7 +92,7 @@ def with_additions(found: Resolved) -> Resolved:
             if pending is None
             else pending
         )
-        held = not (found.hidden or found.stuck)  # or else more of the same basis is no help
+        held = not (found.hidden or found.stuck)  # if not, more of the same basis is no help
         worthy = (
             own
             for own in pending

@@ -17,13 +17,13 @@ from kernwise._terms.sum_kernel import by_level
 from kernwise._terms.table import Setting, SettingTable, log_amplitude_prior, scan
 from kernwise._types import Array
 
-_RESOLVED = 6  # columns that the rows are at first taken to pin down
-_ROUGH = 12  # columns of a root that is weighed roughly, beside half of those pinned down
+_RESOLVED = 6  # the first guess at how many columns of a root the rows determine
+_ROUGH = 12  # columns kept for a rough score, in addition to half of those determined
 _AT_ONCE = 4_000_000  # numbers in the roots that are scored together
 
 
 class _Conditional:
-    """Its tables share the work on any shape that they have in common."""
+    """The conditional evidence of term k. Each shape's scores are cached across its tables."""
 
     def __init__(self, state: State, k: int) -> None:
         self.state, self.k, self.term = state, k, state.terms[k]
@@ -42,18 +42,18 @@ class _Conditional:
         return self.term.prior.root(shape, self.term.piece.basis)
 
     def _grid_for(self, root: Root) -> Array:
-        """A given penalty leaves one amplitude."""
+        """Return the log amplitudes to try. If the user gave a penalty, there is only one."""
         if (penalty := self.state.design.penalty) is None:
             return self._grid
         return np.array([math.log(root.variance / (penalty * self.state.solver.rows.n)) / 2])
 
     def _log_prior(self, log_amplitude: Array) -> Array:
-        """The noise that an amplitude is measured by includes the clusters' part."""
+        """Return the amplitudes' log prior, relative to noise that includes the clusters'."""
         noise = math.log1p(self.state.solver.dependence.ratio) / 2
         return (self._prior(log_amplitude - noise) - self._log_total) * self.averaged
 
     def _scored(self, shapes: list[tuple[Any, bool]]) -> Iterable[tuple[Array, Array]]:
-        """For each shape, which may be weighed roughly: its log amplitudes and their scores."""
+        """Yield the log amplitudes and their scores for each (shape, rough) pair."""
         raise NotImplementedError
 
     def table(self, log_priors: dict[Any, float], rough: Container[Any] = ()) -> SettingTable:
@@ -66,10 +66,10 @@ class _Conditional:
 
 
 class _Shared(_Conditional):
-    """From the sums of the term's basis and y, given the others.
+    """The evidence of a shared term, from the Gram matrix of its basis and y given the others.
 
-    Shapes that fit the rows alike pin down about as many columns. So each root is cut where its
-    columns fall to ``SEEN`` of the last that the best shape pins down.
+    Shapes that fit the rows alike have about as many columns that the rows determine. So each root
+    is cut where its columns' mean square falls to ``SEEN`` times that at the best shape's count.
     """
 
     def __init__(self, state: State, k: int) -> None:
@@ -78,7 +78,10 @@ class _Shared(_Conditional):
 
     @cached_property
     def _centred_sums(self) -> Array:
-        """So that roots need no centring. An intercept does as much for a plain term."""
+        """The Gram matrix of the centred basis, so that roots need no centring.
+
+        A plain term needs none, because the intercept has the same effect.
+        """
         piece = self.term.piece
         if self.term.centre is None or (piece.levels == 1 and piece.times is None):
             return self._sums
@@ -95,7 +98,7 @@ class _Shared(_Conditional):
 
     @cached_property
     def _information(self) -> float:
-        """In a column of unit mean square, for the level that has most."""
+        """The rows' information on a column of unit mean square, in the level that has most."""
         sums, constant = self.state.own_sums[self.k], self.term.piece.basis.constant
         return max(float((sums @ constant @ constant).max()), float(sums.trace(0, 1, 2).max()))
 
@@ -136,7 +139,7 @@ class _Shared(_Conditional):
 
 
 class _Local(_Conditional):
-    """For a term with many levels, which are eliminated afresh under each setting."""
+    """The evidence of a local term, whose many levels are eliminated afresh for each setting."""
 
     def __init__(self, state: State, k: int) -> None:
         super().__init__(state, k)
@@ -156,14 +159,14 @@ class _Local(_Conditional):
         return grid, scores
 
     def _scored(self, shapes: list[tuple[Any, bool]]) -> Iterable[tuple[Array, Array]]:
-        """The present shape goes first, so that hopeless ones are soon dropped."""
+        """Score the shapes, the present one first, so that hopeless ones are soon dropped."""
         present = self.state.settings[self.k].shape
         found = {key: self._row(key[0]) for key in sorted(shapes, key=lambda s: s[0] != present)}
         return map(found.__getitem__, shapes)
 
 
 def weigh(state: State, k: int, effort: Effort) -> Weights:
-    """Weigh one term's settings, and leave it at the best."""
+    """Return the posterior over term k's settings, and move the state to the best of them."""
     evidence = (_Local if state.solver.basis.is_local(k) else _Shared)(state, k)
     term, earlier = state.terms[k], state.weights.get(k)
     weights = term.prior.weigh(evidence, term.piece.basis, state.settings[k], earlier, effort)

@@ -25,17 +25,21 @@ from kernwise._terms.splines import Splines
 from kernwise._terms.table import DRAWS, Setting, SettingTable
 from kernwise._types import Array
 
-_CELLS = 512  # of the finest grid
-_SLACK = 16.0  # on a grid's squared errors: 3% of a variance, and a fifth of a standard error
+_CELLS = 512  # cells in the finest grid
+# A factor on a grid's tolerances, giving 3% of a variance and a fifth of a standard error.
+_SLACK = 16.0
 
 
 def suits_splines(term: Curve, design: Design) -> bool:
-    """Cubic splines carry two derivatives, which is just what nu = 5/2 has."""
+    """Return whether the options let a lone curve stay on splines.
+
+    Cubic splines have two derivatives, which is just what nu = 5/2 has.
+    """
     return design.solver == "auto" and not design.rank and min(term.smoothnesses) == DEFAULT_NU
 
 
 def ridge_of(state: State, setting: Setting) -> float:
-    """Beside the setting's kernel at unit variance."""
+    """Return the ridge that matches a setting, when its kernel has unit variance."""
     term = state.terms[0]
     variance = term.prior.root(setting.shape, term.piece.basis).variance
     return variance * math.exp(-2 * setting.log_amplitude)
@@ -63,7 +67,7 @@ class _Handover:
         return Mixture.drawn(solver, drawn, self._setting).above_rounding()
 
     def on_grid(self, cells: int) -> tuple[Mixture, bool]:
-        """Also whether that grid is accurate."""
+        """Return the mixture on a grid of ``cells`` cells, and whether that grid is accurate."""
         basis = grid.GridBasis(cells, self.basis.spacing)
         mixture = self.on(FeatureSolver(self.rows, basis, self.dependence))
 
@@ -74,7 +78,7 @@ class _Handover:
         return mixture, grid.is_fine_enough(mixture.average(errors), _SLACK)
 
     def on_exact(self) -> Mixture | None:
-        """On a solver that takes every kernel, if it can afford enough of them."""
+        """Return the mixture on an exact solver, or None if none takes and affords its kernels."""
         if not isinstance(self.rows, Block):
             return None
         exact: list[Solver] = [DenseSolver(self.rows, self.dependence)]
@@ -83,7 +87,7 @@ class _Handover:
         return next((self.on(own) for own in exact if own.most_kernels >= DRAWS / 2), None)
 
     def on_filter(self) -> Mixture | None:
-        """Over those kernels that the state-space solver takes."""
+        """Return a mixture of the kernels that the state-space solver takes, if affordable."""
         taken = [choice.filterable(self.rows, kernel) for kernel in self.kernels.values()]
         if not isinstance(self.rows, Block) or not any(taken):
             return None
@@ -112,7 +116,11 @@ class _Handover:
 
 
 def handed_over(state: State, plan: choice.Plan) -> tuple[Mixture | None, Choice, list[str]]:
-    """The average, unless no solver can afford it; its stationary setting; and any warnings."""
+    """Move a lone curve's settings to the solver that ``plan`` names.
+
+    Returns the mixture (None if no solver can afford it), the best stationary setting, and any
+    warnings.
+    """
     handover = _Handover(state)
     mixture, notes = handover.solved(replace(plan, draft=False))
     return mixture, handover.stationary(), notes

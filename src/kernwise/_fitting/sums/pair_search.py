@@ -22,13 +22,14 @@ from kernwise._terms.sum import Pairing
 from kernwise._terms.term import Term
 from kernwise._types import Array
 
-_ROUNDS, _WEIGHED = 4, 8  # of the search; and pairs in each
+_ROUNDS, _WEIGHED = 4, 8  # rounds of the search, and pairs weighed in each
 _SCREEN = 0.1  # a p-value, above which no pair is weighed
-_WAVES, _HELD = 3, 8e6  # functions of a column of numbers; and values of them all, in one screen
+# Cosine features per numeric column, and the most feature values held in one screen.
+_WAVES, _HELD = 3, 8e6
 
 
 def _features(margin: Margin, x: Array) -> Array:
-    """Slow waves along its ranks or around its cycle, or its levels. Each has mean zero."""
+    """Return a column's centred features: slow waves in its rank or phase, or level indicators."""
     if margin.splines is None:
         found = margin.values(x, 0)[:, margin.distinct == 2 :]
     elif margin.splines.period:
@@ -44,7 +45,7 @@ def _features(margin: Margin, x: Array) -> Array:
 
 
 def _scores(fit: BestFit) -> Array:
-    """Of each row, in each predictor: (rows, K)."""
+    """Return each row's likelihood score for each of the K predictors: (rows, K)."""
     sample = fit.state.solver.rows.sample
     found = np.zeros((len(sample), sample.predictors))
     found[:, 0] = sample.weighted(fit.gaps)
@@ -54,7 +55,10 @@ def _scores(fit: BestFit) -> Array:
 
 
 def _p_values(fit: BestFit, margins: tuple[Margin, ...], scores: Array) -> Array:
-    """Of score tests with sandwich errors: of each pair's first product, and of all."""
+    """Return a p-value for each pair of margins, from score tests with sandwich errors.
+
+    It is the smaller of two: that of the pair's first product of features, and that of them all.
+    """
     sample = fit.state.solver.rows.sample
     width = sum(_WAVES if own.splines else own.size for own in margins)
     rows = slice(None, None, int(len(sample) * width / _HELD) + 1)
@@ -70,18 +74,21 @@ def _p_values(fit: BestFit, margins: tuple[Margin, ...], scores: Array) -> Array
 
 
 def _names(term: Term) -> frozenset[str]:
-    """Of its columns, if it is a pair."""
+    """Return the names of an interaction's columns, or an empty set for any other term."""
     basis = term.piece.basis
     return frozenset([basis.first.name, basis.second.name] if isinstance(basis, Products) else [])
 
 
 def _pairs(state: State) -> dict[int, frozenset[str]]:
-    """By the term's place. Several predictors may each have the same pair."""
+    """Map each interaction's index to its column names.
+
+    Several predictors may have the same pair.
+    """
     return {k: names for k, term in enumerate(state.terms) if (names := _names(term))}
 
 
 def found_pairs(state: State) -> list[tuple[str, ...]]:
-    """In the order of their terms, each with its columns in the user's order."""
+    """Return the interactions in term order, each with its columns in the user's order."""
     order = [own.name for own in state.model.pairing.margins] if state.model.pairing else []
     return [
         tuple(sorted(names, key=order.index)) for names in dict.fromkeys(_pairs(state).values())
@@ -93,7 +100,7 @@ def _active(state: State) -> int:
 
 
 def _odds(state: State, pairing: Pairing) -> float:
-    """That one more pair is real, before its rows are looked at."""
+    """Return the prior odds that one more pair is real."""
     count = _active(state)
     return (count + 1) / max(int(pairing.allowed.sum()) * len(pairing.predictors) - count, 1)
 
@@ -118,7 +125,7 @@ def _candidates(
 
 
 def _arranged(state: State, pairing: Pairing, dropped: set[int], new: list[Term]) -> State:
-    """The pairs follow the user's terms, and stand before any other additions."""
+    """Drop and add pairs, placing them after the user's terms and before any other additions."""
     if not (dropped or new):
         return state
     count, terms = len(state.terms) - state.added, [*state.terms, *new]
@@ -137,7 +144,7 @@ def _arranged(state: State, pairing: Pairing, dropped: set[int], new: list[Term]
 
 
 def _refused(state: State, pairing: Pairing, places: list[int]) -> set[int]:
-    """Each is weighed beside those that have stayed so far. The others are left silent."""
+    """Weigh each pair beside those kept so far. Silence and return those that gain too little."""
     found = set()
     for k in places:
         state.choose(k, silent(state.settings[k]))
@@ -150,7 +157,10 @@ def _refused(state: State, pairing: Pairing, places: list[int]) -> set[int]:
 
 
 def with_pairs(found: Resolved, effort: Effort) -> Resolved:
-    """Those that an earlier round found, on other working rows, must earn their place again."""
+    """Search for interactions, and add those that the evidence supports.
+
+    Those that an earlier round found, on other working rows, must earn their place again.
+    """
     fit, state, pairing = found.fit, found.fit.state, found.fit.state.model.pairing
     if pairing is None:
         return found

@@ -21,27 +21,29 @@ from kernwise._terms.sum import bend_of
 from kernwise._terms.term import Term
 from kernwise._types import Array
 
-_CLEAR = 3.0  # standard errors
+_CLEAR = 3.0  # the least size of a step in standard errors, and of a level's departure in squares
 _BENT, _FEWEST = 3.0, 40  # degrees of freedom, and rows, without which none of these would show
-_LOUD, _DETAIL_ODDS = 0.0, math.log(0.5)  # a log amplitude; and the log prior odds of detail
-_STEP_ODDS = math.log(0.02)  # that a curve has a step which its user did not declare
-_HINT = 0.05  # a p-value
-_APART = 2.5  # a level's departure, over the others' mean one, in squares
+# The log amplitude above which detail is sought, and the log prior odds of detail.
+_LOUD, _DETAIL_ODDS = 0.0, math.log(0.5)
+_STEP_ODDS = math.log(0.02)  # the log prior odds that a curve has an undeclared step
+_HINT = 0.05  # the p-value below which a bend is proposed
+_APART = 2.5  # the least ratio of a level's squared departure to the others' mean
 
 
 class Proposal(NamedTuple):
     term: Term
-    rival: int  # the term that has stood in for it
+    rival: int  # the index of the term that has so far fitted this feature
     log_prior: float
-    name: Hashable  # by which it is known if it is proposed again
-    afresh: bool = True  # whether the rival's basis and kernel were fitted to what it lacked
-    clearness: float = 0.0  # of a step, in standard errors
+    name: Hashable  # identifies the proposal if it is made again
+    afresh: bool = True  # whether the rival must be retuned, having been fitted to this feature
+    clearness: float = 0.0  # a step's t statistic
 
 
 def _steps(fit: BestFit, k: int, turn: float, noise: float) -> Iterator[Proposal]:
-    """The more curves there are, the clearer a step must be to be worth a trial.
+    """Propose steps in curve k. The more terms there are, the clearer a step must be.
 
-    A cycle is first turned by a share of itself, and searched away from where it is then cut.
+    A periodic curve is first rotated by the share ``turn`` of its cycle, and is searched only away
+    from where it is then cut.
     """
     state, piece, (coefficients,) = fit.state, fit.state.terms[k].piece, fit.coefficients(k)
     sample, basis = state.solver.rows.sample, piece.basis
@@ -63,7 +65,10 @@ def _steps(fit: BestFit, k: int, turn: float, noise: float) -> Iterator[Proposal
 
 
 def _detail(fit: BestFit, k: int) -> Iterator[Proposal]:
-    """A loud curve takes a smooth kernel, which cuts detail off. A second kernel holds that."""
+    """Propose a second kernel for fine detail, if curve k is large and its residuals hint at any.
+
+    A curve of large amplitude takes a smooth kernel, which cuts such detail off.
+    """
     piece, prior = fit.state.terms[k].piece, fit.state.terms[k].prior.for_detail
     loud = fit.state.settings[k].log_amplitude > _LOUD
     places = piece.basis.evened(fit.state.solver.rows.sample.x[:, piece.columns[0]])
@@ -73,7 +78,7 @@ def _detail(fit: BestFit, k: int) -> Iterator[Proposal]:
 
 
 def _odd_level(fit: BestFit, k: int, noise: float) -> Iterator[Proposal]:
-    """The level whose departure is far the largest gets one of its own, like the shared term."""
+    """Propose a separate curve for the level that departs far more than the others do."""
     state, piece, coefficients = fit.state, fit.state.terms[k].piece, fit.coefficients(k)
     sizes = np.einsum("li,lij,lj->l", coefficients, state.own_sums[k], coefficients) / noise
     level = int(sizes.argmax())
@@ -90,7 +95,7 @@ def _odd_level(fit: BestFit, k: int, noise: float) -> Iterator[Proposal]:
 
 
 def _bend(fit: BestFit, k: int, noise: float) -> Iterator[Proposal]:
-    """A column of few values has a line, unless the mean residual differs between those."""
+    """Propose a curve for a column that has only a line, if mean residuals differ by its value."""
     piece, sample = fit.state.terms[k].piece, fit.state.solver.rows.sample
     values, codes = np.unique(sample.x[:, piece.columns[0]], return_inverse=True)
     sums, weights = (

@@ -12,7 +12,7 @@ from kernwise._runtime.threads import in_order
 from kernwise._types import Array
 
 _THREADED = 50_000  # rows, from which each term's residuals are examined on a thread
-_LONE_CELLS = 256  # beyond which an exact solver serves a lone curve better
+_LONE_CELLS = 256  # the basis size beyond which an exact solver serves a lone curve better
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +28,12 @@ class BestFit:
 
     @cached_property
     def edf(self) -> Array:
-        """Of each term, for one level."""
+        """Each term's effective degrees of freedom, per level."""
         factor: Any = self.mixture.typical.factor
         return factor.edf / [term.piece.levels for term in self.state.terms]
 
     def coefficients(self, k: int) -> Array:
-        """Of one term: (levels, its basis)."""
+        """Return the coefficients of term k: (levels, basis size)."""
         return self.mixture.typical.solved.smooth[self.state.solver.basis.places[k], 0]
 
     @cached_property
@@ -44,7 +44,7 @@ class BestFit:
 
     @cached_property
     def residuals(self) -> Array:
-        """Whitened."""
+        """The sample's working residuals, whitened for the tests of lack of fit."""
         solver, working = self.state.solver, self.state.design.support is not None
         return lack_of_fit.whitened(solver.rows.sample, solver.dependence, self.gaps, working)
 
@@ -60,7 +60,10 @@ class BestFit:
         ]
 
     def hides_detail(self, k: int) -> bool:
-        """Rows with one x count as one: what only they share is no part of a curve."""
+        """Return whether the residuals hold detail along term k that is finer than its cells.
+
+        Rows with the same x count as one, since what only they share is no part of a curve.
+        """
         piece, x = self.state.terms[k].piece, self.state.solver.rows.sample.x
         cells, of_level = piece.basis.local_cubics, piece.times and piece.times.level is not None
         if cells is None or piece.levels > 1 or piece.predictor or (piece.times and not of_level):
@@ -84,7 +87,10 @@ class BestFit:
 
 
 def refined(state: State, wanted: list[int]) -> tuple[State | None, list[int]]:
-    """With finer bases for some terms, if any can have one; and those that cannot."""
+    """Refine the bases of the ``wanted`` terms.
+
+    Returns the new state, or None if no basis could be refined, and the terms that could not be.
+    """
     terms, stuck, solver = list(state.terms), [], state.solver
     for k in wanted:
         piece = terms[k].piece

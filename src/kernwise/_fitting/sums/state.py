@@ -29,11 +29,12 @@ from kernwise._types import Array
 
 FLAT = 1e5  # a free coefficient's prior standard deviation, in standard errors
 SEEN = 0.02  # the information in a column of a root, over its prior's, below which it is cut
-_WORTH_ELIMINATING = 40  # coefficients, of more than a few levels
+# A group of over five levels is eliminated if it has more coefficients than this.
+_WORTH_ELIMINATING = 40
 
 
 def silent(setting: Setting) -> Setting:
-    """Under which a term does nothing."""
+    """Return the setting with a negligible amplitude, which switches its term off."""
     return Setting(setting.shape, -30.0)
 
 
@@ -50,7 +51,7 @@ def _within_levels(sample: Block, column: int) -> bool:
 
 
 def _basis_of(pieces: tuple[Piece, ...], sample: Block, data: Block) -> SumBasis:
-    """The group with the most coefficients is eliminated."""
+    """Build the sum's basis. The eligible group with most coefficients becomes the local one."""
     sizes: dict[int, int] = {}
     for piece in pieces:
         if piece.group is not None and piece.levels > 5:
@@ -69,7 +70,7 @@ def _basis_of(pieces: tuple[Piece, ...], sample: Block, data: Block) -> SumBasis
 
 
 def bound(model: Sum, rows: Rows, dependence: Dependence) -> tuple[Sum, SumSolver]:
-    """The terms centred over these rows, with their solver."""
+    """Return the model with its terms centred over these rows, and a solver for it."""
     data = rows if isinstance(rows, Block) else rows.sample
     basis = _basis_of(tuple(term.piece for term in model.terms), rows.sample, data)
     solver = SumSolver(rows, basis, dependence, name="grid" if model.lone else "sum")
@@ -95,8 +96,8 @@ class Doubt(NamedTuple):
     """A term that was added, and that some settings of the average do without."""
 
     term: int
-    rival: int  # which stands in for it there
-    settings: list[Setting]  # of the rival, one for each of those
+    rival: int  # the term that fits its part in those settings
+    settings: list[Setting]  # the rival's setting in each of those
 
 
 @dataclass(eq=False)
@@ -106,17 +107,22 @@ class State:
     design: Design
     settings: list[Setting]
     weights: dict[int, Weights] = field(default_factory=dict)  # from each term's last weighing
-    resolved: dict[int, int] = field(default_factory=dict)  # columns that the rows pin down
+    # By term: how many columns of its root the rows determine.
+    resolved: dict[int, int] = field(default_factory=dict)
     exhausted: frozenset[int] = frozenset()  # terms whose last refinement gained no evidence
     added: int = 0  # how many of the last terms joined by their evidence
     doubts: tuple[Doubt, ...] = ()
-    amplitudes: SharedAmplitudes | None = None  # of the terms that are each one of many
+    amplitudes: SharedAmplitudes | None = None  # the learnt prior of the terms in ``many``
     thorough: bool = False  # whether the weights come from the whole of each prior
     _strengths: dict[tuple[int, Any], Array] = field(default_factory=dict, init=False)
 
     @staticmethod
     def start(model: Sum, rows: Rows, design: Design, dependence: Dependence) -> "State":
-        """Many terms start faint, so that the first to be weighed meets all of the noise."""
+        """Build the first state.
+
+        Terms that are one of many start faint, so that the first to be weighed meets all of the
+        noise.
+        """
         state = State(*bound(model, rows, dependence), design, [t.prior.start for t in model.terms])
         for k in (many := state.many):
             state.settings[k] = state.settings[k]._replace(log_amplitude=-math.log(len(many)))
@@ -124,17 +130,17 @@ class State:
         return state
 
     def moved(self, **changes: Any) -> "State":
-        """A copy that is tuned apart."""
+        """Return a copy, with these changes, that can be tuned without affecting this state."""
         copies = {name: copy(getattr(self, name)) for name in ("settings", "weights", "resolved")}
         return replace(self, **copies | changes)
 
     def rebound(self, rows: Rows, terms: Sequence[Term], dependence: Dependence) -> "State":
-        """The same settings on other bases, or on rows with other x."""
+        """Return a state with the same settings on other bases, or on rows with other x."""
         model, solver = bound(replace(self.model, terms=tuple(terms)), rows, dependence)
         return self.moved(model=model, solver=solver)
 
     def rearranged(self, entries: Sequence[int | Term]) -> "State":
-        """With some of its terms, by their numbers, and with new ones that are as yet silent."""
+        """Return a state with these terms: existing ones by index, and new ones switched off."""
         terms = [self.terms[own] if isinstance(own, int) else own for own in entries]
         places = {own: k for k, own in enumerate(entries) if isinstance(own, int)}
         found = self.rebound(self.solver.rows, terms, self.solver.dependence)
@@ -176,7 +182,7 @@ class State:
 
     @cached_property
     def own_sums(self) -> list[Array]:
-        """Of each term's basis with itself: (levels, size, size)."""
+        """Each term's own block of the Gram matrix: (levels, size, size)."""
         gram, found = self.solver.gram, []
         for k, places in enumerate(self.solver.basis.places):
             if self.solver.basis.is_local(k):
@@ -192,14 +198,14 @@ class State:
 
     @cached_property
     def _fullest(self) -> list[Array]:
-        """For each term, sums that are no less than those of any level (by Gershgorin's bound)."""
+        """For each term, a Gershgorin upper bound on the Gram matrix of any of its levels."""
         return [
             sums[0] if len(sums) == 1 else np.diag(np.abs(sums).sum(axis=2).max(axis=0))
             for sums in self.own_sums
         ]
 
     def rank(self, k: int, setting: Setting) -> int | None:
-        """The leading columns of a term's root that the rows can see."""
+        """Return how many leading columns of term k's root the rows inform, or None to keep all."""
         term = self.terms[k]
         if not term.prior.flexible:
             return None
@@ -224,11 +230,15 @@ class State:
         return float(self.criterion.score(*map(np.array, self.system.pieces())))
 
     def kernel(self, settings: Sequence[Setting], whole: bool = False) -> SumKernel:
-        """Roots are cut only in an average, and not where a shape's constraints need them."""
+        """Build the sum's kernel at these settings.
+
+        Roots are truncated only in an average, and not if ``whole`` or a shape constraint needs
+        them.
+        """
         cut = self.design.averaged and not (whole or self.model.shapes)
         ranks = tuple(self.rank(k, setting) if cut else None for k, setting in enumerate(settings))
         return SumKernel(self.solver.basis, self.terms, tuple(settings), ranks)
 
     def mixture(self, drawn: Sequence[Sequence[Setting]]) -> Mixture:
-        """Of equally likely settings."""
+        """Return the mixture of equally likely draws, each with a setting for every term."""
         return Mixture.drawn(self.solver, map(tuple, drawn), lambda own: (self.kernel(own), 1.0))

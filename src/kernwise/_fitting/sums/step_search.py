@@ -9,17 +9,21 @@ import numpy as np
 from kernwise._terms.steps import StepPlace
 from kernwise._types import Array
 
-BINS, _WINDOWS = 512, (4, 8, 16, 32, 64, 128)  # along an input; and on each side of a step
-_SUSPECT, _ALIKE = 3.5, 0.25  # standard errors; and the share of its height in half the window
+# Bins along an input, and the windows' widths in bins on each side of a step.
+BINS, _WINDOWS = 512, (4, 8, 16, 32, 64, 128)
+# The standard errors that make a step suspect, and the share of its height that half the window
+# must show.
+_SUSPECT, _ALIKE = 3.5, 0.25
 _RISE, _RISE_ROWS = 16, 25  # bins and rows, on each side of a step, over which a fit may spread it
 _MISSED = 2.3  # standard errors of a step in the residuals
-_WILD, _ROBUST = 2, 0.6  # rows on each side, without which a step keeps this share of its height
-_WIDER = (1, 2, 4)  # the windows in which the rows are looked at, over the scan's
+# Rows trimmed on each side as outliers, and the share of its height that a step must then keep.
+_WILD, _ROBUST = 2, 0.6
+_WIDER = (1, 2, 4)  # widths of the windows in which the rows are tested, relative to the scan's
 _SIDE = 4  # distinct values on each side, without which a curve can turn as it likes
 
 
 class Curve(NamedTuple):
-    """The fitted one."""
+    """The fitted curve: its values on the bins, and a function that evaluates it anywhere."""
 
     on_bins: Array
     at: Callable[[Array], Array]
@@ -38,7 +42,7 @@ def _contrast(window: int) -> Array:
 
 
 def _heights(curve: Array, weights: Array, sums: Array, window: int) -> tuple[Array, Array, Array]:
-    """Of a step before each bin: in the fit, and in its residuals; and one over their error."""
+    """Estimate a step before each bin: its height in the fit and in the residuals, and 1 / se."""
     own, contrast = slice(_WINDOWS[-1] - window, _WINDOWS[-1] + BINS + window), _contrast(window)
     squares = contrast[window:] ** 2
     before = np.correlate(weights[own][:-window], squares[::-1])
@@ -87,7 +91,10 @@ def _trimmed_mean(values: Array, weights: Array) -> float:
 
 
 def _place(rows: Array) -> StepPlace | None:
-    """The neighbouring rows between which some values change most, unless outliers do that."""
+    """Return the best single change point in rows of (x, weight, value), or None.
+
+    A change that is due to a few outliers does not count.
+    """
     x, weights, values = rows[:, np.argsort(rows[0], kind="stable")]
     totals = weights.cumsum()
     sums = (weights * (values - np.average(values, weights=weights))).cumsum()
@@ -105,7 +112,10 @@ def _place(rows: Array) -> StepPlace | None:
 
 
 def _clearness(rows: Array, place: StepPlace) -> float:
-    """A step's t beside a cubic. Tied rows count as one, since they share a curve's misfit."""
+    """Return the t statistic of a step added to a cubic.
+
+    Tied rows count as one, since they share a curve's misfit.
+    """
     x, weights, values = rows
     x, codes = np.unique(x, return_inverse=True)
     if min(np.count_nonzero(x <= place.below), np.count_nonzero(x >= place.above)) < _SIDE:
@@ -122,7 +132,10 @@ def _clearness(rows: Array, place: StepPlace) -> float:
 def step_places(
     x: Array, bins: Array, weights: Array, residuals: Array, curve: Curve, clear: float
 ) -> Iterator[tuple[int, StepPlace, float]]:
-    """Each with its bin and its t, which is above ``clear``. The weights are precisions."""
+    """Yield each likely step's bin, place and t statistic, where t is above ``clear``.
+
+    The weights are precisions.
+    """
     totals, sums = (np.bincount(bins, own, BINS) for own in (weights, weights * residuals))
     rise = max(_RISE, _RISE_ROWS * BINS / len(x))
     for edge, window in _suspects(curve.on_bins, totals, sums, rise):

@@ -16,11 +16,16 @@ from kernwise._terms.prior import Effort
 from kernwise._terms.slopes import Slopes
 from kernwise._types import Array
 
-_FEW, _MANY = 5, 300  # groups. With many, the prior does not move their covariance.
+# Numbers of groups: below the first a warning is given, and from the second the prior does not move
+# their covariance.
+_FEW, _MANY = 5, 300
 
 
 def _length_scale(schema: Schema, state: State) -> float | None:
-    """Of a curve that is a sum only because it has a linear column of many levels."""
+    """Return the length scale of a lone curve, in the user's units, or None for other sums.
+
+    Such a curve is a sum only because it has a linear column of many levels.
+    """
     declared = len(state.terms) - state.added
     if not schema.absorbed or declared > 2 or not state.terms[0].piece.plain_curve:
         return None
@@ -28,7 +33,7 @@ def _length_scale(schema: Schema, state: State) -> float | None:
 
 
 def of_kernels(schema: Schema, state: State) -> dict[str, Any]:
-    """Each term has settings of its own, so only the roughest nu is given."""
+    """Return a sum's kernel settings. Each term has its own, so only the roughest nu is given."""
     if not schema.terms:
         return {"kernel": None, "nu": None, "length_scale": None, "trend": True}
     pairs = zip(state.terms, state.settings, strict=True)
@@ -43,9 +48,10 @@ def of_kernels(schema: Schema, state: State) -> dict[str, Any]:
 
 
 def _in_users_units(schema: Schema, basis: Slopes, group: Grouping) -> Array:
-    """From coefficients to an intercept at zero, or at the first date, and slopes for each unit.
+    """Return the matrix that maps a group's coefficients to effects in the user's units.
 
-    Slopes that were not declared are left out, so the intercept lies at the mean of their columns.
+    Those are an intercept at zero, or at the first date, and slopes per unit. Slopes that were not
+    declared are left out, so the intercept lies at the mean of their columns.
     """
     declared = [s for s in basis.slopes if s.column in map(schema.place, group.slopes)]
     turn = np.eye(1 + len(declared), basis.size)
@@ -59,7 +65,10 @@ def _in_users_units(schema: Schema, basis: Slopes, group: Grouping) -> Array:
 
 
 def _most_likely(state: State) -> State:
-    """With the random effects' covariances at the top of the likelihood, as others report them."""
+    """Return the state with the random effects' covariances at their REML estimates.
+
+    Other software reports those, with no prior.
+    """
     few = [k for k, t in enumerate(state.terms) if t.is_random_effect and t.piece.levels < _MANY]
     state = state.moved(design=replace(state.design, tune="reml")) if few else state
     for k in few * 3:

@@ -28,7 +28,7 @@ from kernwise._terms.table import Setting
 
 
 def _takes_terms(model: Sum, design: Design) -> bool:
-    """Not a lone curve that the user has tied to a solver or a smoothness."""
+    """Return whether terms may be added: not to a lone curve tied to a solver or smoothness."""
     return model.lone is None or exact_curve.suits_splines(model.lone, design)
 
 
@@ -65,7 +65,7 @@ def _weighed(rows: Rows, model: Sum, design: Design, round_: Round) -> Resolved:
 
 
 def _stationary(state: State) -> Choice:
-    """The most probable of the papers' kernels. A lone curve's has unit variance, as there."""
+    """Return the most probable single setting. A lone curve's is stationary, with unit variance."""
     settings = list(state.settings)
     if not state.model.lone:
         kernel: Any = state.kernel(settings)
@@ -130,7 +130,7 @@ def tune_sum(rows: Rows, model: Sum, design: Design, round_: Round) -> Tuned:
 
 
 def moved_to(rows: Rows, draft: Tuned, design: Design) -> Tuned:
-    """A draft's bases and settings, on other rows."""
+    """Carry a draft's bases and settings over to other rows."""
     before: State = draft.search.fit.state
     state = before.moved(design=design, thorough=False).rebound(rows, before.terms, INDEPENDENT)
     return _on_basis(Resolved(BestFit.of(state), []), False)

@@ -1,7 +1,7 @@
-"""The average over a sum's settings: sweeps over its terms, on bases that follow the data.
+"""Tunes a sum by sweeps over its terms, refining their bases as the data require.
 
-Each term is weighed with the others at their best. The settings of the average take each term's
-from its own table, independently.
+Each term is weighed with the others at their best. Each setting of the average then draws every
+term's setting independently, from that term's own table.
 """
 
 import math
@@ -28,7 +28,7 @@ from kernwise._terms.sum import Sum
 from kernwise._terms.table import DRAWS, Setting
 
 _SWEEPS = 6
-_SETTLED = 0.5  # a change in log evidence, for each term, after which a sweep changes little
+_SETTLED = 0.5  # the gain in log evidence per term, below which the sweeps stop
 _SEARCHED = 500  # coefficients up to which every kind of serial noise is tried
 _STRETCH = 10_000  # rows of a long series on which its dependence is sought
 
@@ -42,7 +42,7 @@ def sweep(state: State, effort: Effort, only: Sequence[int] | None = None) -> No
 
 
 def _settle(state: State) -> None:
-    """Weigh the probable settings again, until each term has seen the others' last."""
+    """Sweep over the probable settings again, until the evidence stops rising."""
     count = len(state.tuned)
     after = state.evidence() if count > 1 else 0.0
     for _ in range(_SWEEPS * (count > 1)):
@@ -76,7 +76,7 @@ def _mimics(state: State) -> list[int]:
 
 
 def with_dependence(state: State) -> State:
-    """Under the dependence of the noise that has the most evidence."""
+    """Return the state under the dependence of the noise that has the most evidence."""
     design, solver, mimics = state.design, state.solver, _mimics(state)
     if design.noise == "ar1" and all(term.piece.levels == 1 for term in state.terms):
         few = subsample(solver.rows.sample, _STRETCH, serial=True)
@@ -138,7 +138,10 @@ def resolve(state: State, effort: Effort, probing: bool, only: list[int] | None 
 
 
 def drawn(state: State) -> list[tuple[Setting, ...]]:
-    """The settings of the average. Each term's draws are in an order of their own."""
+    """Draw the settings of the average.
+
+    Terms' draws are shuffled apart, so as to be independent.
+    """
     if not state.design.averaged:
         return [tuple(state.settings)]
     each = [[setting] * DRAWS for setting in state.settings]
