@@ -238,6 +238,9 @@ def test_runs_of_any_length_give_the_same_rows_and_line_numbers(size, monkeypatc
     path.write_text("\n".join(lines))
     with pytest.raises(kw.KernwiseError, match="'oops' at line 381"):
         line(path)
+    path.write_text("\n".join([*lines[:380], "", lines[0], *lines[381:]]))
+    with pytest.raises(kw.KernwiseError, match=r"Line 382 .* second table"):
+        line(path)
     lines[380] = '0.5,1,"open'
     path.write_text("\n".join(lines))
     with pytest.raises(kw.KernwiseError, match=r"starts at line 381.*unclosed quote"):

@@ -16,7 +16,7 @@ NASTY = "<script>$\\frac{$ \"&'\x1b[31m"
     [
         (
             lambda: kw.fit(sine(), "y", "x"),
-            r"y surely rises as x goes from .* it surely falls as x .*highest point is at x = 0\.2",
+            r"y rises as x goes from .* It falls as x .*highest point is at x = 0\.2",
         ),
         (lambda: kw.fit(sine(), "y", "x", nu=0.5, quantile=0.5), "0.5 quantile"),
         (lambda: kw.fit(sine() | {"x": np.arange(120).astype("m8[h]")}, "y", "x"), "for each day"),

@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 
 import kernwise as kw
 from kernwise._inference.acquisition import _log_excess
+from kernwise._report.experiment import Experiment
 
 LEVELS = {"A": 0.0, "B": 3.0, "C": 2.0}
 
@@ -170,7 +171,9 @@ def test_a_reading_lies_on_the_band_at_its_bounds(curve, replicates):
 
 
 def test_a_reading_past_the_curve_gives_an_open_set_and_says_so(curve):
-    with pytest.warns(kw.KernwiseWarning, match="does not reach 1.5, -1.*is open"):
+    with pytest.warns(
+        kw.KernwiseWarning, match="of 1.5 or -1, the curve does not reach it.*is open"
+    ):
         found = curve.inverse([1.5, -1, 0.92])
     assert found["status"].tolist() == ["boundary"] * 3
     assert found["low"][:2].tolist() == [10, -np.inf]
@@ -220,3 +223,55 @@ def test_the_report_of_a_design_says_what_to_do(tmp_path):
         assert words in page
     assert "To raise y, run next at x0 = 0." in page
     assert "x2 interact" not in page
+
+
+def test_a_cycle_has_no_ends_for_readings_or_runs():
+    hour = (rng := np.random.default_rng(0)).uniform(0, 24, 120)
+    rows = {"hour": hour, "y": rng.normal(np.cos(hour * np.pi / 12), 0.05)}
+    fit = kw.fit(rows, "y", kw.smooth("hour", period=24))
+    found = fit.inverse(0.97)
+    assert found["status"][0] == "single"
+    assert found["high"][0] < 3 < 21 < found["low"][0]
+    runs = np.sort(fit.suggest(4)["hour"])
+    assert np.diff(runs, append=runs[0] + 24).min() > 1
+
+
+@pytest.fixture(scope="module")
+def plates():
+    x, plate = np.tile([0, 1, 2, 4, 8, 16], 6), np.repeat(["A", "B"], 18)
+    y = np.random.default_rng(0).normal(3 * x / (x + 5) + 0.2 * (plate == "B"), 0.02)
+    rows = {"x": x, "plate": plate, "y": y}
+    return kw.fit(rows, "y", ["x", "plate"]), kw.fit(rows, "y", "x")
+
+
+def test_each_reading_takes_its_own_rows_columns(plates):
+    found = plates[0].inverse({"y": [1.0, 1.0, 1.5], "plate": ["A", "B", "A"]})
+    apart = [
+        plates[0].inverse(y, at={"plate": p})["low"][0]
+        for y, p in zip(found["reading"], "ABA", strict=True)
+    ]
+    assert_allclose(found["low"], apart, atol=1e-4)
+    assert_allclose(found["estimate"], [2.5, 1.82, 5], rtol=0.05)
+
+
+def test_a_level_that_is_lower_everywhere_leaves_the_set(plates):
+    assert plates[0].argmax(along=["x", "plate"]).levels == {"plate": ["B"]}
+
+
+def test_a_column_may_be_held_for_a_limit_alone(plates):
+    both, lone = plates
+    best = lone.argmax(at={"plate": "B"}, subject_to=[(both, None, 1.7)])
+    assert best.location["x"] == pytest.approx(5, abs=0.2)
+
+
+def test_a_design_without_x_keeps_its_curvature_and_gains_no_interaction():
+    a, b, c = (x := np.tile(DESIGNS["Box-Behnken, 15 runs"], (2, 1))).T
+    cat = np.repeat(["Ni", "Pd"], 15)
+    y = 4 * a + 2 * b + c - 4 * a * a - 3 * b * b - 2 * c * c + 3 * (cat == "Pd")
+    rows = table(x, cat=cat, y=np.random.default_rng(0).normal(y, 0.5))
+    for fit in (kw.fit(rows, "y"), kw.fit(rows, "y", ["x0", "x1", "x2", "cat"])):
+        centre = fit.value(table([[0, 0, 0]], cat="Pd"))
+        assert centre.estimate[0] == pytest.approx(3, abs=0.7)
+        assert not any(
+            "interact:" in s or "cat interact" in s for s in Experiment(fit)._what_matters()
+        )

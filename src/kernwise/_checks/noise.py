@@ -69,7 +69,9 @@ def dispersion(fit: Diagnosed) -> Finding | None:
         return None
     settings = fit.model.settings
     remedy = {
-        "gaussian": "Use noise='varying'." if settings["noise"] != "varying" else "Give weights.",
+        "gaussian": "Use noise='varying'."
+        if settings["noise"] != "varying"
+        else "Use spread=True.",
         "poisson": "Use family='negative-binomial'.",
         "binomial": "Add a term that is missing, or a random effect for what a row's trials share.",
     }.get(fit.family, "Use spread=True, or try another family.")
@@ -89,10 +91,11 @@ def dispersion(fit: Diagnosed) -> Finding | None:
     }
     if (name := worst({name: 2 * p for name, p in p_values.items()})) is None:
         return Finding(True, "The residuals' size is as the model has it.")
-    y = fit.observed.y + fit.level
+    y, gaps = fit.observed.y + fit.level, np.abs(fit.model.residuals(fit.observed))
+    grows = gaps[fit.fitted.ranks > 0.5].sum() > 1.5 * gaps[fit.fitted.ranks < 0.5].sum()
     if fit.family == "gaussian" and np.isin(y.round(9), (0, 1)).all():
         remedy = "y is 0 or 1: use family='binomial'."
-    elif fit.family == "gaussian" and name == fit.fitted.name and y.min() >= 0:
+    elif fit.family == "gaussian" and 0 <= y.min() < y.mean() / 2 and grows:
         remedy = "Use family='poisson' for counts, or 'gamma' for amounts."
     return Finding(False, f"The residuals' size changes with {name}. {remedy}")
 

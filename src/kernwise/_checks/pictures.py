@@ -64,10 +64,12 @@ def _mean_residuals(fit: Diagnosed, column: Column, ax: Axes) -> None:
         if column.distinct <= count or column.levels
         else np.floor(column.ranks * count)
     )
-    _, first, codes = np.unique(bins, return_index=True, return_inverse=True)
-    weights = fit.working.precision
-    scores = np.bincount(codes, fit.white * np.sqrt(weights)) / np.sqrt(np.bincount(codes, weights))
-    x = plots.drawable(column.shown[first])
+    _, codes, sizes = np.unique(bins, return_inverse=True, return_counts=True)
+    # Unclipped, since an event in a short span is far out, and yet no outlier.
+    gaps, weights = fit.gaps / fit.model.posterior.variance**0.5, fit.working.precision
+    scores = np.bincount(codes, gaps * weights) / np.sqrt(np.bincount(codes, weights))
+    middles = np.argsort(column.values, kind="stable")[sizes.cumsum() - (sizes + 1) // 2]
+    x = plots.drawable(column.shown[middles])
     ax.axhspan(-1.96, 1.96, color=plots.CURVE, alpha=0.2, lw=0, label="95% by chance")
     ax.plot(
         [plots.literal(own)[:12] for own in x] if column.levels else x,
@@ -99,7 +101,10 @@ def drawings(fit: Diagnosed) -> list[tuple[str, Callable[[Axes], None]]]:
     """Return the residual plots, each as a caption and a function that draws on an Axes."""
     if fit.model.law and fit.model.law.whole:  # whose quantile residuals are mostly random
         return [
-            (f"Against {c.name}: level means are right.", partial(_mean_residuals, fit, c))
+            (
+                f"Against {c.name}: the means should keep within the shading.",
+                partial(_mean_residuals, fit, c),
+            )
             for c in (fit.fitted, *fit.columns)
         ]
     return [

@@ -125,10 +125,14 @@ class Diagnosed:
         )
 
     @cached_property
+    def gaps(self) -> Array:
+        """The working residuals: the working response less the fit."""
+        return self.working.y - self.model.posterior.mixture.fitted()(self.working)
+
+    @cached_property
     def white(self) -> Array:
         """The whitened working residuals, clipped, and scaled to a mean square of one."""
-        gaps = self.working.y - self.model.posterior.mixture.fitted()(self.working)
-        white = self.whitened(gaps[:, None])[:, 0]
+        white = self.whitened(self.gaps[:, None])[:, 0]
         white = white.clip(*(_CLIPPED * np.sqrt(np.mean(white**2)) * np.array([-1, 1])))
         return white / (np.sqrt(np.mean(white**2)) or 1.0)
 

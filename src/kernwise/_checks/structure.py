@@ -21,6 +21,8 @@ def _bend_remedy(fit: Diagnosed, column: Column) -> str:
         return "Try another link, or let the columns interact."
     if fit.model.settings["tune"] != "auto":
         return "Leave penalty, length_scale and tune on 'auto'."
+    if column.distinct <= 8:
+        return "Name it in x, without a shape, so that it gets a free curve."
     return f"Drop any shape, check any period, or add kw.smooth({column.name!r}, breaks=...)."
 
 

@@ -94,6 +94,6 @@ def limits(text: str) -> tuple[str, str]:
     if len(parts) % 2 or not all(parts):
         raise KernwiseError(
             f"--over needs LOW:HIGH, with both spelled alike, and got {text!r}. Write it as "
-            "COLUMN=0:10."
+            "COLUMN=0:10, or hold a column at one value with --at."
         )
     return ":".join(parts[: len(parts) // 2]), ":".join(parts[len(parts) // 2 :])

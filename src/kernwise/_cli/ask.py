@@ -304,6 +304,9 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
     )
     others = [name for name in (*schema.shown, *beside) if name and name not in inputs]
     at, along = _places(flags, inputs, others, labels), flags.get("along")
+    along = along and [
+        n for text in along for n in ([text] if text in schema.shown else text.split(","))
+    ]
     box = {
         name: tuple(flags["reading"].typed(name, list(limits(text))))
         for name, text in assignments("--over", flags.get("over", ()), schema.names, only).items()

@@ -17,6 +17,7 @@ from kernwise._runtime.limits import TERMS, at_most
 from kernwise._types import Array
 
 _FEW = 8  # A numeric column with at most this many distinct values gets a line.
+_ENOUGH = 100  # With fewer rows a bend could go unnoticed, so only two values get a line.
 _MANY = 5  # With more inputs than this, most are expected to do little.
 # Text is an identifier if its levels exceed both this count and this share of the rows.
 _LABELS, _OWN = 20, 0.8
@@ -138,7 +139,8 @@ def _kind(table: Table, name: str, codes: Array, values: Array | None, y: Array)
             return "", "an identifier"
         if named and not name.lower().endswith("index") and count > 2:
             return "levels", ""
-    return "levels" if count == 1 else "line" if count <= _FEW else "smooth", ""
+    few = _FEW if len(codes) >= _ENOUGH else 2
+    return "levels" if count == 1 else "line" if count <= few else "smooth", ""
 
 
 def _telling(table: Table, count: int) -> Table:

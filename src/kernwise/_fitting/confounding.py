@@ -13,7 +13,6 @@ import numpy as np
 
 from kernwise._design.design import Design
 from kernwise._design.linear import LinearTerm
-from kernwise._errors import listing
 from kernwise._fitting.kernels.screening import subsample
 from kernwise._fitting.sums.state import State
 from kernwise._kernels.shapes import Expansions, WithShapes
@@ -138,7 +137,8 @@ def confounding_notes(terms: list[LinearTerm], places: list[int]) -> list[str]:
     if not labels:
         return []
     return [
-        f"{listing(labels)} follows the inputs closely, so its effect is told from theirs only by "
-        "how smooth the fit is. Its coefficient, the slopes, and values at unusual combinations "
-        "of the two are uncertain, and may be off. Leave it out unless its own effect is wanted."
+        f"The linear term {' and '.join(map(repr, labels[:5]))} follows the inputs closely, so its "
+        "effect is told from theirs only by how smooth the fit is. Its coefficient, the slopes, "
+        "and values at unusual combinations of the two are uncertain, and may be off. Add rows in "
+        "which it varies apart from the inputs, or leave it out unless its own effect is wanted."
     ]

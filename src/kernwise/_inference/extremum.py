@@ -8,7 +8,7 @@ import numpy as np
 
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.region import Region, on_line
-from kernwise._present.tables import TextTable, place_beside
+from kernwise._present.tables import TextTable, in_words, place_beside
 from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
@@ -34,6 +34,7 @@ class Frame:
     # The searched text columns, with one row for each combination of levels.
     levels: dict[str, Array] = field(default_factory=dict)
     slack: Callable[[Array], Array] | None = None  # the least margin of the limits, if any
+    averaged: tuple[str, ...] = ()  # the columns that are neither searched nor held
 
     def pairs(self, pieces: Array) -> list[tuple[Any, Any]]:
         """Convert intervals along the searched input to (low, high) pairs in the user's units."""
@@ -152,8 +153,12 @@ class Extremum:
             [self.value._caption.title, *(self.value._table().rows[0][k] for k in (-4, -2, -1))]
         )
         lone = self.status == "interior" and not self._frame.searched
-        notes = [f"Status {self.status}: {'it has no rival' if lone else MEANINGS[self.status]}."]
+        meaning = "one choice is clearly the best" if lone else MEANINGS[self.status]
+        notes = [f"Status {self.status}: {meaning}."]
         notes += [f"The set holds {name} {', '.join(own)}." for name, own in self.levels.items()]
+        if others := self._frame.averaged:
+            named = in_words(others) if len(others) <= 6 else f"the other {len(others)} columns"
+            notes.append(f"This is averaged over {named}, as in the data.")
         if self._frame.slack:
             notes.append(f"The chance that the limits hold there is {self.chance:.2f}.")
         if self.pieces is not None and len(self.pieces) > 1:

@@ -189,6 +189,19 @@ class Tests:
             kept[kept] = heights[1:] + reach[1:] >= heights[0] - reach[0]
         return kept
 
+    def _best_level(self, points: Array) -> Array:
+        """Return where a point may be as high as the same inputs are on the best place's level."""
+        if self.surface.levels == 1 or self.safe is None:
+            return np.ones(len(points), bool)
+        twins = np.column_stack([points[:, :-1], np.full(len(points), self.safe[-1])])
+        gap = self.surface.ask(twins, ()) + self.surface.ask(points, ()).take(slice(None), -1.0)
+        drop, variance = self._own.answer(gap, False)
+        kept = (drop <= self._lower * np.sqrt(variance.clip(0))) | (points[:, -1] == twins[:, -1])
+        if limits := self.surface.limits:  # a twin counts only if it surely meets them
+            margins, errors = limits.margins(twins)
+            kept |= (margins < self._bounds * errors).any(axis=0)
+        return kept
+
     def accepts(self, points: Array) -> Array:
         kept = np.flatnonzero((np.abs(points - 0.5) <= 0.5 + EDGE).all(axis=1))
         if self.surface.allowed is not None and len(kept):
@@ -196,7 +209,7 @@ class Tests:
         accepted = np.abs(points - self.location).max(axis=1) <= EDGE
         if self._tied and len(kept):
             accepted[kept] |= self._tied(np.vstack([self.location, points[kept]]))[1:]
-        for test in (self._stationary, self._high):
+        for test in (self._best_level, self._stationary, self._high):
             kept = kept[test(points[kept])] if len(kept) else kept
         accepted[kept] = True
         return accepted

@@ -193,7 +193,7 @@ def accepted(tests: Tests, design: Array, cyclic: Array, seed: int) -> Region:
 def wald(
     posterior: Answering, surface: Landscape, design: Array, location: Array, level: float
 ) -> Region:
-    """Return the Wald ellipsoid of the optimum's location (Theorem 10).
+    """Return the Wald ellipsoid of the optimum's location (Tuo and Zou, Theorem 10).
 
     Its covariance is the gradient's sampling covariance, between two inverse Hessians.
     """

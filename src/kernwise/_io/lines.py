@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from kernwise._io.table import Request
 from kernwise._types import Array
 
 Line = tuple[int, list[str]]  # a line's number, and its cells
+_FIELD_LIMIT = threading.Lock()  # the csv module has one limit on a cell's size for all threads
 _RUN = 2**22  # characters that are parsed at a time
 
 
@@ -72,15 +74,17 @@ def split(
     """
     lines = (line.strip() for line in text) if separator == " " else text
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    found, number, usual = [], start, csv.field_size_limit(2**31 - 1)
-    try:
-        while reader.line_num < until and (cells := next(reader, None)) is not None:
-            found.append((number, cells))
-            number = start + reader.line_num
-    except csv.Error as error:
-        raise csv.Error(f"{error}, in the row that starts at line {number}") from error
-    finally:
-        csv.field_size_limit(usual)
+    found, number = [], start
+    with _FIELD_LIMIT:
+        usual = csv.field_size_limit(2**31 - 1)
+        try:
+            while reader.line_num < until and (cells := next(reader, None)) is not None:
+                found.append((number, cells))
+                number = start + reader.line_num
+        except csv.Error as error:
+            raise csv.Error(f"{error}, in the row that starts at line {number}") from error
+        finally:
+            csv.field_size_limit(usual)
     return found, number
 
 

@@ -164,24 +164,29 @@ def _check_splits(head: list[Line], width: int, wanted: Collection[int], where: 
                 )
 
 
-def _data_in(lines: Lines, header: list[str], options: ReadOptions, where: str) -> Lines:
+def _data_in(
+    runs: Iterator[Lines], header: list[str], options: ReadOptions, where: str
+) -> Iterator[Lines]:
     """Drop the lines that are skipped, are blank, or repeat the header as joined files do.
 
     A header that follows a blank line or a title starts a second table, which is refused.
     """
-    lines = lines.without(np.flatnonzero(np.isin(lines.numbers, [*options.skip_rows])))
-    repeats = lines.holding(header)
-    for row in repeats[repeats > 0]:
-        above = [cell for cell in lines.cells(row - 1) if cell.strip()]
-        if not above or (len(above) == 1 < len(header) and not _is_measured(above[0])):
-            raise KernwiseError(
-                f"Line {lines.numbers[row]} of {where} starts a second table. Save each in a file "
-                "of its own or, to pool them, leave that header out with "
-                f"skip_rows={lines.numbers[row]}."
-            )
-    empty = lines.holding([""] * len(lines.columns))
-    blank = [row for row in empty if not "".join(lines.ragged.get(lines.numbers[row], ())).strip()]
-    return lines.without(np.array([*repeats, *blank], dtype=int))
+    last = header  # the line above each run
+    for run in runs:
+        lines = run.without(np.flatnonzero(np.isin(run.numbers, [*options.skip_rows])))
+        for row in (repeats := lines.holding(header)):
+            above = [cell for cell in (lines.cells(row - 1) if row else last) if cell.strip()]
+            if not above or (len(above) == 1 < len(header) and not _is_measured(above[0])):
+                raise KernwiseError(
+                    f"Line {lines.numbers[row]} of {where} starts a second table. Save each in a "
+                    "file of its own or, to pool them, leave that header out with "
+                    f"skip_rows={lines.numbers[row]}."
+                )
+        last = lines.cells(len(lines) - 1) if len(lines) else last
+        empty = lines.holding([""] * len(lines.columns))
+        blank = [k for k in empty if not "".join(lines.ragged.get(lines.numbers[k], ())).strip()]
+        if len(data := lines.without(np.array([*repeats, *blank], dtype=int))):
+            yield data
 
 
 def tables(
@@ -213,9 +218,7 @@ def tables(
         marks = options.decimal, None if sure else likely
         usual = habits.point_is_usual and (habits.point_is_sure or not looks_grouped(some))
         readers[name] = CellReader.asked(request, name, *marks, options.date_format, usual, True)
-    noted, runs = False, rest(start, len(names))
-    cleaned = (_data_in(lines, written, options, where) for lines in runs)
-    filled = filter(len, cleaned)
+    noted, filled = False, _data_in(rest(start, len(names)), written, options, where)
     lines: Lines | None = next(filled, Lines.of([], len(names)))
     first = True
     while lines is not None:

@@ -1,5 +1,6 @@
 """``crossing``: where along one input the fit equals a height, with a set by test inversion."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +23,16 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._types import Array
 
 
-def line(fit: Answerer, asker: Asker, within: Any, along: Any, at: Any, of: str) -> Search:
-    space = searched(fit, within, along, at)
+def line(
+    fit: Answerer,
+    asker: Asker,
+    within: Any,
+    along: Any,
+    at: Any,
+    of: str,
+    also: Collection[str] = (),
+) -> Search:
+    space = searched(fit, within, along, at, also)
     if len(space.names) != 1 or space.levels:
         raise KernwiseError(
             "This is sought along a range of one input. Name it in along, as one of "

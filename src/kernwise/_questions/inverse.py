@@ -1,20 +1,22 @@
 """``inverse``: calibration of an input from a reading of y, by inverting prediction intervals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernwise._errors import KernwiseError, collected_warnings, number, warn, whole_number
+from kernwise._design import options
+from kernwise._errors import KernwiseError, collected_warnings, listing, number, warn, whole_number
 from kernwise._inference import critical
 from kernwise._inference.estimates import Estimates
-from kernwise._io.frames import frame_table, is_table
-from kernwise._io.records import Roles, records
+from kernwise._io.frames import frame_table, is_table, names_in
+from kernwise._io.records import Records, Roles, records
 from kernwise._io.sources import is_path, open_source
 from kernwise._io.table import Request
 from kernwise._present.columns import Columns
-from kernwise._questions import crossings
+from kernwise._present.tables import in_words
+from kernwise._questions import asking, crossings
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.space import Space
 from kernwise._runtime.threads import serial_blas
@@ -50,6 +52,14 @@ class _Band:
         return one.estimate + np.array([lean - reach, 0 * reach, lean + reach])
 
 
+class _Found(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+    status: str
+    pieces: int  # of the set, within the data
+
+
 def _traced(band: _Band, readings: Array, detail: int) -> tuple[Array, Array]:
     """Return a grid and the band on it, refined wherever one of its lines crosses a reading."""
     places, ordered = np.linspace(0, 1, detail), np.sort(readings)
@@ -71,10 +81,8 @@ def _between(places: Array, gaps: Array, cell: int) -> float:
     return float(places[cell] + (places[cell + 1] - places[cell]) * first / (first - second))
 
 
-def _read(
-    places: Array, lines: Array, reading: float, cyclic: bool
-) -> tuple[float, float, float, str]:
-    """Return (estimate, low, high, status) for one reading, on the unit interval.
+def _read(places: Array, lines: Array, reading: float, cyclic: bool) -> _Found:
+    """Return the answer for one reading, on the unit interval.
 
     A side on which the set is open has an infinite bound.
     """
@@ -88,9 +96,12 @@ def _read(
         side = np.sign(expected[0])
         nearest = side * np.where(side > 0, least, most)[[0, -1]] <= (side * expected).min()
         if cyclic or not nearest.any():
-            return np.nan, np.nan, np.nan, "none"
-        return np.nan, -np.inf if nearest[0] else 1.0, np.inf if nearest[1] else 0.0, "boundary"
+            return _Found(np.nan, np.nan, np.nan, "none", 0)
+        ends = -np.inf if nearest[0] else 1.0, np.inf if nearest[1] else 0.0
+        return _Found(np.nan, *ends, "boundary", 0)
     runs = np.flatnonzero(np.diff(np.pad(inside, 1))).reshape(-1, 2) - [0, 1]
+    if cyclic and len(runs) > 1 and inside[0] and inside[-1]:  # the set wraps around the cycle
+        runs = np.vstack([[runs[-1, 0], runs[0, 1]], runs[1:-1]])
     slack = np.minimum(-least, most)
 
     def end(own: int, outer: int, edge: float) -> float:
@@ -102,7 +113,7 @@ def _read(
     status = (
         "boundary" if np.isinf([low, high]).any() else "multiple" if len(runs) > 1 else "single"
     )
-    return estimate, low, high, status
+    return _Found(estimate, low, high, status, len(runs))
 
 
 def _in_units(space: Space, places: Array) -> Array:
@@ -117,37 +128,55 @@ def _in_units(space: Space, places: Array) -> Array:
     return axis.unit.restore(np.where(np.isinf(values) & dated, np.nan, values))
 
 
-def _readings(y: str, given: Any) -> Array:
-    request = Request((y,))
+def _readings(y: str, given: Any, known: list[str], labels: list[str]) -> Records:
+    """Read y, and those of the ``known`` columns that a table has."""
+    request = Request((y,), tuple(known), tuple(labels))
     if is_path(given):
         table = open_source(given, request).whole()
     else:
-        table = frame_table(given if is_table(given) else {y: given}, request)
-    found = records(table, Roles((y,)), "Leave that reading out.").numbers[y]
-    if not len(found):
+        table = frame_table(given if is_table(given) else {y: given}, request, broadcast=True)
+    if not len(table):
         raise KernwiseError("There are no readings. Give at least one.")
-    return found
+    numbers = tuple(name for name in table.columns if name not in labels)
+    roles = Roles(numbers, (), tuple(name for name in table.columns if name in labels))
+    return records(table, roles, "Give a value, or leave that reading out.")
 
 
-def _warn_of(readings: Array, rows: list[tuple[float, float, float, str]], name: str) -> None:
+def _alike(found: Records, y: str) -> Iterator[tuple[Array, dict[str, Array]]]:
+    """Yield the rows that share the values of all columns but y, with those values."""
+    columns = asking.shown(found, {*found.numbers, *found.categories} - {y})
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for row in range(len(found)):
+        groups.setdefault(tuple(own[row] for own in columns.values()), []).append(row)
+    for rows in groups.values():
+        yield np.array(rows), {name: own[rows[:1]] for name, own in columns.items()}
+
+
+def _beside(at: Any, own: dict[str, Array]) -> dict[str, Array]:
+    """Return the columns of ``at``, which must be others than the readings bring."""
+    columns = frame_table(at, Request((), every=True), broadcast=True).columns
+    if twice := sorted(columns.keys() & own.keys()):
+        raise KernwiseError(f"Both the readings and at give {listing(twice)}. Give it in only one.")
+    return columns
+
+
+def _warn_of(readings: Array, rows: list[_Found], name: str) -> None:
+    unreached = [np.isnan(row.estimate) for row in rows]
     said = {
-        f"the curve does not reach {{}}, so there is no estimate of {name}": [
-            np.isnan(r[0]) for r in rows
+        f"the curve does not reach it, so there is no estimate of {name}": unreached,
+        "the set is open, since it runs past the end of the data": [
+            row.status == "boundary" for row in rows
         ],
-        "the set for {} is open, since it runs past the end of the data": [
-            r[3] == "boundary" for r in rows
-        ],
-        "the curve comes near {} in several places, which the bounds span": [
-            r[3] == "multiple" for r in rows
-        ],
+        "the curve comes near it in several places. The estimate is the first, and the bounds span "
+        "them all": [row.pieces > 1 for row in rows],
     }
-    parts = []
+    sentences = []
     for clause, marks in said.items():
-        if len(own := readings[marks]):
-            listed = ", ".join(f"{value:g}" for value in own[:3]) + " and others" * (len(own) > 3)
-            parts.append(listed.join(clause.split("{}", 1)))
-    if parts:
-        warn(f"Of these readings, {'; '.join(parts)}. See the column status.")
+        if own := [f"{value:g}" for value in dict.fromkeys(readings[marks].tolist())]:
+            own = own if len(own) <= 4 else [*own[:3], f"{len(own) - 3} other values"]
+            sentences.append(f"For a reading of {in_words(own, 'or')}, {clause}.")
+    if sentences:
+        warn(" ".join(sentences))
 
 
 @serial_blas
@@ -161,18 +190,39 @@ def inverse(
     level: float,
 ) -> Columns:
     schema, replicates = fit.schema, whole_number("replicates", replicates, 1, 10**9)
-    if along is None and schema.outcome.follow_up:
-        along = [name for name in schema.inputs if name != schema.y] or None
-    line = crossings.line(fit, fit.on("response"), None, along, at, "value")
-    space, values = line.space, _readings(schema.y, readings)
-    band = _Band(space, predict, replicates, number("level", level, 0, 1))
-    # The user did not ask about the grid's points, so their warnings are dropped.
-    with collected_warnings():
-        places, lines = _traced(band, values, line.detail - _COARSER)
-    rows = [_read(places, lines, value, bool(space.cycles[0])) for value in values]
-    _warn_of(values, rows, space.names[0])
-    *ends, status = zip(*rows, strict=True)
-    estimate, low, high = (_in_units(space, np.array(own)) for own in ends)
+    outcome, level = schema.outcome, number("level", level, 0, 1)
+    if outcome.classes or outcome.levels:
+        raise KernwiseError(
+            "A level is no reading. Ask crossing() where its chance meets a height."
+        )
+    beside = [*filter(None, [schema.weights, outcome.std_error])]
+    asking.require_inputs(schema)
+    if along is None:  # the input that at leaves unknown
+        held = {*names_in(at), schema.y} if is_table(at) else {schema.y}
+        along = [name for name in schema.inputs if name not in held] or None
+    unknown = {schema.y, *options.names("along", along or ())}
+    known = [name for name in (*schema.shown, *beside) if name not in unknown]
+    found = _readings(schema.y, readings, known, [*schema.labelled, *schema.combined_parts])
+    values = found.numbers[schema.y]
+    rows: dict[int, _Found] = {}
+    for numbers, own in _alike(found, schema.y):
+        if own and at is not None:
+            own |= _beside(at, own)
+        line = crossings.line(fit, fit.on("response"), None, along, own or at, "value", beside)
+        if (trials := fit.model.settings.get("trials")) and trials not in line.space.given:
+            raise KernwiseError(
+                f"A reading is a count of {schema.y!r}, which means nothing without its trials. "
+                f"Give {trials!r} beside the readings, or in at."
+            )
+        # The user did not ask about the grid's points, so their warnings are dropped.
+        with collected_warnings():
+            band = _Band(line.space, predict, replicates, level)
+            places, lines = _traced(band, values[numbers], line.detail - _COARSER)
+        rows |= {k: _read(places, lines, values[k], bool(line.space.cycles[0])) for k in numbers}
+    ordered = [rows[k] for k in range(len(values))]
+    _warn_of(values, ordered, line.space.names[0])
+    *ends, status, _ = zip(*ordered, strict=True)
+    estimate, low, high = (_in_units(line.space, np.array(own)) for own in ends)
     return Columns(
         reading=values.copy(),
         estimate=estimate,

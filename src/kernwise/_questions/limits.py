@@ -37,6 +37,11 @@ class _Limit:
         own = {name: values for name, values in columns.items() if name in schema.shown}
         return Places.of(schema, asking.places(schema, own, whole=True))
 
+    @cached_property
+    def subject(self) -> str:
+        origin = np.zeros((1, len(self.space.free)))
+        return self.fit.quantity(self.asker, (), self.places(origin))
+
     def means(self, cube: Array) -> Array:
         return self.asker.estimates(self.asker.ask(self.places(cube)))
 
@@ -83,10 +88,7 @@ class SubjectTo:
 
     @staticmethod
     def of(given: Any, space: Space) -> "SubjectTo | None":
-        if given is None or (isinstance(given, Sequence) and not given):
-            return None
-        lone = isinstance(given, Sequence) and hasattr(given[0], "_answerer")
-        return SubjectTo([_limit(own, space) for own in _listed([given] if lone else given)])
+        return SubjectTo(each) if (each := [_limit(own, space) for own in _listed(given)]) else None
 
     def margins(self, points: Array) -> tuple[Array, Array]:
         margins, errors = [], []
@@ -128,7 +130,7 @@ class SubjectTo:
         return self.slack(points) >= 0
 
     def __str__(self) -> str:
-        return ", and ".join(f"{limit.fit.schema.y} {limit}" for limit in self.each)
+        return ", and ".join(f"{limit.subject} {limit}" for limit in self.each)
 
     def caution(self, points: Array) -> None:
         """Warn where the other fits have no data."""
@@ -139,7 +141,7 @@ class SubjectTo:
         columns = self.each[0].space.columns(nearest[None])
         place = ", ".join(f"{name} = {plain(own.tolist()[0])}" for name, own in columns.items())
         found = "; ".join(
-            f"{limit.fit.schema.y} is {limit.means(nearest[None])[0]:.4g} and should be {limit}"
+            f"{limit.subject} is {limit.means(nearest[None])[0]:.4g} and should be {limit}"
             for limit in self.each
         )
         raise KernwiseError(
@@ -148,7 +150,16 @@ class SubjectTo:
         )
 
 
+def columns_in(given: Any) -> list[str]:
+    """Return the columns of the fits in ``subject_to``."""
+    return [name for own in _listed(given) for name in own[0]._answerer.schema.shown]
+
+
 def _listed(given: Any) -> list[Any]:
+    if given is None or (isinstance(given, Sequence) and not given):
+        return []
+    if isinstance(given, Sequence) and hasattr(given[0], "_answerer"):  # one limit, without a list
+        given = [given]
     triples = isinstance(given, Sequence) and all(
         isinstance(own, tuple | list) and len(own) == 3 and hasattr(own[0], "_answerer")
         for own in given

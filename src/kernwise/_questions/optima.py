@@ -148,7 +148,12 @@ class Search:
 
     def frame(self) -> Frame:
         space, slack = self.space, self.limits.slack if self.limits else None
-        return Frame(space.columns, space.cube, self._estimates, space.names, space.levels, slack)
+        schema, given = space.schema, space.places(np.zeros((1, len(space.free)))).given
+        given |= {group.name for group in schema.groups if group.random}
+        averaged = tuple(name for name in schema.every_column if name not in given)
+        return Frame(
+            space.columns, space.cube, self._estimates, space.names, space.levels, slack, averaged
+        )
 
     @serial_blas
     def run(self, method: str, level: float) -> Extremum:

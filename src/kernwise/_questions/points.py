@@ -40,6 +40,7 @@ from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places
 from kernwise._questions.gaps import end_to_end
 from kernwise._questions.integrals import BoxIntegral, mean_over, over_data
+from kernwise._questions.limits import columns_in
 from kernwise._questions.shared import Questions
 from kernwise._questions.space import searched
 from kernwise._runtime.threads import serial_blas
@@ -331,7 +332,8 @@ class PointQuestions(Questions):
             Search only where other fits' values lie within limits, of which None is open. The set
             allows for those fits' uncertainty.
         """
-        fit, space = self._answerer, searched(self._answerer, within, along, at)
+        fit = self._answerer
+        space = searched(fit, within, along, at, columns_in(subject_to))
         asker, boxed = fit.on(scale, part), within is not None
         search = optima.search(fit, asker, space, 1.0, of, wrt, subject_to, boxed)
         return search.run(method, level)
@@ -351,7 +353,8 @@ class PointQuestions(Questions):
         subject_to: Sequence[tuple[Any, float | None, float | None]] = (),
     ) -> Extremum:
         """Where f is lowest. See ``argmax``."""
-        fit, space = self._answerer, searched(self._answerer, within, along, at)
+        fit = self._answerer
+        space = searched(fit, within, along, at, columns_in(subject_to))
         asker, boxed = fit.on(scale, part), within is not None
         search = optima.search(fit, asker, space, -1.0, of, wrt, subject_to, boxed)
         return search.run(method, level)
@@ -424,7 +427,9 @@ class PointQuestions(Questions):
         Parameters
         ----------
         readings
-            Numbers, or a table with y's column. Each is the mean of ``replicates`` new rows.
+            Numbers, or a table with y's column and any others that are known for each reading.
+            Each is the mean of ``replicates`` new rows. With ``trials`` it is a count, and needs
+            its number of trials.
         along, at
             The input that is unknown; and one row of the other columns, where they are known.
 

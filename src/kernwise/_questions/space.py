@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._io.frames import is_table, label
 from kernwise._io.records import Coded
+from kernwise._io.table import MISSING_LEVEL
 from kernwise._questions import asking
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asking import Places
@@ -107,6 +108,8 @@ def _combinations(schema: Schema, names: Sequence[str], within: Any) -> dict[str
         if isinstance(within, Mapping) and name in within:
             wanted = np.array([label(own) for own in np.ravel(within[name]).tolist()], object)
             levels = tuple(levels[k] for k in np.unique(Coded.of(wanted).within(levels, name)))
+        else:
+            levels = tuple(level for level in levels if level != MISSING_LEVEL) or levels
         if not levels:
             raise KernwiseError(f"within lists no level of {name!r}. Give at least one.")
         each.append(levels)
@@ -126,8 +129,19 @@ def _as_written(schema: Schema, at: Any, within: Any) -> dict[str, Any]:
     return {name: own for name, own in typed.items() if name not in schema.names} | found
 
 
-def searched(fit: Answerer, within: Any, along: Any, at: Any) -> Space:
-    schema, held = fit.schema, asking.held_at(fit.schema, at)
+def _without(given: Any, names: Collection[str]) -> tuple[Any, dict[str, Any]]:
+    """Split a dict of columns into the rest, or None if there is none, and these columns."""
+    if not isinstance(given, Mapping) or not given.keys() & {*names}:
+        return given, {}
+    rest = {name: own for name, own in given.items() if name not in names}
+    return rest or None, {name: own for name, own in given.items() if name in names}
+
+
+def searched(fit: Answerer, within: Any, along: Any, at: Any, also: Collection[str] = ()) -> Space:
+    """``also`` names columns that the search may hold, although they are no inputs of this fit."""
+    schema, foreign = fit.schema, {*also} - {*fit.schema.shown}
+    (within, boxed), (at, beside) = _without(within, foreign), _without(at, foreign)
+    held = asking.held_at(schema, at)
     named = () if along is None else options.names("along", along)
     for name in named:
         one_of("along", name, [*schema.names, *schema.labelled])
@@ -157,4 +171,4 @@ def searched(fit: Answerer, within: Any, along: Any, at: Any) -> Space:
     given, held = _as_written(schema, at, within), others if at is None else held
     if levels:
         held = Places.of(schema, asking.places(schema, given | levels, whole=True))
-    return Space(schema, spans | box, levels, held, given)
+    return Space(schema, spans | box, levels, held, given | boxed | beside)

@@ -17,6 +17,7 @@ from kernwise._posterior.posterior import Posterior
 from kernwise._present.columns import Columns
 from kernwise._questions import optima
 from kernwise._questions.answerer import Answerer
+from kernwise._questions.limits import columns_in
 from kernwise._questions.measured import Measured
 from kernwise._questions.optima import Search
 from kernwise._questions.space import Space, searched
@@ -106,6 +107,7 @@ class _Plan:
         then ranks what it finds.
         """
         inputs, points, whole = self.surface.inputs, self.spread(_SPREAD), self.fit.model.posterior
+        cycles = self.search.space.cycles
         if inputs and self._best_run is not None:
             near = np.tile(self._best_run, (_NEARBY, 1))
             reach = 10 ** self._rng.uniform(-2.5, -0.5, (_NEARBY, 1))
@@ -114,10 +116,10 @@ class _Plan:
         if inputs:
             scout = partial(self._score, whole.typical)
             points = points[np.argsort(-scout(points))]
-            hills = _apart(points[: _SPREAD // 2], inputs, _HILL, _RANKED)
+            hills = _apart(points[: _SPREAD // 2], cycles, _HILL, _RANKED)
             tops = acquisition.climbed(scout, hills[:_STARTS], inputs)
             points = np.vstack([tops, hills, points[: max(4 * count, _STARTS)]])
-        return _apart(points[np.argsort(-self._score(whole, points))], inputs, apart, count)
+        return _apart(points[np.argsort(-self._score(whole, points))], cycles, apart, count)
 
     def _learner(self, pool: Array, counted: Array) -> acquisition.Learner:
         """Build the ``Learner`` for the pool, on the scale of y.
@@ -129,14 +131,15 @@ class _Plan:
         if isinstance(asker, Measured) and (asker.reading.of_level or asker.reading.over_time):
             noise = values.estimate * (1 - values.estimate)
         else:
-            new = self.predict(space.given | space.columns(pool))._answers.covariance(False)
+            given = {k: v for k, v in space.given.items() if k in self.fit.schema.shown}
+            new = self.predict(given | space.columns(pool))._answers.covariance(False)
             size = np.mean(size_of(model.observed.sample)) if "size" not in space.held.extras else 1
             noise = (new - values.fit_variance).clip(0) / size
         chances = np.exp((logs := self._log_chance(pool)) - logs.max())
         return acquisition.Learner(values.covariance(True), noise, counted * chances)
 
     def runs(self, count: int, improve: bool) -> Array:
-        inputs, near = self.surface.inputs, min(_APART, 0.25 / count)
+        near = min(_APART, 0.25 / count)
         if count == 1 and improve:
             return self.promising(1, near)
         even = self.spread(max(_POOL // 2, 2 * count))
@@ -147,7 +150,7 @@ class _Plan:
 
         def take(place: int) -> None:
             chosen.append(place)
-            free[_same(pool, pool[place], inputs, near)] = False
+            free[_same(pool, pool[place], self.search.space.cycles, near)] = False
 
         if improve and self._best_run is not None:
             posterior, gains = self.fit.model.posterior, self._gains(pool)
@@ -170,30 +173,40 @@ class _Plan:
         return pool[chosen]
 
 
-def _same(points: Array, point: Array, inputs: int, distance: float) -> Array:
-    gaps = np.abs(points - point)
-    return (gaps[:, :inputs] < distance).all(axis=1) & ~gaps[:, inputs:].any(axis=1)
+def _same(points: Array, point: Array, cycles: Array, distance: float) -> Array:
+    """Return which points are near this one, on its level. ``cycles`` marks the axes that wrap."""
+    gaps, levels = np.hsplit(np.abs(points - point), [len(cycles)])
+    gaps = np.where(cycles, np.minimum(gaps, 1 - gaps), gaps)
+    return np.asarray((gaps < distance).all(axis=1) & ~levels.any(axis=1))
 
 
-def _apart(points: Array, inputs: int, distance: float, count: int) -> Array:
+def _apart(points: Array, cycles: Array, distance: float, count: int) -> Array:
     """Return the first ``count`` points that are not within ``distance`` of an earlier kept one."""
     kept: list[Array] = []
     while len(points) and len(kept) < count:
         kept.append(points[0])
-        points = points[~_same(points, points[0], inputs, distance)]
+        points = points[~_same(points, points[0], cycles, distance)]
     return np.array(kept)
 
 
-def _space(fit: Answerer, within: Any) -> Space:
+def _distinct(days: Array, space: Space) -> bool:
+    """Return whether runs stay apart when their dates are rounded to these days."""
+    return len(np.unique(days)) == len(days) or len(space.names) + len(space.levels) > 1
+
+
+def _space(fit: Answerer, within: Any, subject_to: Any) -> Space:
     """Return the space of every input, and of every text column that is not a random group."""
     schema, named = fit.schema, within if isinstance(within, Mapping) else {}
     if schema.outcome.follow_up and np.size(named.get(schema.y, ())) != 1:
         raise KernwiseError(
             f"The chance of lasting needs a time. Hold one, as in within={{{schema.y!r}: 5}}."
         )
+    if schema.outcome.classes and schema.y not in named:
+        example = {schema.y: schema.outcome.classes[-1]}
+        raise KernwiseError(f"Say whose chance is the goal, as in within={example}.")
     random = {group.name for group in schema.groups if group.random}
     along = [*schema.inputs, *(name for name in schema.labelled if name not in random)]
-    return searched(fit, within, along or None, None)
+    return searched(fit, within, along or None, None, columns_in(subject_to))
 
 
 @serial_blas
@@ -209,9 +222,16 @@ def suggest(
     sign = -1.0 if one_of("goal", goal, ("max", "min", "learn")) == "min" else 1.0
     # Drop warnings that a point is far from the data, since that is why it is proposed.
     with collected_warnings():
-        space = _space(fit, within)
+        space = _space(fit, within, subject_to)
         search = optima.search(fit, fit.on("response"), space, sign, subject_to=subject_to)
         surface = search.surface(fit.model.roughest)
         runs = _Plan(fit, search, surface, predict).runs(count, goal != "learn")
     columns = space.columns(runs)
+    seen = fit.schema.columns(fit.schema.widened(fit.model.observed.sample.x[:_RUNS]))
+    for name in (name for name in space.names if seen[name].dtype.kind == "M"):
+        if (seen[name] == seen[name].astype("M8[D]")).all():  # dates without times of day
+            days = (columns[name] + np.timedelta64(12, "h")).astype("M8[D]")
+            columns[name] = (
+                days.astype(seen[name].dtype) if _distinct(days, space) else columns[name]
+            )
     return Columns({name: own for name, own in columns.items() if name != fit.schema.y})

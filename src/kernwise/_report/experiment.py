@@ -78,7 +78,8 @@ class Experiment:
         each = self._factors
         found: list[tuple[Effect, Array]] = [((n,), own) for n in each for own in each[n].T]
         found += [((name,), each[name][:, 0] ** 2) for name in self._numeric]
-        pairs = combinations(each, 2)
+        held = [{*term.columns, term.by} for term in self.fit._schema.terms]
+        pairs = (pair for pair in combinations(each, 2) if any({*pair} <= own for own in held))
         found += [((a, b), p * q) for a, b in pairs for p in each[a].T for q in each[b].T]
         return [(effect, own - own.mean()) for effect, own in found if np.ptp(own) > 1e-9]
 
@@ -106,7 +107,7 @@ class Experiment:
             for effect, (slopes, share, _) in self._effects.items()
             if len(effect) == size
             and len(slopes) * slopes.p_value.min() < _CLEAR
-            and share > _SLIGHT * self._exact
+            and share > (_SLIGHT if self._exact else 1e-9)
         }
         return sorted(found, key=found.__getitem__, reverse=True)
 
@@ -130,7 +131,7 @@ class Experiment:
             said.append(
                 "No two factors clearly interact."
                 if tested
-                else "The design has too few runs to show interactions."
+                else "The model holds no interaction that these runs could show."
             )
         return said + [self._interaction(pair) for pair in pairs[:_PAIRS]]
 

@@ -10,12 +10,14 @@ from kernwise._inference.extremum import Extremum
 from kernwise._inference.region import holds
 from kernwise._present.tables import in_words, place_beside, rounded
 from kernwise._questions.bags import BagQuestions
+from kernwise._questions.estimates import ratio_name
 from kernwise._questions.points import PointQuestions
 from kernwise._questions.scales import link_for
 from kernwise._report.point_pictures import section
 
 DRAWN, _SLOPED = 12, 50  # inputs that have pictures of their own; and average slopes
-_SPANS = 4  # stretches that are listed
+_SPANS, _COEFFICIENTS = 4, 6  # stretches, and linear terms, that are listed
+VAST = 30  # a log, beyond which its ratio is not spelled out
 
 
 def with_interval(answer: Estimates) -> str:
@@ -50,12 +52,12 @@ def directions(subject: str, name: str, band: Estimates, held: str) -> str:
             for run in runs
         ]
         if len(runs) > 2 * _SPANS:
-            parts.append(f"surely {word} in {len(runs)} stretches of {name}")
+            parts.append(f"{word} in {len(runs)} stretches of {name}")
         elif len(runs):
-            parts.append(f"surely {word} as {name} goes {_spans([(a, b) for a, b in texts])}")
+            parts.append(f"{word} as {name} goes {_spans([(a, b) for a, b in texts])}")
     if not parts:
         return f"{held}There is no stretch of {name} where {subject} surely rises or falls."
-    return f"{held}The fitted {subject} {'; it '.join(parts)}."
+    return f"{held}The data show that {subject} {'. It '.join(parts)}."
 
 
 def optimum(subject: str, best: Extremum, word: str, held: str = "") -> str:
@@ -81,9 +83,33 @@ def optimum(subject: str, best: Extremum, word: str, held: str = "") -> str:
 
 
 def average_slope(fit: PointQuestions, name: str) -> list[str]:
-    step = "unit" if fit._schema.units[name].kind == "number" else "day"
+    step = f"for each unit of {name}" if fit._schema.units[name].kind == "number" else "a day"
     change = with_interval(fit.average_slope(name))
-    return [f"On average, {subject_of(fit)} changes by {change} for each {step} of {name}."]
+    return [f"On average, {subject_of(fit)} changes by {change} {step}."]
+
+
+def about_linear_terms(fit: PointQuestions) -> list[str]:
+    """A sentence for each coefficient, if they are few. Under a log or a logit it gives a ratio."""
+    schema = fit._schema
+    if not schema.covariates or fit._answerer.contrasts or schema.absorbed or schema.effects:
+        return []
+    found, ratio = fit.coefficients(), ratio_name(fit._model)
+    said: dict[str, str] = {}
+    for own in schema.covariates:
+        step = "unit" if own.unit is None or own.unit.kind == "number" else "day"
+        phrases = [f"each {step} of {own.name}"] if own.unit else []
+        phrases += [f"{own.name} = {level}, against {own.levels[0]}," for level in own.levels[1:]]
+        said |= dict(zip(own.labels, phrases, strict=True))
+    labels = found._caption.inputs["term"] if len(found) <= _COEFFICIENTS else ()
+    if ratio and np.abs([found.low, found.high]).max() < VAST:
+        return [
+            f"The {ratio} for {said[label]} is {with_interval(np.exp(found[k]))}."
+            for k, label in enumerate(labels)
+        ]
+    return [
+        f"The change in {fit._subject(None)} for {said[label]} is {with_interval(found[k])}."
+        for k, label in enumerate(labels)
+    ]
 
 
 def overall(fit: PointQuestions) -> str:

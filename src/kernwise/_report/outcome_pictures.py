@@ -140,7 +140,11 @@ def pictures(fit: PointQuestions, names: list[str]) -> list[Picture]:
         ]
         few = [name for name in factors if len(schema.levels[name]) <= _LEVELS][:2]
         each += [
-            (f"As if every row had each {name}.", partial(_survival, fit, name)) for name in few
+            (
+                f"The fitted curve for each level of {name}, averaged over the rows.",
+                partial(_survival, fit, name),
+            )
+            for name in few
         ]
     elif schema.outcome.classes:
         shown = [name for name in names if name in factors or name in schema.inputs][:_INPUTS]
@@ -150,9 +154,9 @@ def pictures(fit: PointQuestions, names: list[str]) -> list[Picture]:
         ]
     else:
         shown = [name for name in names if name in schema.inputs][:_INPUTS]
+        others = ", over the other columns" * (len(names) > 1)
         each = [
-            (f"Centiles along {name}, over the other columns.", partial(_centiles, fit, name))
-            for name in shown
+            (f"Centiles along {name}{others}.", partial(_centiles, fit, name)) for name in shown
         ]
     return [Picture(caption, partial(_quietly, draw)) for caption, draw in each]
 
@@ -162,6 +166,10 @@ def term_panel(fit: PointQuestions, number: int, ax: Axes) -> Axes:
     term = fit._schema.terms[number]
     with collected_warnings():
         found = fit.term(term.name)
+    if term.columns == (fit._schema.y,):  # in log time, the band at the very start has no bottom
+        found = found[
+            found._caption.inputs[fit._schema.y] > found._caption.inputs[fit._schema.y].min()
+        ]
     inputs, name = found._caption.inputs, term.columns[0]
     others = [own for column, own in inputs.items() if column != name]
     if len(term.columns) > 1 or name in fit._schema.labelled:

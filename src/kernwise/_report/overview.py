@@ -107,7 +107,7 @@ def most_relevant(fit: PointQuestions) -> list[str]:
     count, named = len(found["feature"]), in_words(clear[:_NAMED])
     if len(clear) == 1:
         return [f"Of {count} inputs, one has a clear effect: {named} of the fit's variance."]
+    some = f"Of {count} inputs, {len(clear)} have" if len(clear) < count else "Every input has"
     return [
-        f"Of {count} inputs, {len(clear)} have a clear effect. The largest shares of the fit's "
-        f"variance are those of {named}."
+        f"{some} a clear effect. The largest shares of the fit's variance are those of {named}."
     ]

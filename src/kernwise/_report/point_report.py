@@ -84,14 +84,16 @@ def _of_sum(fit: PointQuestions, said: list[str]) -> Report:
         sections.append(
             Section("Differences between groups", pictures=[_difference(fit, *p) for p in pairs])
         )
-    opening = f"We fitted {fit._title()} on {fit.settings['n']:,} rows {_sum_described(fit)}"
+    opening = f"We fitted {fit._title()}. The {fit.settings['n']:,} rows were fitted "
+    opening += _sum_described(fit)
     return assemble(fit, said, sections, opening, "the inputs", "Outliers")
 
 
 def sentences(fit: PointQuestions, experiment: Experiment | None) -> list[str]:
     if experiment:
         return experiment.sentences()
-    return about_terms(fit) if fit._schema.summed else findings.about_points(fit)
+    said = about_terms(fit) if fit._schema.summed else findings.about_points(fit)
+    return [*said, *findings.about_linear_terms(fit)]
 
 
 def build(fit: PointQuestions) -> Report:
@@ -149,7 +151,7 @@ def _of_kernel(fit: PointQuestions, said: list[str]) -> Report:
     warps = "".join(
         f", with {axis.name} on the {axis.warp} scale" for axis in schema.axes if axis.warp
     )
-    opening = f"We fitted {fit._title()} on {settings['n']:,} rows "
+    opening = f"We fitted {fit._title()}. The {settings['n']:,} rows were fitted "
     opening += f"by kernel ridge regression, using {kernel}{warps}"
     return assemble(
         fit,

@@ -7,7 +7,7 @@ import numpy as np
 from kernwise._checks.pictures import drawings
 from kernwise._checks.table import checked
 from kernwise._present.report import Picture, Report, Section
-from kernwise._present.tables import TextTable, plain
+from kernwise._present.tables import TextTable, in_words, plain
 from kernwise._questions.shared import Questions
 from kernwise._report import summaries
 from kernwise._version import __version__
@@ -80,6 +80,8 @@ def _noise_sentence(settings: dict[str, Any], drivers: str) -> str:
     noise = _NOISES[settings["noise"]].format(drivers=drivers, **settings)
     if settings["family"] == "gaussian" and settings["link"] == "identity" and settings["loss"]:
         return noise
+    if settings["family"] == "survival":
+        return "The log hazard was taken as constant within short spans of time."
     sentence = f"The response was taken as {settings['family']}, with the {settings['link']} link"
     if settings["dispersion"] not in (1, None):
         word = _DISPERSIONS.get(settings["family"], "overdispersion")
@@ -96,7 +98,7 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
     }
     penalty = "most probable penalty" if settings["tune"] == "auto" else "penalty"
     parts = [
-        f"{opening} (kernwise {__version__}).",
+        f"{opening}. The software was kernwise {__version__}.",
         f"The {penalty} was {settings['penalty']:.3g}." if settings["penalty"] else "",
         f"The fit had {settings['effective_dimension']:.1f} effective degrees of freedom.",
         f"Settings not given were {criterion[settings['tune']]}." if settings["tune"] else "",
@@ -140,12 +142,13 @@ def assemble(
 ) -> Report:
     checks, failed = _checks(fit)
     columns = getattr(fit._schema, "every_column", ["the points of a bag"])
-    causes = ", ".join(columns) if len(columns) <= _LISTED else "the other columns"
+    columns, timed = [name for name in columns if name != fit._y], fit._y in columns
+    causes = in_words(columns or ["time"]) if len(columns) <= _LISTED else "the other columns"
     sections = [*sections, *_linear_terms(fit), checks]
     sections += [] if fit._model.settings["family"] == "survival" else [_outliers(fit, suspects)]
     return Report(
         fit._title(),
-        f"How does {fit._y} change with {causes}, and how sure is that?",
+        f"How does {'survival' if timed else fit._y} change with {causes}, and how sure is that?",
         [*findings, *failed],
         sections,
         [],

@@ -16,7 +16,6 @@ from kernwise._report.overview import by_relevance
 from kernwise._report.summaries import p_text
 
 _CLEAR = 0.05  # a p-value
-_VAST = 30  # a log, beyond which its ratio is not spelled out
 _DESCRIBED = 6  # terms
 _EACH, _COMPARED = 3, 8  # levels up to which each is described; and compared with the first
 
@@ -74,7 +73,7 @@ def _change(fit: PointQuestions, term: Smooth) -> tuple[str, str]:
     """What a term changes, and by how much from its lowest point to its highest."""
     with collected_warnings():  # about the grid, which is no question of the user's
         swing, subject = np.ptp(fit.term(term.name).estimate), fit._subject(None)
-    if not subject.startswith("log ") or swing > _VAST:
+    if not subject.startswith("log ") or swing > findings.VAST:
         return subject, short(float(f"{swing:.3g}"))
     subject = subject.removeprefix("log ").removeprefix("of ")
     article = "the " * subject.startswith(("odds", "hazard", "chance"))
@@ -129,6 +128,7 @@ def _about_outcome(fit: PointQuestions) -> Iterator[str]:
         yield f"The chance of no event by {schema.y} = {time:g} is {lasting}."
     else:
         subject = fit._answerer.quantity(fit._answerer.on("response"), ())
+        subject = f"the {subject}" if subject.startswith(("median of", "mean of")) else subject
         yield f"Over the data, {subject} averages {with_interval(fit.average())}."
 
 

@@ -119,7 +119,8 @@ class BagRegressor(shared.Regressor, _BagEstimator):
     """``kernwise.fit_bags`` as a scikit-learn regressor, with the same options.
 
     X is a list of bags, each an array or a frame of shape (points, features). Columns are named as
-    for ``KernelRegressor``. Missing values are an error, and ``sample_weight`` counts repeats.
+    for ``KernelRegressor``. Missing values are an error, and ``sample_weight`` gives precisions or,
+    with a given ``penalty``, counts repeats.
 
     Attributes
     ----------

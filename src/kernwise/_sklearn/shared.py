@@ -63,8 +63,9 @@ def by_name(options: dict[str, Any], columns: list[str]) -> tuple[dict[str, Any]
         chosen["random"] = {named("random", k): named("random", slopes) for k, slopes in listed}
     taken = {name for key, given in chosen.items() if key != "random" for name in given}
     taken |= {name for groups in chosen.get("random", ()) for name in groups}
-    if not isinstance(own := options.get("spread"), bool | np.bool_ | None):
-        chosen["spread"] = [*map(renamed, [own] if isinstance(own, Smooth | str | int) else own)]
+    for key in ("spread", "zeros"):
+        if not isinstance(own := options.get(key), bool | np.bool_ | None):
+            chosen[key] = [*map(renamed, [own] if isinstance(own, Smooth | str | int) else own)]
     if (x := options.get("x")) is None:
         return options | chosen, [name for name in columns if name not in taken]
     entries = [*map(renamed, [x] if isinstance(x, Smooth | str | int) else x)]

@@ -107,7 +107,8 @@ def bound_notes(choice: Choice, rows: Rows, design: Design) -> list[str]:
         return [
             f"Tuning stopped at a bound, the {what} allowed: the data look free of noise, or vary "
             "faster than the rows are spaced. Intervals between rows rest on the kernel alone. "
-            "If you know the noise, give its standard deviation as noise: 0 for a simulator."
+            "If you know the noise, give its standard deviation as noise: 0 for a simulator. If "
+            "it grows in proportion to y, use family='gamma'."
         ]
     return []
 
