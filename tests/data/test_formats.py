@@ -223,14 +223,13 @@ def test_a_very_long_cell_in_another_column_is_no_matter(row, cell):
     assert_same("t.csv")
 
 
-@pytest.mark.parametrize("size", [1, 200, 2**22])
-def test_runs_of_any_length_give_the_same_rows_and_line_numbers(size, monkeypatch, tmp_path):
-    monkeypatch.setattr("kernwise._io.lines._RUN", size)
-    rows = pd.DataFrame(sine(400)).round(4).assign(note="")
+@pytest.mark.parametrize("padding", [0, 25_000], ids=["one run", "several"])
+def test_long_texts_keep_their_rows_and_line_numbers(padding, tmp_path):
+    rows = pd.DataFrame(sine(400)).round(4).assign(note="a" * padding)
     rows.loc[[250, 300], "note"] = 'two\n"lines"'
     rows.loc[320, "y"] = np.nan
     lines = rows.to_csv(index=False).split("\n")
-    lines[350:350] = ["", ",,", lines[350].rstrip(",")]
+    lines[350:350] = ["", ",,", lines[350].rpartition(",")[0]]
     del lines[353]
     (path := tmp_path / "t.csv").write_text("\n".join(lines))
     assert_same(path, rows)

@@ -84,10 +84,10 @@ def test_parquet_parts_and_their_model_file(frame, folder, options, tmp_path):
         assert len(fit.outliers()["row"]) == pytest.approx(len(held.outliers()["row"]), abs=1)
 
 
-def test_csv_parts_are_parsed_once(frame, tmp_path, monkeypatch):
-    monkeypatch.setattr("kernwise._io.sources._SMALL_TEXT", 0)
+def test_csv_parts_are_parsed_once(frame, tmp_path):
+    wide = frame[["x", "y"]].assign(remark="a" * 200)  # past the size of text that is kept whole
     for k in range(2):
-        half = frame[["x", "y"]][k * N // 2 : (k + 1) * N // 2]
+        half = wide[k * N // 2 : (k + 1) * N // 2]
         pyarrow.csv.write_csv(pyarrow.table(half), tmp_path / f"{k}.csv")
     streamed, held = (
         kw.fit(data, "y", "x", noise="constant") for data in (tmp_path / "*.csv", frame)

@@ -52,7 +52,7 @@ class _Band:
         return one.estimate + np.array([lean - reach, 0 * reach, lean + reach])
 
 
-class _Found(NamedTuple):
+class _Unknown(NamedTuple):
     estimate: float
     low: float
     high: float
@@ -81,7 +81,7 @@ def _between(places: Array, gaps: Array, cell: int) -> float:
     return float(places[cell] + (places[cell + 1] - places[cell]) * first / (first - second))
 
 
-def _read(places: Array, lines: Array, reading: float, cyclic: bool) -> _Found:
+def _read(places: Array, lines: Array, reading: float, cyclic: bool) -> _Unknown:
     """Return the answer for one reading, on the unit interval.
 
     A side on which the set is open has an infinite bound.
@@ -96,9 +96,9 @@ def _read(places: Array, lines: Array, reading: float, cyclic: bool) -> _Found:
         side = np.sign(expected[0])
         nearest = side * np.where(side > 0, least, most)[[0, -1]] <= (side * expected).min()
         if cyclic or not nearest.any():
-            return _Found(np.nan, np.nan, np.nan, "none", 0)
+            return _Unknown(np.nan, np.nan, np.nan, "none", 0)
         ends = -np.inf if nearest[0] else 1.0, np.inf if nearest[1] else 0.0
-        return _Found(np.nan, *ends, "boundary", 0)
+        return _Unknown(np.nan, *ends, "boundary", 0)
     runs = np.flatnonzero(np.diff(np.pad(inside, 1))).reshape(-1, 2) - [0, 1]
     if cyclic and len(runs) > 1 and inside[0] and inside[-1]:  # the set wraps around the cycle
         runs = np.vstack([[runs[-1, 0], runs[0, 1]], runs[1:-1]])
@@ -113,7 +113,7 @@ def _read(places: Array, lines: Array, reading: float, cyclic: bool) -> _Found:
     status = (
         "boundary" if np.isinf([low, high]).any() else "multiple" if len(runs) > 1 else "single"
     )
-    return _Found(estimate, low, high, status, len(runs))
+    return _Unknown(estimate, low, high, status, len(runs))
 
 
 def _in_units(space: Space, places: Array) -> Array:
@@ -160,7 +160,7 @@ def _beside(at: Any, own: dict[str, Array]) -> dict[str, Array]:
     return columns
 
 
-def _warn_of(readings: Array, rows: list[_Found], name: str) -> None:
+def _warn_of(readings: Array, rows: list[_Unknown], name: str) -> None:
     unreached = [np.isnan(row.estimate) for row in rows]
     said = {
         f"the curve does not reach it, so there is no estimate of {name}": unreached,
@@ -204,7 +204,7 @@ def inverse(
     known = [name for name in (*schema.shown, *beside) if name not in unknown]
     found = _readings(schema.y, readings, known, [*schema.labelled, *schema.combined_parts])
     values = found.numbers[schema.y]
-    rows: dict[int, _Found] = {}
+    rows: dict[int, _Unknown] = {}
     for numbers, own in _alike(found, schema.y):
         if own and at is not None:
             own |= _beside(at, own)
