@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from experiments import DESIGNS, fitted, table
+from designs import DESIGNS
+from experiments import fitted, table
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.integrate import quad

@@ -320,7 +320,7 @@ def _averaged(term: Any, rows: Rows, design: PointDesign) -> Any:
 
 def _fit_kernel(rows: Rows, prepared: Prepared, design: PointDesign) -> _Solved:
     schema = prepared.schema
-    term, inputs = term_of(design, schema), len(schema.varied)
+    term, inputs = term_of(design, schema, rows.n), len(schema.varied)
     # The rate n^(-2m / (2m + d)), where the Sobolev order is m = nu + d / 2.
     design = design.for_rows(rows.n, 1 - inputs / (2 * term.kernel.nu + 2 * inputs))
     family = family_of(design, schema.outcome, term.covariates)

@@ -10,7 +10,7 @@ from kernwise._terms import curve, surface
 DEFAULT_NU = 2.5  # the Matérn smoothness of a fit with one kernel
 
 
-def term_of(design: PointDesign, schema: Schema) -> curve.Curve | surface.Surface:
+def term_of(design: PointDesign, schema: Schema, rows: float) -> curve.Curve | surface.Surface:
     """Build the term, with length scales on the scaled inputs. Constant inputs are dropped."""
     widths = np.array([axis.frame[1] for axis in schema.axes])
     lengths = widths if design.length_scale is None else np.array(design.length_scale)
@@ -20,5 +20,5 @@ def term_of(design: PointDesign, schema: Schema) -> curve.Curve | surface.Surfac
     if kernel.on_line:
         return curve.Curve(kernel, free, given or curve.SMOOTHNESSES, covariates)
     exact = design.noise_sd == 0
-    usual = surface.EXACT_SMOOTHNESSES if exact else surface.SMOOTHNESSES
+    usual = surface.smoothnesses(exact, rows / len(schema.varied))
     return surface.Surface(kernel, free, given or usual, covariates, exact)

@@ -16,9 +16,15 @@ _USUAL, _SPREAD = 0.3, 1.0
 _QUADRATIC = (3.0, 30.0, 300.0, 3e3, 3e4)  # the quadratic's variance over that of the kernel
 _SETTINGS = 5  # the most values per input for which the rows count as a designed experiment
 SMOOTHNESSES = (2.5, math.inf)  # equally likely. Each takes a search of its own.
-# Exact runs show which inputs hardly matter, so their scales may be far longer. With no noise to
-# hide behind, the Gaussian kernel claims too much between them.
-_EXACT_SPREAD, EXACT_SMOOTHNESSES = 3.0, (2.5, 3.5)
+_EXACT_SPREAD = 3.0  # exact runs show which inputs hardly matter, so scales may be far longer
+_DENSE = 15  # exact runs for each input, with fewer of which the Gaussian kernel claims too much
+
+
+def smoothnesses(exact: bool, rows_per_input: float) -> tuple[float, ...]:
+    """Return the values of nu to average over, which are equally likely."""
+    if not exact:
+        return SMOOTHNESSES
+    return (2.5, 3.5, math.inf) if rows_per_input >= _DENSE else (2.5, 3.5)
 
 
 def usual_length(inputs: int) -> float:

@@ -62,12 +62,12 @@ def _hidden(squares: Array) -> Array:
 
 
 def _most_beyond_quadratic(runs: Array, heights: Array, matrix: Array) -> float:
-    """Return a 95% upper bound on the kernel's variance, from the residuals of a quadratic."""
+    """Return a 99% upper bound on the kernel's variance, from the residuals of a quadratic."""
     if _blind_to_bells(quadratic := _quadratic(runs)):
         return math.inf
     total = np.trace(left := _beyond(_beyond(matrix, quadratic).T, quadratic))
     dof = total**2 / np.sum(left**2)  # Satterthwaite's approximation
-    return float(np.sum(_beyond(heights, quadratic) ** 2) / total * dof / chdtri(dof, 0.95))
+    return float(np.sum(_beyond(heights, quadratic) ** 2) / total * dof / chdtri(dof, 0.99))
 
 
 def allowing_between_runs(posterior: Posterior, covariates: int) -> Posterior:

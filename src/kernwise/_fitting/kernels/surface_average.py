@@ -126,6 +126,9 @@ def average_surface(rows: Rows, term: Surface, design: Design, round_: Round) ->
         spread = replace(tuned, mixture=averaged(table, solver))
     if design.rank or not term.free_scale:
         return spread
-    mixture = with_main_effects(spread.mixture, tuned.mixture.parts[0], design)
+    mixture = spread.mixture
+    # In a small design, faint curves would follow the noise. Its error allows for them instead.
+    if not (_quadratics(rows, term) and is_designed(rows.sample.x)):
+        mixture = with_main_effects(mixture, tuned.mixture.parts[0], design)
     estimated = design.noise_sd is None and design.support is None
     return replace(spread, mixture=mixture, noise_factor=_noise_factor(mixture) if estimated else 1)
