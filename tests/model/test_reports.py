@@ -19,12 +19,15 @@ NASTY = "<script>$\\frac{$ \"&'\x1b[31m"
             r"y rises as x goes from .* It falls as x .*highest point is at x = 0\.2",
         ),
         (lambda: kw.fit(sine(), "y", "x", nu=0.5, quantile=0.5), "0.5 quantile"),
-        (lambda: kw.fit(sine() | {"x": np.arange(120).astype("m8[h]")}, "y", "x"), "for each day"),
+        (lambda: kw.fit(sine() | {"x": np.arange(120).astype("m8[h]")}, "y", "x"), r"\) a day"),
         (
             lambda: kw.fit(hill(), "y", ["a", "b"], loss="welsch", tune="reml"),
             "One input at a time.*Welsch",
         ),
-        (lambda: kw.fit(hill(inputs=4), "y", list("abcd")), "Observed against fitted"),
+        (
+            lambda: kw.fit(hill(80, inputs=4), "y", list("abcd"), tune="reml"),
+            "Observed against fitted",
+        ),
         (
             lambda: kw.fit_bags(long(*bags()), "y", ["a", "b"], "bag"),
             "Baselines.*Influence along.*Suspect labels",

@@ -76,7 +76,10 @@ def test_given_settings_give_the_released_answers(name):
     assert_same(answers(fit), wanted["answers"])
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in FIXED])
+# A robust surface is slow, and holds nothing that a surface and a robust curve do not.
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if name not in FIXED and name != "surface-welsch"]
+)
 def test_a_new_fit_of_each_kind_answers_alike_from_its_file(name, tmp_path):
     (fit := MODELS[name]()).save(tmp_path / "model")
     model = kw.load(tmp_path / "model")

@@ -30,7 +30,7 @@ def test_the_usual_tools(estimator, data):
         cross_val_score(make_pipeline(FunctionTransformer(), clone(estimator)), *data, cv=3).mean()
         > 0.7
     )
-    search = GridSearchCV(estimator, {"penalty": ["auto", 1e3]}, cv=3, n_jobs=2).fit(*data)
+    search = GridSearchCV(estimator, {"penalty": ["auto", 1e3]}, cv=3).fit(*data)
     assert search.best_params_ == {"penalty": "auto"}
     best = search.best_estimator_
     np.testing.assert_allclose(

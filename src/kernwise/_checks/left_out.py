@@ -159,10 +159,21 @@ def log_scores(model: Model, units: Array | None) -> Array:
     return scores - _noise_parameters(model) / len(scores)
 
 
+def cost(model: Model) -> float:
+    """Return roughly how many multiplications it takes to leave out every row, for one setting."""
+    solver, sample = model.posterior.mixture.solver, model.observed.sample
+    joint = len(sample) if solver.dependence.correlation else 0
+    if sample.cluster is not None:
+        joint = max(_BATCH, int(np.bincount(sample.cluster).max()))
+    return model.observed.n * (
+        (solver.rank or len(sample)) ** 2 + 6.0 * min(joint, len(sample)) ** 2
+    )
+
+
 def held_out(model: Model) -> Iterator[tuple[Array, Block, Array]]:
     """Yield the observed rows in blocks, as (positions in the table, block, leave-out means)."""
     mixture, sample = model.posterior.mixture, model.observed.sample
-    quick = model.observed.n * (mixture.solver.rank or len(sample)) ** 2 < _EVERY_SETTING
+    quick = cost(model) < _EVERY_SETTING
 
     def means(observed: Block, working: Block, places: Array | None) -> Array:
         if model.law:

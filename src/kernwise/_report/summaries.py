@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._checks import left_out
 from kernwise._checks.term_tests import is_quick
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import Smooth
@@ -16,6 +17,7 @@ from kernwise._questions.points import PointQuestions
 from kernwise._questions.shared import Questions
 from kernwise._report import overview
 
+_PATIENCE = 5e10  # multiplications
 _NAMED = 5  # inputs that matter
 
 
@@ -151,9 +153,10 @@ def opening(fit: Questions) -> list[list[str]]:
 
 
 def worth(fit: PointQuestions) -> list[list[str]]:
-    """How well it predicts, and from what. A streamed fit is spared the pass over its rows."""
+    """How well it predicts, and from what. The error is left out where it would take long."""
     rows = []
-    if isinstance(fit._model.observed, Block) and (loss := overview.held_out_loss(fit)):
+    quick = isinstance(fit._model.observed, Block) and left_out.cost(fit._model) < _PATIENCE
+    if quick and (loss := overview.held_out_loss(fit)):
         rows.append(["Held-out error", "{1}, against {2} without inputs ({0})".format(*loss)])
     if (found := overview.relevance_of(fit)) is not None:
         clear = overview.clear_inputs(found)
@@ -173,10 +176,10 @@ def _setting(value: Any) -> str:
 def settings_table(fit: Questions) -> TextTable:
     """Without those that the opening gives, or that mean nothing under this family."""
     settings = fit._model.settings
-    left_out = {"n", "family", "link", "dispersion" if _by_loss(settings) else "loss"}
+    said = {"n", "family", "link", "dispersion" if _by_loss(settings) else "loss"}
     rows = [
         [key, _setting(value)]
         for key, value in settings.items()
-        if key not in left_out and not isinstance(value, dict | None)
+        if key not in said and not isinstance(value, dict | None)
     ]
     return TextTable("How it was fitted", [], rows)

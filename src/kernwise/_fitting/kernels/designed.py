@@ -89,5 +89,7 @@ def allowing_between_runs(posterior: Posterior, covariates: int) -> Posterior:
     variance = np.sum(_beyond(heights, plane) ** 2) / np.trace(_beyond(matrix, plane))
     variance = min(variance, _most_beyond_quadratic(runs, heights, matrix))
     seen = Expansions(kernel, runs, inverse_root(matrix + 1e-9 * np.eye(count)))
+    # Without a bound from the lack of fit it is loud, and would leave every peak unlocated.
+    blind = _blind_to_bells(_quadratic(runs))
     pinned = WithShapes(kernel, seen, -1.0)
-    return replace(posterior, between=Between(pinned, float(variance), False))
+    return replace(posterior, between=Between(pinned, float(variance), not blind))
