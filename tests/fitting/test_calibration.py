@@ -22,8 +22,8 @@ def test_default_intervals_hold():
 
 
 def test_the_joint_test_has_its_size_and_power():
-    """It is conservative: the study finds a size of 0.025."""
-    assert calibration.weak_signal(0.0, 0, 45, 30)[1] <= 0.07
+    """It is conservative: the study finds a size of 0.025, or three of these draws."""
+    assert 0 < calibration.weak_signal(0.0, 0, 120, 30)[1] <= 0.07
     assert calibration.weak_signal(2.0, 0, 15, 30)[1] >= 0.9
 
 
