@@ -5,6 +5,8 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 # One thread for each worker, and a heap that glibc does not hand back after every large array.
 TEST_SETTINGS := OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TOP_PAD_=134217728
+# The tests' tables are small, so loops are compiled quickly, into a cache that nothing else reads.
+TEST_SETTINGS += NUMBA_OPT=1 NUMBA_CACHE_DIR=$(CURDIR)/.venv/compiled-for-tests
 
 .PHONY: demo test source-checks pytest bench
 

@@ -306,7 +306,7 @@ def from_csv(path, summed, by_pyarrow):
 def surface_from_parquet(pattern):
     kw.fit(additive(6000, "gaussian")[0], "y", list("abc"))
     new, start = additive(200, "binomial", 1000)[0], time.perf_counter()
-    values = kw.fit(pattern, "height", list("abc")).value(new)
+    values = kw.fit(pattern, "height", list("abc")).value({name: new[name] for name in "abc"})
     return time.perf_counter() - start, rmse(values.estimate, waves(new))
 
 

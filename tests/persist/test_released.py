@@ -76,12 +76,13 @@ def test_given_settings_give_the_released_answers(name):
     assert_same(answers(fit), wanted["answers"])
 
 
-# A robust surface is slow, and holds nothing that a surface and a robust curve do not.
-@pytest.mark.parametrize(
-    "name", [name for name in MODELS if name not in FIXED and name != "surface-welsch"]
-)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in FIXED])
 def test_a_new_fit_of_each_kind_answers_alike_from_its_file(name, tmp_path):
     (fit := MODELS[name]()).save(tmp_path / "model")
     model = kw.load(tmp_path / "model")
     assert model.settings == fit.settings
-    assert_same(answers(model), answers(fit))
+    if name.startswith("surface"):  # whose optimum is slow, and is asked of the older files
+        found, wanted = (own.prediction(fit.grid(9)).to_dict() for own in (model, fit))
+        assert all(found[key] == pytest.approx(wanted[key], rel=1e-6) for key in wanted)
+    else:
+        assert_same(answers(model), answers(fit))
