@@ -14,7 +14,7 @@ from kernwise._design.design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import smooth
 from kernwise._fitting.model import Model
-from kernwise._fitting.sums.step_search import BINS, Curve, binned, step_places
+from kernwise._fitting.sums.step_search import BINS, FittedCurve, step_places
 from kernwise._terms.steps import StepSplines
 
 # The fewest rows that can show a step; the most inputs that a sum's surface represents well.
@@ -33,8 +33,8 @@ def _stepped_inputs(schema: Schema, model: Model) -> list[str]:
         section = np.tile(np.median(rows.x, axis=0), (len(_SECTION), 1))
         section[:, j], x = _SECTION, rows.x[:, j]
         at: Any = partial(np.interp, xp=_SECTION, fp=surface(section))
-        curve = Curve(at((np.arange(BINS) + 0.5) / BINS - 0.5), at)
-        found += [schema.names[k]] * any(step_places(x, binned(x), weights, gaps, curve, clear))
+        curve = FittedCurve(at((np.arange(BINS) + 0.5) / BINS - 0.5), at)
+        found += [schema.names[k]] * any(step_places(x, x, weights, gaps, curve, clear))
     return found
 
 

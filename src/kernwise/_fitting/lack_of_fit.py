@@ -64,12 +64,17 @@ def hints_at_detail(bins: Array, residuals: Array, count: int) -> bool:
     return False
 
 
-def hides_detail(places: Array, residuals: Array, coarsest: int, rare: bool = False) -> bool:
+def hides_detail(
+    places: Array, residuals: Array, coarsest: int, rare: bool = False, counted: Array | None = None
+) -> bool:
     """Return whether Zheng's test finds detail in whitened residuals, at any of several bin widths.
 
     ``places`` run from -1/2 to 1/2, and the widest bins number ``coarsest``.
 
     Where events may be ``rare``, a few that fall together by chance are no sign of detail.
+
+    Tied rows are summed, and scaled by how many of them are ``counted``. That number must not
+    depend on y, as the number of a subject's spans at risk does.
     """
     ordered = np.sort(places)
     if np.count_nonzero(np.diff(ordered) < 1e-12) > 1e-5 * len(places):  # ties count as one row
@@ -77,7 +82,8 @@ def hides_detail(places: Array, residuals: Array, coarsest: int, rare: bool = Fa
         if len(distinct) <= 2 * coarsest:
             return False
         codes = distinct.searchsorted(places, "right") - 1
-        places, residuals = distinct, np.bincount(codes, residuals) / np.sqrt(np.bincount(codes))
+        counts = np.bincount(codes, counted).clip(1)
+        places, residuals = distinct, np.bincount(codes, residuals) / np.sqrt(counts)
     if len(places) <= 2 * coarsest:
         return False
     bins = coarsest

@@ -15,6 +15,7 @@ from kernwise._runtime.threads import threaded_blas
 from kernwise._types import Array
 
 _FACTORS = 10  # pivots whose product cannot overflow
+_PANEL = 12  # columns that LAPACK reduces together
 
 
 def _tridiagonal_forms(gram: Array, roots: Sequence[Array]) -> tuple[Array, Array]:
@@ -23,16 +24,19 @@ def _tridiagonal_forms(gram: Array, roots: Sequence[Array]) -> tuple[Array, Arra
     Returns the diagonals and the squared off-diagonals, each (steps, roots). Shorter ones are
     padded with zeros at the top, and the last step belongs to y.
     """
+    # A curve's outer splines meet no row, so their sums are zero.
+    used = np.flatnonzero(gram.diagonal()[:-1])
+    used = slice(used[0], used[-1] + 1) if len(used) else slice(1)
     ranks = np.array([len(root) for root in roots])
-    ends = np.cumsum(ranks + 1)
-    stacked, own = np.zeros((ends[-1], len(gram))), np.ones(ends[-1], bool)
-    own[ends - 1], stacked[ends - 1, -1] = False, 1.0
-    stacked[own, :-1] = np.concatenate(roots)
-    product = stacked @ gram
+    ends, last = np.cumsum(ranks + 1), np.zeros((1, used.stop - used.start))
+    stacked = np.concatenate([part for root in roots for part in (root[:, used], last)])
+    product, border = stacked @ gram[used, used], stacked @ gram[used, -1]
     diagonals, beside = np.zeros((2, len(roots), ranks.max() + 1))
     for k, (rank, end) in enumerate(zip(ranks.tolist(), ends.tolist(), strict=True)):
         rows = slice(end - rank - 1, end)
-        form = lapack.dsytrd((product[rows] @ stacked[rows].T).T, overwrite_a=True)
+        bordered = product[rows] @ stacked[rows].T
+        bordered[-1] = border[rows]
+        form = lapack.dsytrd(bordered.T, False, _PANEL * (rank + 1), True)
         diagonals[k, -1 - rank :], beside[k, -rank:] = form[1], form[2]
     return diagonals.T, beside.T**2
 

@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 
 from kernwise._fitting.lack_of_fit import hints_at_detail
 from kernwise._fitting.sums.resolution import BestFit
-from kernwise._fitting.sums.step_search import BINS, Curve, binned, step_places
+from kernwise._fitting.sums.step_search import BINS, FittedCurve, binned, step_places
 from kernwise._terms.slopes import EffectPrior, Slope
 from kernwise._terms.splines import Splines
 from kernwise._terms.steps import step_term
@@ -55,10 +55,10 @@ def _steps(fit: BestFit, k: int, turn: float, noise: float) -> Iterator[Proposal
     x = sample.x[:, basis.column]
     if basis.period:
         x = (basis.place(x) + 0.5 - turn) % 1 - 0.5
-    bins = binned(x if basis.period else basis.evened(x))
-    curve = Curve(np.roll(basis.across(BINS) @ coefficients, -round(turn * BINS)), at)
+    evened, weights = x if basis.period else basis.evened(x), sample.precision / noise
+    curve = FittedCurve(np.roll(basis.across(BINS) @ coefficients, -round(turn * BINS)), at)
     clear = math.sqrt(_CLEAR**2 + 4 * math.log(len(state.model.names)))
-    for edge, place, t in step_places(x, bins, sample.precision / noise, fit.gaps, curve, clear):
+    for edge, place, t in step_places(x, evened, weights, fit.gaps, curve, clear):
         if not basis.period or abs(edge / BINS - 0.5) < 0.3:
             name = k, round((edge + turn * BINS) / 8) % (BINS // 8 + 1 - bool(basis.period))
             yield Proposal(step_term(piece, place, turn), k, _STEP_ODDS, name, clearness=t)

@@ -64,16 +64,15 @@ class BestFit:
 
         Rows with the same x count as one, since what only they share is no part of a curve.
         """
-        piece, x = self.state.terms[k].piece, self.state.solver.rows.sample.x
+        piece, sample = self.state.terms[k].piece, self.state.solver.rows.sample
         cells, of_level = piece.basis.local_cubics, piece.times and piece.times.level is not None
         if cells is None or piece.levels > 1 or piece.predictor or (piece.times and not of_level):
             return False
-        places, residuals = piece.basis.evened(x[:, cells.column]), self.residuals
-        if piece.times:
-            own = x[:, piece.times.column] == piece.times.level
-            places, residuals = places[own], residuals[own]
+        own = sample.x[:, piece.times.column] == piece.times.level if piece.times else slice(None)
+        places = piece.basis.evened(sample.x[own, cells.column])
+        counted = None if sample.mass is None else sample.mass[own] > 0
         rare = self.state.design.support is not None
-        return lack_of_fit.hides_detail(places, residuals, cells.cells, rare)
+        return lack_of_fit.hides_detail(places, self.residuals[own], cells.cells, rare, counted)
 
     def hiding(self) -> list[int]:
         tuned = [k for k in self.state.tuned if k < len(self.state.terms) - self.state.added]

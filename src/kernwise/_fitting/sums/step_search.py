@@ -20,18 +20,21 @@ _MISSED = 2.3  # standard errors of a step in the residuals
 _WILD, _ROBUST = 2, 0.6
 _WIDER = (1, 2, 4)  # widths of the windows in which the rows are tested, relative to the scan's
 _SIDE = 4  # distinct values on each side, without which a curve can turn as it likes
+_STEADY = 0.6  # the share of its height over a cubic that a step must keep over a quintic
+_MERGED = 8 * BINS  # cells into which more rows than that are merged, until a step is found
+_EXACTLY = 8  # merged cells on each side of that step, among whose rows it is then placed
 
 
-class Curve(NamedTuple):
+class FittedCurve(NamedTuple):
     """The fitted curve: its values on the bins, and a function that evaluates it anywhere."""
 
     on_bins: Array
     at: Callable[[Array], Array]
 
 
-def binned(places: Array) -> Array:
+def binned(places: Array, count: int = BINS) -> Array:
     """The bin of each place from -1/2 to 1/2."""
-    return ((places + 0.5) * BINS).astype(np.intp).clip(0, BINS - 1)
+    return ((places + 0.5) * count).astype(np.intp).clip(0, count - 1)
 
 
 @cache
@@ -122,27 +125,52 @@ def _clearness(rows: Array, place: StepPlace) -> float:
         return 0.0
     roots = np.sqrt(np.bincount(codes, weights))
     means = np.bincount(codes, weights * values) / roots
-    cubic = np.vander((x - place.above) / np.ptp(x), 4) * roots[:, None]
-    both = np.column_stack([(x >= place.above) * roots, means])
-    step, left = (both - cubic @ np.linalg.lstsq(cubic, both)[0]).T
-    explained = (step @ left) ** 2 / (step @ step + 1e-300)
+    powers = np.vander((x - place.above) / np.ptp(x), 6, increasing=True) * roots[:, None]
+    factor = np.linalg.qr(np.column_stack([powers, (x >= place.above) * roots, means]), "r")
+    (step, left), (fine_step, fine_left) = factor[4:, -2:].T, factor[6:, -2:].T
+    height = step @ left / (step @ step + 1e-300)
+    if fine_step @ fine_left * height < _STEADY * height**2 * (fine_step @ fine_step):
+        return 0.0  # a bend that the cubic misses
+    explained = height**2 * (step @ step)
     return float(explained * (len(x) - 5) / max(left @ left - explained, 1e-300)) ** 0.5
 
 
+def _merged(cells: Array, x: Array, weights: Array, residuals: Array) -> tuple[Array, ...]:
+    """Return the occupied cells, each with its mean x, total weight and mean residual."""
+    sums = np.array([np.bincount(cells, weights * own) for own in (x, 1.0, residuals)])
+    used = np.flatnonzero(sums[1])
+    return used, sums[0, used] / sums[1, used], sums[1, used], sums[2, used] / sums[1, used]
+
+
 def step_places(
-    x: Array, bins: Array, weights: Array, residuals: Array, curve: Curve, clear: float
+    x: Array, evened: Array, weights: Array, residuals: Array, curve: FittedCurve, clear: float
 ) -> Iterator[tuple[int, StepPlace, float]]:
     """Yield each likely step's bin, place and t statistic, where t is above ``clear``.
 
-    The weights are precisions.
+    ``evened`` is x on the scale of the bins, and the weights are precisions.
     """
+
+    def rows_at(some: Array, x: Array, weights: Array, residuals: Array) -> Array:
+        return np.array([x[some], weights[some], curve.at(x[some]) + residuals[some]])
+
+    cells, many = binned(evened, _MERGED), len(x) > _MERGED
+    bins, rise = cells * BINS // _MERGED, max(_RISE, _RISE_ROWS * BINS / len(x))
     totals, sums = (np.bincount(bins, own, BINS) for own in (weights, weights * residuals))
-    rise = max(_RISE, _RISE_ROWS * BINS / len(x))
-    for edge, window in _suspects(curve.on_bins, totals, sums, rise):
-        apart, reach = np.abs(bins + 0.5 - edge), max(window, 5 * _SIDE * BINS / len(x))
+    if not (suspects := _suspects(curve.on_bins, totals, sums, rise)):
+        return
+    every = cells, x, weights, residuals
+    few_cells, *few = _merged(*every) if many else every
+    for edge, window in suspects:
+        apart = np.abs(few_cells * BINS // _MERGED + 0.5 - edge)
+        reach = max(window, 5 * _SIDE * BINS / len(x))
         near = np.flatnonzero(apart < _WIDER[-1] * reach)
-        rows = np.array([x[near], weights[near], curve.at(x[near]) + residuals[near]])
+        rows = rows_at(near, *few)
         middle = rows[:, apart[near] < reach / 2]
-        if middle.size and (place := _place(middle)):
-            t = max(_clearness(rows[:, apart[near] < times * reach], place) for times in _WIDER)
-            yield from [(edge, place, t)] * (t > clear)
+        if not (middle.size and (place := _place(middle))):
+            continue
+        t = max(_clearness(rows[:, apart[near] < times * reach], place) for times in _WIDER)
+        if t > clear and many:
+            span = _EXACTLY * max(place.above - place.below, place.gap)
+            around = np.flatnonzero(np.abs(x - (place.below + place.above) / 2) < span)
+            place = _place(rows_at(around, *every[1:])) or place
+        yield from [(edge, place, t)] * (t > clear)
