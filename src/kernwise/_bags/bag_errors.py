@@ -1,29 +1,31 @@
 """What the bags' own sampling error does to a fit."""
 
+from typing import cast
+
 import numpy as np
 
 from kernwise._design.linear import LinearTerm
 from kernwise._errors import listing
 from kernwise._kernels.outer import Embedded, Outer
-from kernwise._kernels.outer_sum import OuterSum
+from kernwise._kernels.outer_sum import Expansion, OuterSum
 from kernwise._kernels.questions import Question, inner
 from kernwise._posterior.mixture import Mixture
-from kernwise._posterior.smoother import Smoother
-from kernwise._runtime.threads import slices
 from kernwise._terms.embedder import Embedder
 from kernwise._types import Array
 
 
+def expansions(mixture: Mixture) -> list[Expansion]:
+    """Return the fit's function of a bag, as a sum with a part for each setting."""
+    found = []
+    for part, share in zip(mixture.parts, mixture.shares.tolist(), strict=True):
+        (points, coefficients), kernel = part.expansion, cast(Outer, part.system.kernel)
+        found.append(Expansion(OuterSum.of(kernel, points), points, share * coefficients))
+    return found
+
+
 def gradients(mixture: Mixture, bags: Embedded) -> Array:
     """Return the gradient of the fit in each bag's embedding, with shape (bags, coordinates)."""
-
-    def of(part: Smoother) -> Array:
-        kernel = part.system.kernel
-        assert isinstance(kernel, Outer | OuterSum)
-        pieces = slices(len(bags), 1000)
-        return np.vstack([kernel.gradients(bags[rows], *part.expansion) for rows in pieces])
-
-    return np.asarray(mixture.average(of))
+    return np.asarray(sum(part.gradients(bags) for part in expansions(mixture)))
 
 
 def attenuation(mixture: Mixture, embedder: Embedder) -> Array:

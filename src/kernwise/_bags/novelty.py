@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from kernwise._kernels.embeddings import MeanMap
 from kernwise._kernels.marginals import RampMap
 from kernwise._runtime.threads import slices
-from kernwise._terms.embedder import Embedder, Measured
+from kernwise._terms.embedder import Embedder, MeasuredBags
 from kernwise._types import Array
 
 _PROBES = 300  # training bags whose nearest neighbours are found
@@ -50,7 +50,7 @@ class Novelty:
             aspects.append(_Aspect(column, own, gap, float(within[own].sum()) ** 0.5))
         return aspects
 
-    def unlike(self, bags: Measured) -> tuple[Array, list[int]]:
+    def unlike(self, bags: MeasuredBags) -> tuple[Array, list[int]]:
         """Return a mask of the novel bags, and the points' columns in which that shows."""
         new, training = self.embedder.coordinates(bags), self.embedder.unshrunk
         found, columns = np.zeros(len(new), bool), []

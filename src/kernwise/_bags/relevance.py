@@ -1,24 +1,18 @@
 """Which features explain a fit to bags: each one's covariance with the fit, over the bags."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kernwise._io.bags import codes_of
 from kernwise._io.rows import Block
-from kernwise._kernels.outer import Embedded, Outer
-from kernwise._kernels.outer_sum import OuterSum, Summand
-from kernwise._posterior.mixture import Mixture
-from kernwise._posterior.smoother import Smoother
+from kernwise._kernels.outer import Embedded
+from kernwise._kernels.outer_sum import Expansion
 from kernwise._terms.embedder import Embedder, View
 from kernwise._types import Array
 
 _BAGS = 1000
 _WORK = 4e7  # a budget on the numbers read while the features are shuffled in turn
-
-
-def _as_sum(kernel: Outer | OuterSum, width: int) -> OuterSum:
-    if isinstance(kernel, OuterSum):
-        return kernel
-    return OuterSum((Summand("joint", None, tuple(range(width)), kernel),), np.ones(1))
 
 
 def _by_shuffling(
@@ -41,20 +35,19 @@ def _by_shuffling(
     return np.array([whole - covariance(np.where(owners == k, others, points.x)) for k in features])
 
 
-def relevance(mixture: Mixture, embedder: Embedder, owners: Array) -> Array:
+def relevance(parts: Sequence[Expansion], embedder: Embedder, owners: Array) -> Array:
     """Return each feature's share of the fit. They sum to one, unless the fit is constant.
 
-    ``owners`` gives the feature of each column of the points.
+    The fit is the sum of ``parts``. ``owners`` gives the feature of each column of the points.
     """
     rows = np.arange(0, len(embedder.sizes), len(embedder.sizes) // _BAGS + 1)
     bags, count = embedder.training[rows], int(owners[-1]) + 1
     # By the midpoint rule, the gradient halfway from the centre gives the whole change.
     halfway = Embedded((bags.coordinates + bags.coordinates.mean(axis=0)) / 2, bags.sizes)
 
-    def split(part: Smoother) -> Array:
+    def split(part: Expansion) -> Array:
         """Return columns for each feature's terms, the joint terms, and the latter's gradients."""
-        kernel = _as_sum(part.system.kernel, bags.coordinates.shape[1])  # type: ignore[arg-type]
-        points, coefficients = part.expansion
+        kernel, points, coefficients = part
         values, gradients = np.zeros((len(bags), count + 1)), np.zeros(bags.coordinates.shape)
         for summand, weight in kernel.weighted:
             own = weight * coefficients
@@ -64,7 +57,7 @@ def relevance(mixture: Mixture, embedder: Embedder, owners: Array) -> Array:
                 gradients[:, summand.columns] += summand.gradients(halfway, points, own)
         return np.hstack([values, gradients])
 
-    values, gradients = np.split(mixture.average(split), [count + 1], axis=1)
+    values, gradients = np.split(sum(map(split, parts)), [count + 1], axis=1)
     fitted = values.sum(axis=1) - values.sum(axis=1).mean()
     *own, joint = (fitted @ values).tolist()
     directions = embedder.pooled_variance(gradients, bags.sizes)[1]

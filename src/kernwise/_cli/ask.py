@@ -71,8 +71,10 @@ _POINT_FLAGS = {
 }
 _PASSED_ON = {"wrt", "of", "method", "scale", "part", "n", "goal", "replicates"}
 _BAG_FLAGS = {
-    "value": {"bag_file", "at_file"},
+    "value": {"bag_file", "at_file", "part"},
     "prediction": {"bag_file", "at_file"},
+    "quantile": {"bag_file", "at_file", "p"},
+    "cdf": {"bag_file", "at_file"},
     "influence": _PLACES | {"bag_file"},
     "relevance": set(),
     "held-out": set(),
@@ -343,9 +345,7 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
         between = _places(flags, inputs, others, labels, "between")
         named["between"] = _needed(between, question, "--between COLUMN=A,B")
     if question == "quantile":
-        named["p"] = [
-            *map(number_or_word, _needed(flags.get("p"), question, "--p CHANCE").split(","))
-        ]
+        named["p"] = _chances(flags)
     if question == "term":
         named["name"] = _needed(flags.get("name"), question, "--name TERM")
     if question in _SEARCHES:
@@ -365,15 +365,19 @@ def _ask_points(fit: Any, question: str, flags: dict[str, Any], level: float) ->
     return getattr(fit, question.replace("-", "_"))(**named)
 
 
+def _chances(flags: dict[str, Any]) -> list[Any]:
+    return [*map(number_or_word, _needed(flags.get("p"), "quantile", "--p CHANCE").split(","))]
+
+
 def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
     if question in ("coefficients", *_TABLES):
         return getattr(fit, question.replace("-", "_"))()
     scale = flags.get("scale", "response")
     if question != "influence":
-        return getattr(fit, question)(
-            _needed(flags.get("bag_file") or flags.get("at_file"), question, "--bag-file FILE"),
-            scale=scale,
-        )
+        bags = _needed(flags.get("bag_file") or flags.get("at_file"), question, "--bag-file FILE")
+        if question == "quantile":
+            return fit.quantile(_chances(flags), bags)
+        return getattr(fit, question)(bags, **{k: flags[k] for k in flags.keys() & _PASSED_ON})
     points = _places(
         flags,
         [feature.name for feature in fit._schema.reader.features],

@@ -32,6 +32,26 @@ class ModelFlags:
     "A column that is added on the link scale."
     weights: str | None = None
     "A column of precisions."
+    cluster: str | None = None
+    "A column that names groups of dependent rows."
+    spread: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
+    "Fit the standard deviation too: alone, along the inputs; or along these columns and terms."
+    levels: list[str] | None = None
+    "Those of an ordered y, from the lowest, with commas between."
+    status: str | None = None
+    "A column that makes y a time to an event: 1 for an event, or labels of competing events."
+    entry: str | None = None
+    "A column: when each row's time at risk began."
+    censored: list[str] | None = None
+    "With --status, its label for no event. Or else below= or above=, with a limit or a column."
+    zeros: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
+    "Give zeros a cause of their own: alone, along the inputs; or along these columns and terms."
+    std_error: str | None = None
+    "A column of each row's known standard error."
+    sampling_weights: str | None = None
+    "A column of a survey's weights."
+    strata: str | None = None
+    "A column of a survey's strata. --cluster names its sampling units."
     noise: str | None = None
     "auto, constant, varying, ar1, plug-in, or the known standard deviation."
     loss: str | None = None
@@ -71,26 +91,6 @@ class PointFlags:
     random: list[str] | None = None
     """COL: an intercept for each group. COL+COL has a group for each combination, and COL:SLOPE
     adds a slope. Repeat for several."""
-    cluster: str | None = None
-    "A column that names groups of dependent rows."
-    spread: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
-    "Fit the standard deviation too: alone, along the inputs; or along these columns and terms."
-    levels: list[str] | None = None
-    "Those of an ordered y, from the lowest, with commas between."
-    status: str | None = None
-    "A column that makes y a time to an event: 1 for an event, or labels of competing events."
-    entry: str | None = None
-    "A column: when each row's time at risk began."
-    censored: list[str] | None = None
-    "With --status, its label for no event. Or else below= or above=, with a limit or a column."
-    zeros: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
-    "Give zeros a cause of their own: alone, along the inputs; or along these columns and terms."
-    std_error: str | None = None
-    "A column of each row's known standard error."
-    sampling_weights: str | None = None
-    "A column of a survey's weights."
-    strata: str | None = None
-    "A column of a survey's strata. --cluster names its sampling units."
     kernel: str | None = None
     "matern or gaussian."
     nu: str | None = None

@@ -1,6 +1,6 @@
 """From a long table, and perhaps a table of labels, to points and one labelled row a bag."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
@@ -16,7 +16,7 @@ from kernwise._errors import KernwiseError, listing
 from kernwise._io.bags import PointReader, by_bag, codes_of, features_of
 from kernwise._io.records import Records, Roles, records
 from kernwise._io.rows import Block, Rows, group_sums
-from kernwise._io.sources import open_source
+from kernwise._io.sources import Source, open_source
 from kernwise._io.streamed import Streamed
 from kernwise._io.survey import Survey
 from kernwise._io.table import Request, Table, joined
@@ -33,11 +33,12 @@ class BagSchema:
     y: str
     level: float
     reader: PointReader  # its bags are those fitted, in the order of the fit's rows
-    covariates: tuple[Covariate, ...]
-    weights: str | None
-    mean_weight: float
-    kept: tuple[int, ...]
-    null_space: Array  # (full, k): directions of the full row in which the bags never vary
+    covariates: tuple[Covariate, ...] = ()
+    weights: str | None = None
+    mean_weight: float = 1.0
+    kept: tuple[int, ...] = ()
+    # (full, k): directions of the full row in which the bags never vary
+    null_space: Array = field(default_factory=lambda: np.empty((0, 0)))
     outcome: Outcome = field(default_factory=Outcome)
 
     @property
@@ -54,6 +55,17 @@ class BagSchema:
         return np.vstack(
             [np.ones(len(found)), *(covariate.columns(found) for covariate in self.covariates)]
         )
+
+
+@dataclass(frozen=True, eq=False)
+class ReadBags:
+    reader: PointReader
+    points: Rows
+    labels: Table  # one row for each of the reader's bags
+    survey: Survey  # of those rows
+    positions: Array  # the position of each of those bags, in order of first appearance
+    length: int
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +89,10 @@ def _survey(
     return survey, by_bag(joined(rows), design.bag, names)
 
 
-def _label_table(labels: Any, design: BagDesign, read: Any) -> Table:
-    others = tuple(name for name in design.bag_roles.request().required if name != design.y)
-    table = open_source(
-        labels,
-        Request((design.bag, design.y), others, (design.bag,), design.bag_roles.request().either),
-        read,
-    ).whole()
+def _label_table(labels: Any, design: BagDesign, wanted: Request, read: Any) -> Table:
+    others = tuple(name for name in wanted.required if name != design.y)
+    request = replace(wanted, required=(design.bag, design.y), optional=others)
+    table = open_source(labels, replace(request, labels=(design.bag, *wanted.labels)), read).whole()
     return by_bag(table, design.bag, tuple(name for name in table.columns if name != design.bag))
 
 
@@ -112,22 +121,19 @@ def _require_labels(lacking: list[str]) -> None:
         )
 
 
-def _labelled(design: BagDesign, bags: Table, survey: Survey) -> tuple[Records, Array, Survey]:
-    """The usable bags, sorted by name so that row order cannot matter, and their positions."""
+def _usable(design: BagDesign, roles: Roles, bags: Table, survey: Survey) -> tuple[Array, Survey]:
+    """Return the usable bags' positions, sorted by name so that row order cannot matter."""
     names = bags.columns[design.bag]
-    positions = np.array(
-        sorted(
-            np.flatnonzero([name in survey.levels[design.bag] for name in names]),
-            key=names.__getitem__,
-        )
-    )
-    bags = bags.take(positions)
-    unlabelled = records(bags, Roles((design.y,), outcome=design.outcome_role), None).kept
-    _require_labels([] if unlabelled is None else bags.columns[design.bag][~unlabelled].tolist())
-    found = records(bags, design.bag_roles, design.remedy)
-    named = replace(bags, names=bags.columns[design.bag])
-    design.outcome.check(named, found, design.y, design.support)
-    return found, positions if found.kept is None else positions[found.kept], Survey.of(found)
+    have_points = np.flatnonzero([name in survey.levels[design.bag] for name in names])
+    positions = np.array(sorted(have_points, key=names.__getitem__))
+    bags = replace(bags.take(positions), names=names[positions])
+    own = (design.y,), ()
+    numbers, labels = own if design.y in roles.numbers else own[::-1]
+    only_y = Roles(numbers, (), labels, outcome=roles.outcome, limited=roles.limited)
+    labelled = records(bags, only_y, None).kept
+    _require_labels([] if labelled is None else bags.columns[design.bag][~labelled].tolist())
+    found = records(bags, roles, design.remedy)
+    return positions if found.kept is None else positions[found.kept], Survey.of(found)
 
 
 def _without_copies(prepared: PreparedBags, design: BagDesign) -> PreparedBags:
@@ -155,16 +161,41 @@ def _without_copies(prepared: PreparedBags, design: BagDesign) -> PreparedBags:
     )
 
 
-def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: Any) -> PreparedBags:
-    labels = None if labels is None else _label_table(labels, design, read)
-    own = tuple(
-        n for n in design.bag_roles.request().required if labels is None or n not in labels.columns
+def _points(
+    design: BagDesign, reader: PointReader, source: Source, surveys: Sequence[Survey]
+) -> Rows:
+    """Return the points of the reader's bags, which are streamed if they are many."""
+    points: Rows | None
+    if (table := source.whole_if_short()) is None and design.solver != "exact":
+        fitted = set(reader.bags)
+        counts = [
+            sum(n for name, n in part.levels.get(design.bag, {}).items() if name in fitted)
+            for part in surveys
+        ]
+        return Streamed.of(source, reader, counts)
+    count = sum(part.rows for part in surveys)
+    require_memory(
+        4 * count * sum(feature.width for feature in reader.features),
+        f"Holding {count:,} points",
+        "Fit from Parquet files with solver='nystrom', which streams them.",
     )
-    request = design.point_roles.request()
+    points = reader(source.whole() if table is None else table)
+    assert points is not None
+    return points
+
+
+def read_bags(
+    design: BagDesign, roles: Roles, data: Any, labels: Any, read: Any, client: Any
+) -> ReadBags:
+    """Read the points, and the columns of each bag that ``roles`` names."""
+    wanted, request = roles.request(), design.point_roles.request()
+    labels = None if labels is None else _label_table(labels, design, wanted, read)
+    own = tuple(name for name in wanted.required if labels is None or name not in labels.columns)
     request = replace(
-        request,
+        wanted,
         required=tuple(dict.fromkeys(request.required + own)),
-        either=request.either + design.bag_roles.request().either,
+        labels=request.labels + wanted.labels,
+        either=request.either + wanted.either,
     )
     source = open_source(data, request, read, client)
     table = source.whole_if_short()
@@ -177,27 +208,39 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
     require_rows(survey.rows, 3, "rows", survey)
     if labels is not None:
         bags, notes = _with_labels(bags, labels, design.bag)
-    found, positions, among = _labelled(design, bags, survey)
+    positions, among = _usable(design, roles, bags, survey)
     require_rows(among.rows, 3, "bags", among)
-    for name in design.bag_roles.numbers:
-        require_numeric(among, name)
-    names = tuple(bags.columns[design.bag][positions])
-    reader = PointReader(
-        features_of(design.x, survey), design.bag, design.point_weights, design.remedy, names
+    names = bags.columns[design.bag][positions]
+    features = features_of(design.x, survey)
+    reader = PointReader(features, design.bag, design.point_weights, design.remedy, tuple(names))
+    return ReadBags(
+        reader,
+        _points(design, reader, source, surveys),
+        replace(bags.take(positions), names=names),
+        among,
+        positions,
+        len(bags),
+        [*notes, *survey.notes(), *among.notes("bag", design.y)],
     )
+
+
+def prepare_bags(design: BagDesign, roles: Roles, bags: ReadBags) -> PreparedBags:
+    """Turn the bags' labels into rows, for a kernel on their embeddings."""
+    found, among = records(bags.labels, roles, design.remedy), bags.survey
+    design.outcome.check(bags.labels, found, design.y, design.support)
+    for name in roles.numbers:
+        require_numeric(among, name)
     outcome = design.outcome.resolved(among, design.y, design.support)
     level = level_of(design, among, outcome)
     mean_weight = among.mean(design.weights) if design.weights else 1.0
     schema = BagSchema(
         design.y,
         level,
-        reader,
+        bags.reader,
         covariates(design.linear, among, design.intercept),
         design.weights,
         mean_weight,
-        (),
-        np.empty((0, 0)),
-        outcome,
+        outcome=outcome,
     )
     full = schema.full(found)
     gram = full @ full.T
@@ -210,23 +253,6 @@ def prepare_bags(design: BagDesign, data: Any, labels: Any, read: Any, client: A
     labelled = Block(None, full[list(kept)], y, weight, mass=mass, **outcome.extras(found))
     if mass is not None:
         schema = replace(schema, covariates=with_means(schema.covariates, full @ mass / mass.sum()))
-    points: Rows | None
-    if table is None and design.solver != "exact":
-        fitted = set(names)
-        counts = [
-            sum(n for name, n in part.levels.get(design.bag, {}).items() if name in fitted)
-            for part in surveys
-        ]
-        points = Streamed.of(source, reader, counts)
-    else:
-        width = sum(feature.width for feature in reader.features)
-        require_memory(
-            4 * survey.rows * width,
-            f"Holding {survey.rows:,} points",
-            "Fit from Parquet files with solver='nystrom', which streams them.",
-        )
-        points = reader(source.whole() if table is None else table)
-    assert points is not None
-    notes += [*survey.notes(), *among.notes("bag", design.y), *dropped]
-    prepared = PreparedBags(schema, points, labelled, positions, len(bags), notes)
+    notes = bags.notes + dropped
+    prepared = PreparedBags(schema, bags.points, labelled, bags.positions, bags.length, notes)
     return _without_copies(prepared, design) if design.tunes_penalty else prepared

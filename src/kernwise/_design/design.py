@@ -142,6 +142,7 @@ class PointDesign(Design):
     # If the fit chose its own inputs: the columns that it left out, and why.
     left_out: dict[str, str] | None = None
     other_columns: tuple[str, ...] = ()  # the table's other columns, as far as they are known
+    of_bags: bool = False  # whether each row stands for a bag
 
     @property
     def reweighs(self) -> bool:
@@ -229,7 +230,8 @@ class PointDesign(Design):
     def in_memory(self) -> bool:
         """Whether the options need every row at once."""
         dependent = self.noise == "ar1" or (self.summed and bool(self.cluster))
-        return dependent or self.outcome.sampled or self.solver in ("dense", "state-space")
+        exact = self.solver in ("dense", "state-space")
+        return dependent or self.outcome.sampled or exact or self.of_bags
 
     def check(self) -> None:
         super().check()
@@ -370,11 +372,6 @@ class BagDesign(Design):
         return Roles(numbers, self.x, (self.bag,), self.point_weights)
 
     @property
-    def bag_roles(self) -> Roles:
-        numbers = (self.y, *filter(None, [self.weights]), *self.outcome.columns)
-        return Roles(numbers, self.linear, (), self.weights, self.outcome_role)
-
-    @property
     def has_choices(self) -> bool:
         """Whether any of the kernels' options is automatic."""
         inner = self.inner == "linear" or (self.inner and self.inner_scale is not None)
@@ -398,11 +395,6 @@ class BagDesign(Design):
         super().check()
         if not self.x:
             raise KernwiseError("x names no column. Give one name or several.")
-        if self.by_law:
-            raise KernwiseError(
-                f"Bags do not take the {self.family} family. Summarise each bag in a row, and "
-                "use fit."
-            )
         if self.bag in (self.y, *self.x, *self.linear):
             raise KernwiseError(
                 f"Column {self.bag!r} names the bags, so it cannot be y, x or linear too. Leave "

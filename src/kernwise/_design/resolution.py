@@ -12,22 +12,28 @@ from kernwise._io.survey import Survey
 from kernwise._io.table import Ranked
 
 
+def resolved_by_cells(design: PointDesign, survey: Survey) -> PointDesign:
+    """Return the design with what y's cells imply: several labels, or limits such as <2."""
+    y, outcome = design.y, design.outcome
+    if design.family == "auto" and y in survey.levels and len(classes.spelled(survey, y)) > 2:
+        ranked = isinstance(survey.orders.get(y), Ranked)
+        return replace(design, family="ordered" if ranked else "multinomial")
+    if survey.limited and not outcome.censoring:
+        return replace(design, outcome=replace(outcome, censoring=Censoring()))
+    return design
+
+
 def resolved(design: PointDesign, survey: Survey, some: Records) -> PointDesign:
     """Return the design with its outcome resolved. ``some`` is all the rows, or the first ones."""
+    design = resolved_by_cells(design, survey)
     outcome, family, y = design.outcome, design.family, design.y
-    if family == "auto" and y in survey.levels and len(classes.spelled(survey, y)) > 2:
-        family = "ordered" if isinstance(survey.orders.get(y), Ranked) else "multinomial"
     if family in LABELLED:
         found = classes.classes_of(survey, y, outcome.classes, family == "ordered")
-        design = replace(
-            design, family=family, support=Events(family), outcome=replace(outcome, classes=found)
-        )
+        design = replace(design, support=Events(family), outcome=replace(outcome, classes=found))
     elif outcome.follow_up:
         design = replace(
             design, outcome=replace(outcome, follow_up=outcome.follow_up.resolved(survey, some))
         )
-    elif survey.limited and not outcome.censoring:
-        design = replace(design, outcome=replace(outcome, censoring=Censoring()))
     if outcome.std_error:
         design = replace(design, noise="known", noise_sd=survey.typical[outcome.std_error])
     design.check()

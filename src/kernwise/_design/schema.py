@@ -61,7 +61,13 @@ class Schema:
     @property
     def inputs(self) -> list[str]:
         """The columns that some term is a smooth function of."""
-        return [name for name in self.names if any(name in term.columns for term in self.terms)]
+        named = {name for term in self.terms for name in term.columns} - {*self.embedding}
+        return [name for name in self.names if name in named]
+
+    @property
+    def embedding(self) -> tuple[str, ...]:
+        """The columns that hold bags' features, if the rows are bags. Users never see them."""
+        return next((term.columns for term in self.terms if term.kind == "embedding"), ())
 
     @property
     def labelled(self) -> list[str]:

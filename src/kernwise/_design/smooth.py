@@ -33,7 +33,8 @@ class Smooth:
     name: str = ""  # empty until the model names it
     until: str | None = None
     total: bool = False
-    kind: str = "smooth"  # or one that the fit chose: a "line", a column's "levels", or a "pair"
+    # Or one that the fit chose: a "line", a column's "levels", a "pair", or bags' "embedding".
+    kind: str = "smooth"
 
     @property
     def plain(self) -> bool:

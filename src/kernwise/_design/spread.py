@@ -44,11 +44,12 @@ def _like_the_mean(
     Squared residuals are too noisy to show a surface.
     """
     curved = [term for term in mean if term.kind == "smooth"]
-    linear = [*linear, *(term.name for term in mean if term.kind != "smooth")]
+    embedded = [term for term in mean if term.kind == "embedding"]
+    linear = [*linear, *(term.name for term in mean if term not in curved + embedded)]
     inputs = dict.fromkeys(pair for t in curved for pair in zip(t.columns, t.period, strict=True))
     others = [*(term.by for term in mean if term.by and term.by not in random), *linear]
     return SpreadTerms(
-        tuple(smooth(column, period=period) for column, period in inputs),
+        (*(smooth(column, period=period) for column, period in inputs), *embedded),
         tuple(name for name in dict.fromkeys(others) if (name, None) not in inputs),
     )
 

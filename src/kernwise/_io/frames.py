@@ -222,9 +222,8 @@ def frame_table(
         picked = {name: stored[k] for name, k in request.match(stored).items()}
         zones = {name: data.zones[own] for name, own in picked.items() if own in data.zones}
         orders = {name: data.orders[own] for name, own in picked.items() if own in data.orders}
-        return Table(
-            {name: data.columns[own] for name, own in picked.items()}, zones, orders=orders
-        )
+        columns = {name: data.columns[own] for name, own in picked.items()}
+        return Table(columns, zones, names=data.names, orders=orders)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Mapping):

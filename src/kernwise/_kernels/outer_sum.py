@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,6 +54,14 @@ class OuterSum:
 
     on_line = markov = False
 
+    @staticmethod
+    def of(kernel: "Outer | OuterSum", bags: Embedded) -> "OuterSum":
+        """Return a kernel on these bags' coordinates as a sum, which may have one summand."""
+        if isinstance(kernel, OuterSum):
+            return kernel
+        columns = tuple(range(bags.coordinates.shape[1]))
+        return OuterSum((Summand("joint", None, columns, kernel),), np.ones(1))
+
     def for_file(self) -> "OuterSum":
         return OuterSum(self.summands, self.weights)
 
@@ -87,3 +96,17 @@ class OuterSum:
         for summand, weight in self.weighted:
             total[:, summand.columns] += summand.gradients(at, points, weight * coefficients)
         return total
+
+
+class Expansion(NamedTuple):
+    """A function of a bag: the sum over ``points`` of a coefficient times the kernel."""
+
+    kernel: OuterSum
+    points: Embedded
+    coefficients: Array
+
+    def gradients(self, bags: Embedded) -> Array:
+        """Return the gradient in each bag's embedding: (bags, coordinates)."""
+        runs = slices(len(bags), 1000)
+        each = (self.kernel.gradients(bags[rows], self.points, self.coefficients) for rows in runs)
+        return np.vstack([*each])

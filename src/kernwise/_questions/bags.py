@@ -29,11 +29,16 @@ from kernwise._present.columns import Columns
 from kernwise._present.tables import in_words
 from kernwise._questions import asking, estimates, new_bags, predictions, scales
 from kernwise._questions.diagnosis import linear_column
-from kernwise._questions.new_bags import NewBags
+from kernwise._questions.new_bags import Bags, NewBags
 from kernwise._questions.shared import Questions
 from kernwise._runtime.threads import serial_blas
-from kernwise._terms.embedder import Embedder, Measured
+from kernwise._terms.embedder import Embedder, MeasuredBags
 from kernwise._types import Array
+
+_ONLY_THE_MEAN = (
+    "This fit to bags describes the mean of a label. For its quantiles, fit with spread=True. "
+    "For the range of a new label, ask prediction()."
+)
 
 
 class BagQuestions(Questions):
@@ -46,11 +51,20 @@ class BagQuestions(Questions):
         self._schema, self._embedder, self._validation = schema, embedder, validation
 
     @serial_blas
-    def value(self, bags: Any, *, scale: str = "response") -> Estimates:
+    def value(
+        self, bags: Any, at: Any = None, *, scale: str = "response", part: str | None = None
+    ) -> Estimates:
         """Estimate f at the distribution that each bag was drawn from.
 
-        The interval counts the fit's error and the bag's own sampling error.
+        The interval counts the fit's error and the bag's own sampling error. As for a ``Fit``, a
+        survival time or a level of y may be a column of the question. With ``at``, a dict such as
+        ``{"years": [1, 2, 5]}``, each bag is asked at each of its rows.
         """
+        if at is not None or part not in (None, "mean"):
+            raise KernwiseError(
+                "at and part go with survival, levels, zeros, limits and spread. Leave them out, "
+                "and give any linear columns in the bags' table."
+            )
         new, link = new_bags.read(self._schema, bags), scales.link_for(self._model, scale)
         caption = Caption(
             self._subject(link, self._schema.outcome.size in new.given),
@@ -125,6 +139,30 @@ class BagQuestions(Questions):
         others = self._spread_left_out(new.given) - np.minimum(counted, noise)
         return predictions.by_loss(model, answers, caption, own, noise, others)
 
+    def quantile(self, p: Any, bags: Any) -> Estimates:
+        """Estimate the ``p`` quantile of each bag's label. Bags vary fastest if ``p`` is a list.
+
+        It needs a fit with ``spread``, ``status``, ``zeros`` or ``censored``, or Box-Cox centiles.
+        """
+        raise KernwiseError(_ONLY_THE_MEAN)
+
+    def cdf(self, bags: Any) -> Estimates:
+        """Estimate the chance of a label no higher than each bag's own, as for ``quantile``."""
+        raise KernwiseError(_ONLY_THE_MEAN)
+
+    def _moved_to(self, points: Any, bag: Bags) -> tuple[Array, dict[str, Array]]:
+        """Read the points of ``influence``, as a matrix and as the user's columns."""
+        if len(bag.names) != 1:
+            raise KernwiseError(
+                f"influence takes one bag, and got {len(bag.names)}: {listing(bag.names)}. Give "
+                "the rows of one."
+            )
+        reader = self._schema.reader
+        names = tuple(feature.name for feature in reader.features)
+        named = is_table(points) or is_path(points) or len(names) > 1
+        found = new_bags.single_points(self._schema, points if named else {names[0]: points})
+        return reader.matrix(found), asking.shown(found, names)
+
     @serial_blas
     def influence(self, points: Any, bag: Any, *, scale: str = "response") -> Estimates:
         """The rate at which the prediction for ``bag`` changes as mass moves to each point.
@@ -139,25 +177,16 @@ class BagQuestions(Questions):
         bag
             A long table of one bag.
         """
-        reader, new = self._schema.reader, new_bags.read(self._schema, bag, unnamed=True)
-        if len(new.names) != 1:
-            raise KernwiseError(
-                f"influence takes one bag, and got {len(new.names)}: {listing(new.names)}. Give "
-                "the rows of one."
-            )
-        names = tuple(feature.name for feature in reader.features)
-        points = (
-            points if is_table(points) or is_path(points) or len(names) > 1 else {names[0]: points}
-        )
-        found = new_bags.single_points(self._schema, points)
-        answers = self._influence(reader.matrix(found), self._embedder.measure(new.points))
+        new = new_bags.read(self._schema, bag, unnamed=True)
+        x, shown = self._moved_to(points, new)
+        answers = self._influence(x, self._embedder.measure(new.points))
         if (link := scales.link_for(self._model, scale)) is not None:
             own = self._values(new)[0]
             rate, bend = (new.size * link.mean(own.estimate, order) for order in (1, 2))
             answers = apply("*", answers, replace(own.take(np.arange(1), bend), estimate=rate))
         return Estimates(
             answers,
-            Caption(f"influence on {self._subject(link)}", asking.shown(found, names), signed=True),
+            Caption(f"influence on {self._subject(link)}", shown, signed=True),
         )
 
     @serial_blas
@@ -207,8 +236,8 @@ class BagQuestions(Questions):
     @cached_property
     @serial_blas
     def _shares(self) -> Array:
-        mixture = self._model.posterior.mixture
-        return relevance(mixture, self._embedder, self._schema.reader.owners)
+        parts = bag_errors.expansions(self._model.posterior.mixture)
+        return relevance(parts, self._embedder, self._schema.reader.owners)
 
     def relevance(self) -> Columns:
         """Which features the fit rests on. Features that go together share their credit.
@@ -227,7 +256,8 @@ class BagQuestions(Questions):
         """Each bag's prediction from a model fitted, tuning included, without its fold.
 
         Bags are dealt into five folds in order of first appearance. The entries are in that order
-        too, on the scale of y, with NaN for bags that were dropped.
+        too, on the scale of y, with NaN for bags that were dropped. For levels it is the chance of
+        the bag's own level, and for survival the chance of surviving to its own time.
         """
         return self._model.in_table_order(self._validation.held_out() + self._schema.level)
 
@@ -238,7 +268,8 @@ class BagQuestions(Questions):
         -------
         dict of columns
             ``model``, ``rmse`` and its ``std_error``, for one trial or unit of exposure. With a
-            family, also ``log_loss``: minus the mean log probability of a bag's label.
+            family, also ``log_loss``: minus the mean log probability of a bag's label. Levels
+            and survival times have ``log_loss`` and its ``std_error`` alone.
         """
         return Columns(self._validation.baselines(self._model.response))
 
@@ -248,8 +279,10 @@ class BagQuestions(Questions):
         ``row`` numbers the bags, and ``bag`` names them.
         """
         found = super().outliers()
-        names = np.array(self._schema.reader.bags, dtype=object)
-        return Columns(found, bag=names[self._model.table_rows[found["row"]]])
+        return Columns(found, bag=self._names_at(found["row"]))
+
+    def _names_at(self, rows: Array) -> Array:
+        return np.array(self._schema.reader.bags, dtype=object)[self._model.table_rows[rows]]
 
     def _diagnosed(self) -> Diagnosed:
         terms = dict(zip(self._kept, self._model.observed.sample.terms, strict=True))
@@ -275,7 +308,7 @@ class BagQuestions(Questions):
     def _novelty(self) -> Novelty:
         return Novelty(self._embedder)
 
-    def _note_unusual(self, new: NewBags, measured: Measured) -> None:
+    def _note_unusual(self, new: Bags, measured: MeasuredBags) -> None:
         seen, points = self._embedder.points.x, normalised(new.points)
         means = group_sums(codes_of(points), points.x * points.precision[:, None], points.clusters)
         widths = np.ptp(seen, axis=0)
@@ -312,7 +345,7 @@ class BagQuestions(Questions):
             )
         return answers.with_noise(new.fingerprints, own), embedded, gradients
 
-    def _influence(self, x: Array, bag: Measured) -> Answers:
+    def _influence(self, x: Array, bag: MeasuredBags) -> Answers:
         question = Question.at(self._embedder.moving(bag, x), np.zeros((len(x), len(self._kept))))
         answers = Answers.of(self._model.posterior, question, self._no_reach(len(x)))
         if self._model.settings["outer"] != "laplace":

@@ -79,7 +79,8 @@ class Cautions:
     def _terms(self) -> list[tuple[int, ...]]:
         """For each term, the columns of the points that hold its non-periodic inputs."""
         names = [self.schema.names[k] for k in self.schema.varied]
-        each = (zip(term.columns, term.period, strict=True) for term in self.schema.terms)
+        terms = (term for term in self.schema.terms if term.kind != "embedding")
+        each = (zip(term.columns, term.period, strict=True) for term in terms)
         found = [tuple(names.index(c) for c, p in own if c in names and not p) for own in each]
         return found if self.schema.summed else [tuple(range(len(names)))]
 

@@ -18,7 +18,7 @@ from kernwise._types import Array
 
 def _columns(schema: Schema, block: Block) -> list[Column]:
     points, full, found = schema.widened(block.x), schema.training_rows(block), {}
-    for k in schema.varied:
+    for k in (k for k in schema.varied if schema.names[k] not in schema.embedding):
         axis, terms = schema.axes[k], [t for t in schema.terms if schema.names[k] in t.columns]
         cycles = {term.period[term.columns.index(axis.name)] for term in terms}
         phases = tuple(

@@ -23,15 +23,9 @@ _REMEDY = "Fill it in, or remove the row."
 
 
 @dataclass(frozen=True, eq=False)
-class NewBags:
+class Bags:
     names: Array
     points: Block
-    linear: Array
-    unidentified: Array
-    given: tuple[str, ...]  # the names of the columns that the question gives
-    weight: Array
-    size: Array
-    offset: Array
 
     @property
     def fingerprints(self) -> Array:
@@ -44,6 +38,16 @@ class NewBags:
             for name, part in parts
         )
         return np.array([int.from_bytes(digest) for digest in digests])
+
+
+@dataclass(frozen=True, eq=False)
+class NewBags(Bags):
+    linear: Array
+    unidentified: Array
+    given: tuple[str, ...]  # the names of the columns that the question gives
+    weight: Array
+    size: Array
+    offset: Array
 
 
 def _features(schema: BagSchema) -> tuple[str, ...]:
@@ -94,20 +98,20 @@ def single_points(schema: BagSchema, points: Any) -> Records:
     return replace(schema.reader, remedy=_REMEDY).records(table)
 
 
-def read(schema: BagSchema, bags: Any, weighted: bool = False, unnamed: bool = False) -> NewBags:
-    """Read new bags from a long table.
+def with_columns(
+    schema: BagSchema, bags: Any, shared: Request, unnamed: bool = False
+) -> tuple[Bags, Table]:
+    """Read bags from a long table, and a row for each with the optional columns of ``shared``.
 
-    The bags' weights are read only if ``weighted``. With ``unnamed``, a table that has no bag
-    column is one bag.
+    With ``unnamed``, a table that has no bag column is one bag.
     """
-    reader, weights = schema.reader, schema.weights if weighted else None
-    shared = (*(c.name for c in schema.covariates), *filter(None, [weights]))
-    shared += schema.outcome.columns
-    required, optional = ((), (*shared, reader.bag)) if unnamed else ((reader.bag,), shared)
-    table = _with_points(schema, bags, Request(required, optional, schema.categories))
+    reader, labels = schema.reader, schema.categories + shared.labels
+    required, optional = ((), (reader.bag,)) if unnamed else ((reader.bag,), ())
+    request = replace(shared, required=required, optional=shared.optional + optional, labels=labels)
+    table = _with_points(schema, bags, request)
     table.columns.setdefault(reader.bag, np.zeros(len(table)))
-    rows = by_bag(table, reader.bag, tuple(name for name in shared if name in table.columns))
-    names, given = rows.columns[reader.bag], tuple(rows.columns)
+    rows = by_bag(table, reader.bag, tuple(own for own in shared.optional if own in table.columns))
+    names = rows.columns[reader.bag]
     points = replace(reader, remedy=_REMEDY, bags=tuple(names))(table)
     counts = np.bincount(np.asarray(points.cluster), minlength=len(names)) if points else 0
     if points is None or not np.all(counts):
@@ -115,13 +119,21 @@ def read(schema: BagSchema, bags: Any, weighted: bool = False, unnamed: bool = F
             f"Bag {listing(names[counts == np.zeros(len(names))])} has no point of any weight. "
             "Give it one, or remove it."
         )
-    found, ones = _shared(schema, rows, given), np.ones(len(names))
     if table.columns[reader.bag].dtype.kind in "iuf":  # the caller's own keys
         names = names.astype(str).astype(table.columns[reader.bag].dtype)
+    return Bags(names, points), rows
+
+
+def read(schema: BagSchema, bags: Any, weighted: bool = False, unnamed: bool = False) -> NewBags:
+    """Read new bags, with their linear columns. Their weights are read only if ``weighted``."""
+    weights = schema.weights if weighted else None
+    shared = (*(c.name for c in schema.covariates), *filter(None, [weights]))
+    new, rows = with_columns(schema, bags, Request((), shared + schema.outcome.columns), unnamed)
+    found, ones = _shared(schema, rows, given := tuple(rows.columns)), np.ones(len(rows))
     extras = asking.extras_of(schema.outcome, found)
     return NewBags(
-        names,
-        points,
+        new.names,
+        new.points,
         *_linear(schema, schema.full(found), given),
         given,
         found.numbers.get(weights or "", np.array([schema.mean_weight])) / schema.mean_weight,

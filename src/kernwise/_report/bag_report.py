@@ -45,16 +45,19 @@ def _influence(fit: BagQuestions, name: str) -> Estimates:
     return Estimates(Answers.of(fit._model.posterior, question, fit._no_reach(len(steps))), caption)
 
 
-def _relevance(fit: BagQuestions) -> Section:
+def _relevance(fit: BagQuestions, influences: bool) -> Section:
     features, shares = (column[:_LISTED] for column in fit.relevance().values())
     bars = partial(plot_shares, names=features.tolist(), shares=shares)
+    shown = Picture("Each feature's share of the variation that the features explain.", bars)
+    if not influences:
+        return Section("Which features matter", "This describes the fit, not causes.", [shown])
     return Section(
         "Which features matter, and at which values",
         f"Influence is the change in a bag's prediction when {_MOVED:.0%} of its mass lies at a "
         "point and not at the median point, divided by that share. It is a mean over several bags, "
         "and one feature varies in each picture. These describe the fit, not causes.",
         [
-            Picture("Each feature's share of the variation that the features explain.", bars),
+            shown,
             *(Picture(f"Influence along {n}.", _influence(fit, n).plot) for n in features[:_SHOWN]),
         ],
     )
@@ -74,11 +77,11 @@ def _model(settings: dict[str, Any]) -> str:
     return joint + shrunk if settings["shrink"] else joint
 
 
-def build(fit: BagQuestions, plot: Callable[..., Any]) -> Report:
+def build(fit: BagQuestions, plot: Callable[..., Any], influences: bool = True) -> Report:
     errors, settings = fit.baselines(), fit.settings
     rows = [
-        [name, rounded(rmse, error), rounded(error, error), *(f"{each:.3f}" for each in loss)]
-        for name, rmse, error, *loss in zip(*errors.values(), strict=True)
+        [name, rounded(size, error), rounded(error, error), *(f"{each:.3f}" for each in loss)]
+        for name, size, error, *loss in zip(*errors.values(), strict=True)
     ]
     validation = fit._validation
     sections = [
@@ -87,7 +90,7 @@ def build(fit: BagQuestions, plot: Callable[..., Any]) -> Report:
             pictures=[Picture(f"Each label, against its prediction {validation.brief}.", plot)],
             tables=[TextTable(f"Baselines: {validation.method}", list(errors), rows)],
         ),
-        _relevance(fit),
+        _relevance(fit, influences),
     ]
     opening = (
         f"We fitted {fit._title()} on {settings['n']:,} bags of {settings['points']:,} points in "

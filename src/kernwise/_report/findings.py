@@ -139,14 +139,21 @@ def about_points(fit: PointQuestions) -> list[str]:
 
 
 def about_bags(fit: BagQuestions, errors: dict[str, np.ndarray]) -> list[str]:
-    (own, mean, *simple), spread = errors["rmse"], errors["std_error"][0]
+    by_error = "rmse" in errors
+    (own, mean, *simple), spread = (
+        errors["rmse" if by_error else "log_loss"],
+        errors["std_error"][0],
+    )
     suspects, y, bag = (
         len(fit.outliers()["row"]),
         fit._subject(link_for(fit._model, "response")),
         fit._schema.reader.bag,
     )
+    y = fit._y if fit._model.law else y
+    measure = "a typical (root mean square) error" if by_error else "a log loss"
+    guess = "always guessing the mean" if by_error else "a model without the features"
     verdict = (
-        "The features predict it better than the mean does."
+        "The features predict it better."
         if own < mean - spread
         else "So the features show no clear signal."
     )
@@ -158,13 +165,13 @@ def about_bags(fit: BagQuestions, errors: dict[str, np.ndarray]) -> list[str]:
     relevant = (
         [f"The largest shares of what is explained are those of {leading}."] if telling else []
     )
+    far = f"Of {fit.settings['n']:,} labels, {suspects or 'none'} "
+    far += f"{'lies' if suspects < 2 else 'lie'} far from the fit."
     return [
-        f"For a {bag} left out of the fit, {y} is predicted with a typical (root mean square) "
-        "error of "
-        f"{rounded(own, spread)}, against {rounded(mean, spread)} for always guessing the mean. "
+        f"For a {bag} left out of the fit, {y} is predicted with {measure} of "
+        f"{rounded(own, spread)}, against {rounded(mean, spread)} for {guess}. "
         f"{verdict}",
-        f"The best simple model has an error of {rounded(min(simple), spread)}.",
+        f"The best simple model has {rounded(min(simple), spread)}.",
         *relevant,
-        f"Of {fit.settings['n']:,} labels, {suspects or 'none'} "
-        f"{'lies' if suspects < 2 else 'lie'} far from the fit.",
+        *[far] * by_error,
     ]

@@ -71,40 +71,44 @@ def _survival(fit: PointQuestions, by: str | None, ax: Axes) -> None:
     plots.legend_above(ax)
 
 
-def _stacked(fit: PointQuestions, name: str, ax: Axes) -> None:
-    schema, levels = fit._schema, fit._schema.outcome.classes
-    labelled = name in schema.labelled
-    x = (
-        np.array(schema.levels[name][:20], dtype=object)
-        if labelled
-        else fit.grid(_POINTS, name)[name]
-    )
-    chances = np.array([fit._mean({name: x, schema.y: level}) for level in levels])
-    ordered = fit._model.settings["family"] == "ordered"
+def _legend_of_levels(fit: PointQuestions) -> tuple[Array, list[str]]:
+    """Return each level's colour and label."""
+    levels = fit._schema.outcome.classes
     colours = (
         colormaps["viridis"](np.linspace(0.1, 0.95, len(levels)))
-        if ordered
+        if fit._model.settings["family"] == "ordered"
         else colormaps["tab20"](2 * np.arange(len(levels)) % 20)
     )
-    labels = [f" {plots.literal(level)[:20]}" for level in levels]
-    if labelled:
-        for own, below, colour, label in zip(
-            chances, chances.cumsum(axis=0) - chances, colours, labels, strict=True
-        ):
-            ax.bar(
-                [plots.literal(level)[:12] for level in x],
-                own,
-                bottom=below,
-                color=colour,
-                label=label,
-            )
-        ax.set_xlabel(plots.literal(name))
-    else:
-        ax.stackplot(plots.drawable(x), chances, colors=colours, labels=labels)
-        plots.label_axis(ax.xaxis, name, x)
-        ax.margins(x=0)
-    ax.set(ylim=(0, 1), ylabel=plots.wrapped(f"chance of each {schema.y}"))
+    return colours, [f" {plots.literal(level)[:20]}" for level in levels]
+
+
+def _as_chances(ax: Axes, fit: PointQuestions) -> None:
+    ax.set(ylim=(0, 1), ylabel=plots.wrapped(f"chance of each {fit._schema.y}"))
     plots.legend_above(ax)
+
+
+def stacked_bars(ax: Axes, fit: PointQuestions, name: str, x: Any, chances: Array) -> None:
+    """Draw a bar for each label in x. ``chances`` is (levels of y, bars)."""
+    bars = [plots.literal(label)[:12] for label in x]
+    layers = zip(chances, chances.cumsum(axis=0) - chances, *_legend_of_levels(fit), strict=True)
+    for own, below, colour, label in layers:
+        ax.bar(bars, own, bottom=below, color=colour, label=label)
+    ax.set_xlabel(plots.literal(name))
+    _as_chances(ax, fit)
+
+
+def _stacked(fit: PointQuestions, name: str, ax: Axes) -> None:
+    schema, labelled = fit._schema, name in fit._schema.labelled
+    x = np.array(schema.levels[name][:20], object) if labelled else fit.grid(_POINTS, name)[name]
+    chances = np.array([fit._mean({name: x, schema.y: level}) for level in schema.outcome.classes])
+    if labelled:
+        stacked_bars(ax, fit, name, x, chances)
+        return
+    colours, labels = _legend_of_levels(fit)
+    ax.stackplot(plots.drawable(x), chances, colors=colours, labels=labels)
+    plots.label_axis(ax.xaxis, name, x)
+    ax.margins(x=0)
+    _as_chances(ax, fit)
 
 
 def _centiles(fit: PointQuestions, name: str, ax: Axes) -> None:

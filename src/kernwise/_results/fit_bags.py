@@ -1,35 +1,25 @@
 """``fit_bags``: the entry point for distribution regression."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, cast
+from dataclasses import fields
+from typing import Any
 
-import numpy as np
-
-from kernwise._bags import bag_errors
-from kernwise._bags.bag_choice import Regression
-from kernwise._bags.folds import Folds
 from kernwise._design import options
-from kernwise._design.bag_preparation import PreparedBags, prepare_bags
-from kernwise._design.design import BAG_SOLVERS, BagDesign
-from kernwise._design.linear import linear_terms
-from kernwise._design.outcome import suggested_family
-from kernwise._errors import flag, one_of, warn
+from kernwise._design.bag_preparation import prepare_bags, read_bags
+from kernwise._design.design import BAG_SOLVERS, BagDesign, Design, PointDesign
+from kernwise._design.resolution import resolved_by_cells
+from kernwise._errors import KernwiseError, flag, one_of, warn
 from kernwise._families.table import with_family
-from kernwise._fitting.confounding import confounding_notes
-from kernwise._fitting.model import Model, shared_settings
-from kernwise._fitting.pipeline import Fitted
-from kernwise._io.rows import Block
-from kernwise._kernels.embeddings import INNER, LandmarkMap, MeanMap
-from kernwise._kernels.outer import OUTER, Embedded, Outer
-from kernwise._kernels.outer_sum import OuterSum
+from kernwise._kernels.embeddings import INNER
+from kernwise._kernels.outer import OUTER
 from kernwise._results.bag_fit import BagFit
-from kernwise._runtime.limits import require_memory
+from kernwise._results.bag_model import fit_in_sum, fit_kernel
+from kernwise._results.specification import Specification, with_outcome, with_survey
 from kernwise._runtime.progress import showing_progress
 from kernwise._runtime.threads import serial_blas
-from kernwise._terms.embedder import Embedder
-from kernwise._terms.embedding_sum import summands_of
-from kernwise._terms.views import Views
+
+# What a sum with one row a bag leaves to the bags' points.
+_OF_POINTS: dict[str, Any] = {"x": (), "solver": "auto", "rank": None, "of_bags": True}
 
 
 @serial_blas
@@ -44,10 +34,19 @@ def fit_bags(
     family: str = "auto",
     link: str | None = None,
     event: Any = None,
+    levels: Sequence[Any] | None = None,
+    status: str | None = None,
+    entry: str | None = None,
+    censored: Any = None,
+    zeros: bool = False,
     trials: str | None = None,
     exposure: str | None = None,
     offset: str | None = None,
     weights: str | None = None,
+    std_error: str | None = None,
+    sampling_weights: str | None = None,
+    strata: str | None = None,
+    cluster: str | None = None,
     point_weights: str | None = None,
     inner: str = "auto",
     inner_scale: Any = "auto",
@@ -55,6 +54,7 @@ def fit_bags(
     outer_scale: str | float = "auto",
     shrink: str | bool = "auto",
     noise: str | float = "auto",
+    spread: bool = False,
     loss: Any = "squared",
     loss_scale: str | float = "auto",
     quantile: float | None = None,
@@ -76,12 +76,13 @@ def fit_bags(
     only term given ``inner``, an ``outer`` other than "linear", or the papers' ways of tuning.
 
     Options that are not listed here are those of ``fit``. ``noise="varying"`` varies with bag size.
+    Every outcome of ``fit`` may be a bag's label, but ``zeros`` and ``spread`` are True or False.
 
     Parameters
     ----------
     data
         A long table: one row a point.
-    y, linear, weights, trials, exposure, offset
+    y, linear, weights, trials, exposure, offset, status, entry, std_error, cluster
         Columns that are constant within a bag, or that are in ``labels``.
     x
         The points' features. Text columns are categories.
@@ -141,118 +142,30 @@ def fit_bags(
         outer_scale=options.number_or_auto("outer_scale", outer_scale),
         shrink=options.flag_or_auto("shrink", shrink),
     )
-    design = with_family(design, family, link, event, trials, exposure, offset)
+    shared = {own.name: getattr(design, own.name) for own in fields(Design)}
+    plain = PointDesign(**shared | _OF_POINTS, cluster=options.name("cluster", cluster))
+    zeros, spread = flag("zeros", zeros), flag("spread", spread)
+    plain = with_outcome(plain, levels, status, entry, censored, zeros, std_error)
+    plain = with_survey(
+        plain, options.name("sampling_weights", sampling_weights), options.name("strata", strata)
+    )
+    outcome = family, link, event, trials, exposure, offset
+    asked = Specification(plain, False, None, "auto", None, spread, zeros, outcome)
+    of_labels = with_family(plain, *outcome)
+    in_sum = spread or of_labels.by_law or any([std_error, sampling_weights, strata, cluster])
+    roles = (asked.design([]) if in_sum else of_labels).roles
+    design = design if in_sum else with_family(design, *outcome)
     design.check()
+    if design.bag in roles.request().required:
+        raise KernwiseError(
+            f"Column {design.bag!r} names the bags, so it can have no other role. Use a copy of it."
+        )
     with showing_progress(options.progress(progress)):
-        result = _fit(prepare_bags(design, data, labels, read, client), design)
+        bags = read_bags(design, roles, data, labels, read, client)
+        if in_sum or resolved_by_cells(of_labels, bags.survey).by_law:
+            result = fit_in_sum(bags, design, asked)
+        else:
+            result = fit_kernel(prepare_bags(design, roles, bags), design)
     for note in result._model.notes:
         warn(note)
     return result
-
-
-def _kernel_settings(
-    embedder: Embedder, fitted: Fitted, design: BagDesign, widths: list[int]
-) -> dict[str, Any]:
-    """Return the settings of the joint embedding. For a sum, use its last view and last term."""
-    kernel, features = fitted.posterior.smoother.system.kernel, embedder.views[-1].features
-    outer = kernel.summands[-1].outer if isinstance(kernel, OuterSum) else cast(Outer, kernel)
-    if isinstance(features, MeanMap):
-        inner, scale = "linear", features.scale
-    else:
-        inner, scale = design.inner or "gaussian", cast(LandmarkMap, features).kernel.length_scale
-    scales = [float(part.mean()) for part in np.split(scale, np.cumsum(widths)[:-1])]
-    maps = [view.features for view in embedder.views]
-    ranks = [len(each.landmarks) for each in maps if isinstance(each, LandmarkMap)]
-    of_bags = fitted.posterior.mixture.solver.rank
-    return {
-        "inner": inner,
-        "inner_scale": scales,
-        "outer": outer.name,
-        "outer_scale": None if outer.name == "linear" else outer.scale,
-        "shrink": embedder.shrinks,
-        "terms": len(kernel.summands) if isinstance(kernel, OuterSum) else 1,
-        "solver": "nystrom" if ranks or of_bags else "exact",
-        "rank": max(ranks, default=None),
-        "landmark_bags": of_bags,
-        "nu": INNER.get(inner),
-        "length_scale": scales,
-    }
-
-
-def _with_leak(fitted: Fitted, embedder: Embedder, places: list[int]) -> tuple[Fitted, list[int]]:
-    """Add the linear terms' squared attenuation bias to their variance, where it matters.
-
-    Return the fit, and the positions of the terms whose bias is over half their standard error.
-    """
-    posterior = fitted.posterior
-    bias = bag_errors.attenuation(posterior.mixture, embedder)
-    variances = posterior.variance * posterior.mixture.average(lambda part: part.slope_forms)
-    biased = [place for place in places if bias[place] > variances[place] / 4]
-    bias *= np.isin(np.arange(len(bias)), biased)
-    if biased:
-        posterior = replace(
-            posterior,
-            linear_variance=bias
-            + (0 if posterior.linear_variance is None else posterior.linear_variance),
-        )
-    return replace(fitted, posterior=posterior), biased
-
-
-def _regress(
-    views: Views, candidates: list[Embedder], regression: Regression, labelled: Block
-) -> tuple[Embedder, Fitted, list[Embedded], list[str]]:
-    """Fit on the best candidate embedder.
-
-    Return it, the fit, the embeddings among which a fold may choose, and any warnings.
-    """
-    embedded = [candidate.training for candidate in candidates]
-    best, outer, working = regression.choose(labelled, embedded)
-    embedder, notes = views.refined(candidates[best])
-    if outer and embedder is not candidates[best]:
-        outer = regression.scaled(outer.name, working, embedder.training)[0]
-    fitted = regression.fit(labelled, embedder.training, outer)
-    return embedder, fitted, embedded if len(embedded) > 1 else [embedder.training], notes
-
-
-def _fit(prepared: PreparedBags, design: BagDesign) -> BagFit:
-    schema, labelled, count = prepared.schema, prepared.labelled, len(prepared.labelled)
-    if design.solver == "exact":
-        require_memory(6 * count**2, f"solver='exact' on {count:,} bags", "Use solver='nystrom'.")
-    design, widths = design.for_rows(count), [feature.width for feature in schema.reader.features]
-    views = Views(prepared.points, design, widths)
-    regression = Regression(design, schema.outcome, sum(place > 0 for place in schema.kept))
-    candidates, notes = views.of_sum() if design.summed else (views.candidates(), [])
-    if design.summed:
-        summands = summands_of(candidates[0], schema.reader.owners, design.outer == "linear")
-        regression = replace(regression, summands=summands)
-    embedder, fitted, embedded, more = _regress(views, candidates, regression, labelled)
-    rows = replace(labelled, x=embedder.training)
-    terms = linear_terms(schema.covariates, schema.kept, 1)
-    cautions = confounding_notes(terms, fitted.confounded)
-    if terms and design.penalty is None:
-        fitted, biased = _with_leak(fitted, embedder, [term.place for term in terms])
-        cautions += (
-            [bag_errors.attenuation_note([t for t in terms if t.place in biased])] if biased else []
-        )
-    settings: dict[str, Any] = {"n": count, "points": int(prepared.points.n)}
-    of_kernels = _kernel_settings(embedder, fitted, design, widths)
-    settings |= of_kernels | shared_settings(fitted, design.penalty is not None)
-    settings |= of_kernels | schema.outcome.settings
-    if fitted.family.response is None and design.family == "auto" and not design.robust:
-        notes = notes + suggested_family((rows.y + schema.level).round(9), schema.y)
-    model = Model(
-        fitted.posterior,
-        rows,
-        settings,
-        (*prepared.notes, *notes, *more, *fitted.notes, *cautions),
-        prepared.positions,
-        prepared.length,
-        fitted.family,
-        about_coefficients=tuple(cautions),
-        response=fitted.family.response,
-        level=schema.level,
-        copies=prepared.copies,
-        separated=fitted.family.is_separated,
-    )
-    folds = Folds(rows, prepared.positions, regression, embedded, views.plain, views.summaries)
-    return BagFit(schema, embedder, folds, model)

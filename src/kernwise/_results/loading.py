@@ -16,6 +16,7 @@ from kernwise._persist.format1.baselines import LeftOut
 from kernwise._persist.format2 import bag_file, fold_file, model_file, point_file
 from kernwise._persist.objects import contents_of
 from kernwise._results.bag_fit import BagFit
+from kernwise._results.bag_sum_fit import BagSumFit
 from kernwise._results.point_fit import Fit
 from kernwise._runtime.threads import serial_blas
 
@@ -47,6 +48,8 @@ def _older(archive: Archive) -> dict[str, Any]:
 
 def _rebuild(archive: Archive) -> Fit | BagFit:
     contents = contents_of(archive) if archive.version == VERSION else _older(archive)
+    if "features" in contents:
+        return BagSumFit(**contents)
     return (BagFit if "embedder" in contents else Fit)(**contents)
 
 

@@ -88,7 +88,7 @@ class Specification:
     zeros: Any
     outcome: tuple[Any, Any, Any, Any, Any, Any]  # the family, and the options that go with it
 
-    def _design(self, terms: Sequence[Smooth], levels: Sequence[str] = ()) -> PointDesign:
+    def design(self, terms: Sequence[Smooth], levels: Sequence[str] = ()) -> PointDesign:
         """Build and check the design for these terms. ``levels`` are further linear columns."""
         y, outcome = self.plain.y, self.plain.outcome
         if outcome.follow_up and not any(t.columns == (y,) and not any(t.period) for t in terms):
@@ -130,14 +130,14 @@ class Specification:
         A bare name that turns out to hold text becomes a linear column.
         """
         terms = smooth.terms_of(x, self.additive)
-        design, written = self._design(terms), x if isinstance(x, list | tuple) else [x]
+        design, written = self.design(terms), x if isinstance(x, list | tuple) else [x]
         smoothed = smooth.columns_of([entry for entry in written if isinstance(entry, Smooth)])
         bare = tuple(name for name in smooth.bare_names(x) if name not in smoothed)
         if design.y in bare:
             raise KernwiseError(f"Column {design.y!r} is both y and an input. Leave it out of x.")
         source = open_source(data, replace(design.roles.request(), worded=bare), read, client)
         if bare and (levels := any_table.factors_among(source.start, bare)):
-            design = self._design(smooth.terms_of(smooth.without(x, levels), self.additive), levels)
+            design = self.design(smooth.terms_of(smooth.without(x, levels), self.additive), levels)
         return replace(design, other_columns=(*source.request.required, *names_in(data))), source
 
     def for_table(self, data: Any, read: Any, client: Any) -> tuple[PointDesign, Source]:
@@ -156,7 +156,7 @@ class Specification:
         binary = inputs.binary and plain and roles.noise == "auto"
         own = replace(self, outcome=("binomial", *self.outcome[1:])) if binary else self
         design = replace(
-            own._design(inputs.terms),
+            own.design(inputs.terms),
             sparse=inputs.sparse,
             left_out=inputs.left_out,
             other_columns=tuple(source.start.columns),

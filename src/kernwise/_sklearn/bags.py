@@ -114,6 +114,9 @@ class _BagEstimator(shared.Estimator):
         table = self._table(X)
         return self.result_.value(table, scale=scale).estimate
 
+    def _chances(self, X: Any) -> Array:
+        return self._mean(X).reshape(-1, len(self.result_.settings["levels"]))
+
 
 class BagRegressor(shared.Regressor, _BagEstimator):
     """``kernwise.fit_bags`` as a scikit-learn regressor, with the same options.
@@ -139,7 +142,9 @@ class BagRegressor(shared.Regressor, _BagEstimator):
 
 
 class BagClassifier(shared.Classifier, _BagEstimator):
-    """A binary classifier with the options of ``BagRegressor``, by the binomial family.
+    """A classifier with the options of ``BagRegressor``: binomial, or else multinomial.
+
+    With ``family="ordered"``, the classes are ranked as ``classes_`` lists them.
 
     Examples
     --------

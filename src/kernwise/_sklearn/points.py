@@ -126,11 +126,16 @@ class _KernelEstimator(shared.Estimator):
         X, inputs = self._checked(X, reset=False), self.result_._schema.names
         return shared.table_of(X, self._columns, inputs, self)
 
-    def _mean(self, X: Any, scale: str = "response", level: int | None = None) -> Array:
+    def _mean(self, X: Any, scale: str = "response") -> Array:
         table = self._table(X)
-        if level is not None:
-            table.columns[self.result_._schema.y] = np.full(len(table), level)
         return self.result_._mean(table, scale)
+
+    def _chances(self, X: Any) -> Array:
+        table, each = self._table(X), []
+        for level in range(len(self.result_.settings["levels"])):
+            table.columns[self.result_._schema.y] = np.full(len(table), level)
+            each.append(self.result_._mean(table))
+        return np.column_stack(each)
 
 
 class KernelRegressor(shared.Regressor, _KernelEstimator):
@@ -170,5 +175,3 @@ class KernelClassifier(shared.Classifier, _KernelEstimator):
     >>> kw.KernelClassifier().fit(X, y).predict([[0.0], [2.5]])
     array([False,  True])
     """
-
-    _several = True

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import get_tags
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
@@ -15,6 +15,7 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
+from kernwise._design.design import LABELLED
 from kernwise._design.options import names
 from kernwise._design.smooth import Smooth, columns_of, random_effects, terms_of
 from kernwise._errors import KernwiseError, one_of
@@ -182,13 +183,6 @@ class Regressor(RegressorMixin):
 class Classifier(ClassifierMixin):
     """``classes_[1]`` is the class whose chance is fitted, unless ``event`` names the other."""
 
-    _several = False  # whether it takes more than two classes
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = self._several
-        return tags
-
     def __sklearn_clone__(self) -> Any:
         """A clone shares the client, which cannot be copied."""
         return BaseEstimator.__sklearn_clone__(copy(self)).set_params(client=self.client)
@@ -199,9 +193,8 @@ class Classifier(ClassifierMixin):
 
     def _options(self) -> dict[str, Any]:
         options = self.get_params(deep=False)
-        labelled = ("multinomial", "ordered") if self._several else ()
         if (
-            options["family"] not in ("auto", "binomial", *labelled)
+            options["family"] not in ("auto", "binomial", *LABELLED)
             or options["trials"] is not None
         ):
             raise KernwiseError(
@@ -217,13 +210,6 @@ class Classifier(ClassifierMixin):
         if y is not None:
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
             check_classification_targets(y)
-            if (
-                kind := type_of_target(y, input_name="y", raise_unknown=True)
-            ) != "binary" and not self._several:
-                raise KernwiseError(
-                    f"Only binary classification is supported. The type of the target is {kind}. "
-                    "Wrap the classifier in OneVsRestClassifier."
-                )
             self.classes_, y = np.unique(y, return_inverse=True)
         y, counts = targets(X, y, sample_weight, self)
         if np.ptp(y[counts > 0]) == 0:
@@ -250,7 +236,7 @@ class Classifier(ClassifierMixin):
         """The chance of each class, in the order of ``classes_``: shape (samples, classes)."""
         check_is_fitted(self)
         if len(self.classes_) > 2:
-            return np.column_stack([self._mean(X, level=k) for k in range(len(self.classes_))])
+            return self._chances(X)
         chance = self._mean(X)
         return np.column_stack([1 - chance, chance][:: self._sign])
 

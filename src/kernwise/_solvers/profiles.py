@@ -25,8 +25,8 @@ def _tridiagonal_forms(gram: Array, roots: Sequence[Array]) -> tuple[Array, Arra
     padded with zeros at the top, and the last step belongs to y.
     """
     # A curve's outer splines meet no row, so their sums are zero.
-    used = np.flatnonzero(gram.diagonal()[:-1])
-    used = slice(used[0], used[-1] + 1) if len(used) else slice(1)
+    met = np.flatnonzero(gram.diagonal()[:-1])
+    used = slice(met[0], met[-1] + 1) if len(met) else slice(0, 1)
     ranks = np.array([len(root) for root in roots])
     ends, last = np.cumsum(ranks + 1), np.zeros((1, used.stop - used.start))
     stacked = np.concatenate([part for root in roots for part in (root[:, used], last)])

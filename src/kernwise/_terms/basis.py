@@ -38,6 +38,10 @@ class Basis(ABC):
         The shape is (rows, size). The result may be sparse if the basis has only one column.
         """
 
+    def product(self, points: Array) -> Array | None:
+        """Return the product of all the columns' factors, if there is a quicker way to it."""
+        return None
+
     def finish(self, product: Any) -> Any:
         """Apply the linear map that turns the product of the factors into the basis functions."""
         return product

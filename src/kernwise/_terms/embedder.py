@@ -64,7 +64,7 @@ def sample_for(views: list[View], points: Block) -> Block:
     return points.take(slice(_EXACT_POINTS)) if exact else points
 
 
-class Measured(NamedTuple):
+class MeasuredBags(NamedTuple):
     """New bags, with their points, mean embeddings and effective sizes."""
 
     points: Block
@@ -95,7 +95,7 @@ class Embedder:
         """The training bags' coordinates in all views, before shrinkage and centring."""
         return np.hstack([view.coordinates for view in self.views])
 
-    def coordinates(self, bags: Measured) -> Array:
+    def coordinates(self, bags: MeasuredBags) -> Array:
         """Return new bags' coordinates in all views, before shrinkage and centring."""
         pairs = zip(self.views, bags.raws, strict=True)
         return np.hstack([view.features.coordinates(raw) for view, raw in pairs])
@@ -133,15 +133,15 @@ class Embedder:
     def training(self) -> Embedded:
         return self._placed(self.unshrunk, self.sizes)
 
-    def measure(self, points: Block) -> Measured:
+    def measure(self, points: Block) -> MeasuredBags:
         totals, squares = weight_sums(points)
         raws = embed([view.features for view in self.views], points, totals)
-        return Measured(points, raws, effective_sizes(totals, squares))
+        return MeasuredBags(points, raws, effective_sizes(totals, squares))
 
-    def embed(self, bags: Measured) -> Embedded:
+    def embed(self, bags: MeasuredBags) -> Embedded:
         return self._placed(self.coordinates(bags), bags.sizes, bags.points)
 
-    def moving(self, bag: Measured, x: Array) -> Embedded:
+    def moving(self, bag: MeasuredBags, x: Array) -> Embedded:
         """Embed one bag once for each point of ``x``, with the direction toward that point.
 
         The direction is that in which the embedding moves as the bag's mass shifts to the point.
@@ -188,7 +188,7 @@ class Embedder:
             lost = np.maximum(lost, together - self._spread(gone) * (shares @ (1 / self.sizes)))
         return self._spread(directions) / sizes + lost, directions
 
-    def sampling_variance(self, gradients: Array, bags: Measured) -> Array:
+    def sampling_variance(self, gradients: Array, bags: MeasuredBags) -> Array:
         """Return ``pooled_variance``, blended with the spread of each bag's own points."""
         variance, directions = self.pooled_variance(gradients, bags.sizes)
         few = normalised(in_runs(at_most_each(bags.points, 100))[0])

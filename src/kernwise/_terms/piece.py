@@ -102,8 +102,10 @@ class Piece:
 
     def _product(self, points: Array, order: dict[int, int], columns: list[int]) -> Any:
         own = [k for k in self.basis.columns if k in columns]
-        factors = [self._factor(k, points, order.get(k, 0)) for k in own]
-        product = reduce(np.multiply, factors) if own else np.ones((len(points), self.basis.size))
+        plain = len(own) == len(self.basis.columns) and not (order or self.window)
+        if (product := self.basis.product(points) if plain else None) is None:
+            factors = [self._factor(k, points, order.get(k, 0)) for k in own]
+            product = reduce(np.multiply, factors or [np.ones((len(points), self.basis.size))])
         if self.times and (k := self.times.column) in columns:
             middles = points[:, k] + np.nan_to_num(self._lengths(k, points)) / 2
             return product * self.times(middles, order.get(k, 0))[:, None]

@@ -53,6 +53,10 @@ class Slopes(Basis):
                 found[:, k] = slope(x, order)
         return found
 
+    def product(self, points: Array) -> Array:
+        each = (slope(points[:, slope.column], 0) for slope in self.slopes)
+        return np.array([np.ones(len(points)), *each]).T
+
 
 @saved("effect prior")
 @dataclass(frozen=True)

@@ -224,10 +224,15 @@ class _Builder:
         return Pairing(tuple(margins), above, most, len(terms), (0, *copies))
 
     def _chosen(self, number: int, term: Smooth) -> Term:
-        """Build a term that is not a smooth: a line, a column's levels or an interaction."""
+        """Build a term that is not a smooth: a line, levels, an interaction or an embedding."""
         if term.kind == "pair":
             first, second = map(self.margin, term.columns)
             return pair_term(first, second, number)
+        if term.kind == "embedding":  # features keep their own scales, which are the prior's
+            places, axes = map(self.schema.place, term.columns), self.schema.axes
+            slopes = (replace(Slope.of(self.data, k), scale=1 / axes[k].frame[1]) for k in places)
+            basis = Slopes(tuple(slopes))
+            return Term(Piece(basis, number), _free(basis), EffectPrior())
         k = self.schema.place(term.name)
         self.lined.add(term.name)
         if term.kind == "line":

@@ -113,7 +113,7 @@ def proposals(fit: BestFit) -> Iterator[Proposal]:
     noise = max(float(sample.weighted(fit.gaps) @ fit.gaps) / len(sample), 1e-300)
     for k, (term, edf) in enumerate(zip(state.terms, fit.edf.tolist(), strict=True)):
         piece = term.piece
-        if isinstance(term.prior, EffectPrior) and piece.columns and not piece.predictor:
+        if isinstance(term.prior, EffectPrior) and len(piece.columns) == 1 and not piece.predictor:
             yield from _bend(fit, k, noise)
         if not term.prior.flexible or k >= len(state.terms) - state.added or piece.predictor:
             continue

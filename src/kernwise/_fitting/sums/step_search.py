@@ -126,7 +126,8 @@ def _clearness(rows: Array, place: StepPlace) -> float:
     roots = np.sqrt(np.bincount(codes, weights))
     means = np.bincount(codes, weights * values) / roots
     powers = np.vander((x - place.above) / np.ptp(x), 6, increasing=True) * roots[:, None]
-    factor = np.linalg.qr(np.column_stack([powers, (x >= place.above) * roots, means]), "r")
+    columns = np.column_stack([powers, (x >= place.above) * roots, means])
+    factor = np.asarray(np.linalg.qr(columns, "r"))
     (step, left), (fine_step, fine_left) = factor[4:, -2:].T, factor[6:, -2:].T
     height = step @ left / (step @ step + 1e-300)
     if fine_step @ fine_left * height < _STEADY * height**2 * (fine_step @ fine_step):
