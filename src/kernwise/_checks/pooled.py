@@ -27,7 +27,7 @@ def without_plane(schema: Schema, block: Block) -> Block:
     return replace(block, terms=block.terms[kept])
 
 
-def _twin(schema: Schema, rows: Rows) -> tuple[Sum, Rows, PointDesign]:
+def _as_pooled(schema: Schema, rows: Rows) -> tuple[Sum, Rows, PointDesign]:
     axes = tuple(schema.axes[k] for k in schema.varied)
     names, terms = tuple(axis.name for axis in axes), [replace(t, pool=True) for t in schema.terms]
     if not schema.summed:
@@ -44,7 +44,7 @@ def pooled_state(schema: Schema, mixture: Mixture) -> State:
 
     A test leaves out the term that it concerns, so a lone term needs no tuning.
     """
-    state = State.start(*_twin(schema, mixture.rows), mixture.solver.dependence)
+    state = State.start(*_as_pooled(schema, mixture.rows), mixture.solver.dependence)
     for _ in range(2 * (len(state.tuned) > 1)):
         sweep(state, Effort.DRAFT)
     return state
@@ -56,7 +56,7 @@ def serial_gain(schema: Schema, mixture: Mixture, time: Array) -> float:
         return 0.0
     order = np.argsort(time)
     rows = replace(mixture.rows.sample.take(order), clock=time[order])
-    start = State.start(*_twin(schema, rows), INDEPENDENT)
+    start = State.start(*_as_pooled(schema, rows), INDEPENDENT)
     plain, evidences = resolve(start, Effort.DRAFT, probing=True).fit.state, []
     for correlation in _CORRELATIONS:
         state = plain.moved(solver=plain.solver.under(Dependence(correlation, by_row=True)))

@@ -92,8 +92,8 @@ def merged_copies(rows: Block) -> tuple[Block, Array] | None:
 
     Return None if there are no copies.
     """
-    few = np.sort(rows.y[: 10 * _GLANCE])
-    if (len(few) == len(rows) and np.diff(few).all()) or not _may_hold_copies(rows):
+    untied = len(rows) <= 10 * _GLANCE and np.diff(np.sort(rows.y)).all()
+    if untied or not _may_hold_copies(rows):
         return None
     if (numbers := _copy_numbers(rows)) is None:
         return None

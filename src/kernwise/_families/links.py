@@ -58,6 +58,8 @@ def _identity(predictor: Array, order: int) -> Array:
 
 
 def _exp(predictor: Array, order: int) -> Array:
+    if np.max(predictor, initial=0.0) <= _LARGEST:
+        return np.exp(predictor)
     return np.exp(np.where(np.isfinite(predictor), np.minimum(predictor, _LARGEST), predictor))
 
 

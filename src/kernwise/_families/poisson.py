@@ -20,7 +20,10 @@ class Poisson(Distribution):
         return size * mean
 
     def log_density(self, y: Array, mean: Array, size: Size) -> Array:
-        return xlogy(y, size * mean) - size * mean - gammaln(y + 1)
+        count = size * mean
+        if ((y == 0) | (y == 1)).all():  # as for times to events, and far quicker
+            return np.log(np.where(y == 1, count, 1.0).clip(1e-300)) - count
+        return xlogy(y, count) - count - gammaln(y + 1)
 
     def cdf(self, y: Array, mean: Array, size: Size) -> Array:
         return gammaincc(np.maximum(y + 1, 1), size * mean) * (y >= 0)

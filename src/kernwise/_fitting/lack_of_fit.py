@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernwise._io.rows import Block
+from kernwise._io.ties import may_be_tied
 from kernwise._solvers.dependence import INDEPENDENT, Dependence, Whitening
 from kernwise._types import Array
 
@@ -76,7 +77,7 @@ def hides_detail(
     Tied rows are summed, and scaled by how many of them are ``counted``. That number must not
     depend on y, as the number of a subject's spans at risk does.
     """
-    ordered = np.sort(places)
+    ordered = np.sort(places) if may_be_tied(places.round(12)) else places[:0]
     if np.count_nonzero(np.diff(ordered) < 1e-12) > 1e-5 * len(places):  # ties count as one row
         distinct = ordered[np.append(True, np.diff(ordered) >= 1e-12)]
         if len(distinct) <= 2 * coarsest:

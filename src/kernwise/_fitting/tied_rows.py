@@ -15,6 +15,7 @@ from kernwise._fitting.loop import Loop
 from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.sweeps import sweep, with_dependence
 from kernwise._io.rows import SAMPLE, Block, Rows, group_sums
+from kernwise._io.ties import may_be_tied
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._terms.kernel_term import KernelTerm
 from kernwise._terms.prior import Effort
@@ -61,6 +62,8 @@ def _ties(rows: Block) -> Array | None:
     if rows.n != len(rows) or len(rows) > SAMPLE:
         return None
     key = rows.x @ np.sqrt(np.arange(2, rows.x.shape[1] + 2) + np.pi)
+    if not may_be_tied(key):
+        return None
     distinct = np.unique(key)
     return distinct.searchsorted(key) if _GROUPS <= len(distinct) <= len(rows) - _GROUPS else None
 
@@ -139,7 +142,7 @@ def as_clusters(loop: Loop) -> tuple[Block, str] | None:
 def few_values(rows: Rows, schema: Schema) -> list[str]:
     """Warn if the only input has just two values. Beside other inputs, it is a plain indicator."""
     x = rows.sample.x
-    if len(schema.varied) > 1 or (np.abs(np.abs(x) - 0.5) > 1e-9).any():
+    if len(schema.varied) > 1 or np.abs(x).min() < 0.5 - 1e-9:
         return []
     return [
         f"{schema.names[schema.varied[0]]!r} takes only two distinct values, so the data show "

@@ -8,6 +8,21 @@ from kernwise._io.rows import group_sums
 from kernwise._types import Array, Points
 
 _WORTHWHILE = 4096  # rows
+_GLANCE = 4000  # rows of a long column that are searched for ties
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
+
+
+def may_be_tied(values: Array) -> bool:
+    """Return False if a long column surely has few ties, which is quicker than sorting it.
+
+    All the rows that a hash picks are compared, and so are some that are evenly spaced. The first
+    finds many small ties, and the second a few large ones.
+    """
+    if len(values) < 5 * _GLANCE:
+        return True
+    hashed = values[values.view(np.uint64) * _SCRAMBLE < np.uint64(2**64 * _GLANCE // len(values))]
+    spaced = values[:: len(values) // _GLANCE]
+    return not all(np.diff(np.sort(own)).all() for own in (hashed, spaced))
 
 
 @dataclass(frozen=True, eq=False)

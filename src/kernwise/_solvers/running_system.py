@@ -1,6 +1,7 @@
 """A sum's normal equations during tuning. A change to one term updates only one block."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -44,6 +45,12 @@ class RunningSystem:
         self._matrix = fixed_rows(self._rows[_FIXED].T)
         for k in basis.shared:
             self.change(k, tuned[k])
+
+    def copy(self) -> "RunningSystem":
+        """Return a system that can change without affecting this one."""
+        found = copy(self)
+        found._tuned, found._rows, found._cross = [*self._tuned], {**self._rows}, {**self._cross}
+        return found
 
     def _reduced(self, k: int, root: Array, matrix: Array) -> Array:
         own, levels = self._own[k]

@@ -64,9 +64,15 @@ class Equations:
             self._lower = _cholesky(shared, ridge)
         self.logdet += _logdet(self._lower)
 
+    @cached_property
+    def _inverse(self) -> Array:
+        return lapack.dtrtri(self._lower, lower=True)[0] if len(self._lower) else self._lower
+
     def _solve(self, values: Array, transposed: bool = False) -> Array:
         if not values.size:
             return values
+        if values.shape[1] > len(values) / 2:  # a product takes half the time of a solve
+            return blas.dtrmm(1.0, self._inverse, values.T, 1, True, not transposed).T
         # Solving from the right takes the rows as they lie in memory, without a copy.
         return blas.dtrsm(1.0, self._lower, values.T, 1, True, not transposed).T
 
@@ -91,7 +97,7 @@ class Equations:
     @cached_property
     def edf(self) -> Array:
         """The degrees of freedom of each column: the diagonal of I - a A^-1."""
-        inverse = lapack.dtrtri(self._lower, lower=True)[0] if len(self._lower) else self._lower
+        inverse = self._inverse
         variances = np.einsum("ij,ij->j", inverse, inverse)
         if self.local:
             through = _each_level(self._inverses.mT, self._cross @ inverse.T)

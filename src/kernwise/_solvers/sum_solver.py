@@ -152,6 +152,20 @@ class SumSolver:
         self.summed = self.summed or Gram.of(self.basis, self.rows, self.dependence)
         return self.summed
 
+    def gram_of(self, other: SumBasis) -> Gram | None:
+        """Return another basis's Gram matrix if each of its pieces is one of these, or None."""
+        if self.summed is None or self.basis.locals or other.locals:
+            return None
+        known = {
+            p.functions: own for p, own in zip(self.basis.pieces, self.basis.places, strict=True)
+        }
+        if any(piece.functions not in known for piece in other.pieces):
+            return None
+        rest = np.arange(self.rank, len(self.summed.rest))
+        places = np.concatenate([*(known[piece.functions] for piece in other.pieces), rest], None)
+        sums = self.summed.rest.take(places, 0).take(places, 1)
+        return replace(self.summed, cross=np.empty((0, len(places))), rest=sums)
+
     @property
     def _clusters(self) -> _Clusters:
         self.clusters = self.clusters or _Clusters(self.rows, self.basis.portable)

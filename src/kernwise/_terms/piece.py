@@ -4,6 +4,7 @@ A column that is NaN in a point is averaged over the data. Every basis is a prod
 for each column, so that average is exact, and costs one pass however many points are asked for.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -75,6 +76,12 @@ class Piece:
     def reads(self) -> tuple[int, ...]:
         """The columns that the piece depends on, including its group."""
         return self.columns if self.group is None else (*self.columns, self.group)
+
+    @property
+    def functions(self) -> Hashable:
+        """A key that two pieces share only if their columns of the design are the same."""
+        own = self.times, self.group, self.levels, self.predictor, self.window
+        return id(self.basis), *own
 
     @property
     def plain_curve(self) -> bool:

@@ -286,6 +286,11 @@ class _Builder:
             yield from self._unpooled(number, term, levels)
             return
         basis = self._basis(term, levels)
+        if levels == 2 and self.averaged and not group.random:
+            for level in range(levels):
+                piece = Piece(basis, number, Slope(self.schema.place(group.name), level, 0.0, 1.0))
+                yield Term(piece, _free(basis), self._prior(term, basis, False))
+            return
         piece = Piece(basis, number, None, self.schema.place(group.name), levels, group.random)
         yield Term(piece, _free(basis), self._prior(term, basis, False))
 

@@ -13,7 +13,9 @@ from scipy.special import chdtrc
 
 from kernwise._fitting.lack_of_fit import hints_at_detail
 from kernwise._fitting.sums.resolution import BestFit
-from kernwise._fitting.sums.step_search import BINS, FittedCurve, binned, step_places
+from kernwise._fitting.sums.step_search import BINS, FittedCurve, LikelyStep, binned, step_places
+from kernwise._io.rows import Block
+from kernwise._solvers.dependence import INDEPENDENT
 from kernwise._terms.slopes import EffectPrior, Slope
 from kernwise._terms.splines import Splines
 from kernwise._terms.steps import step_term
@@ -26,6 +28,8 @@ _BENT, _FEWEST = 3.0, 40  # degrees of freedom, and rows, without which none of 
 # The log amplitude above which detail is sought, and the log prior odds of detail.
 _LOUD, _DETAIL_ODDS = 0.0, math.log(0.5)
 _STEP_ODDS = math.log(0.02)  # the log prior odds that a curve has an undeclared step
+# A curve is stiff if it leaves this share of the information on a step that a cubic leaves.
+_STIFF = 0.25
 _HINT = 0.05  # the p-value below which a bend is proposed
 _APART = 2.5  # the least ratio of a level's squared departure to the others' mean
 
@@ -37,6 +41,24 @@ class Proposal(NamedTuple):
     name: Hashable  # identifies the proposal if it is made again
     afresh: bool = True  # whether the rival must be retuned, having been fitted to this feature
     clearness: float = 0.0  # a step's t statistic
+
+
+def _ruled_out(fit: BestFit, k: int, step: LikelyStep, noise: float) -> bool:
+    """Return whether a score test finds no step, though curve k is too stiff to have absorbed one.
+
+    That is far quicker than weighing the step. It is tried for independent rows in memory.
+    """
+    solver, part, piece = fit.state.solver, fit.mixture.typical, fit.state.terms[k].piece
+    rows = solver.rows
+    plain = solver.dependence == INDEPENDENT and not piece.window
+    if not (plain and isinstance(rows, Block) and rows.predictors == 1):
+        return False
+    beyond = 1.0 * (rows.x[:, piece.columns[0]] > (step.place.below + step.place.above) / 2)
+    sums, weighted = solver.project(replace(rows, y=beyond)), rows.weighted(beyond)
+    score = weighted @ rows.y - sums @ np.append(*part.solved)
+    information = max(weighted.sum() - sums @ np.append(*part.solve(sums[:, None])), 0.0)
+    stiff = information * step.height**2 > _STIFF * step.t**2 * noise
+    return bool(stiff and score**2 < _CLEAR**2 * information * noise)
 
 
 def _steps(fit: BestFit, k: int, turn: float, noise: float) -> Iterator[Proposal]:
@@ -58,8 +80,9 @@ def _steps(fit: BestFit, k: int, turn: float, noise: float) -> Iterator[Proposal
     evened, weights = x if basis.period else basis.evened(x), sample.precision / noise
     curve = FittedCurve(np.roll(basis.across(BINS) @ coefficients, -round(turn * BINS)), at)
     clear = math.sqrt(_CLEAR**2 + 4 * math.log(len(state.model.names)))
-    for edge, place, t in step_places(x, evened, weights, fit.gaps, curve, clear):
-        if not basis.period or abs(edge / BINS - 0.5) < 0.3:
+    for step in step_places(x, evened, weights, fit.gaps, curve, clear):
+        edge, place, t, _ = step
+        if abs(edge / BINS - 0.5) < 0.3 if basis.period else not _ruled_out(fit, k, step, noise):
             name = k, round((edge + turn * BINS) / 8) % (BINS // 8 + 1 - bool(basis.period))
             yield Proposal(step_term(piece, place, turn), k, _STEP_ODDS, name, clearness=t)
 

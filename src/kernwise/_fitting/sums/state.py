@@ -31,6 +31,7 @@ FLAT = 1e5  # a free coefficient's prior standard deviation, in standard errors
 SEEN = 0.02  # the information in a column of a root, over its prior's, below which it is cut
 # A group of over five levels is eliminated if it has more coefficients than this.
 _WORTH_ELIMINATING = 40
+_FEW_CURVES = 4
 
 
 def silent(setting: Setting) -> Setting:
@@ -69,11 +70,18 @@ def _basis_of(pieces: tuple[Piece, ...], sample: Block, data: Block) -> SumBasis
     return basis
 
 
-def bound(model: Sum, rows: Rows, dependence: Dependence) -> tuple[Sum, SumSolver]:
-    """Return the model with its terms centred over these rows, and a solver for it."""
+def bound(
+    model: Sum, rows: Rows, dependence: Dependence, before: SumSolver | None = None
+) -> tuple[Sum, SumSolver]:
+    """Return the model with its terms centred over these rows, and a solver for it.
+
+    The sums of an earlier solver, ``before``, are reused if they hold all that is needed.
+    """
     data = rows if isinstance(rows, Block) else rows.sample
     basis = _basis_of(tuple(term.piece for term in model.terms), rows.sample, data)
     solver = SumSolver(rows, basis, dependence, name="grid" if model.lone else "sum")
+    if before and before.rows is rows and before.dependence == dependence:
+        solver.summed = before.gram_of(basis)
     if model.lone:  # its root has no constant, and nothing else is free
         return model, solver
     basis = basis.knowing(solver.means)
@@ -121,9 +129,14 @@ class State:
         """Build the first state.
 
         Terms that are one of many start faint, so that the first to be weighed meets all of the
-        noise.
+        noise. Many curves also start fainter, which keeps the first equations small.
         """
         state = State(*bound(model, rows, dependence), design, [t.prior.start for t in model.terms])
+        curves = [k for k, term in enumerate(state.terms) if term.prior.flexible]
+        for k in curves if len(curves) > _FEW_CURVES else ():
+            state.settings[k] = Setting(
+                state.settings[k].shape, math.log(_FEW_CURVES / len(curves))
+            )
         for k in (many := state.many):
             state.settings[k] = state.settings[k]._replace(log_amplitude=-math.log(len(many)))
         state.amplitudes = SharedAmplitudes.start(log_amplitudes(rows), len(many)) if many else None
@@ -132,11 +145,18 @@ class State:
     def moved(self, **changes: Any) -> "State":
         """Return a copy, with these changes, that can be tuned without affecting this state."""
         copies = {name: copy(getattr(self, name)) for name in ("settings", "weights", "resolved")}
-        return replace(self, **copies | changes)
+        found = replace(self, **copies | changes)
+        if not changes:  # the equations are the same, and costly
+            vars(found).update(
+                {name: own for name, own in vars(self).items() if name not in copies}
+            )
+            vars(found).update({"system": self.system.copy()} if "system" in vars(self) else {})
+        return found
 
     def rebound(self, rows: Rows, terms: Sequence[Term], dependence: Dependence) -> "State":
         """Return a state with the same settings on other bases, or on rows with other x."""
-        model, solver = bound(replace(self.model, terms=tuple(terms)), rows, dependence)
+        model = replace(self.model, terms=tuple(terms))
+        model, solver = bound(model, rows, dependence, self.solver)
         return self.moved(model=model, solver=solver)
 
     def rearranged(self, entries: Sequence[int | Term]) -> "State":

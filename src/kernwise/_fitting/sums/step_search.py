@@ -32,6 +32,13 @@ class FittedCurve(NamedTuple):
     at: Callable[[Array], Array]
 
 
+class LikelyStep(NamedTuple):
+    edge: int  # the bin that follows it
+    place: StepPlace
+    t: float
+    height: float
+
+
 def binned(places: Array, count: int = BINS) -> Array:
     """The bin of each place from -1/2 to 1/2."""
     return ((places + 0.5) * count).astype(np.intp).clip(0, count - 1)
@@ -114,15 +121,15 @@ def _place(rows: Array) -> StepPlace | None:
     return StepPlace(float(x[k - 1]), float(x[k]), float(np.ptp(x)) / np.count_nonzero(np.diff(x)))
 
 
-def _clearness(rows: Array, place: StepPlace) -> float:
-    """Return the t statistic of a step added to a cubic.
+def _clearness(rows: Array, place: StepPlace) -> tuple[float, float]:
+    """Return the t statistic and the height of a step added to a cubic.
 
     Tied rows count as one, since they share a curve's misfit.
     """
     x, weights, values = rows
     x, codes = np.unique(x, return_inverse=True)
     if min(np.count_nonzero(x <= place.below), np.count_nonzero(x >= place.above)) < _SIDE:
-        return 0.0
+        return 0.0, 0.0
     roots = np.sqrt(np.bincount(codes, weights))
     means = np.bincount(codes, weights * values) / roots
     powers = np.vander((x - place.above) / np.ptp(x), 6, increasing=True) * roots[:, None]
@@ -131,9 +138,9 @@ def _clearness(rows: Array, place: StepPlace) -> float:
     (step, left), (fine_step, fine_left) = factor[4:, -2:].T, factor[6:, -2:].T
     height = step @ left / (step @ step + 1e-300)
     if fine_step @ fine_left * height < _STEADY * height**2 * (fine_step @ fine_step):
-        return 0.0  # a bend that the cubic misses
+        return 0.0, 0.0  # a bend that the cubic misses
     explained = height**2 * (step @ step)
-    return float(explained * (len(x) - 5) / max(left @ left - explained, 1e-300)) ** 0.5
+    return float(explained * (len(x) - 5) / max(left @ left - explained, 1e-300)) ** 0.5, height
 
 
 def _merged(cells: Array, x: Array, weights: Array, residuals: Array) -> tuple[Array, ...]:
@@ -145,8 +152,8 @@ def _merged(cells: Array, x: Array, weights: Array, residuals: Array) -> tuple[A
 
 def step_places(
     x: Array, evened: Array, weights: Array, residuals: Array, curve: FittedCurve, clear: float
-) -> Iterator[tuple[int, StepPlace, float]]:
-    """Yield each likely step's bin, place and t statistic, where t is above ``clear``.
+) -> Iterator[LikelyStep]:
+    """Yield the steps whose t statistic is above ``clear``.
 
     ``evened`` is x on the scale of the bins, and the weights are precisions.
     """
@@ -154,12 +161,14 @@ def step_places(
     def rows_at(some: Array, x: Array, weights: Array, residuals: Array) -> Array:
         return np.array([x[some], weights[some], curve.at(x[some]) + residuals[some]])
 
-    cells, many = binned(evened, _MERGED), len(x) > _MERGED
+    cells = binned(evened, _MERGED)
     bins, rise = cells * BINS // _MERGED, max(_RISE, _RISE_ROWS * BINS / len(x))
     totals, sums = (np.bincount(bins, own, BINS) for own in (weights, weights * residuals))
     if not (suspects := _suspects(curve.on_bins, totals, sums, rise)):
         return
     every = cells, x, weights, residuals
+    # Ties fill few cells, and a step among so few would pass for some outliers.
+    many = len(x) > _MERGED and np.count_nonzero(np.bincount(cells)) > _MERGED / 2
     few_cells, *few = _merged(*every) if many else every
     for edge, window in suspects:
         apart = np.abs(few_cells * BINS // _MERGED + 0.5 - edge)
@@ -169,9 +178,9 @@ def step_places(
         middle = rows[:, apart[near] < reach / 2]
         if not (middle.size and (place := _place(middle))):
             continue
-        t = max(_clearness(rows[:, apart[near] < times * reach], place) for times in _WIDER)
+        t, height = max(_clearness(rows[:, apart[near] < times * reach], place) for times in _WIDER)
         if t > clear and many:
             span = _EXACTLY * max(place.above - place.below, place.gap)
             around = np.flatnonzero(np.abs(x - (place.below + place.above) / 2) < span)
             place = _place(rows_at(around, *every[1:])) or place
-        yield from [(edge, place, t)] * (t > clear)
+        yield from [LikelyStep(edge, place, t, height)] * (t > clear)

@@ -1,0 +1,128 @@
+"""Bags whose label is a survival time or a level, or has a limit or a spread."""
+
+import numpy as np
+import pytest
+from bag_outcomes import classes, drawn, limited, long, survival
+from numpy.testing import assert_allclose
+
+import kernwise as kw
+from kernwise._cli.main import main
+from kernwise._kernels.outer import Embedded, Outer
+from kernwise._kernels.outer_sum import OuterSum
+from kernwise._terms.bag_features import BagFeatures
+
+pytestmark = pytest.mark.filterwarnings("ignore::kernwise.KernwiseWarning")
+NEW, *NEW_HIDDEN = drawn(np.random.default_rng(1), 30)
+
+
+def labelled(task, count=100):
+    table, *hidden = drawn(rng := np.random.default_rng(0), count)
+    labels, options, *_ = task(rng, *hidden)
+    return table | long(**labels), options
+
+
+def fitted(table, **options):
+    return kw.fit_bags(table, "y", ["a", "b"], "id", **{"linear": "arm", "rank": 16} | options)
+
+
+def one_bag(number=0):
+    return {name: own[NEW["id"] == number] for name, own in NEW.items()}
+
+
+@pytest.fixture(scope="module")
+def lives():
+    table, options = labelled(survival)
+    return fitted(table, **options)
+
+
+def test_features_and_what_they_miss_have_the_centred_kernels_covariance():
+    x = np.random.default_rng(0).normal(size=(25, 2))
+    bags, kernel = Embedded(x, np.ones(25)), np.exp(-((x[:, None] - x) ** 2).sum(axis=2) / 2)
+    centring = np.eye(25) - np.append(np.full(20, 1 / 20), np.zeros(5))
+    wanted = centring @ kernel @ centring.T
+    wanted /= wanted.diagonal()[:20].mean()
+    whole, few = (
+        BagFeatures.of(OuterSum.of(Outer("gaussian"), bags), bags[:20], k) for k in (20, 4)
+    )
+    assert_allclose(whole(bags) @ whole(bags[:20]).T, wanted[:, :20], atol=1e-4)
+    assert_allclose((few(bags) ** 2).sum(axis=1) + few.missed(bags), wanted.diagonal())
+
+
+def test_survival_follows_a_spread_that_means_cannot_see(lives):
+    truth = survival(np.random.default_rng(0), *NEW_HIDDEN)[3]
+    found = lives.value(NEW, {"y": 0.7})
+    assert np.corrcoef(found.estimate, truth)[0, 1] > 0.7
+    assert np.mean((found.low < truth) & (truth < found.high)) > 0.85
+    assert lives.relevance()["feature"][0] == "a"
+    assert "proportional hazards" in lives.check()["check"]
+
+
+def test_a_bags_curve_its_quantiles_and_its_cdf_agree(lives):
+    bag = one_bag()
+    times = lives.quantile([0.2, 0.5], bag).estimate
+    assert_allclose(lives.value(bag, {"y": times}).estimate, [0.8, 0.5], atol=1e-6)
+    assert_allclose(lives.cdf(bag | {"y": times[0]}).estimate, 0.2, atol=1e-6)
+    with pytest.raises(kw.KernwiseError, match="needs a time"):
+        lives.value(bag)
+
+
+def test_a_bags_own_error_cancels_between_its_answers(lives):
+    def gain(rows):
+        old, new = (
+            lives.value(rows | {"arm": a, "y": 1}, scale="link") for a in ("control", "new")
+        )
+        return new - old
+
+    found, effect = gain(one_bag()), lives.coefficients()
+    assert_allclose([found.estimate, found.std_error], [effect.estimate, effect.std_error], 1e-6)
+
+
+def test_a_model_file_holds_the_folds_and_answers_the_command_line(tmp_path, capsys):
+    table, _ = labelled(classes, 45)
+    fit = fitted(table, inner="linear", outer="linear", shrink=False, rank="auto")
+    fit.save(path := tmp_path / "kinds.kw")
+    loaded = kw.load(path)
+    assert isinstance(loaded, kw.BagFit)
+    assert_allclose(loaded.value(NEW).high, fit.value(NEW).high)
+    assert_allclose(-np.log(loaded.held_out()).mean(), loaded.baselines()["log_loss"][0])
+    assert_allclose(loaded.value(NEW).estimate.reshape(-1, 3).sum(axis=1), 1)
+    assert len(loaded.plot().patches) == 9
+    (tmp_path / "new.csv").write_text("id,a,b\np,0,1\np,1,2\n")
+    main(["ask", str(path), "value", "--bag-file", str(tmp_path / "new.csv"), "--csv"])
+    assert len(capsys.readouterr().out.strip().splitlines()) == 4
+
+
+def test_cells_beyond_a_limit_are_censored_and_dropped_bags_keep_their_places():
+    table, options = labelled(limited, 60)
+    table["arm"] = np.where(table["id"] == 3, None, table["arm"])
+    cells = np.where(table["y"] <= -0.2, "<-0.2", table["y"].astype(str))
+    plain = {"inner": "linear", "outer": "linear", "shrink": False, "rank": "auto"}
+    fit, written = fitted(table, **options | plain), fitted(table | {"y": cells}, **plain)
+    assert_allclose(written.value(NEW).high, fit.value(NEW).high, atol=1e-6)
+    assert np.flatnonzero(np.isnan(fit.residuals)).tolist() == [3]
+    # The fit is linear in a bag's means, so moving all its mass has the whole of the influence.
+    bag = one_bag()
+    moved = fit.value(bag | {"a": 1.0, "b": 2.0}).estimate - fit.value(bag).estimate
+    assert_allclose(fit.influence({"a": 1.0, "b": 2.0}, bag).estimate, moved, 1e-5)
+
+
+def test_a_classifier_of_bags_takes_several_classes():
+    rng, kinds = np.random.default_rng(0), np.array(["low", "middle", "high"] * 12)
+    bags = [rng.normal(3 * (k % 3), size=(10, 1)) for k in range(36)]
+    model = kw.BagClassifier(inner="linear").fit(bags, kinds)
+    assert model.predict(bags[:6]).tolist() == kinds[:6].tolist()
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({}, {"loss": "huber"}, "takes no loss"),
+        ({"y": -1.0}, {}, "holds -1 at bag '0'"),
+        ({}, {"cluster": "id"}, "names the bags"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(changes, options, message):
+    table, own = labelled(survival, 20)
+    changes = {name: np.full(len(table["id"]), value) for name, value in changes.items()}
+    with pytest.raises(kw.KernwiseError, match=message):
+        fitted(table | changes, **own | options)
