@@ -6,7 +6,7 @@ from scipy import special
 
 import kernwise as kw
 
-DRAWS, BAGS, POINTS, ASKED = 100, 200, 50, 20
+DRAWS, BAGS, POINTS, ASKED = 60, 200, 50, 20
 
 
 def drawn(rng, count):
@@ -87,7 +87,7 @@ def main():
         "Outcomes of bags",
         f"""Nominal 95%, over {DRAWS} draws of {BAGS} bags with {POINTS} points and three features.
         Values are those of {ASKED} new bags, at the distributions that they were drawn from. The
-        coefficient is a treatment's, and the simulation error of its coverage is 0.022.""",
+        coefficient is a treatment's, and the simulation error of its coverage is 0.028.""",
     )
     rows = each(measure, [(name,) for name in TASKS]).values()
     page.table("Coverage", ["outcome", "values", "coefficient", "RMSE of values"], list(rows))

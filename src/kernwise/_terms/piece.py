@@ -21,6 +21,8 @@ from kernwise._terms.window_means import window_means
 from kernwise._types import Array, Order
 
 _AT_ONCE = 2_000_000  # the most basis values computed at once
+# The ``predictor`` of a reference class's own piece, which is subtracted from every predictor.
+REFERENCE = -1
 
 
 def _dense(matrix: Any) -> Array:
@@ -90,8 +92,10 @@ class Piece:
 
     def loading(self, points: Array, width: int) -> Array | float:
         """Return the weight of the piece's predictor at each point: see ``sum_basis.loaded``."""
-        place = width + 1 + self.predictor
-        return points[:, place] if points.shape[1] > width + 1 else float(not self.predictor)
+        given, against = points[:, width + 1 :], self.predictor == REFERENCE
+        if not given.shape[1]:
+            return -1.0 if against else float(not self.predictor)
+        return -given.sum(axis=1) if against else given[:, self.predictor]
 
     def counts_in(self, points: Array, width: int) -> bool:
         """Return whether the piece contributes at these points, which all share one scope.
@@ -191,8 +195,9 @@ class Piece:
             return vstack(parts, "csr")
         values = self.values(points, order, data, omitted)
         values = values if issparse(values) else csr_array(values)
-        if points.shape[1] > width + 1:
-            values.data *= np.repeat(self.loading(points, width), np.diff(values.indptr))
+        if points.shape[1] > width + 1 or self.predictor:
+            loading = np.broadcast_to(self.loading(points, width), len(points))
+            values.data *= np.repeat(loading, np.diff(values.indptr))
         if self.group is None or self.group in omitted:
             return values
         codes = np.repeat(points[:, self.group].astype(np.intp), np.diff(values.indptr))

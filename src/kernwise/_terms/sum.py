@@ -25,7 +25,7 @@ from kernwise._terms.curve_prior import CurvePrior
 from kernwise._terms.kernel_term import KernelTerm
 from kernwise._terms.pairs import Margin, can_pair, pair_term
 from kernwise._terms.patches import Patches, spread_nodes
-from kernwise._terms.piece import Piece
+from kernwise._terms.piece import REFERENCE, Piece
 from kernwise._terms.points import DEFAULT_NU
 from kernwise._terms.prior import Prior
 from kernwise._terms.random_prior import RandomPrior
@@ -365,6 +365,16 @@ def _copied(schema: Schema, data: Array, averaged: bool) -> Iterator[Term]:
         )
 
 
+def _of_reference(declared: list[Term]) -> Iterator[Term]:
+    """Yield the reference class's own curves, so that the prior treats every class alike.
+
+    Without them, a bend in that class would have to be found in each of the others.
+    """
+    for term in (term for term in declared if term.prior.flexible):
+        piece = replace(term.piece, predictor=REFERENCE)
+        yield replace(term, piece=piece, free=_free(piece.basis))
+
+
 def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
     """Build the sum for the training points ``data``. It may gain up to ``pairs`` interactions."""
     terms = _declared(builder := _Builder(schema, data, averaged))
@@ -382,6 +392,8 @@ def sum_of(schema: Schema, data: Array, averaged: bool, pairs: int = 0) -> Sum:
             )
             for t in each
         ]
+    if schema.outcome.classes and schema.further and schema.further[0] is None and averaged:
+        terms += _of_reference(_declared(_Builder(schema, data, averaged)))
     terms = terms or [Term(Piece(Slopes()), np.empty((1, 0)))]  # only the linear terms are fitted
     for k, term in enumerate(terms):
         if schema.window and (start := schema.place(schema.window.start)) in term.piece.columns:
