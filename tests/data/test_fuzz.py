@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import bags, long, sine
 
 import kernwise as kw
-from kernwise._cli.arguments import Reading
+from kernwise._cli.arguments import ReadFlags
 from kernwise._cli.term_flags import term_from
 from kernwise._io.sources import open_source
 from kernwise._io.table import Request
@@ -55,7 +55,7 @@ OPTIONS = [
 @given(st.lists(st.sampled_from(WORDS), max_size=9).map("".join))
 def test_the_text_of_a_term(text):
     try:
-        assert term_from(text, Reading()).columns
+        assert term_from(text, ReadFlags()).columns
     except kw.KernwiseError as error:
         assert str(error).endswith((".", "?"))
 

@@ -12,6 +12,7 @@ from kernwise._kernels.outer_sum import OuterSum
 from kernwise._terms.bag_features import BagFeatures
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernwise.KernwiseWarning")
+MEANS = {"inner": "linear", "outer": "linear", "shrink": False, "rank": "auto"}  # a quick model
 NEW, *NEW_HIDDEN = drawn(np.random.default_rng(1), 30)
 
 
@@ -79,7 +80,7 @@ def test_a_bags_own_error_cancels_between_its_answers(lives):
 
 def test_a_model_file_holds_the_folds_and_answers_the_command_line(tmp_path, capsys):
     table, _ = labelled(classes, 45)
-    fit = fitted(table, inner="linear", outer="linear", shrink=False, rank="auto")
+    fit = fitted(table, **MEANS)
     fit.save(path := tmp_path / "kinds.kw")
     loaded = kw.load(path)
     assert isinstance(loaded, kw.BagFit)
@@ -88,22 +89,68 @@ def test_a_model_file_holds_the_folds_and_answers_the_command_line(tmp_path, cap
     assert_allclose(loaded.value(NEW).estimate.reshape(-1, 3).sum(axis=1), 1)
     assert len(loaded.plot().patches) == 9
     (tmp_path / "new.csv").write_text("id,a,b\np,0,1\np,1,2\n")
-    main(["ask", str(path), "value", "--bag-file", str(tmp_path / "new.csv"), "--csv"])
-    assert len(capsys.readouterr().out.strip().splitlines()) == 4
+    main(
+        [
+            "ask",
+            str(path),
+            "value",
+            "--bag-file",
+            str(tmp_path / "new.csv"),
+            "--at",
+            "y=a,c",
+            "--csv",
+        ]
+    )
+    assert len(capsys.readouterr().out.strip().splitlines()) == 3
 
 
 def test_cells_beyond_a_limit_are_censored_and_dropped_bags_keep_their_places():
     table, options = labelled(limited, 60)
     table["arm"] = np.where(table["id"] == 3, None, table["arm"])
     cells = np.where(table["y"] <= -0.2, "<-0.2", table["y"].astype(str))
-    plain = {"inner": "linear", "outer": "linear", "shrink": False, "rank": "auto"}
-    fit, written = fitted(table, **options | plain), fitted(table | {"y": cells}, **plain)
+    fit, written = fitted(table, **options | MEANS), fitted(table | {"y": cells}, **MEANS)
     assert_allclose(written.value(NEW).high, fit.value(NEW).high, atol=1e-6)
     assert np.flatnonzero(np.isnan(fit.residuals)).tolist() == [3]
     # The fit is linear in a bag's means, so moving all its mass has the whole of the influence.
     bag = one_bag()
     moved = fit.value(bag | {"a": 1.0, "b": 2.0}).estimate - fit.value(bag).estimate
     assert_allclose(fit.influence({"a": 1.0, "b": 2.0}, bag).estimate, moved, 1e-5)
+
+
+def test_copies_of_bags_are_no_evidence():
+    table, options = labelled(survival, 30)
+    twice = {name: np.tile(own, 2) for name, own in table.items()}
+    twice["id"] = np.append(table["id"], table["id"] + 100)
+    with pytest.warns(kw.KernwiseWarning, match="30 are exact copies"):
+        copied = fitted(twice, **options | MEANS)
+    once = fitted(table, **options | MEANS)
+    assert_allclose(copied.value(NEW, 1.0).high, once.value(NEW, 1.0).high, atol=0.01)
+
+
+def test_a_prediction_with_known_errors_counts_the_bags_own():
+    table, _, mean = drawn(np.random.default_rng(0), 40)
+    fit = fitted(table | long(y=mean, error=np.full(40, 0.01)), std_error="error", **MEANS)
+    found = fit.prediction(NEW | {"error": 0.01})
+    assert np.mean((found.low < NEW_HIDDEN[1]) & (NEW_HIDDEN[1] < found.high)) > 0.85
+
+
+def test_folds_keep_clusters_whole_and_do_without_a_rare_level():
+    table, options = labelled(limited, 30)
+    table |= {"site": table["id"] // 3, "arm": np.where(table["id"] == 4, "rare", table["arm"])}
+    fit = fitted(
+        table | {"half": table["site"] // 5}, strata="half", cluster="site", **options | MEANS
+    )
+    assert np.isfinite(fit.held_out()).all()
+    other = table | {"half": table["site"] // 5, "y": table["y"] + 5 * (table["id"] == 1)}
+    moved = fitted(other, strata="half", cluster="site", **options | MEANS).held_out()
+    assert_allclose(moved[:3], fit.held_out()[:3], atol=1e-6)
+
+
+def test_a_fit_that_cannot_be_held_out_is_still_saved(tmp_path):
+    table, options = labelled(survival, 20)
+    fitted(table | {"died": table["id"] == 2}, **options | MEANS).save(tmp_path / "rare.kw")
+    with pytest.raises(kw.KernwiseError, match="too few events"):
+        kw.load(tmp_path / "rare.kw").held_out()
 
 
 def test_a_classifier_of_bags_takes_several_classes():

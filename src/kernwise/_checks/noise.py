@@ -81,6 +81,7 @@ def dispersion(fit: Diagnosed) -> Finding | None:
         return Finding(False, f"The variance is {ratio:.2g} times what the model allows. {remedy}")
     if fit.model.law or fit.spread_fitted:
         remedy = "Give spread a term for it." if fit.spread_fitted else "Add spread=True."
+        remedy = "Try another family." if fit.spread_fitted and fit.bagged else remedy
     sizes = np.minimum(np.abs(fit.scores), 3 * robust_spread(fit.scores))
     columns, ones = (
         [c for c in (*fit.columns, fit.fitted) if c.role != "random"],

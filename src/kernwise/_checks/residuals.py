@@ -103,6 +103,11 @@ class Diagnosed:
         return self.model.settings["family"]
 
     @property
+    def bagged(self) -> bool:
+        """Whether the rows are bags, whose fit takes no smooth terms."""
+        return "points" in self.model.settings
+
+    @property
     def binary(self) -> bool:
         return self.family == "binomial" and self.observed.size is None
 

@@ -15,6 +15,8 @@ _MIMICKED = 0.9  # the share of a column's or term's variance that others must e
 
 
 def _bend_remedy(fit: Diagnosed, column: Column) -> str:
+    if column.role == "linear" and fit.bagged:
+        return "Add its square to linear, as another column."
     if column.role == "linear":
         return f"Move it from linear to x, as kw.smooth({column.name!r})."
     if column.role == "fitted":
@@ -80,7 +82,10 @@ def interaction(fit: Diagnosed) -> Finding | None:
         return None
     if (found := worst(p_values)) is None:
         return Finding(True, "No column's effect seems to depend on another.")
-    return Finding(False, f"The effect of {found}. {_interaction_remedy(*pairs[found])}")
+    remedy = _interaction_remedy(*pairs[found])
+    if fit.bagged and not pairs[found][0].levels:
+        remedy = "Add their product to linear, as another column."
+    return Finding(False, f"The effect of {found}. {remedy}")
 
 
 class _Mimics:

@@ -16,7 +16,7 @@ Signed = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
 
 @Parameter(name="*", group="Reading files")
 @dataclass
-class Reading:
+class ReadFlags:
     sheet: str | None = None
     "A workbook's sheet, by name or by number from 1."
     header_row: int | None = None

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import kernwise
 from kernwise._cli.answers import show
-from kernwise._cli.arguments import Reading, Signed, assignments, limits, number_or_word
+from kernwise._cli.arguments import ReadFlags, Signed, assignments, limits, number_or_word
 from kernwise._errors import KernwiseError, collected_warnings, listing, one_of, warn
 from kernwise._io.sources import ReadAs
 from kernwise._present.columns import Columns
@@ -71,7 +71,7 @@ _POINT_FLAGS = {
 }
 _PASSED_ON = {"wrt", "of", "method", "scale", "part", "n", "goal", "replicates"}
 _BAG_FLAGS = {
-    "value": {"bag_file", "at_file", "part"},
+    "value": {"bag_file", "at_file", "at", "part"},
     "prediction": {"bag_file", "at_file"},
     "quantile": {"bag_file", "at_file", "p"},
     "cdf": {"bag_file", "at_file"},
@@ -113,7 +113,7 @@ def ask(
     band: bool = False,
     json: bool = False,
     csv: bool = False,
-    reading: Reading | None = None,
+    reading: ReadFlags | None = None,
 ) -> None:
     """Ask a saved model a question.
 
@@ -207,7 +207,7 @@ def ask(
     _check_flags(question, flags, _BAG_FLAGS if bags else _POINT_FLAGS, band)
     for note in fit._model.notes:
         warn(note)
-    flags["reading"] = reading = reading or Reading()
+    flags["reading"] = reading = reading or ReadFlags()
     for key in flags.keys() & {"at_file", "bag_file"}:
         flags[key] = ReadAs(flags[key], reading.options())
     with collected_warnings() as said:
@@ -278,7 +278,7 @@ def _with_grid(fit: Any, at: Any, along: list[str] | None) -> Any:
     return at | fit.grid(_GRID, along)
 
 
-def _limit(text: str, reading: Reading) -> tuple[Any, Any, Any]:
+def _limit(text: str, reading: ReadFlags) -> tuple[Any, Any, Any]:
     model, _, bounds = text.rpartition("=")
     if not model or bounds.count(":") != 1:
         raise KernwiseError(
@@ -377,7 +377,11 @@ def _ask_bags(fit: Any, question: str, flags: dict[str, Any]) -> Any:
         bags = _needed(flags.get("bag_file") or flags.get("at_file"), question, "--bag-file FILE")
         if question == "quantile":
             return fit.quantile(_chances(flags), bags)
-        return getattr(fit, question)(bags, **{k: flags[k] for k in flags.keys() & _PASSED_ON})
+        named = {key: flags[key] for key in flags.keys() & _PASSED_ON}
+        if "at" in flags:
+            columns, labels = fit._askable()
+            named["at"] = _places(flags, columns, [], labels)
+        return getattr(fit, question)(bags, **named)
     points = _places(
         flags,
         [feature.name for feature in fit._schema.reader.features],

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import kernwise
-from kernwise._cli.arguments import Path, Reading
+from kernwise._cli.arguments import Path, ReadFlags
 from kernwise._cli.fit_flags import BagFlags, ModelFlags, PointFlags, library_options
 from kernwise._cli.output import print_json, print_sentences, rows_of
 from kernwise._cli.term_flags import spread_from, term_from
@@ -23,7 +23,7 @@ def fit(
     model: ModelFlags | None = None,
     points: PointFlags | None = None,
     bags: BagFlags | None = None,
-    reading: Reading | None = None,
+    reading: ReadFlags | None = None,
     client: str | None = None,
     save: str | None = None,
     report: str | None = None,
@@ -57,7 +57,7 @@ def fit(
     json
         Print the settings, coefficients and warnings as JSON.
     """
-    bags, points, reading = bags or BagFlags(), points or PointFlags(), reading or Reading()
+    bags, points, reading = bags or BagFlags(), points or PointFlags(), reading or ReadFlags()
     data = rereadable(file)
     x = [name for text in x or () for name in _columns(text, data, reading)]
     options = library_options(x, model or ModelFlags(), points, bags)
@@ -82,7 +82,7 @@ def fit(
         _show(result, json)
 
 
-def _columns(text: str, data: Any, reading: Reading) -> list[str]:
+def _columns(text: str, data: Any, reading: ReadFlags) -> list[str]:
     """Commas part several columns, unless a column has that very name."""
     try:
         if "," in text:

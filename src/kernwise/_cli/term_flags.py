@@ -3,7 +3,7 @@
 import csv
 from typing import Any
 
-from kernwise._cli.arguments import Reading, number_or_word
+from kernwise._cli.arguments import ReadFlags, number_or_word
 from kernwise._design.smooth import Smooth, smooth
 from kernwise._errors import KernwiseError, one_of
 
@@ -38,7 +38,7 @@ def _split(text: str) -> tuple[list[str], dict[str, list[str]]]:
     return columns, given
 
 
-def term_from(text: str, reading: Reading) -> Smooth:
+def term_from(text: str, reading: ReadFlags) -> Smooth:
     columns, given = _split(text)
     options: dict[str, Any] = {key: values[0] for key, values in given.items() if key in _SINGLE}
     for key in options.keys() & {"pool", "total"}:
@@ -70,7 +70,7 @@ def random_from(texts: list[str]) -> dict[tuple[str, ...], list[str]]:
     return found
 
 
-def spread_from(texts: list[str], reading: Reading) -> bool | list[str | Smooth]:
+def spread_from(texts: list[str], reading: ReadFlags) -> bool | list[str | Smooth]:
     """A bare name stays one, as it may hold labels."""
     if len(texts) <= 1 and (word := "".join(texts).lower() or "true") in _FLAGS:
         return _FLAGS[word]

@@ -40,6 +40,7 @@ class BagSchema:
     # (full, k): directions of the full row in which the bags never vary
     null_space: Array = field(default_factory=lambda: np.empty((0, 0)))
     outcome: Outcome = field(default_factory=Outcome)
+    cluster: str | None = None
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -127,9 +128,9 @@ def _usable(design: BagDesign, roles: Roles, bags: Table, survey: Survey) -> tup
     have_points = np.flatnonzero([name in survey.levels[design.bag] for name in names])
     positions = np.array(sorted(have_points, key=names.__getitem__))
     bags = replace(bags.take(positions), names=names[positions])
-    own = (design.y,), ()
-    numbers, labels = own if design.y in roles.numbers else own[::-1]
-    only_y = Roles(numbers, (), labels, outcome=roles.outcome, limited=roles.limited)
+    only_y = Roles(labels=(design.y,))
+    if design.y in roles.numbers:
+        only_y = Roles((design.y,), outcome=roles.outcome, limited=roles.limited)
     labelled = records(bags, only_y, None).kept
     _require_labels([] if labelled is None else bags.columns[design.bag][~labelled].tolist())
     found = records(bags, roles, design.remedy)
@@ -158,6 +159,25 @@ def _without_copies(prepared: PreparedBags, design: BagDesign) -> PreparedBags:
         prepared.length,
         [*prepared.notes, copies_note(len(once), count, "bags")],
         np.array([prepared.positions, numbers]),
+    )
+
+
+def distinct_bags(bags: ReadBags, design: BagDesign, roles: Roles) -> ReadBags:
+    """Leave out the bags that are exact copies of others, in their points and all their columns."""
+    found = records(bags.labels, roles, design.remedy)
+    columns = found.numbers | {name: 1.0 * own.codes for name, own in found.categories.items()}
+    y = columns.pop(design.y)
+    labelled = Block(None, np.array([np.ones(len(y)), *columns.values()]), y)
+    schema = BagSchema(design.y, 0.0, bags.reader)
+    every = PreparedBags(schema, bags.points, labelled, np.arange(len(y)), len(y), [])
+    if (once := _without_copies(every, design)) is every:
+        return bags
+    kept, reader = once.positions, once.schema.reader
+    labels = replace(bags.labels.take(kept), names=np.array(reader.bags, object))
+    note = f"Of the {len(y):,} bags, {len(y) - len(kept):,} are exact copies, and were left out."
+    positions, notes = bags.positions[kept], [*bags.notes, note]
+    return replace(
+        bags, reader=reader, points=once.points, labels=labels, positions=positions, notes=notes
     )
 
 

@@ -13,7 +13,7 @@ from kernwise._types import Array
 _CHECKED = 32  # points of each block at which the fit's error in an effect is measured
 
 
-class Design(NamedTuple):
+class PickAndFreeze(NamedTuple):
     """A pick-and-freeze design, as equal blocks of points.
 
     After the first two, each block is the first with some axes taken from the second.
@@ -24,12 +24,14 @@ class Design(NamedTuple):
     contrasts: Array  # (effects, blocks): the change that each effect makes
 
     @staticmethod
-    def of_nodes(levels: Array, weights: Array) -> "Design":
+    def of_nodes(levels: Array, weights: Array) -> "PickAndFreeze":
         """Return the design for one axis, which needs only a single block of weighted nodes."""
-        return Design(levels[:, None], weights, np.ones((1, 1)))
+        return PickAndFreeze(levels[:, None], weights, np.ones((1, 1)))
 
     @staticmethod
-    def scattered(axes: int, effects: list[tuple[int, ...]], points: int, seed: int) -> "Design":
+    def scattered(
+        axes: int, effects: list[tuple[int, ...]], points: int, seed: int
+    ) -> "PickAndFreeze":
         """Return a design of about ``points`` points in all, from a scrambled Sobol sequence."""
         from scipy.stats import qmc
 
@@ -42,7 +44,7 @@ class Design(NamedTuple):
         for row, effect in zip(contrasts, effects, strict=True):
             row[swapped.index(effect, 2)], row[0] = 1, (-1) ** len(effect)
             row[[2 + k for k in effect if len(effect) > 1]] = -1
-        return Design(levels, np.full(count, 1 / count), contrasts)
+        return PickAndFreeze(levels, np.full(count, 1 / count), contrasts)
 
     @property
     def _halves(self) -> Array:

@@ -292,4 +292,4 @@ def by_options(table: Table, request: Request, options: ReadOptions) -> Table:
             found[name] = np.array([cell or None for cell in cells], dtype=object), None
             if name not in request.labels and (spelled or not request.may_be_text(name)):
                 found[name] = read(cells, table.place)
-    return without_codes(replace(Table.of(found), orders=table.orders), options)
+    return without_codes(replace(Table.of(found), names=table.names, orders=table.orders), options)

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from kernwise._bags.bag_term import BagTerm, with_features
 from kernwise._design.bag_preparation import BagSchema
+from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
-from kernwise._io.frames import frame_table
+from kernwise._io.frames import frame_table, is_table, names_in
 from kernwise._io.table import Request, Table
 from kernwise._kernels.outer import Embedded
 from kernwise._kernels.questions import Evaluation
@@ -41,23 +42,34 @@ class BagAsker:
     term: BagTerm
 
     @cached_property
-    def _request(self) -> Request:
+    def request(self) -> Request:
+        """The sum's columns that a question may give."""
         own = self.term.schema
         shown = [name for name in own.shown if name not in own.embedding]
         labels = (*own.labelled, *own.asked)
         return Request((), tuple(shown), labels, literal=own.outcome.classes)
 
+    def _asked_at(self, at: Any) -> Table:
+        """Read ``at``, in which bare values are times."""
+        schema, request = self.term.schema, self.request
+        if not is_table(at) and schema.outcome.follow_up:
+            at = {schema.y: at}
+        if not (is_table(at) and (names := names_in(at))):
+            raise KernwiseError(f"at takes a dict of columns. Give {listing(request.optional)}.")
+        named = tuple(one_of("The column in at", name, request.optional) for name in names)
+        return frame_table(at, replace(request, required=named, optional=()), broadcast=True)
+
     def read(
         self, bags: Any, at: Any = None, also: tuple[str | None, ...] = (), unnamed: bool = False
     ) -> AskedBags:
         """Read bags, with the numeric columns in ``also``. Each is asked at each row of ``at``."""
-        names = dict.fromkeys([*self._request.optional, *filter(None, also)])
-        request = replace(self._request, optional=tuple(names))
+        names = dict.fromkeys([*self.request.optional, *filter(None, also)])
+        request = replace(self.request, optional=tuple(names))
         new, rows = new_bags.with_columns(self.schema, bags, request, unnamed)
         del rows.columns[self.schema.reader.bag]
         owners = np.arange(len(new.names))
         if at is not None:
-            given = frame_table(at, replace(request, required=tuple(map(str, at))), broadcast=True)
+            given = self._asked_at(at)
             owners, each = np.divmod(np.arange(len(owners) * len(given)), len(given))
             columns = rows.take(owners).columns | given.take(each).columns
             rows = Table(columns, rows.zones | given.zones)
@@ -83,12 +95,18 @@ class BagAsker:
         values, vectors = np.linalg.eigh(covariance + missed * np.diag([p.variance for p in parts]))
         return vectors * np.sqrt(values.clip(0))[:, None] @ vectors.mT
 
-    def _with_own_errors(self, answers: Answers, asked: AskedBags, owners: Array) -> Answers:
-        """An answer's weight on a part's constant is its rate of change in that predictor."""
+    def _with_own_errors(
+        self, asked: AskedBags, roots: Array, answers: Answers, rows: Array
+    ) -> Answers:
+        """Add the bags' own errors to answers at some of the asked ``rows``.
+
+        An answer's weight on a part's constant is its rate of change in that predictor.
+        """
+        owners = asked.owners[rows]
         solver: Any = self.term.model.posterior.mixture.solver
         constants = [part.constant for part in self.term.parts]
         rates = solver.basis.rows_of(answers.question)[:, constants].toarray()
-        weights = np.einsum("ak,akj->ja", rates, self._error_roots(asked)[owners])
+        weights = np.einsum("ak,akj->ja", rates, roots[owners])
         labels = asked.bags.fingerprints[owners]
         own = (Evaluation(labels + k, (), each) for k, each in enumerate(weights))
         beside = replace(answers.beside, evaluations=(*answers.beside.evaluations, *own))
@@ -100,22 +118,34 @@ class BagAsker:
         caption = replace(found._caption, inputs=inputs, among_data=None, **changes)
         return found._changed(caption=caption)
 
-    def ask(
-        self,
-        question: Callable[[Table], Estimates],
-        asked: AskedBags,
-        repeats: int = 1,
-        of_source: bool = True,
+    def _put(
+        self, question: Callable[[Table], Estimates], asked: AskedBags, repeats: int, roots: Array
     ) -> Estimates:
-        """Put a question to the sum, which may answer for each level, or ``repeats`` times over.
-
-        With ``of_source`` it concerns the distribution that each bag was drawn from.
-        """
         found = question(self._table(asked.rows, self.features(asked.embedded)[asked.owners]))
-        owners = np.tile(asked.owners.repeat(len(found) // (len(asked.owners) * repeats)), repeats)
-        if of_source:
-            found = found._changed(answers=self._with_own_errors(found._answers, asked, owners))
-        return self._captioned(found, {self.schema.reader.bag: asked.bags.names[owners]})
+        count = len(asked.owners)
+        rows = np.tile(np.arange(count).repeat(len(found) // (count * repeats)), repeats)
+        found = found._changed(answers=self._with_own_errors(asked, roots, found._answers, rows))
+        names = asked.bags.names[asked.owners[rows]]
+        return self._captioned(found, {self.schema.reader.bag: names})
+
+    def ask(
+        self, question: Callable[[Table], Estimates], asked: AskedBags, repeats: int = 1
+    ) -> Estimates:
+        """Put a question to the sum, which may answer for each level, or ``repeats`` times over."""
+        return self._put(question, asked, repeats, self._error_roots(asked))
+
+    def predict(self, prediction: Callable[[Table], Estimates], asked: AskedBags) -> Estimates:
+        """Ask for new labels. A fitted dispersion already holds a usual bag's sampling error."""
+        model, roots = self.term.model, self._error_roots(asked)
+        fixed = model.settings["family"] in ("survival", "poisson", "binomial")
+        if not (fixed or model.settings["noise"] == "known"):
+            counted = asked.measured.sizes * np.mean(1 / self.embedder.sizes)
+            roots = roots * np.sqrt((1 - counted).clip(0))[:, None, None]
+        found: Any = self._put(prediction, asked, 1, roots)
+        if not model.law:
+            return found
+        further = partial(self._with_own_errors, asked, roots)
+        return found._changed(predictive=replace(found._predictive, further=further))
 
     def influence(
         self, value: Callable[[Table], Estimates], bag: AskedBags, x: Array, shown: dict[str, Array]

@@ -35,6 +35,10 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._terms.embedder import Embedder, MeasuredBags
 from kernwise._types import Array
 
+_NO_AT = (
+    "at and part go with survival, levels, zeros, limits and spread. Leave them out, and give any "
+    "linear columns in the bags' table."
+)
 _ONLY_THE_MEAN = (
     "This fit to bags describes the mean of a label. For its quantiles, fit with spread=True. "
     "For the range of a new label, ask prediction()."
@@ -61,10 +65,7 @@ class BagQuestions(Questions):
         ``{"years": [1, 2, 5]}``, each bag is asked at each of its rows.
         """
         if at is not None or part not in (None, "mean"):
-            raise KernwiseError(
-                "at and part go with survival, levels, zeros, limits and spread. Leave them out, "
-                "and give any linear columns in the bags' table."
-            )
+            raise KernwiseError(_NO_AT)
         new, link = new_bags.read(self._schema, bags), scales.link_for(self._model, scale)
         caption = Caption(
             self._subject(link, self._schema.outcome.size in new.given),
@@ -76,6 +77,10 @@ class BagQuestions(Questions):
         if self._schema.outcome.exposure and self._model.settings["link"] == "log":
             answers = replace(answers, estimate=answers.estimate + np.log(new.size))
         return estimates.checked(self._model, answers, caption)
+
+    def _askable(self) -> tuple[list[str], set[str]]:
+        """Return the columns that ``at`` may name, and those among them that hold labels."""
+        raise KernwiseError(_NO_AT)
 
     def _left_out(self, given: tuple[str, ...]) -> Array:
         """Return the centred linear terms of the training bags, shape (terms, bags).
@@ -318,6 +323,11 @@ class BagQuestions(Questions):
                 "The question lies outside the data: a bag's mean is beyond the range of the "
                 "training points. The answer rests on the kernel more than on the labels."
             )
+        if not self._embedder.within.any() and measured.sizes.min() < 1.01:
+            warn(
+                "No training bag has two points, so the sampling error of a one-point bag is "
+                "unknown and left out."
+            )
         unlike, columns = self._novelty.unlike(measured)
         if unlike.any():
             reader = self._schema.reader
@@ -325,8 +335,8 @@ class BagQuestions(Questions):
             warn(
                 f"Bag {listing(new.names[unlike], 6)} is unlike any in training"
                 f"{f', in {listing(names, 6)}' if names else ''}. Its answer may fall back toward "
-                "the overall mean, and its interval may be too narrow. For a part of the bags' "
-                "points, fit with outer='linear' and ask subgroups()."
+                "the overall mean, and its interval may be too narrow. For the mean label of a "
+                "kind of point, see subgroups()."
             )
 
     def _values(self, new: NewBags) -> tuple[Answers, Embedded, Array]:
@@ -338,11 +348,6 @@ class BagQuestions(Questions):
             self._model.posterior, question, new.unidentified, self._schema.level + new.offset
         )
         own = self._embedder.sampling_variance(gradients, measured)
-        if not self._embedder.within.any() and embedded.sizes.min() < 1.01:
-            warn(
-                "No training bag has two points, so the sampling error of a one-point bag is "
-                "unknown and left out."
-            )
         return answers.with_noise(new.fingerprints, own), embedded, gradients
 
     def _influence(self, x: Array, bag: MeasuredBags) -> Answers:

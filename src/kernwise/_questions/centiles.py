@@ -5,6 +5,7 @@ That needs no density, so it serves counts, atoms and survival curves alike.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
@@ -16,7 +17,7 @@ from kernwise._errors import KernwiseError, listing, number
 from kernwise._families.laws.law import At, Reading
 from kernwise._families.links import LINKS
 from kernwise._fitting.model import Model
-from kernwise._inference.answers import fresh_labels
+from kernwise._inference.answers import Answers, fresh_labels
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.predictive import Predictions
 from kernwise._inference.shown import Caption
@@ -313,18 +314,21 @@ class _NewRows:
 
     inverse: _Inverse
     rows: Array
+    # Adds errors beyond the fit's to the answers at some rows.
+    further: Callable[[Answers, Array], Answers] = lambda answers, _: answers
 
     @property
     def limits(self) -> tuple[float, float]:
         return self.inverse.limits
 
     def take(self, rows: Array) -> "_NewRows":
-        return _NewRows(self.inverse, self.rows[rows])
+        return replace(self, rows=self.rows[rows])
 
     def quantile(self, level: float, guess: Array) -> Array:
         own = self.inverse.quantiles(
             np.full(len(self.rows), level), self.rows, Caption("")
         )._answers
+        own = self.further(own, self.rows)
         return self.inverse(own.estimate * np.sqrt(1 + own.covariance(False)), self.rows)
 
 

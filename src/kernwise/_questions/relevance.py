@@ -18,7 +18,7 @@ from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError
 from kernwise._fitting.model import Model
 from kernwise._inference import critical
-from kernwise._inference.sobol import Design
+from kernwise._inference.sobol import PickAndFreeze
 from kernwise._kernels.questions import Question
 from kernwise._present.columns import Columns
 from kernwise._questions.asker import Asker
@@ -127,11 +127,13 @@ class _Inputs:
         return edges[:-1] + np.diff(edges) * (turn % _BATCHES + 0.5) / _BATCHES, np.diff(edges)
 
 
-def _design(inputs: _Inputs, names: Names, effects: list[Names], points: int, seed: int) -> Design:
+def _design(
+    inputs: _Inputs, names: Names, effects: list[Names], points: int, seed: int
+) -> PickAndFreeze:
     if len(names) == 1:
-        return Design.of_nodes(*inputs.nodes(names[0], points // _SCATTERED, seed))
+        return PickAndFreeze.of_nodes(*inputs.nodes(names[0], points // _SCATTERED, seed))
     at_most(len(names), _JOINED, "inputs that act together", "Fit with additive=True.")
-    return Design.scattered(
+    return PickAndFreeze.scattered(
         len(names), [tuple(map(names.index, own)) for own in effects], points, seed
     )
 
@@ -148,7 +150,7 @@ class _Variances(NamedTuple):
     def of(inputs: _Inputs, effects: dict[Names, list[Names]], asker: Asker) -> "_Variances":
         posterior = inputs.model.posterior
 
-        def evaluated(points: int, seed: int) -> tuple[list[Design], Question, list[Any]]:
+        def evaluated(points: int, seed: int) -> tuple[list[PickAndFreeze], Question, list[Any]]:
             designs = [_design(inputs, *pair, points, seed) for pair in effects.items()]
             full = np.hstack(
                 [inputs.at(n, d.levels) for n, d in zip(effects, designs, strict=True)]
@@ -159,7 +161,7 @@ class _Variances(NamedTuple):
             )
             question = asker._of_part(question)
             heights = np.split(posterior.mean(question), ends[:-1])
-            return designs, question, list(map(Design.forms, designs, heights))
+            return designs, question, list(map(PickAndFreeze.forms, designs, heights))
 
         seeds = range(posterior.seed, posterior.seed + _BATCHES)
         each = np.array(
@@ -168,7 +170,7 @@ class _Variances(NamedTuple):
         designs, question, forms = evaluated(_TANGENT_POINTS, _BATCHES // 2)
         tangents = question.combine(block_diag(*(gradients for _, gradients in forms)))
         changes, weights = (
-            block_diag(*own) for own in zip(*map(Design.changes, designs), strict=True)
+            block_diag(*own) for own in zip(*map(PickAndFreeze.changes, designs), strict=True)
         )
         noise = weights @ posterior.answer(question.combine(changes), False)[1].clip(0)
         gaps = each - each.mean(axis=0)

@@ -19,6 +19,7 @@ from kernwise._report.report_parts import assemble
 
 _SHOWN, _LISTED = 6, 12  # features that have a picture of their own, and a bar
 _BAGS, _MOVED = 8, 0.1  # over which influence is averaged, and the share of their mass that moves
+_CHANCES = "For the bags of each level, the mean chance of every level"
 
 
 def _influence(fit: BagQuestions, name: str) -> Estimates:
@@ -84,10 +85,15 @@ def build(fit: BagQuestions, plot: Callable[..., Any], influences: bool = True) 
         for name, size, error, *loss in zip(*errors.values(), strict=True)
     ]
     validation = fit._validation
+    caption = {
+        "survival": "The life table of each third of the bags, by their risk",
+        "ordered": _CHANCES,
+        "multinomial": _CHANCES,
+    }.get(settings["family"], "Each label, against its prediction")
     sections = [
         Section(
             "Predicted against observed",
-            pictures=[Picture(f"Each label, against its prediction {validation.brief}.", plot)],
+            pictures=[Picture(f"{caption} {validation.brief}.", plot)],
             tables=[TextTable(f"Baselines: {validation.method}", list(errors), rows)],
         ),
         _relevance(fit, influences),

@@ -25,8 +25,9 @@ from kernwise._kernels.outer_sum import OuterSum
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.posterior import Posterior
 from kernwise._results.bag_fit import BagFit
-from kernwise._results.bag_sum import Learner, SumFolds
+from kernwise._results.bag_sum import Learner
 from kernwise._results.bag_sum_fit import BagSumFit
+from kernwise._results.bag_sum_folds import SumFolds, dealt
 from kernwise._results.specification import Specification
 from kernwise._runtime.limits import require_memory
 from kernwise._terms.embedder import Embedder
@@ -151,36 +152,46 @@ def fit_kernel(prepared: PreparedBags, design: BagDesign) -> BagFit:
     return BagFit(schema, embedder, folds, model)
 
 
-def fit_in_sum(bags: ReadBags, design: BagDesign, asked: Specification) -> BagFit:
-    """Fit any outcome by a sum in which the bags are a term."""
-    prepare(*asked.for_x([], bags.labels, None, None)[::-1])  # which refuses bad labels at once
-    working = Regression(replace(design, noise="constant", noise_sd=None), Outcome(), 0)
-    views, candidates, working, notes = _candidates(bags.points, bags.reader, working)
-    embedded, learner = (
-        [own.training for own in candidates],
-        Learner(asked, bags.labels, working, views.plain),
-    )
-    refined = cache(lambda best: views.refined(candidates[best]))
-    learnt = learner.learnt(embedded, np.arange(len(bags.labels)), lambda k: refined(k)[0].training)
-    (embedder, more), rows, model = refined(learnt.candidate), learnt.term.schema, learnt.term.model
-    features, on_bags, own_positions = cast(Any, (learnt.features, learnt.mixture, model.positions))
-    posterior, said = model.posterior, list[str]()
-    if terms := linear_terms(rows.covariates, rows.kept, rows.first):
-        posterior, said = _allowing_for_attenuation(posterior, on_bags, embedder, terms)
-    settings = {"n": len(bags.labels), "points": int(bags.points.n)}
-    of_kernels = _kernel_settings(embedder, features.kernel, design, bags.reader, None)
+def _of_bags(model: Model, bags: ReadBags, of_kernels: dict[str, Any]) -> Model:
+    """Restate a sum's model, whose rows were the usable bags, in terms of the user's table."""
+    counts = {"n": len(bags.labels), "points": int(bags.points.n)}
+    others = {key: value for key, value in model.settings.items() if key not in ("n", "kernel")}
     copies = model.copies
-    model = replace(
+    return replace(
         model,
-        posterior=posterior,
-        settings=settings | model.settings | settings | of_kernels | {"kernel": None},
-        notes=(*bags.notes, *notes, *more, *model.notes, *said),
-        about_coefficients=(*model.about_coefficients, *said),
-        positions=bags.positions[own_positions],
+        settings=counts | others | of_kernels,
+        positions=bags.positions[model.positions],
         length=bags.length,
         copies=None if copies is None else np.array([bags.positions[copies[0]], copies[1]]),
         tested_terms=None,  # the labels chose the features, so no test of them would hold
     )
-    schema = BagSchema(design.y, rows.level, bags.reader, outcome=rows.outcome)
-    folds = SumFolds(bags.positions, {}, learner, tuple(embedded))
-    return BagSumFit(schema, embedder, folds, model, features, rows)
+
+
+def fit_in_sum(bags: ReadBags, design: BagDesign, asked: Specification) -> BagFit:
+    """Fit any outcome by a sum in which the bags are a term."""
+    without_bags, source = asked.for_x([], bags.labels, None, None)
+    prepare(source, without_bags)  # which refuses bad labels before the points are embedded
+    working = Regression(replace(design, noise="constant", noise_sd=None), Outcome(), 0)
+    views, candidates, working, notes = _candidates(bags.points, bags.reader, working)
+    embedded = tuple(own.training for own in candidates)
+    learner = Learner(asked, bags.labels, working, views.plain)
+    refined = cache(lambda best: views.refined(candidates[best]))
+    learnt = learner.learnt(embedded, np.arange(len(bags.labels)), lambda k: refined(k)[0].training)
+    assert learnt.features and learnt.mixture
+    embedder, more = refined(learnt.candidate)
+    rows, model = learnt.term.schema, learnt.term.model
+    posterior, said = model.posterior, list[str]()
+    if terms := linear_terms(rows.covariates, rows.kept, rows.first):
+        posterior, said = _allowing_for_attenuation(posterior, learnt.mixture, embedder, terms)
+    of_kernels = _kernel_settings(embedder, learnt.features.kernel, design, bags.reader, None)
+    model = replace(
+        _of_bags(model, bags, of_kernels),
+        posterior=posterior,
+        notes=(*bags.notes, *notes, *more, *model.notes, *said),
+        about_coefficients=(*model.about_coefficients, *said),
+    )
+    schema = BagSchema(
+        design.y, rows.level, bags.reader, outcome=rows.outcome, cluster=rows.cluster
+    )
+    folds = SumFolds(bags.positions, dealt(bags.positions, learnt), {}, learner, embedded)
+    return BagSumFit(schema, embedder, folds, model, learnt.features, rows)

@@ -17,7 +17,7 @@ from kernwise._inference.estimates import Estimates
 from kernwise._present.columns import Columns
 from kernwise._questions.bag_sums import AskedBags, BagAsker
 from kernwise._results.bag_fit import BagFit
-from kernwise._results.bag_sum import SumFolds
+from kernwise._results.bag_sum_folds import SumFolds
 from kernwise._results.point_fit import Fit
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.bag_features import BagFeatures
@@ -49,6 +49,9 @@ class BagSumFit(BagFit):
         self._note_unusual(asked.bags, asked.measured)
         return asked
 
+    def _askable(self) -> tuple[list[str], set[str]]:
+        return [*self._asker.request.optional], {*self._asker.request.labels}
+
     @property
     def _precisions(self) -> tuple[str | None, ...]:
         return self._sum._schema.weights, self._sum._schema.outcome.std_error
@@ -62,10 +65,9 @@ class BagSumFit(BagFit):
 
     @serial_blas
     def prediction(self, bags: Any, *, scale: str = "response") -> Estimates:
-        # The training labels' spread already holds their bags' sampling error.
         asked = self._read(bags, None, *self._precisions)
         asked.rows.columns.pop(self._y, None)
-        return self._asker.ask(partial(self._sum.prediction, scale=scale), asked, of_source=False)
+        return self._asker.predict(partial(self._sum.prediction, scale=scale), asked)
 
     @serial_blas
     def quantile(self, p: Any, bags: Any) -> Estimates:
@@ -86,8 +88,8 @@ class BagSumFit(BagFit):
 
     def subgroups(self, points: Any, by: str, *, scale: str = "response") -> Estimates:
         raise KernwiseError(
-            "subgroups needs a label to be an average over its bag's points, and this outcome is "
-            "none. Ask influence() which points matter."
+            "subgroups needs a plain fit of the labels' mean, with outer='linear'. Fit that, or "
+            "ask influence() which points matter."
         )
 
     @cached_property
@@ -139,6 +141,12 @@ class BagSumFit(BagFit):
             return self._plot_checks(ax)
         pictured = self._in_table_order(self._folds.scores().pictured)
         return held_out_picture(ax, self._sum, self.held_out(), pictured)
+
+    def _findings(self) -> list[str]:
+        try:
+            return super()._findings()
+        except KernwiseError as error:  # no bag can be held out
+            return [str(error)]
 
     def _report(self) -> "Report":
         from kernwise._report.bag_report import build

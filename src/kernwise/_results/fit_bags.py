@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from kernwise._design import options
-from kernwise._design.bag_preparation import prepare_bags, read_bags
+from kernwise._design.bag_preparation import distinct_bags, prepare_bags, read_bags
 from kernwise._design.design import BAG_SOLVERS, BagDesign, Design, PointDesign
 from kernwise._design.resolution import resolved_by_cells
 from kernwise._errors import KernwiseError, flag, one_of, warn
@@ -153,9 +153,14 @@ def fit_bags(
     asked = Specification(plain, False, None, "auto", None, spread, zeros, outcome)
     of_labels = with_family(plain, *outcome)
     in_sum = spread or of_labels.by_law or any([std_error, sampling_weights, strata, cluster])
-    roles = (asked.design([]) if in_sum else of_labels).roles
     design = design if in_sum else with_family(design, *outcome)
     design.check()
+    if in_sum and design.noise == "varying":
+        raise KernwiseError(
+            "noise='varying' follows the bags' sizes only in a fit of the mean to independent "
+            "bags. Leave it out, or use spread=True."
+        )
+    roles = (asked.design([]) if in_sum else of_labels).roles
     if design.bag in roles.request().required:
         raise KernwiseError(
             f"Column {design.bag!r} names the bags, so it can have no other role. Use a copy of it."
@@ -163,7 +168,7 @@ def fit_bags(
     with showing_progress(options.progress(progress)):
         bags = read_bags(design, roles, data, labels, read, client)
         if in_sum or resolved_by_cells(of_labels, bags.survey).by_law:
-            result = fit_in_sum(bags, design, asked)
+            result = fit_in_sum(distinct_bags(bags, design, roles), design, asked)
         else:
             result = fit_kernel(prepare_bags(design, roles, bags), design)
     for note in result._model.notes:

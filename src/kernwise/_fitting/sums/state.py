@@ -32,6 +32,7 @@ SEEN = 0.02  # the information in a column of a root, over its prior's, below wh
 # A group of over five levels is eliminated if it has more coefficients than this.
 _WORTH_ELIMINATING = 40
 _FEW_CURVES = 4
+_OF_ROWS = {"unpenalised", "own_sums", "_fullest", "_strengths"}  # caches that no setting changes
 
 
 def silent(setting: Setting) -> Setting:
@@ -147,9 +148,7 @@ class State:
         copies = {name: copy(getattr(self, name)) for name in ("settings", "weights", "resolved")}
         found = replace(self, **copies | changes)
         if not changes:  # the equations are the same, and costly
-            vars(found).update(
-                {name: own for name, own in vars(self).items() if name not in copies}
-            )
+            vars(found).update({name: vars(self)[name] for name in vars(self).keys() & _OF_ROWS})
             vars(found).update({"system": self.system.copy()} if "system" in vars(self) else {})
         return found
 
