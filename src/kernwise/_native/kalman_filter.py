@@ -2,8 +2,8 @@
 
 Row i observes scale[i] f(t_i) - lag[i] s[i - 1] plus white noise whose variance is the ridge,
 where s[i] = keep[i] s[i - 1] + take[i] f(t_i) follows the whitening of serial noise.
-The lengths of the tuples ``states`` and ``lagged`` fix the loops at compile time: the number of
-Matérn states, and whether one more state holds s.
+The lengths of ``states`` and ``lagged`` give the number of Matérn states, and whether one more
+state holds s. As tuples they fix the loops at compile time. As arrays they share one compilation.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 An information filter runs backward through the rows. Given the data, the state at one asked time
 is a linear map of the state at the one before, plus noise, so covariances are sums of positive
-terms: nothing cancels, no covariance is inverted, and ties need no care. Rows and the tuples
+terms: nothing cancels, no covariance is inverted, and ties need no care. Rows,
 ``states`` and ``lagged`` are as in ``kalman_filter``. Precisions may be complex, which
 differentiates every result with respect to the noise.
 """

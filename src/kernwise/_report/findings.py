@@ -168,7 +168,7 @@ def about_bags(fit: BagQuestions, errors: dict[str, np.ndarray]) -> list[str]:
     far = f"Of {fit.settings['n']:,} labels, {suspects or 'none'} "
     far += f"{'lies' if suspects < 2 else 'lie'} far from the fit."
     return [
-        f"For a {bag} left out of the fit, {y} is predicted with {measure} of "
+        f"With each {bag} left out of the fit, {y} is predicted with {measure} of "
         f"{rounded(own, spread)}, against {rounded(mean, spread)} for {guess}. "
         f"{verdict}",
         f"The best simple model has {rounded(min(simple), spread)}.",

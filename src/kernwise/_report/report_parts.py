@@ -142,7 +142,7 @@ def assemble(
 ) -> Report:
     checks, failed = _checks(fit)
     columns = getattr(fit._schema, "every_column", ["the points of a bag"])
-    columns, timed = [name for name in columns if name != fit._y], fit._y in columns
+    columns, timed = [name for name in columns if name != fit._y], fit._schema.outcome.follow_up
     causes = in_words(columns or ["time"]) if len(columns) <= _LISTED else "the other columns"
     sections = [*sections, *_linear_terms(fit), checks]
     sections += [] if fit._model.settings["family"] == "survival" else [_outliers(fit, suspects)]

@@ -19,6 +19,8 @@ from kernwise._types import Array, Points
 
 _STEP = 1e-20  # the step of complex-step differentiation, relative to the ridge
 _MIXED = 96  # answers taken together where each involves several points
+# Rows beyond which the loops are compiled for each number of states, which takes seconds.
+_UNROLLED = 3000
 _FILTERED = 300_000  # rows that the settings of an average may pass over, together
 
 
@@ -60,7 +62,9 @@ class StateSpaceSystem:
         self.solver, self.kernel, nu = solver, kernel, kernel.stationary.nu
         self.rate = math.sqrt(2 * nu) / float(kernel.stationary.length_scale[0])
         self.times = kernel.coordinates(solver.block.x)[:, 0] * math.sqrt(2 * nu)
-        self._shape = (0,) * round(nu + 0.5), (0,) if solver.dependence.correlation else ()
+        counts = round(nu + 0.5), int(bool(solver.dependence.correlation))
+        long = len(self.times) > _UNROLLED
+        self._shape = [(0,) * count if long else np.zeros(count) for count in counts]
         whiten = solver.whiten
         self._rows = self.times, whiten.scale, whiten.lag, whiten.keep, whiten.gain
 
