@@ -35,7 +35,8 @@ def _as_pooled(schema: Schema, rows: Rows) -> tuple[Sum, Rows, PointDesign]:
         terms = [
             replace(terms[0], columns=names, period=none, warp=none, nu=None, length_scale=None)
         ]
-    term = sum_of(replace(schema, axes=axes, terms=tuple(terms)), rows.sample.x, True)
+    pooled = replace(schema, axes=axes, terms=tuple(terms), departures_apart=False)
+    term = sum_of(pooled, rows.sample.x, True)
     return term, rows.mapped(partial(without_plane, schema)), PointDesign(y=schema.y, x=names)
 
 

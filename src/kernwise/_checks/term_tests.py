@@ -6,7 +6,8 @@ p-values are joined by the Cauchy rule, which allows for their dependence.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,12 +16,13 @@ from scipy.special import chdtrc, fdtrc
 
 from kernwise._checks.pooled import pooled_state, without_plane
 from kernwise._design.schema import Schema
-from kernwise._fitting.sums.state import State
+from kernwise._fitting.sums.conditional import weigh
+from kernwise._fitting.sums.state import State, silent
 from kernwise._io.rows import Block, Rows
 from kernwise._posterior.clusters import ClusterScores
 from kernwise._posterior.posterior import Posterior
 from kernwise._posterior.smoother import Smoother
-from kernwise._terms.prior import FixedPrior
+from kernwise._terms.prior import Effort, FixedPrior
 from kernwise._terms.sum_kernel import SumKernel
 from kernwise._terms.term import Term
 from kernwise._types import Array
@@ -51,6 +53,7 @@ class _Tester:
     state: State
     posterior: Posterior
     clusters: ClusterScores | None
+    retunes: bool  # false for older files, whose tests must not change
 
     def _level(self, k: int) -> Array:
         """Return the root that term ``k`` keeps if its inputs have no effect.
@@ -117,6 +120,16 @@ class _Tester:
             each += [_joined(own)] if own else []
         return _joined(each)
 
+    def _without(self, departures: Collection[int], shared: int) -> "_Tester":
+        """Retune a shared curve alone, where the levels' own priors may have taken over from it."""
+        if all(self.state.terms[k].piece.levels > 1 for k in departures) or not self.retunes:
+            return self
+        state = self.state.moved()
+        for k in departures:
+            state.choose(k, silent(state.settings[k]))
+        weigh(state, shared, Effort.FULL)
+        return replace(self, state=state)
+
     def term(self, number: int) -> list[float]:
         terms = self.state.terms
         own = [k for k in self.state.tuned if terms[k].piece.term == number]
@@ -129,7 +142,7 @@ class _Tester:
         return [
             self._test({k: self._level(k) for k in own}),
             self._test(bent) if bent else math.nan,
-            self._test(varying) if varying else math.nan,
+            self._without(varying, own[0])._test(varying) if varying else math.nan,
         ]
 
 
@@ -156,5 +169,5 @@ def tested_terms(schema: Schema, posterior: Posterior, state: State | None = Non
         state = state.moved(solver=mixture.solver)
     if clusters and state.solver is not mixture.solver:
         clusters = ClusterScores.of(mixture, (state.solver, partial(without_plane, schema)))
-    tester = _Tester(state, posterior, clusters)
+    tester = _Tester(state, posterior, clusters, schema.departures_apart)
     return np.reshape([[size, *tester.term(k)] for k, size in enumerate(dimensions)], (-1, 4))

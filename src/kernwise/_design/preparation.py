@@ -188,6 +188,7 @@ def _schema(design: PointDesign, survey: Survey) -> Schema:
         design.left_out,
         design.other_columns,
         resolution.further_terms(design, survey),
+        departures_apart=True,
     )
 
 

@@ -52,6 +52,8 @@ class Schema:
     other_columns: tuple[str, ...] | None = None  # None in older files
     # The terms of a law's later predictors. None copies those of the first.
     further: tuple[SpreadTerms | None, ...] = ()
+    # Whether the two levels of a ``by`` depart under priors of their own. False in older files.
+    departures_apart: bool = False
 
     @property
     def first(self) -> int:

@@ -286,7 +286,8 @@ class _Builder:
             yield from self._unpooled(number, term, levels)
             return
         basis = self._basis(term, levels)
-        if levels == 2 and self.averaged and not group.random:
+        # Under one prior, a bend in one of two levels would be split among three curves.
+        if self.schema.departures_apart and levels == 2 and self.averaged and not group.random:
             for level in range(levels):
                 piece = Piece(basis, number, Slope(self.schema.place(group.name), level, 0.0, 1.0))
                 yield Term(piece, _free(basis), self._prior(term, basis, False))
