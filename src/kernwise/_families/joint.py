@@ -28,6 +28,7 @@ _OVERSTATED = 2.0
 _LEAST_WEIGHT = 1e-10  # the least working weight, as a share of a typical one
 # Squared scores must exceed the information by this many standard errors to inflate the variance.
 _SURE = 1.5
+_NOTICED = 0.05  # degrees of freedom per row, below which the dispersion is not corrected
 
 
 def with_offset(block: Block, predictors: Array) -> Array:
@@ -187,11 +188,21 @@ class Joint(Family):
         unit = float(self._usual(sample, predictors)[0]) if not self.fitted.whole else self.unit
         return replace(self, unit=unit, inflation=self._inflation(sample, predictors))
 
+    def _spent(self, fit: Progress) -> float:
+        """Return the share by which maximum likelihood understates a continuous y's dispersion.
+
+        That is the mean leverage of the rows that inform the first predictor.
+        """
+        if self._repeats or fit.share < _NOTICED:
+            return 0.0
+        leverages = fit.leverages()
+        return min(float(leverages[leverages > 1e-3 * leverages.mean()].mean()), 0.9)
+
     def variances(self, fit: Progress) -> tuple[Array, float]:
         estimated = not (self._repeats or self.design.spread)
-        return np.full(len(fit.squares(True)), 1 / self.unit), max(
-            fit.rows.n - fit.edf, 2.0
-        ) if estimated else math.inf
+        variance = 1 / (self.unit * (1 - self._spent(fit)))
+        dof = max(fit.rows.n - fit.edf, 2.0) if estimated else math.inf
+        return np.full(len(fit.squares(True)), variance), dof
 
     def notes(self, fit: Progress, converged: bool) -> list[str]:
         return ["The fit did not converge, so its answers may be off. Use fewer terms."] * (
