@@ -134,8 +134,11 @@ class Posterior:
         mean, form = part.answer(question, joint)
         total = variance / part.ridge * form
         if self.clusters or self.excess or self.bias_weight != 1:
-            bias = total - variance * part.spread(part.working, question, joint)
-            total = self._sampling(k, question, joint) + self.bias_weight * bias
+            sampling = variance * part.spread(part.working, question, joint)
+            bias = total - sampling
+            if self.clusters or self.excess:
+                sampling = self._sampling(k, question, joint)
+            total = sampling + self.bias_weight * bias
         if self.linear_variance is not None:
             total += inner(question.linear * self.linear_variance, question.linear, joint)
         return mean + question.constant, total
