@@ -25,7 +25,7 @@ from kernwise._kernels.outer_sum import OuterSum
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.posterior import Posterior
 from kernwise._results.bag_fit import BagFit
-from kernwise._results.bag_sum import Learner
+from kernwise._results.bag_sum import SumLearner
 from kernwise._results.bag_sum_fit import BagSumFit
 from kernwise._results.bag_sum_folds import SumFolds, dealt
 from kernwise._results.specification import Specification
@@ -174,7 +174,7 @@ def fit_in_sum(bags: ReadBags, design: BagDesign, asked: Specification) -> BagFi
     working = Regression(replace(design, noise="constant", noise_sd=None), Outcome(), 0)
     views, candidates, working, notes = _candidates(bags.points, bags.reader, working)
     embedded = tuple(own.training for own in candidates)
-    learner = Learner(asked, bags.labels, working, views.plain)
+    learner = SumLearner(asked, bags.labels, working, views.plain)
     refined = cache(lambda best: views.refined(candidates[best]))
     learnt = learner.learnt(embedded, np.arange(len(bags.labels)), lambda k: refined(k)[0].training)
     assert learnt.features and learnt.mixture

@@ -50,7 +50,7 @@ def _among(prepared: Prepared, owners: Array, train: Array) -> tuple[Prepared, B
 
 
 @dataclass(frozen=True, eq=False)
-class Learner:
+class SumLearner:
     asked: Specification
     labels: Table  # one row a bag
     regression: Regression  # by least squares, for working responses

@@ -17,7 +17,7 @@ from kernwise._families.response import size_of
 from kernwise._fitting.model import Model
 from kernwise._io.rows import Block
 from kernwise._kernels.outer import Embedded
-from kernwise._results.bag_sum import Learner, Learnt
+from kernwise._results.bag_sum import Learnt, SumLearner
 from kernwise._runtime.progress import track
 from kernwise._runtime.threads import serial_blas
 from kernwise._saving import saved
@@ -68,7 +68,7 @@ class SumFolds:
     positions: Array  # the bags' positions in the user's table
     folds: Array
     known: dict[str, tuple[Array, ...]]  # the scores so far, by model. A file holds them all.
-    learner: Learner | None = None
+    learner: SumLearner | None = None
     candidates: tuple[Embedded, ...] = ()
 
     method, brief = "five-fold errors, with all tuning inside the folds", "without the bag's fold"
