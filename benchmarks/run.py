@@ -1,4 +1,7 @@
-"""Run every job beside its peer, and write docs/performance.md. Needs Linux, and R with mgcv."""
+"""Run every job beside its peer, and write docs/performance.md. Needs Linux, and R with mgcv.
+
+`python benchmarks/run.py outcomes sums` measures those sections alone, and keeps the others.
+"""
 
 import json
 import os
@@ -286,21 +289,8 @@ def starting(page):
     )
 
 
-def main():
-    processor = Path("/proc/cpuinfo").read_text()
-    model = re.search(r"model name\s*: (.*)", processor)[1]
-    vectors = "with" if "avx512f" in processor else "without"
-    page = Page(
-        "Performance",
-        f"""Measured in one run on {os.cpu_count()} cores of an {model}, {vectors} AVX-512. Our
-        compiled loops gain more from wide vectors than the peers do, so ratios vary by processor.
-        Each job has a process of its own, one thread unless it says otherwise, and compiled code
-        already warm. Our settings are the defaults unless stated. A job repeats for two seconds or
-        more and gives its fastest run. The peers need R, which Debian packages as `r-cran-mgcv`,
-        `r-cran-lme4` and `libopenblas0-pthread`.""",
-        HERE.parent / "docs" / "performance.md",
-        "make bench",
-    )
+SECTIONS = {
+    section.__name__: section
     for section in (
         one_input,
         everyday,
@@ -313,9 +303,35 @@ def main():
         out_of_core,
         from_text,
         starting,
-    ):
-        section(page)
+    )
+}
+
+
+def main():
+    processor = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", processor)[1]
+    vectors = "with" if "avx512f" in processor else "without"
+    page = Page(
+        "Performance",
+        f"""Measured on {os.cpu_count()} cores of an {model}, {vectors} AVX-512, each table in one
+        run. Our compiled loops gain more from wide vectors than the peers do, so ratios vary by processor.
+        Each job has a process of its own, one thread unless it says otherwise, and compiled code
+        already warm. Our settings are the defaults unless stated. A job repeats for two seconds or
+        more and gives its fastest run. The peers need R, which Debian packages as `r-cran-mgcv`,
+        `r-cran-lme4` and `libopenblas0-pthread`.""",
+        HERE.parent / "docs" / "performance.md",
+        "make bench",
+    )
+    before = page.path.read_text() if sys.argv[1:] else ""
+    for name in sys.argv[1:] or SECTIONS:
+        SECTIONS[name](page)
     page.write()
+    if before:
+        by_heading = [
+            {part.partition("\n")[0]: part.strip() for part in text.split("\n## ")}
+            for text in (before, page.path.read_text())
+        ]
+        page.path.write_text("\n\n## ".join((by_heading[0] | by_heading[1]).values()) + "\n")
 
 
 if __name__ == "__main__":
