@@ -314,11 +314,11 @@ def main():
     page = Page(
         "Performance",
         f"""Measured on {os.cpu_count()} cores of an {model}, {vectors} AVX-512, each table in one
-        run. Our compiled loops gain more from wide vectors than the peers do, so ratios vary by processor.
-        Each job has a process of its own, one thread unless it says otherwise, and compiled code
-        already warm. Our settings are the defaults unless stated. A job repeats for two seconds or
-        more and gives its fastest run. The peers need R, which Debian packages as `r-cran-mgcv`,
-        `r-cran-lme4` and `libopenblas0-pthread`.""",
+        run. Our compiled loops gain more from wide vectors than the peers do, so ratios vary by
+        processor. Each job has a process of its own, one thread unless it says otherwise, and
+        compiled code already warm. Our settings are the defaults unless stated. A job repeats for
+        two seconds or more and gives its fastest run. The peers need R, which Debian packages as
+        `r-cran-mgcv`, `r-cran-lme4` and `libopenblas0-pthread`.""",
         HERE.parent / "docs" / "performance.md",
         "make bench",
     )
