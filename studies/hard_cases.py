@@ -66,6 +66,12 @@ def paired(rng, n=300):
     return {"x": x, "y": wave(x) + 0.5 * shared + 0.1 * rng.normal(size=2 * n)}, {}, wave, GRID
 
 
+def replicated(rng, correlation, places=20, each=8):
+    x, shared = np.linspace(0, 1, places).repeat(each), rng.normal(size=places).repeat(each)
+    noise = correlation**0.5 * shared + (1 - correlation) ** 0.5 * rng.normal(size=len(x))
+    return {"x": x, "y": wave(x) + 0.5 * noise}, {}, wave, GRID
+
+
 def two_values(rng):
     x = np.arange(200) % 2.0
     return {"x": x, "y": wave(x) + 0.3 * rng.normal(size=200)}, {}, wave, GRID
@@ -110,6 +116,12 @@ CASES = {
     "The same, n = 3,000": case(long_tail, n=3000),
     "One stray x, 10,000 ranges away": case(stray),
     "Pairs of rows that share x and most of their noise": case(paired, "share part"),
+    **{
+        f"{places} x with {each} replicates, whose noise has a correlation of {own:g}": case(
+            replicated, "share part", correlation=own, places=places, each=each
+        )
+        for places, each, own in [(20, 8, 0), (20, 8, 0.15), (20, 8, 0.3), (10, 6, 0.3)]
+    },
     "Two distinct x": case(two_values, "two distinct"),
     "A linear column of sin 5x plus noise of sd 0.05": case(confounded, "follows the inputs"),
     **{

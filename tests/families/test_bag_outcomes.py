@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from bag_outcomes import classes, drawn, limited, long, survival
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import kernwise as kw
 from kernwise._cli.main import main
@@ -134,6 +135,41 @@ def test_a_prediction_with_known_errors_counts_the_bags_own():
     assert np.mean((found.low < NEW_HIDDEN[1]) & (NEW_HIDDEN[1] < found.high)) > 0.85
 
 
+def test_a_count_predicted_with_clusters_counts_the_bags_own_error():
+    table, _, mean = drawn(rng := np.random.default_rng(0), 60)
+    table |= long(y=rng.poisson(np.exp(5 + mean)), site=np.arange(60) // 3)
+    fit = fitted(table, family="poisson", cluster="site", **MEANS)
+    few = {name: own[:4] for name, own in one_bag().items()}
+    value, new = fit.value(few), fit.prediction(few)
+    assert new.high - new.low > 0.9 * (value.high - value.low) > 100
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "poisson"])
+def test_a_fit_of_the_mean_has_its_distributions_quantiles_and_cdf(family):
+    table, _, mean = drawn(rng := np.random.default_rng(0), 60)
+    y = rng.gamma(8, np.exp(3 + mean / 4) / 8)
+    y = rng.poisson(np.exp(3 + mean / 4)) if family == "poisson" else y
+    y = rng.normal(20 + mean) if family == "gaussian" else y
+    fit = fitted(table | long(y=y), family=family, noise="constant", **MEANS)
+    value, dispersion = fit.value(NEW), fit.settings["dispersion"]
+    law = {
+        "gaussian": lambda mean: stats.norm(mean, dispersion**0.5),
+        "gamma": lambda mean: stats.gamma(dispersion, scale=mean / dispersion),
+        "poisson": stats.poisson,
+    }[family]
+    found = fit.quantile([0.2, 0.9], NEW)
+    assert_allclose(found.estimate, law(value.estimate).ppf([[0.2], [0.9]]).ravel(), 1e-5)
+    assert (found.high[30:] >= law(value.high).ppf(0.9) * 0.9).all()
+    assert (found.low[30:] <= law(value.low).ppf(0.9) * 1.1).all()
+    assert_allclose(fit.cdf(NEW | {"y": 20}).estimate, law(value.estimate).cdf(20), 1e-5)
+    mixed = fit.cdf({name: own for name, own in one_bag().items() if name != "arm"} | {"y": 20})
+    arms = [fit.cdf(one_bag() | {"arm": arm, "y": 20}).estimate for arm in ("control", "new")]
+    share = np.mean(table["arm"] == "new")
+    assert_allclose(mixed.estimate, (1 - share) * arms[0] + share * arms[1], 1e-6)
+    with pytest.raises(kw.KernwiseError, match="own 'y'"):
+        fit.cdf(NEW)
+
+
 def test_folds_keep_clusters_whole_and_do_without_a_rare_level():
     table, options = labelled(limited, 30)
     table |= {"site": table["id"] // 3, "arm": np.where(table["id"] == 4, "rare", table["arm"])}
@@ -149,7 +185,7 @@ def test_folds_keep_clusters_whole_and_do_without_a_rare_level():
 def test_a_fit_that_cannot_be_held_out_is_still_saved(tmp_path):
     table, options = labelled(survival, 20)
     fitted(table | {"died": table["id"] == 2}, **options | MEANS).save(tmp_path / "rare.kw")
-    with pytest.raises(kw.KernwiseError, match="too few events"):
+    with pytest.raises(kw.KernwiseError, match="events are too few"):
         kw.load(tmp_path / "rare.kw").held_out()
 
 

@@ -8,10 +8,13 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, special, stats
+from scipy import integrate, optimize, special, stats
 
 import kernwise as kw
 from kernwise._families.binomial import BetaBinomial
+from kernwise._fitting.dependence_search import among_ties
+from kernwise._io.rows import Block
+from kernwise._solvers.dependence import Dependence
 
 
 @pytest.fixture
@@ -231,6 +234,44 @@ def test_uneven_copies_among_ties_are_not_followed(rng):
         joined = kw.fit({"x": x.repeat(counts), "y": y.repeat(counts)}, "y", "x", family="binomial")
     weighted = kw.KernelClassifier().fit(x.round(1)[:, None], y, sample_weight=counts).result_
     assert max(size(joined), size(weighted)) < 7
+
+
+@pytest.mark.parametrize("between", [0.8, 2.0, 9.0])
+def test_noise_shared_among_ties_is_averaged_over_its_prior(between):
+    groups, each = 30, 6
+
+    def score(dependence):  # the likelihood of the groups' means, with a known noise of one
+        inflation = 1 + each * dependence.ratio
+        return -groups / 2 * (np.log(inflation) + between / inflation)
+
+    def integral(function, least=0.0):
+        def weighted(sd):
+            gain = score(Dependence(ratio=sd**2)) - score(Dependence())
+            return function(sd) * np.exp(gain) * stats.halfcauchy.pdf(sd)
+
+        return integrate.quad(weighted, least, 20, points=[0.3, 1, 2])[0]
+
+    codes = np.arange(groups).repeat(each)
+    rows = Block(codes[:, None], np.ones((1, len(codes))), 0 * codes, None, codes, groups)
+    found, factor = among_ties(score, rows), integral(lambda sd: 1)
+    noticeable = integral(lambda sd: 1, (1 / 12 / each) ** 0.5)
+    assert found.probability == pytest.approx(noticeable / (1 + factor), abs=0.02)
+    inflation = np.exp(integral(lambda sd: np.log1p(each * sd**2)) / (1 + factor))
+    assert 1 + each * found.ratio == pytest.approx(inflation, rel=0.02)
+
+
+@pytest.mark.parametrize("options", [{"x": "a"}, {"x": ["a", "b"], "additive": True}])
+def test_replicates_that_share_noise_are_worth_their_means(options, rng):
+    a, b, shared = np.arange(24) / 23, rng.permutation(24) / 23, rng.normal(0, 0.4, 24)
+    table = {"a": a.repeat(8), "b": b.repeat(8)}
+    own = np.sin(4 * table["a"]) + rng.normal(0, 0.4, 192)
+    y = own + shared.repeat(8)
+    with pytest.warns(kw.KernwiseWarning, match="share part of their noise"):
+        fit = kw.fit(table | {"y": y}, "y", **options)
+    means = kw.fit({"a": a, "b": b, "y": y.reshape(24, 8).mean(axis=1)}, "y", **options)
+    found, wanted = (own.value({"a": a, "b": b}).std_error.mean() for own in (fit, means))
+    assert found == pytest.approx(wanted, rel=0.3)
+    assert "clusters" not in kw.fit(table | {"y": own}, "y", **options).settings
 
 
 def test_a_ratio_with_a_doubtful_divisor_has_fiellers_interval(rng):

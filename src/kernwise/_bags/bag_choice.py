@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from kernwise._design.design import BagDesign
+from kernwise._design.bag_design import BagDesign
 from kernwise._design.outcome import Outcome
 from kernwise._families.spread import robust_spread
 from kernwise._families.table import family_of, response_of
@@ -105,6 +105,10 @@ class Regression:
             for bags in candidates
         ]
         return Chosen(int(np.argmax(np.round(scores, 6))), None, working)
+
+    def refit_outer(self, chosen: Chosen, bags: Embedded) -> Outer | None:
+        """Return the chosen outer kernel, scaled anew for a more exact embedding of the bags."""
+        return chosen.outer and self.scaled(chosen.outer.name, chosen.working, bags)[0]
 
     def choose(self, labelled: Block, candidates: list[Embedded]) -> Chosen:
         """The embedding and outer kernel with the best score."""

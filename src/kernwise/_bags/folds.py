@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kernwise._bags.bag_choice import Regression
-from kernwise._design.design import BagDesign
+from kernwise._design.bag_design import BagDesign
 from kernwise._families.response import Response, offset_of, size_of
 from kernwise._io.rows import Block, spanning_columns
 from kernwise._kernels.outer import Embedded

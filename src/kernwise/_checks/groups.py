@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from kernwise._checks.residuals import Column, Diagnosed
-from kernwise._design.design import PointDesign
+from kernwise._design.point_design import PointDesign
 from kernwise._design.smooth import name_of
 from kernwise._fitting.lack_of_fit import are_alike
 from kernwise._types import Array

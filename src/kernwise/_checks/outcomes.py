@@ -18,7 +18,7 @@ def proportional_hazards(fit: Diagnosed) -> Finding | None:
     time = next((column for column in fit.columns if column.name == fit.y), None)
     others = [
         c
-        for c in (*fit.columns, *fit.of_bags)
+        for c in (*fit.columns, *fit.bag_effect)
         if c.role != "random" and not any({fit.y, c.name} <= own for own in fit.together)
     ]
     if time is None or not (others := [column for column in others if column is not time]):
@@ -30,14 +30,16 @@ def proportional_hazards(fit: Diagnosed) -> Finding | None:
     if (name := worst(p_values)) is None:
         return Finding(True, "No column's effect on the hazard seems to change in time.")
     remedy = f"Add kw.smooth({fit.y!r}, by={name!r}) to x."
-    remedy = "Fit early and late times apart, the late ones with entry." if fit.of_bags else remedy
+    remedy = (
+        "Fit early and late times apart, the late ones with entry." if fit.bag_effect else remedy
+    )
     return Finding(False, f"The effect of {name} changes in time. {remedy}")
 
 
 def proportional_odds(fit: Diagnosed) -> Finding | None:
     """Test whether a column moves the first and last cut points differently, as Brant's does."""
     law: Any = fit.model.law
-    if fit.family != "ordered" or law.predictors < 2 or not (fit.columns or fit.of_bags):
+    if fit.family != "ordered" or law.predictors < 2 or not (fit.columns or fit.bag_effect):
         return None
     chances, y = law.chances(fit.model.predictors(fit.observed)), fit.observed.y
     first, last = (
@@ -47,7 +49,7 @@ def proportional_odds(fit: Diagnosed) -> Finding | None:
     ones = np.ones((len(y), 1))
     p_values = {
         c.name: regression_p(first + last, c.features(2), ones)
-        for c in (*fit.columns, *fit.of_bags)
+        for c in (*fit.columns, *fit.bag_effect)
         if c.role != "random"
     }
     if (name := worst(p_values)) is None:

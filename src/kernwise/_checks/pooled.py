@@ -5,15 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from kernwise._design.design import PointDesign
+from kernwise._design.point_design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._fitting.sums.state import State
 from kernwise._fitting.sums.sweeps import resolve, sweep
 from kernwise._io.rows import Block, Rows
 from kernwise._posterior.mixture import Mixture
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
+from kernwise._terms.assembly import sum_of
 from kernwise._terms.prior import Effort
-from kernwise._terms.sum import Sum, sum_of
+from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
 _WIGGLY = 0.03  # a fit with fewer degrees of freedom per row than this has absorbed little noise

@@ -81,7 +81,7 @@ class Diagnosed:
         0.0
     )  # the gain in log evidence from serial noise along a column
     spread_fitted: bool = False
-    of_bags: tuple[Column, ...] = ()  # the fitted effect of the bags' points, if it is a term
+    bag_effect: tuple[Column, ...] = ()  # the fitted effect of the bags' points, if it is a term
 
     @property
     def observed(self) -> Block:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernwise._design.design import PointDesign
+from kernwise._design.point_design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._design.smooth import smooth
 from kernwise._fitting.model import Model

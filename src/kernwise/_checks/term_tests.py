@@ -88,13 +88,14 @@ class _Tester:
         if covariance.trace() < 1e-8 * np.vdot(columns, crossed):
             return []
         if self.clusters or posterior.excess:
-            covariance -= solver.covariance(weights.T, True, None)
+            share = self.clusters.share if self.clusters else 1.0
+            covariance -= share * solver.covariance(weights.T, True, None)
             if not self.clusters:
                 covariance += solver.covariance(weights.T, True, posterior.excess)
         covariance *= posterior.variance
         if self.clusters:
             scores = weights.T @ self.clusters.rhs
-            covariance += scores @ scores.T
+            covariance += share * scores @ scores.T
         size = covariance.trace()
         if size <= 0:
             return []

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
-from kernwise._design.design import PointDesign
 from kernwise._design.groups import Grouping
+from kernwise._design.point_design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._io.records import Records
 from kernwise._io.rows import group_sums

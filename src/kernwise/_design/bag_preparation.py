@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from kernwise._design.bag_design import BagDesign
 from kernwise._design.copies import copies_note, merged_copies
-from kernwise._design.design import BagDesign
 from kernwise._design.linear import Covariate, covariates, relations, with_means
 from kernwise._design.outcome import Outcome
 from kernwise._design.preparation import independent_terms, level_of, require_numeric, require_rows

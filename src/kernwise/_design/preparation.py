@@ -9,11 +9,12 @@ import numpy as np
 from kernwise._design import resolution, term_columns
 from kernwise._design.absorbed import with_absorbed_factor
 from kernwise._design.axes import Axis
-from kernwise._design.design import Design, PointDesign
+from kernwise._design.design import Design
 from kernwise._design.follow_up import FollowUp
 from kernwise._design.groups import serial_clock
 from kernwise._design.linear import Covariate, covariates, relations, with_means
 from kernwise._design.outcome import Outcome
+from kernwise._design.point_design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._design.window import Window
 from kernwise._errors import KernwiseError, listing

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from kernwise._design import classes
 from kernwise._design.censoring import Censoring
-from kernwise._design.design import LABELLED, PointDesign
+from kernwise._design.design import LABELLED
 from kernwise._design.outcome import Events
+from kernwise._design.point_design import PointDesign
 from kernwise._design.spread import SpreadTerms
 from kernwise._io.records import Records
 from kernwise._io.survey import Survey

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from kernwise._design.axes import Axis
-from kernwise._design.design import PointDesign
 from kernwise._design.groups import Grouping
+from kernwise._design.point_design import PointDesign
 from kernwise._design.smooth import Smooth
 from kernwise._errors import KernwiseError
 from kernwise._io.frames import frame_table

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from scipy.special import softmax
 
 from kernwise._design.design import Design
 from kernwise._fitting.search import climb, found_by
@@ -22,6 +23,7 @@ _LEAST_INDEPENDENT = 1e-3
 # The least independent share under a family, where each row is a separate draw however near its
 # neighbours lie.
 _OWN_DRAW = 0.1
+_SHARED = (-2.5, -1.0, 0.0, 1.0, 2.0, 3.0, 4.5, 6.0, 8.0, 10.0, 12.0)  # log ratios, for ties
 
 
 def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dependence:
@@ -70,17 +72,45 @@ def _serial(score: Score, sample: Block, margin: float, family: bool) -> Depende
     return best if least or score(best) > score(usual) + margin else usual
 
 
-def best_ratio(score: Score) -> Dependence:
+def _best_ratio(score: Score) -> Dependence:
     """Return the best-scoring ratio of the clusters' variance to the rows' own."""
     best = climb(lambda t: score(Dependence(ratio=math.exp(t))), (-3, -0.5, 2), (-8, 12), 0.15)
     return Dependence(ratio=math.exp(best))
 
 
+def among_ties(score: Score, sample: Block) -> Dependence:
+    """Average over the noise that rows with the same x share.
+
+    The prior gives even odds to none. Otherwise its standard deviation, over a row's own, is
+    half-Cauchy. The ratio returned gives a cluster's mean its posterior mean log variance. A part
+    that adds less than a twelfth to that variance counts as none.
+    """
+    from scipy.interpolate import CubicSpline
+
+    total, none = float(sample.precision.sum()) / sample.clusters, score(INDEPENDENT)
+    # The grid is of the log ratio of shared to own variance in a cluster's mean.
+    log_sds = (np.array(_SHARED) - math.log(len(sample) / sample.clusters)) / 2
+    logs: list[float] = []
+    for log_ratio, log_sd in zip(_SHARED, log_sds.tolist(), strict=True):
+        gain = score(Dependence(ratio=math.exp(log_ratio) / total)) - none
+        logs.append(gain - math.log(2 * math.pi * math.cosh(log_sd)))
+        if len(logs) > 2 and logs[-1] < max(logs) - DECISIVE:
+            break
+    fine, step = np.linspace(_SHARED[0], _SHARED[len(logs) - 1], 400, retstep=True)
+    each = CubicSpline(_SHARED[: len(logs)], logs)(fine) + math.log(step)
+    slight = 2 / math.pi * math.atan(math.exp(log_sds[0]))  # the prior's mass below the grid
+    weights = softmax(np.append(math.log1p(slight), each))[1:]
+    ratio = math.expm1(weights @ np.logaddexp(0, fine)) / total
+    return Dependence(ratio=max(ratio, 1e-9), probability=min(float(weights.sum()), 1.0))
+
+
 def best_dependence(score: Score, sample: Block, design: Design) -> Dependence:
+    if design.tied:
+        return among_ties(score, sample)
     if design.outcome.sampled:  # a shared level would even out the clusters' sampling weights
         return INDEPENDENT
     if design.noise != "ar1":
-        return best_ratio(score) if sample.clusters else INDEPENDENT
+        return _best_ratio(score) if sample.clusters else INDEPENDENT
     # One kernel has no prior to keep a needless part small, so there it must be decisive.
     return _serial(
         cache(score), sample, 0.0 if design.averaged else DECISIVE, design.support is not None

@@ -19,7 +19,7 @@ from kernwise._fitting.mixing import mixed
 from kernwise._fitting.sums.sum_tuning import moved_to
 from kernwise._fitting.tuned import Round, Tuned
 from kernwise._fitting.tuning import tune
-from kernwise._io.rows import Block, Rows, spanning_columns
+from kernwise._io.rows import Block, Rows, sample_positions, spanning_columns
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.smoother import Smoother
 from kernwise._solvers.dependence import Dependence
@@ -43,8 +43,10 @@ def _blend(old: Predictor, new: Predictor, share: float, block: Block) -> Array:
     return (1 - share) * old(block) + share * new(block)
 
 
-def _stored(values: Array, _: Block) -> Array:
-    return values
+def _stored(values: Array, block: Block) -> Array:
+    """Return values that were kept for all the rows, at those rows or at their sample."""
+    count = values.shape[-1]
+    return values if len(block) == count else values[..., sample_positions(count)]
 
 
 class Loop:
@@ -155,9 +157,10 @@ class Loop:
         return self._kept(partial(fitted.predictors, count) if count > 1 else fitted)
 
     def _kept(self, predictor: Predictor) -> Predictor:
-        """Cache a predictor's values, if scoring will reuse them and the sample is every row."""
-        whole = self.rows is self.rows.sample and self.family.steps == "scoring"
-        return partial(_stored, predictor(self.rows.sample)) if whole else predictor
+        """Cache a predictor's values, if scoring will reuse them and the rows are in memory."""
+        if isinstance(self.rows, Block) and self.family.steps == "scoring":
+            return partial(_stored, predictor(self.rows))
+        return predictor
 
     def _linearise(self) -> None:
         """Refit the same settings to the working rows at the current predictor."""

@@ -99,6 +99,7 @@ def shared_settings(fitted: Fitted, given: bool) -> dict[str, Any]:
     if clusters := mixture.rows.sample.clusters:
         spread = (posterior.variance * dependence.ratio) ** 0.5
         settings |= {"clusters": clusters, "cluster_sd": spread}
+        settings |= {"shared_noise_probability": dependence.probability} if design.tied else {}
     return settings
 
 
@@ -139,6 +140,14 @@ class Model:
         if self.tested_terms and "terms" not in self.remembered:
             self.remembered["terms"] = serial_blas(self.tested_terms)()
         return self.remembered.get("terms")
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether the noise's size was estimated, so that it holds all that the rows leave out."""
+        if self.law:
+            return self.law.has_dispersion
+        fixed = self.response and self.response.distribution.fixed
+        return not (fixed or self.settings["noise"] == "known")
 
     @cached_property
     def dominance(self) -> Dominance:

@@ -48,11 +48,17 @@ def _stationary(loop: Loop) -> Smoother:
 def _posterior(loop: Loop, mixture: Mixture, state: State | None) -> Posterior:
     family, sample, (variances, dof) = loop.family, loop.rows.sample, loop.family.variances(loop)
     clusters = ClusterScores.of(mixture) if sample.clusters else None
+    if clusters and (sample.excess is not None or (family.noise and not family.reweighted)):
+        clusters = replace(clusters, share=1.0)  # the working model leaves out uneven noise
+    if clusters and clusters.share == 1:
+        dof = clusters.dof
+    elif clusters:
+        dof = 1 / (clusters.share / clusters.dof + (1 - clusters.share) / dof)
     heights = family.height_variance and len(sample.terms)
     return Posterior(
         mixture,
         variances * loop.tuned.noise_factor,
-        clusters.dof if clusters else dof,
+        dof,
         family.noise,
         family.reweighted,
         clusters,
@@ -64,12 +70,11 @@ def _posterior(loop: Loop, mixture: Mixture, state: State | None) -> Posterior:
 
 
 def fit_rows(rows: Rows, term: KernelTerm | Sum, family: Family) -> Fitted:
-    loop, notes = Loop(rows, term, family), []
-    if grouped := tied_rows.as_clusters(loop):
-        rows, notes = grouped[0], [grouped[1]]
-        loop = Loop(rows, term, family)
+    loop = Loop(rows, term, family)
+    rows, loop = tied_rows.with_shared_noise(loop, family) or (rows, loop)
     loop.run()
-    notes += loop.tuned.notes + loop.family.notes(loop, loop.converged) + checks.of_dependence(loop)
+    notes = tied_rows.notes(loop) + loop.tuned.notes
+    notes += loop.family.notes(loop, loop.converged) + checks.of_dependence(loop)
     state = loop.tuned.search.fit.state if loop.mixture.solver.common_basis else None
     mixture, confounded = allowing_for_confounders(loop.mixture, state, term, family.design)
     posterior = _posterior(loop, mixture, state)

@@ -95,7 +95,11 @@ class Answers:
 
     def with_noise(self, labels: Array, variance: Array) -> "Answers":
         """Add to each answer an independent error. Equal labels are the same error."""
-        evaluations = (*self.beside.evaluations, Evaluation(labels, (), np.sqrt(variance)))
+        return self.with_errors(labels, np.sqrt(variance))
+
+    def with_errors(self, labels: Array, weights: Array) -> "Answers":
+        """Add to each answer a standard normal error times its weight, which may be negative."""
+        evaluations = (*self.beside.evaluations, Evaluation(labels, (), weights))
         return replace(self, beside=replace(self.beside, evaluations=evaluations))
 
     def _require_few(self) -> None:

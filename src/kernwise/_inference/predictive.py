@@ -1,12 +1,13 @@
 """New observations that are not normal: their quantiles, mixed over the fit's error."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
 from kernwise._runtime.threads import slices
 from kernwise._types import Array
@@ -40,6 +41,10 @@ class Predictive:
             (low[rows], high[rows]),
             self.whole,
         )
+
+    def with_errors(self, _: Any, errors: Array) -> "Predictive":
+        """Return a copy with further independent ``errors`` in the predictor."""
+        return replace(self, errors=np.hypot(self.errors, errors))
 
     def chance(self, y: Array) -> Array:
         """Return each row's predictive probability of ``y`` or less."""
@@ -102,6 +107,14 @@ class Predictions(Estimates):
 
     def _changed(self, **parts: Any) -> Self:
         return super()._changed(**{"predictive": self._predictive} | parts)
+
+    def with_errors(self, further: Callable[[Answers, Array], Answers], errors: Array) -> Self:
+        """Return a copy whose bounds allow for errors in the predictors beyond the fit's.
+
+        ``errors`` are their standard deviations in the first predictor. For a law with several,
+        ``further`` adds them to any answers at some of the rows.
+        """
+        return self._changed(predictive=self._predictive.with_errors(further, errors))
 
     def __getitem__(self, index: Any) -> Estimates:
         rows = np.atleast_1d(np.arange(len(self))[index])

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from kernwise._io.rows import Block, Sums, group_sums
+from kernwise._kernels.questions import inner
 from kernwise._posterior.mixture import Mixture
 from kernwise._posterior.smoother import Smoother
 from kernwise._saving import saved
@@ -62,6 +63,12 @@ class ClusterScores:
 
     rhs: Array
     dof: float
+    share: float = 1.0  # of the sampling variance; the working model gives the rest
+
+    def variance(self, scores: Array, working: Callable[[], Array], joint: bool) -> Array:
+        """Return answers' sampling variance, from their scores and from the working model."""
+        sandwich = inner(scores, scores, joint)
+        return sandwich if self.share == 1 else self.share * sandwich + (1 - self.share) * working()
 
     @staticmethod
     def of(mixture: Mixture, other: "Recast | None" = None) -> "ClusterScores":
@@ -95,4 +102,5 @@ class ClusterScores:
                 max(len(totals) - (1 if strata is None else len(np.unique(strata))), 1),
                 max(local - 1, 4),
             ),
+            mixture.solver.dependence.probability,
         )

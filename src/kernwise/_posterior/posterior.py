@@ -124,10 +124,13 @@ class Posterior:
 
     def _sampling(self, k: int, question: Question, joint: bool) -> Array:
         part = self.mixture.parts[k]
-        if self.clusters is not None:
-            scores = part.means(question, self._scores[k])
-            return inner(scores, scores, joint)
-        return self.variances[k] * part.spread(self._sandwiches[k], question, joint)
+
+        def working() -> Array:
+            return self.variances[k] * part.spread(self._sandwiches[k], question, joint)
+
+        if self.clusters is None:
+            return working()
+        return self.clusters.variance(part.means(question, self._scores[k]), working, joint)
 
     def _component(self, k: int, question: Question, joint: bool) -> tuple[Array, Array]:
         part, variance = self.mixture.parts[k], self.variances[k]
@@ -212,10 +215,13 @@ class Posterior:
             pieces = slices(len(question), _WEIGHED)
             return np.concatenate([self.sampling(question.take(rows), False) for rows in pieces])
         weights = mixture.average(lambda part: part.weights(question))
-        if self.clusters is not None:
-            scores = weights @ self.clusters.rhs
-            return inner(scores, scores, joint)
-        return self.variance * mixture.solver.covariance(weights, joint, self.excess)
+
+        def working() -> Array:
+            return self.variance * mixture.solver.covariance(weights, joint, self.excess)
+
+        if self.clusters is None:
+            return working()
+        return self.clusters.variance(weights @ self.clusters.rhs, working, joint)
 
     @serial_blas
     def squared_bias(self, question: Question) -> Array:

@@ -12,6 +12,7 @@ from kernwise._design.bag_preparation import BagSchema
 from kernwise._errors import KernwiseError, listing, one_of
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
+from kernwise._inference.predictive import Predictions
 from kernwise._io.frames import frame_table, is_table, names_in
 from kernwise._io.table import Request, Table
 from kernwise._kernels.outer import Embedded
@@ -137,15 +138,14 @@ class BagAsker:
     def predict(self, prediction: Callable[[Table], Estimates], asked: AskedBags) -> Estimates:
         """Ask for new labels. A fitted dispersion already holds a usual bag's sampling error."""
         model, roots = self.term.model, self._error_roots(asked)
-        fixed = model.settings["family"] in ("survival", "poisson", "binomial")
-        if not (fixed or model.settings["noise"] == "known"):
+        if model.has_dispersion:
             counted = asked.measured.sizes * np.mean(1 / self.embedder.sizes)
             roots = roots * np.sqrt((1 - counted).clip(0))[:, None, None]
-        found: Any = self._put(prediction, asked, 1, roots)
-        if not model.law:
+        found = self._put(prediction, asked, 1, roots)
+        if not isinstance(found, Predictions):
             return found
         further = partial(self._with_own_errors, asked, roots)
-        return found._changed(predictive=replace(found._predictive, further=further))
+        return found.with_errors(further, np.linalg.norm(roots[asked.owners, 0], axis=1))
 
     def influence(
         self, value: Callable[[Table], Estimates], bag: AskedBags, x: Array, shown: dict[str, Array]

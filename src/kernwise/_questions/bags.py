@@ -28,8 +28,10 @@ from kernwise._kernels.questions import Question
 from kernwise._present.columns import Columns
 from kernwise._present.tables import in_words
 from kernwise._questions import asking, estimates, new_bags, predictions, scales
+from kernwise._questions.bag_labels import Labels, Predictors
 from kernwise._questions.diagnosis import linear_column
 from kernwise._questions.new_bags import Bags, NewBags
+from kernwise._questions.quantile_function import asked_chances, cdf_of, noise_precision
 from kernwise._questions.shared import Questions
 from kernwise._runtime.threads import serial_blas
 from kernwise._terms.embedder import Embedder, MeasuredBags
@@ -38,10 +40,6 @@ from kernwise._types import Array
 _NO_AT = (
     "at and part go with survival, levels, zeros, limits and spread. Leave them out, and give any "
     "linear columns in the bags' table."
-)
-_ONLY_THE_MEAN = (
-    "This fit to bags describes the mean of a label. For its quantiles, fit with spread=True. "
-    "For the range of a new label, ask prediction()."
 )
 
 
@@ -82,55 +80,34 @@ class BagQuestions(Questions):
         """Return the columns that ``at`` may name, and those among them that hold labels."""
         raise KernwiseError(_NO_AT)
 
-    def _left_out(self, given: tuple[str, ...]) -> Array:
-        """Return the centred linear terms of the training bags, shape (terms, bags).
-
-        The terms of ``given`` columns are zero.
-        """
+    def _predictors(self, answers: Answers, new: NewBags) -> Predictors:
         terms = self._model.observed.sample.terms
         usual = self._schema.full_means[list(self._kept), None]
-        return (terms - usual) * self._omitted_terms(given)[:, None]
+        others = (terms - usual) * self._omitted_terms(new.given)[:, None]
+        return Predictors.of(self._model, answers, others)
 
     def _means_of(self, answers: Answers, new: NewBags, caption: Caption, link: Link) -> Estimates:
-        others = self._left_out(new.given)
-        if not others.any():
-            return estimates.checked(self._model, answers, caption, scales.to_mean(link, new.size))
-        predictors = answers.estimate[:, None] + self._model.posterior.mixture.slopes @ others
-        shares = self._model.observed.sample.shares
-        rates = link.mean(predictors, 1) * shares
-        scaled = answers.take(np.arange(len(answers)), rates.sum(axis=1))
-        question = replace(scaled.question, linear=scaled.question.linear + rates @ others.T)
-        mean = scaled.derived(question, scaled.beside, link.mean(predictors) @ shares)
-        return estimates.checked(
-            self._model,
-            scales.on_link(mean, link, np.ones(len(mean))),
-            caption,
-            scales.to_mean(link, new.size),
-        )
+        if (own := self._predictors(answers, new)).others.any():
+            mean = own.mean_of(link.mean(own.values), link.mean(own.values, 1))
+            answers = scales.on_link(mean, link, np.ones(len(mean)))
+        return estimates.checked(self._model, answers, caption, scales.to_mean(link, new.size))
 
     @serial_blas
     def prediction(self, bags: Any, *, scale: str = "response") -> Estimates:
         """Return the estimates of ``value``, with a prediction interval for each bag's label."""
         predictions.require_response(self._model, scale)
         new = new_bags.read(self._schema, bags, weighted=True)
-        if new.weight.min() <= 0:
-            raise KernwiseError(
-                f"A new bag needs a weight above zero. Correct column {self._schema.weights!r}, or "
-                "leave it out."
-            )
         answers, embedded, gradients = self._values(new)
         model, at = self._model, (embedded, new.linear.T)
         caption = Caption(f"new {self._schema.y}", {self._schema.reader.bag: new.names})
         if response := model.response:
-            others = self._model.posterior.mixture.slopes @ self._left_out(new.given)
-            shares = self._model.observed.sample.shares if others.any() else np.ones(1)
-            spread = answers.estimate[:, None] + others[: len(shares)], shares
+            each = self._predictors(answers, new)
             means, errors = (
                 self._means_of(answers, new, caption, response.scale),
                 np.sqrt(answers.covariance(False)),
             )
             return predictions.under_family(
-                model, means, errors, [spread], new.size, new.weight, at
+                model, means, errors, [(each.values, each.shares)], new.size, new.weight, at
             )
         # The residuals of the training bags already hold their sampling error: count it once.
         sizes = self._embedder.sizes
@@ -144,16 +121,33 @@ class BagQuestions(Questions):
         others = self._spread_left_out(new.given) - np.minimum(counted, noise)
         return predictions.by_loss(model, answers, caption, own, noise, others)
 
+    def _labels(self, new: NewBags) -> Labels:
+        if self._schema.outcome.levels:
+            raise KernwiseError("A label with two values has only one chance. Ask for value().")
+        answers, embedded, _ = self._values(new)
+        response = self._model.response
+        weight = np.ones(1) if response and response.distribution.whole else new.weight
+        precision = noise_precision(self._model, (embedded, new.linear.T), weight)
+        return Labels(self._predictors(answers, new), new.size, precision + 0 * new.size)
+
+    @serial_blas
     def quantile(self, p: Any, bags: Any) -> Estimates:
-        """Estimate the ``p`` quantile of each bag's label. Bags vary fastest if ``p`` is a list.
+        """Estimate the ``p`` quantile of each bag's label. Bags vary fastest if ``p`` is a list."""
+        new = new_bags.read(self._schema, bags, weighted=True)
+        asked = asked_chances(p, self._y, len(new.names), {self._schema.reader.bag: new.names})
+        return self._labels(new).quantiles(self._level, *asked)
 
-        It needs a fit with ``spread``, ``status``, ``zeros`` or ``censored``, or Box-Cox centiles.
-        """
-        raise KernwiseError(_ONLY_THE_MEAN)
-
+    @serial_blas
     def cdf(self, bags: Any) -> Estimates:
-        """Estimate the chance of a label no higher than each bag's own, as for ``quantile``."""
-        raise KernwiseError(_ONLY_THE_MEAN)
+        """Estimate the chance of a label no higher than each bag's own."""
+        new = new_bags.read(self._schema, bags, weighted=True, labelled=True)
+        labels, reading = self._labels(new), cdf_of(self._model)
+        if new.y is None:
+            raise KernwiseError(f"cdf needs each bag's own {self._y!r}. Add that column.")
+        shown, ones = {self._schema.reader.bag: new.names, self._y: new.y}, np.ones(len(new.y))
+        answers = scales.on_link(labels.chances(new.y, np.arange(len(ones))), reading.link, ones)
+        caption = Caption(reading.title.format(y=self._y), shown)
+        return estimates.checked(self._model, answers, caption, scales.to_mean(reading.link, ones))
 
     def _moved_to(self, points: Any, bag: Bags) -> tuple[Array, dict[str, Array]]:
         """Read the points of ``influence``, as a matrix and as the user's columns."""

@@ -48,6 +48,7 @@ class NewBags(Bags):
     weight: Array
     size: Array
     offset: Array
+    y: Array | None = None
 
 
 def _features(schema: BagSchema) -> tuple[str, ...]:
@@ -124,21 +125,34 @@ def with_columns(
     return Bags(names, points), rows
 
 
-def read(schema: BagSchema, bags: Any, weighted: bool = False, unnamed: bool = False) -> NewBags:
-    """Read new bags, with their linear columns. Their weights are read only if ``weighted``."""
+def read(
+    schema: BagSchema,
+    bags: Any,
+    weighted: bool = False,
+    unnamed: bool = False,
+    labelled: bool = False,
+) -> NewBags:
+    """Read new bags with their linear columns, and their weights and labels if those are wanted."""
     weights = schema.weights if weighted else None
-    shared = (*(c.name for c in schema.covariates), *filter(None, [weights]))
+    y = schema.y if labelled and not schema.outcome.levels else None
+    shared = (*(c.name for c in schema.covariates), *filter(None, [weights, y]))
     new, rows = with_columns(schema, bags, Request((), shared + schema.outcome.columns), unnamed)
     found, ones = _shared(schema, rows, given := tuple(rows.columns)), np.ones(len(rows))
     extras = asking.extras_of(schema.outcome, found)
+    weight = found.numbers.get(weights or "", np.array([schema.mean_weight])) / schema.mean_weight
+    if weight.min() <= 0:
+        raise KernwiseError(
+            f"A new bag needs a weight above zero. Correct column {weights!r}, or leave it out."
+        )
     return NewBags(
         new.names,
         new.points,
         *_linear(schema, schema.full(found), given),
         given,
-        found.numbers.get(weights or "", np.array([schema.mean_weight])) / schema.mean_weight,
+        weight,
         extras.get("size", ones),
         extras.get("offset", 0 * ones),
+        found.numbers.get(y or ""),
     )
 
 

@@ -115,7 +115,12 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
             f"Outliers were discounted by the {settings['loss'].title()} loss with scale "
             f"{settings['loss_scale']:.3g}."
         )
-    if "clusters" in settings:
+    if probability := settings.get("shared_noise_probability"):
+        parts.append(
+            "Standard errors allow for noise that rows with the same inputs may share, which has "
+            f"a probability of {probability:.0%} given the data."
+        )
+    elif "clusters" in settings:
         parts.append(
             f"Standard errors allow any dependence within each of {settings['clusters']:,} "
             "clusters."

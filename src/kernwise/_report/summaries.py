@@ -129,7 +129,10 @@ def _data(settings: dict[str, Any]) -> str:
     said = f"{settings['n']:,} rows"
     if "points" in settings:
         said = f"{settings['n']:,} bags, of {settings['points']:,} points in all"
-    said += f", in {settings['clusters']:,} clusters" if "clusters" in settings else ""
+    if "shared_noise_probability" in settings:
+        said += f", at {settings['clusters']:,} distinct x whose rows may share noise"
+    elif "clusters" in settings:
+        said += f", in {settings['clusters']:,} clusters"
     return said + (f", with {settings['events']:,} events" if "events" in settings else "")
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from kernwise._bags import bag_errors
 from kernwise._bags.bag_choice import Regression
 from kernwise._bags.folds import Folds
+from kernwise._design.bag_design import BagDesign
 from kernwise._design.bag_preparation import BagSchema, PreparedBags, ReadBags
-from kernwise._design.design import BagDesign
 from kernwise._design.linear import LinearTerm, linear_terms
 from kernwise._design.outcome import Outcome, suggested_family
 from kernwise._design.preparation import prepare
@@ -105,10 +105,10 @@ def _regress(
     Return it, the fit, the embeddings among which a fold may choose, and any warnings.
     """
     embedded = [candidate.training for candidate in candidates]
-    best, outer, working = regression.choose(labelled, embedded)
+    best, outer, _ = chosen = regression.choose(labelled, embedded)
     embedder, notes = views.refined(candidates[best])
-    if outer and embedder is not candidates[best]:
-        outer = regression.scaled(outer.name, working, embedder.training)[0]
+    if embedder is not candidates[best]:
+        outer = regression.refit_outer(chosen, embedder.training)
     fitted = regression.fit(labelled, embedder.training, outer)
     return embedder, fitted, embedded if len(embedded) > 1 else [embedder.training], notes
 

@@ -93,15 +93,15 @@ class SumLearner:
         refined: Callable[[int], Embedded] | None = None,
     ) -> Learnt:
         """Fit the whole model. ``refined`` rebuilds the chosen candidate more exactly."""
-        found = self.on_means(train)
-        (first, *_), rows, regression = self._working(found.term)
-        best, outer, _ = regression.choose(first, [bags[rows] for bags in candidates])
+        each, rows, regression = self._working(self.on_means(train).term)
+        best, outer, _ = chosen = regression.choose(each[0], [bags[rows] for bags in candidates])
         bags = refined(best) if refined else candidates[best]
-        if outer and bags is not candidates[best]:
-            outer = regression.scaled(outer.name, first, bags[rows])[0]
-        for _ in range(_ROUNDS):
-            each, rows, regression = self._working(found.term)
+        if bags is not candidates[best]:
+            outer = regression.refit_outer(chosen._replace(working=each[0]), bags[rows])
+        for left in reversed(range(_ROUNDS)):
             mixtures = [regression.fit(own, bags[rows], outer).posterior.mixture for own in each]
             features = self._features(mean_kernel(mixtures, bags), bags[train])
             found = self.on(features(bags), train)
+            if left:
+                each, rows, regression = self._working(found.term)
         return found._replace(features=features, candidate=best, mixture=mixtures[0])

@@ -129,7 +129,7 @@ class BagSumFit(BagFit):
     def _diagnosed(self) -> Diagnosed:
         term, name = self._asker.term, f"the points of each {self._schema.reader.bag}"
         effect = term.values(term.parts[0], self._model.observed.sample)
-        return replace(self._sum._diagnosed(), of_bags=(Column(name, "fitted", effect, effect),))
+        return replace(self._sum._diagnosed(), bag_effect=(Column(name, "fitted", effect, effect),))
 
     def _title(self) -> str:
         return "survival in " * bool(self._schema.outcome.follow_up) + super()._title()

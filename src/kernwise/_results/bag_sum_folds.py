@@ -23,6 +23,11 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._saving import saved
 from kernwise._types import Array
 
+_UNHELD = (
+    "The model cannot be fitted without a fifth of the bags, as when bags or events are too few. "
+    "Add bags, or ask questions that hold none out, such as value()."
+)
+
 
 class _Scores(NamedTuple):
     """What a fit says of each bag. The last axis runs over the bags."""
@@ -89,13 +94,12 @@ class SumFolds:
                 "mean": partial(learner.on, None),
                 "ridge on bag means": learner.on_means,
             }
-            with suppress(KernwiseError):  # all the bags were fitted, so only their number is wrong
+            try:
                 self.known[name] = self._held_out(models[name])
+            except KernwiseError as error:
+                raise KernwiseError(f"{_UNHELD} The cause: {error}") from error
         if name not in self.known:
-            raise KernwiseError(
-                "There are too few bags, or too few events, to fit the model without a fifth of "
-                "them. Add bags, or ask questions that hold none out, such as value()."
-            )
+            raise KernwiseError(_UNHELD)
         return _Scores(*self.known[name])
 
     def _every(self) -> dict[str, _Scores]:

@@ -5,8 +5,10 @@ from dataclasses import fields
 from typing import Any
 
 from kernwise._design import options
+from kernwise._design.bag_design import BAG_SOLVERS, BagDesign
 from kernwise._design.bag_preparation import distinct_bags, prepare_bags, read_bags
-from kernwise._design.design import BAG_SOLVERS, BagDesign, Design, PointDesign
+from kernwise._design.design import Design
+from kernwise._design.point_design import PointDesign
 from kernwise._design.resolution import resolved_by_cells
 from kernwise._errors import KernwiseError, flag, one_of, warn
 from kernwise._families.table import with_family

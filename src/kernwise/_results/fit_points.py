@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kernwise._design import options, smooth
-from kernwise._design.design import POINT_SOLVERS, PointDesign
+from kernwise._design.point_design import POINT_SOLVERS, PointDesign
 from kernwise._design.smooth import Smooth
 from kernwise._errors import flag, one_of, warn
 from kernwise._results.point_fit import Fit

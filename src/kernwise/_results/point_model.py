@@ -12,9 +12,9 @@ from kernwise._checks.surface_steps import has_step, with_stepped_curves
 from kernwise._checks.term_tests import is_quick, tested_terms
 from kernwise._design import smooth
 from kernwise._design.copies import as_repeats, copies_note, merged_copies, require_agreement
-from kernwise._design.design import PointDesign
 from kernwise._design.linear import linear_terms
 from kernwise._design.outcome import suggested_family
+from kernwise._design.point_design import PointDesign
 from kernwise._design.preparation import Prepared, prepare, require_rows
 from kernwise._design.schema import Schema
 from kernwise._errors import KernwiseError, collected_warnings
@@ -32,8 +32,8 @@ from kernwise._io.survey import Survey
 from kernwise._kernels.stationary import MARKOV
 from kernwise._questions import diagnosis
 from kernwise._runtime.threads import serial_blas
+from kernwise._terms.assembly import lone_curve, sum_of
 from kernwise._terms.points import term_of
-from kernwise._terms.sum import lone_curve, sum_of
 
 _OF_Y = ("noise_sd", "loss_scale")
 SPLINE_NU = 2.5  # a sum's bases have two derivatives, whatever its kernels have

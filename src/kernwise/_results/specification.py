@@ -8,9 +8,9 @@ import numpy as np
 
 from kernwise._design import any_table, options, smooth
 from kernwise._design.censoring import Censoring
-from kernwise._design.design import PointDesign
 from kernwise._design.follow_up import FollowUp
 from kernwise._design.outcome import Outcome
+from kernwise._design.point_design import PointDesign
 from kernwise._design.smooth import Smooth
 from kernwise._design.spread import spread_terms
 from kernwise._errors import KernwiseError

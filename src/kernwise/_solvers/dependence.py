@@ -20,6 +20,7 @@ class Dependence:
     ratio: float = 0.0  # clusters: variance of a random intercept over that of a unit-weight row
     independent: float = 0.0  # the share of serial noise's variance that no two rows share
     by_row: bool = False  # whether each row is one step from the last, whatever their gap in x
+    probability: float = 1.0  # that clusters share any noise, which is sure if they were declared
 
     @property
     def neighbours(self) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernwise._design.design import PointDesign
+from kernwise._design.point_design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._kernels.stationary import Stationary
 from kernwise._terms import curve, surface

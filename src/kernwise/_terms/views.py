@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernwise._design.design import BagDesign
+from kernwise._design.bag_design import BagDesign
 from kernwise._errors import KernwiseError
 from kernwise._io.rows import Block, Rows
 from kernwise._kernels.embeddings import (

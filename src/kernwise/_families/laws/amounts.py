@@ -135,6 +135,10 @@ class Dispersed(Amounts):
         return self.response.distribution.whole
 
     @property
+    def has_dispersion(self) -> bool:
+        return not self.response.distribution.fixed
+
+    @property
     def settings(self) -> dict[str, Any]:
         return {
             "family": self.name,
@@ -208,6 +212,10 @@ class _Around(Amounts):
     @property
     def counts(self) -> bool:
         return self.inner.counts
+
+    @property
+    def has_dispersion(self) -> bool:
+        return self.inner.has_dispersion
 
     @property
     def settings(self) -> dict[str, Any]:

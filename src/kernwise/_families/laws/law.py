@@ -57,6 +57,11 @@ class Law(ABC):
     def predictors(self) -> int: ...
 
     @property
+    def has_dispersion(self) -> bool:
+        """Whether the spread of y is estimated, and does not follow from its mean alone."""
+        return not self.whole
+
+    @property
     def units(self) -> Array:
         """The scale of each predictor, shape (K,): the size of a change that matters."""
         return np.ones(self.predictors)

@@ -16,10 +16,10 @@ from kernwise._fitting.sums.resolution import BestFit
 from kernwise._fitting.sums.step_search import BINS, FittedCurve, LikelyStep, binned, step_places
 from kernwise._io.rows import Block
 from kernwise._solvers.dependence import INDEPENDENT
+from kernwise._terms.assembly import bend_of
 from kernwise._terms.slopes import EffectPrior, Slope
 from kernwise._terms.splines import Splines
 from kernwise._terms.steps import step_term
-from kernwise._terms.sum import bend_of
 from kernwise._terms.term import Term
 from kernwise._types import Array
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernwise._design.design import PointDesign
 from kernwise._design.groups import Grouping
+from kernwise._design.point_design import PointDesign
 from kernwise._design.schema import Schema
 from kernwise._errors import listing
 from kernwise._fitting.sums.conditional import weigh

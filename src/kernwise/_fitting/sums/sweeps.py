@@ -30,6 +30,7 @@ from kernwise._terms.table import DRAWS, Setting
 _SWEEPS = 6
 _SETTLED = 0.5  # the gain in log evidence per term, below which the sweeps stop
 _SEARCHED = 500  # coefficients up to which every kind of serial noise is tried
+_FEW = 4  # curves up to which each is weighed afresh for every share of noise among ties
 _STRETCH = 10_000  # rows of a long series on which its dependence is sought
 
 
@@ -63,16 +64,22 @@ def first_state(rows: Rows, model: Sum, design: Design) -> State:
 
 
 def _mimics(state: State) -> list[int]:
-    """Terms that can take dependent noise for signal: a curve along time, or the only term."""
-    sample = state.solver.rows.sample
+    """Terms that can take dependent noise for signal: a curve along time, or the only term.
+
+    Any of a few curves can take what tied rows share.
+    """
+    sample, curves = state.solver.rows.sample, [t.prior.flexible for t in state.terms]
+    if state.design.tied and sum(curves) <= _FEW:
+        return np.flatnonzero(curves).tolist()
     if len(state.tuned) == 1 or sample.clock is None:
         return state.tuned * (len(state.tuned) == 1)
-    return [
+    along_time = [
         k
         for k, term in enumerate(state.terms)
         if term.piece.plain_curve
         and (np.diff(sample.x[:, term.piece.columns[0]])[sample.gaps < np.inf] >= 0).all()
     ]
+    return along_time[:1]
 
 
 def with_dependence(state: State) -> State:
@@ -85,7 +92,10 @@ def with_dependence(state: State) -> State:
     @cache
     def score(dependence: Dependence) -> float:
         trial = state.moved(solver=solver.under(dependence))
-        return weigh(trial, mimics[0], Effort.DRAFT).total if mimics else trial.evidence()
+        if not mimics:
+            return trial.evidence()
+        gains = sum(weigh(trial, k, Effort.DRAFT).total - trial.evidence() for k in mimics[:-1])
+        return gains + weigh(trial, mimics[-1], Effort.DRAFT).total
 
     now = solver.dependence
     if len(state.solver.gram.rest) <= _SEARCHED or not now.correlation:

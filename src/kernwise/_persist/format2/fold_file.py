@@ -7,8 +7,8 @@ import numpy as np
 
 from kernwise._bags.bag_choice import Regression
 from kernwise._bags.folds import Folds
+from kernwise._design.bag_design import BagDesign
 from kernwise._design.bag_preparation import BagSchema
-from kernwise._design.design import BagDesign
 from kernwise._families.table import DISTRIBUTIONS
 from kernwise._fitting.model import Model
 from kernwise._kernels.outer import Embedded
