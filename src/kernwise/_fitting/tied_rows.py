@@ -43,16 +43,15 @@ def _design_effect(codes: Array, ratio: float) -> float:
 
 
 def _may_matter(codes: Array, independent: Loop) -> bool:
-    """Return False if an analysis of the residuals' variance shows that ties share little."""
+    """Return False if the residuals' sums within ties show a negligible design effect."""
     count, edf = int(codes.max()) + 1, independent.edf
+    if _design_effect(codes, 1e9) <= _NEGLIGIBLE:
+        return False
     if edf > _SUPPLE * count:
-        return _design_effect(codes, 1e9) > _NEGLIGIBLE
-    residuals, weights = independent.working_residuals(), independent.mixture.rows.sample.precision
-    sums = np.bincount(codes, residuals * weights**0.5)
-    between = float(sums**2 @ (1 / np.bincount(codes, weights)))
-    within = (float(residuals @ residuals) - between) / (len(codes) - count)
-    excess = max(between / (count - edf) / max(within, 1e-9 * between, 1e-300) - 1, 0.0)
-    return _design_effect(codes, excess * count / len(codes)) > _NEGLIGIBLE
+        return True
+    residuals = independent.working_residuals()
+    sums = np.bincount(codes, residuals)
+    return bool(sums @ sums > _NEGLIGIBLE * (1 - edf / count) * (residuals @ residuals))
 
 
 def _allows_clusters(loop: Loop) -> bool:

@@ -105,9 +105,9 @@ class _Clusters:
 
     def gram(self, dependence: Dependence) -> Gram:
         (sums, totals), plain = self.sums, self._independent
-        shared = sums * dependence.absorbed(totals) @ sums.T
+        root = sums * np.sqrt(dependence.absorbed(totals))
         logdet = float(np.log1p(dependence.ratio * totals).sum())
-        return replace(plain, rest=plain.rest - shared, logdet=logdet)
+        return replace(plain, rest=plain.rest - root @ root.T, logdet=logdet)
 
     def shares(self, dependence: Dependence) -> Array:
         """What a right-hand side loses for each unit of a cluster's weighted sum."""

@@ -30,7 +30,8 @@ from kernwise._terms.table import DRAWS, Setting
 _SWEEPS = 6
 _SETTLED = 0.5  # the gain in log evidence per term, below which the sweeps stop
 _SEARCHED = 500  # coefficients up to which every kind of serial noise is tried
-_FEW = 4  # curves up to which each is weighed afresh for every share of noise among ties
+# The most curves, and distinct x, at which each curve is weighed for every share of tied noise.
+_CURVES, _PLACES = 4, 500
 _STRETCH = 10_000  # rows of a long series on which its dependence is sought
 
 
@@ -66,10 +67,10 @@ def first_state(rows: Rows, model: Sum, design: Design) -> State:
 def _mimics(state: State) -> list[int]:
     """Terms that can take dependent noise for signal: a curve along time, or the only term.
 
-    Any of a few curves can take what tied rows share.
+    On few distinct x, any curve can take what tied rows share.
     """
     sample, curves = state.solver.rows.sample, [t.prior.flexible for t in state.terms]
-    if state.design.tied and sum(curves) <= _FEW:
+    if state.design.tied and sum(curves) <= _CURVES and sample.clusters <= _PLACES:
         return np.flatnonzero(curves).tolist()
     if len(state.tuned) == 1 or sample.clock is None:
         return state.tuned * (len(state.tuned) == 1)
