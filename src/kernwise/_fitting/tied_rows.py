@@ -13,6 +13,7 @@ from kernwise._families.family import Family
 from kernwise._fitting.loop import Loop
 from kernwise._io.rows import SAMPLE, Block, Rows
 from kernwise._io.ties import may_be_tied
+from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
 # With fewer distinct x, or fewer repeats, f is taken to be the mean at each x, whatever its cause.
@@ -20,7 +21,8 @@ _DISTINCT, _REPEATS = 10, 20
 _ROUNDING = 1e-6  # a gap in x, as a share of its range, that only rounding would leave
 _NEGLIGIBLE = 1.25  # a design effect that lengthens an interval by about a tenth
 _SUPPLE = 1 / 3  # degrees of freedom per distinct x, above which a fit may hide what they share
-_SURE = 0.99  # the probability of shared noise above which the user is told
+# The probability of shared noise, and its design effect, above which the user is told.
+_SURE, _NOTABLE = 0.99, 1.5
 
 
 def _ties(rows: Block) -> Array | None:
@@ -40,6 +42,12 @@ def _design_effect(codes: Array, ratio: float) -> float:
     """Return Kish's factor on the variance of a mean, given shared variance over a row's own."""
     counts = np.bincount(codes)
     return 1 + ratio / (1 + ratio) * (float(counts @ counts) / len(codes) - 1)
+
+
+def _fitted_effect(loop: Loop) -> float:
+    working = loop.mixture.rows.sample
+    assert working.cluster is not None
+    return _design_effect(working.cluster, loop.dependence.ratio * float(working.precision.mean()))
 
 
 def _may_matter(codes: Array, independent: Loop) -> bool:
@@ -74,17 +82,19 @@ def with_shared_noise(loop: Loop, family: Family) -> tuple[Rows, Loop] | None:
         return None
     rows = replace(rows, cluster=codes, clusters=int(codes.max()) + 1)
     loop = Loop(rows, loop.term, replace(family, design=replace(family.design, tied=True)))
-    ratio = loop.dependence.ratio * float(loop.mixture.rows.sample.precision.mean())
-    return (rows, loop) if _design_effect(codes, ratio) > _NEGLIGIBLE else None
+    return (rows, loop) if _fitted_effect(loop) > _NEGLIGIBLE else None
 
 
 def notes(loop: Loop) -> list[str]:
-    if not loop.family.design.tied or loop.dependence.probability < _SURE:
+    sure = loop.family.design.tied and loop.dependence.probability > _SURE
+    if not (sure and _fitted_effect(loop) > _NOTABLE):
         return []
+    summed = isinstance(loop.term, Sum) and len(loop.term.names) > 1
     return [
         "Rows with the same x share part of their noise, as repeated or paired records do. So each "
         f"of the {loop.rows.sample.clusters:,} distinct x was taken as a cluster. If a column "
         "names the true groups, give it as cluster."
+        + " A missing interaction has the same effect, and check() tests for one." * summed
     ]
 
 
