@@ -140,9 +140,17 @@ class Latest:
         return kept[1]
 
 
+def _is_one_point(points: Points) -> bool:
+    if not (isinstance(points, np.ndarray) and points.ndim == 2 and len(points) > _FEW):
+        return False
+    return bool((points[-1] == points[0]).all() and (points == points[0]).all())
+
+
 def _against(kernel: Covariance, part: Evaluation, points: Points, order: Order) -> Array:
     if not part.pointwise and (ties := Ties.among(part.points)):
         part = Evaluation(ties.distinct, part.order, ties.sums(part.weights))
+    if part.pointwise and _is_one_point(part.points):  # as when many are compared with the best
+        return part.weights[:, None] * kernel.matrix(part.points[:1], points, part.order, order)
 
     def tile(rows: slice) -> Array:
         values = kernel.matrix(part.points[rows], points, part.order, order)

@@ -80,6 +80,8 @@ class Stationary:
 
     def paired(self, a: Array, b: Array, order_a: Order = (), order_b: Order = ()) -> Array:
         """The kernel between matching rows, which broadcast, differentiated in each argument."""
+        if a is b and a.ndim == 2 and len(a) > 1:  # every gap is zero
+            return self.paired(a[:1], a[:1], order_a, order_b).repeat(len(a))
         orders = [sum(pair) for pair in itertools.zip_longest(order_a, order_b, fillvalue=0)]
         active = [(k, count) for k, count in enumerate(orders) if count]
         gaps = {k: self._gap(a, b, k) for k, _ in active}
