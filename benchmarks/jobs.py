@@ -74,9 +74,9 @@ def additive(n, family, seed=0):
     return table | {"y": y}, f
 
 
-def additive_job(data, family):
+def additive_job(data, family, client=None):
     new, truth = additive(200, family, 1000)
-    fit = kw.fit(data, "y", list("abcd"), additive=True, family=family)
+    fit = kw.fit(data, "y", list("abcd"), additive=True, family=family, client=client)
     values = fit.value(new, scale="link")
     return rmse(values.estimate, truth), values.low
 
@@ -279,6 +279,20 @@ def from_parquet(pattern):
     start = time.perf_counter()
     error, _ = additive_job(pattern, "binomial")
     return time.perf_counter() - start, error
+
+
+def on_dask(pattern):
+    """The same fit on two workers. The memory reported is the client's."""
+    from distributed import Client
+
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=2, threads_per_worker=1, **local) as client:
+        folder = Path(pattern).parent
+        additive_job(str(folder / "09[89].parquet"), "binomial", client=client)
+        start = time.perf_counter()
+        error, _ = additive_job(pattern, "binomial", client=client)
+        return time.perf_counter() - start, error
 
 
 def write_csv(path, millions):

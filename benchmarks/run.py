@@ -236,7 +236,11 @@ def out_of_core(page):
     with tempfile.TemporaryDirectory() as folder:
         run("write_parts", folder, 100)
         patterns = [f"{folder}/{name}.parquet" for name in ("000", "00*", "*")]
-        jobs = {"binary additive": ("from_parquet", 3), "surface": ("surface_from_parquet", 2)}
+        jobs = {
+            "binary additive": ("from_parquet", 3),
+            "the same on Dask": ("on_dask", 2),
+            "surface": ("surface_from_parquet", 2),
+        }
         found = {
             (400_000 * 10**k, label): run(job, pattern)
             for label, (job, count) in jobs.items()
@@ -246,7 +250,8 @@ def out_of_core(page):
         [f"{n:,}", label, f"{r.seconds:.3g}", f"{r.gigabytes:.2f}", f"{r.error:.2g}"]
         for (n, label), r in found.items()
     ]
-    note = "Once each, from files of 400,000 rows. The surface has three inputs, by least squares."
+    note = """Once each, from files of 400,000 rows. Dask has two workers, and the memory is its
+    client's. The surface has three inputs, by least squares. Its rank grows with the rows."""
     page.table("From Parquet", ["rows", "model", "seconds", "peak GB", "RMSE"], rows, note)
 
 

@@ -94,7 +94,8 @@ def notes(loop: Loop) -> list[str]:
         "Rows with the same x share part of their noise, as repeated or paired records do. So each "
         f"of the {loop.rows.sample.clusters:,} distinct x was taken as a cluster. If a column "
         "names the true groups, give it as cluster."
-        + " A missing interaction has the same effect, and check() tests for one." * summed
+        + " A missing interaction has the same effect, and check() tests for one."
+        * summed
     ]
 
 

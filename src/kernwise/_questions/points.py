@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,13 @@ from kernwise._inference.estimates import Estimates
 from kernwise._inference.extremum import Extremum
 from kernwise._inference.shown import Caption
 from kernwise._io.rows import Block
-from kernwise._kernels.questions import Evaluation, Question
 from kernwise._present.columns import Columns
 from kernwise._present.tables import in_words, plain
 from kernwise._questions import (
     asking,
     by_level,
     centiles,
+    coefficients,
     contrasts,
     crossings,
     diagnosis,
@@ -38,7 +38,6 @@ from kernwise._questions import (
 from kernwise._questions.answerer import Answerer
 from kernwise._questions.asker import Asker
 from kernwise._questions.asking import Places
-from kernwise._questions.gaps import end_to_end
 from kernwise._questions.integrals import BoxIntegral, mean_over, over_data
 from kernwise._questions.limits import columns_in
 from kernwise._questions.shared import Questions
@@ -527,55 +526,7 @@ class PointQuestions(Questions):
         return bool(self._schema.absorbed or self._schema.effects) or super()._has_coefficients
 
     def _coefficients(self) -> tuple[list[str], Answers | None]:
-        """Return the coefficients' labels and answers.
-
-        The slopes and level shifts that the fit chose come after the user's linear columns.
-        """
-        if each := self._answerer.contrasts:
-            names = [
-                name
-                for name in self._schema.linear_names
-                if name in self._schema.names + [g.name for g in self._schema.groups]
-            ]
-            if not (names := names + self._schema.effects):
-                return [], None
-            parts = {level: contrasts.effects(asker, names) for level, asker in each.items()}
-            question = end_to_end([own for _, own in parts.values()], self._basis)
-            labels = [f"{level}: {label}" for level, (own, _) in parts.items() for label in own]
-            return labels, Answers.of(self._model.posterior, question, self._no_reach(len(labels)))
-        labels, linear = self._linear_coefficients()
-        if not self._schema.effects:
-            return labels, linear
-        own, question = contrasts.effects(self._answerer.asker, self._schema.effects)
-        question = end_to_end([linear.question, question], self._basis) if linear else question
-        return labels + own, Answers.of(
-            self._model.posterior, question, self._no_reach(len(question))
-        )
-
-    @property
-    def _basis(self) -> Any:
-        return cast(Any, self._model.posterior.mixture.solver).basis
-
-    def _linear_coefficients(self) -> tuple[list[str], Answers | None]:
-        """Return the labels and answers of the user's linear columns.
-
-        An absorbed column's level shifts are read from the basis's coefficients instead.
-        """
-        schema, (labels, answers) = self._schema, super()._coefficients()
-        if (group := schema.absorbed) is None:
-            return labels, answers
-        solver: Any = self._model.posterior.mixture.solver
-        pieces = [piece.group for piece in solver.basis.pieces]
-        first, *others = solver.basis.places[pieces.index(schema.place(group.name))][:, 0]
-        before = {label for own in schema.covariates[: group.position] for label in own.labels}
-        start, count = len(before.intersection(labels)), len(others)
-        linear = answers.question.linear if answers else np.empty((0, len(schema.kept)))
-        linear = np.insert(linear, [start] * count, 0.0, axis=0)
-        weights, rows = np.zeros((len(linear), solver.rank)), start + np.arange(count)
-        weights[rows, others], weights[rows, first] = 1.0, -1.0
-        labels[start:start] = [f"{group.name}[{level}]" for level in group.levels[1:]]
-        question = Question((Evaluation(np.arange(solver.rank), (), weights),), linear)
-        return labels, Answers.of(self._model.posterior, question, self._no_reach(len(labels)))
+        return coefficients.of_points(self._answerer, super()._coefficients)
 
     def _no_reach(self, count: int) -> Array:
         return np.zeros((count, self._schema.null_space.shape[1]))

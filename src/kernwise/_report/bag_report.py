@@ -86,7 +86,7 @@ def build(fit: BagQuestions, plot: Callable[..., Any], influences: bool = True) 
     ]
     validation = fit._validation
     caption = {
-        "survival": "The life table of each third of the bags, by their risk",
+        "survival": "Observed survival in thirds of the bags, ranked by the risk predicted",
         "ordered": _CHANCES,
         "multinomial": _CHANCES,
     }.get(settings["family"], "Each label, against its prediction")

@@ -153,7 +153,7 @@ def about_bags(fit: BagQuestions, errors: dict[str, np.ndarray]) -> list[str]:
     measure = "a typical (root mean square) error" if by_error else "a log loss"
     guess = "always guessing the mean" if by_error else "a model without the features"
     verdict = (
-        "The features predict it better."
+        "So the features carry a signal."
         if own < mean - spread
         else "So the features show no clear signal."
     )
@@ -171,7 +171,7 @@ def about_bags(fit: BagQuestions, errors: dict[str, np.ndarray]) -> list[str]:
         f"With each {bag} left out of the fit, {y} is predicted with {measure} of "
         f"{rounded(own, spread)}, against {rounded(mean, spread)} for {guess}. "
         f"{verdict}",
-        f"The best simple model has {rounded(min(simple), spread)}.",
+        f"The best of the simple models below has {measure} of {rounded(min(simple), spread)}.",
         *relevant,
         *[far] * by_error,
     ]

@@ -58,6 +58,7 @@ def held_out_error(fit: PointQuestions) -> list[str]:
     if (found := held_out_loss(fit)) is None:
         return []
     (name, own, plain), unit = found, "cluster" if fit._model.observed.sample.clusters else "row"
+    unit = "set of replicates" if "shared_noise_probability" in fit.settings else unit
     return [
         f"With each {unit} held out in turn, the {name} is {own}, against {plain} for a model "
         "without inputs."
