@@ -241,3 +241,20 @@ def test_too_many_zeros_fail_their_check():
         rows = {"x": x, "y": counts * (rng.random(N) >= share)}
         checks = kw.fit(rows, "y", "x", family="poisson").check()
         assert checks["passed"][checks["check"] == "zeros"].tolist() == expected
+
+
+def test_a_cdf_from_residuals_has_the_error_of_their_shares():
+    x = (rng := np.random.default_rng(0)).random(1000)
+    fit = kw.fit({"x": x, "y": x + rng.exponential(size=1000) - 5}, "y", "x", noise="constant")
+    chances = np.linspace(0.3, 0.9, 25)
+    found = fit.cdf({"x": 0.5, "y": -4.5 - np.log1p(-chances)})
+    moved = (1 - chances) * fit.value(0.5).std_error  # the density times the mean's error
+    wanted = np.sqrt(moved**2 + chances * (1 - chances) / 1000)
+    assert found.std_error == pytest.approx(wanted, rel=0.3)
+
+
+def test_a_label_far_in_a_tail_is_surely_there():
+    x = (rng := np.random.default_rng(0)).random(40)
+    fit = kw.fit({"x": x, "y": rng.normal(x)}, "y", "x", noise="constant")
+    low, high = fit.cdf({"x": 0.5, "y": -5}), fit.cdf({"x": 0.5, "y": 6})
+    assert low.high < 1e-3 and high.low > 1 - 1e-3

@@ -244,20 +244,26 @@ def test_noise_shared_among_ties_is_averaged_over_its_prior(between):
         inflation = 1 + each * dependence.ratio
         return -groups / 2 * (np.log(inflation) + between / inflation)
 
-    def integral(function, least=0.0):
-        def weighted(sd):
-            gain = score(Dependence(ratio=sd**2)) - score(Dependence())
-            return function(sd) * np.exp(gain) * stats.halfcauchy.pdf(sd)
+    def integral(function, most=1.0):  # over the reciprocal of the inflation, which is uniform
+        def weighted(share):
+            gain = score(Dependence(ratio=(1 / share - 1) / each)) - score(Dependence())
+            return function(share) * np.exp(gain)
 
-        return integrate.quad(weighted, least, 20, points=[0.3, 1, 2])[0]
+        return integrate.quad(weighted, 0, most, points=[0.1, 0.5])[0]
 
     codes = np.arange(groups).repeat(each)
     rows = Block(codes[:, None], np.ones((1, len(codes))), 0 * codes, None, codes, groups)
-    found, factor = among_ties(score, rows), integral(lambda sd: 1)
-    noticeable = integral(lambda sd: 1, (1 / 12 / each) ** 0.5)
+    found, factor = among_ties(score, rows), integral(np.ones_like)
+    noticeable = integral(np.ones_like, 12 / 13)
     assert found.probability == pytest.approx(noticeable / (1 + factor), abs=0.02)
-    inflation = np.exp(integral(lambda sd: np.log1p(each * sd**2)) / (1 + factor))
+    inflation = np.exp(-integral(np.log) / (1 + factor))
     assert 1 + each * found.ratio == pytest.approx(inflation, rel=0.02)
+
+
+def test_precise_means_of_a_rough_curve_are_not_taken_for_noise(rng):
+    means, month = np.array([3, 2.5, 4, 4.2, 5, 7, 7.5, 6, 4, 4.5, 5.5, 9]), np.arange(12)
+    fit = kw.fit({"x": month.repeat(400), "y": rng.normal(means.repeat(400))}, "y", "x")
+    assert fit.value(month).std_error == pytest.approx(400**-0.5, rel=0.1)
 
 
 @pytest.mark.parametrize("options", [{"x": "a"}, {"x": ["a", "b"], "additive": True}])
@@ -271,6 +277,11 @@ def test_replicates_that_share_noise_are_worth_their_means(options, rng):
     means = kw.fit({"a": a, "b": b, "y": y.reshape(24, 8).mean(axis=1)}, "y", **options)
     found, wanted = (own.value({"a": a, "b": b}).std_error.mean() for own in (fit, means))
     assert found == pytest.approx(wanted, rel=0.3)
+    assert fit.check()["passed"].all()
+    new = fit.prediction({"a": a, "b": b})
+    # Half of a new row's noise is its own, which is known from 168 degrees of freedom.
+    values, own = fit.value({"a": a, "b": b}), (new.high - new.estimate) / new.std_error
+    assert ((own > 1.96) & (own < (values.high - values.estimate) / values.std_error - 0.1)).all()
     assert "clusters" not in kw.fit(table | {"y": own}, "y", **options).settings
 
 

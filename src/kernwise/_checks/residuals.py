@@ -116,9 +116,27 @@ class Diagnosed:
         """Whether the fit assumes no distribution."""
         return self.model.settings["loss"] not in ("squared", None)
 
+    @property
+    def _clustered(self) -> bool:
+        """Whether scores allow for clusters. Files of formats 1 and 2 keep the checks they gave."""
+        dependence = self.model.posterior.mixture.solver.dependence
+        return bool(dependence.ratio) and self.model.level is not None
+
     @cached_property
     def leverages(self) -> Array:
-        return self.model.posterior.mixture.typical.leverages(self.working).clip(max=0.999)
+        """Each row's leverage or, where clusters share theirs, the mean leverage."""
+        mixture, rows = self.model.posterior.mixture, self.working
+        if self._clustered:
+            return np.full(len(rows), min(mixture.dimension / mixture.rows.n, 0.999))
+        return mixture.typical.leverages(rows).clip(max=0.999)
+
+    def _within_clusters(self, scores: Array) -> Array:
+        """Whiten scores of unit variance, so that what a cluster shares counts only once."""
+        dependence, rows = self.model.posterior.mixture.solver.dependence, self.working
+        if not self._clustered:
+            return scores
+        spreads = np.sqrt(1 / rows.precision + dependence.ratio)
+        return Whitening(rows, dependence)((scores * spreads)[:, None])[:, 0]
 
     def whitened(self, values: Array) -> Array:
         """Whiten columns of shape (rows, k), so that the modelled noise is even and independent."""
@@ -147,11 +165,13 @@ class Diagnosed:
         """Quantile residuals, which are standard normal if the model is right."""
         model, rows = self.model, self.observed
         if not (model.response or model.law):
-            return model.sample_scores / np.sqrt(1 - self.leverages)
+            return self._within_clusters(model.sample_scores) / np.sqrt(1 - self.leverages)
         place = np.random.default_rng(model.posterior.seed).random(len(rows))
         scores = model.normal_scores(rows, place)
         # A small count's residual is mostly randomisation, which the fit has not shrunk.
-        return scores if self.binary or model.law else scores / np.sqrt(1 - self.leverages)
+        if self.binary or model.law:
+            return scores
+        return self._within_clusters(scores) / np.sqrt(1 - self.leverages)
 
     def _explained(self, response: Response) -> float:
         """The share of the deviance that the fit accounts for."""

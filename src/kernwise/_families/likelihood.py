@@ -382,7 +382,7 @@ class Likelihood(Family):
                 "The fit did not converge, so its answers may be off. Use the family's usual link, "
                 "or fewer terms."
             )
-        if any(self.fitted.overdispersion):
+        if any(self.fitted.overdispersion) and not self.design.tied:  # ties would explain it
             mean = self.fitted.mean(fit.predictor(sample) + offset_of(sample))
             inflation = float(self.fitted.inflation(mean, size_of(sample)).mean())
             other = "family='negative-binomial'" if name == "poisson" else "a random effect"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from kernwise._design.design import Design
 from kernwise._fitting.search import climb, found_by
@@ -23,7 +23,8 @@ _LEAST_INDEPENDENT = 1e-3
 # The least independent share under a family, where each row is a separate draw however near its
 # neighbours lie.
 _OWN_DRAW = 0.1
-_SHARED = (-2.5, -1.0, 0.0, 1.0, 2.0, 3.0, 4.5, 6.0, 8.0, 10.0, 12.0)  # log ratios, for ties
+# The log of shared over own variance in the mean of tied rows. Less than the first counts as none.
+_SHARED = (-2.5, -1.0, 0.0, 1.0, 2.0, 3.0, 4.5, 6.0, 8.0, 10.0, 13.0, 16.0)
 
 
 def _with_independent_part(score: Score, plain: Dependence, least: float) -> Dependence:
@@ -81,27 +82,25 @@ def _best_ratio(score: Score) -> Dependence:
 def among_ties(score: Score, sample: Block) -> Dependence:
     """Average over the noise that rows with the same x share.
 
-    The prior gives even odds to none. Otherwise its standard deviation, over a row's own, is
-    half-Cauchy. The ratio returned gives a cluster's mean its posterior mean log variance. A part
-    that adds less than a twelfth to that variance counts as none.
+    Sharing multiplies the variance of their mean by an inflation. The prior gives even odds to
+    none, and otherwise one over the inflation is uniform (Daniels, 1999). The ratio returned is
+    the one at the posterior mean of the log inflation.
     """
     from scipy.interpolate import CubicSpline
 
-    total, none = float(sample.precision.sum()) / sample.clusters, score(INDEPENDENT)
-    # The grid is of the log ratio of shared to own variance in a cluster's mean.
-    log_sds = (np.array(_SHARED) - math.log(len(sample) / sample.clusters)) / 2
+    assert sample.cluster is not None
+    own, none = np.mean(1 / np.bincount(sample.cluster, sample.precision)), score(INDEPENDENT)
     logs: list[float] = []
-    for log_ratio, log_sd in zip(_SHARED, log_sds.tolist(), strict=True):
-        gain = score(Dependence(ratio=math.exp(log_ratio) / total)) - none
-        logs.append(gain - math.log(2 * math.pi * math.cosh(log_sd)))
-        if len(logs) > 2 and logs[-1] < max(logs) - DECISIVE:
+    for log_ratio in _SHARED:
+        gain = score(Dependence(ratio=float(own) * math.exp(log_ratio))) - none
+        logs.append(gain - 2 * math.log(2 * math.cosh(log_ratio / 2)))
+        if len(logs) > 2 and logs[-1] < max(logs) - 2 * DECISIVE:
             break
     fine, step = np.linspace(_SHARED[0], _SHARED[len(logs) - 1], 400, retstep=True)
     each = CubicSpline(_SHARED[: len(logs)], logs)(fine) + math.log(step)
-    slight = 2 / math.pi * math.atan(math.exp(log_sds[0]))  # the prior's mass below the grid
-    weights = softmax(np.append(math.log1p(slight), each))[1:]
-    ratio = math.expm1(weights @ np.logaddexp(0, fine)) / total
-    return Dependence(ratio=max(ratio, 1e-9), probability=min(float(weights.sum()), 1.0))
+    weights = softmax(np.append(math.log1p(expit(_SHARED[0])), each))[1:]
+    ratio = float(own) * max(math.expm1(weights @ np.logaddexp(0, fine)), 1e-9)
+    return Dependence(ratio=ratio, probability=min(float(weights.sum()), 1.0))
 
 
 def best_dependence(score: Score, sample: Block, design: Design) -> Dependence:

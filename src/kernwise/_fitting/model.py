@@ -29,7 +29,7 @@ from kernwise._runtime.threads import serial_blas
 from kernwise._saving import saved
 from kernwise._types import Array, Points
 
-_SHAPED = 20_000  # rows from which the noise's distribution is taken
+SHAPED = 20_000  # rows from which the noise's distribution is taken
 _EACH_LEVERAGE = 5000  # rows up to which outliers are judged with their own leverages
 
 
@@ -252,7 +252,7 @@ class Model:
         stated = self.settings["noise"] == "known" or self.settings["tune"] is None
         if self.level is None or self.law or stated or self.settings["family"] != "gaussian":
             return None
-        few = self.observed.sample.thinned(_SHAPED)
+        few = self.observed.sample.thinned(SHAPED)
         spread = np.sqrt(self.own_noise(few.x, few.terms, few.own_precision))
         used = self.posterior.mixture.dimension / self.observed.n
         y = np.where(np.abs(few.y + self.level) < 1e-12 * abs(self.level), 0, few.y + self.level)

@@ -13,6 +13,7 @@ from kernwise._families.family import Family
 from kernwise._fitting.loop import Loop
 from kernwise._io.rows import SAMPLE, Block, Rows
 from kernwise._io.ties import may_be_tied
+from kernwise._runtime.limits import JOINT_ANSWERS
 from kernwise._terms.sum import Sum
 from kernwise._types import Array
 
@@ -20,9 +21,11 @@ from kernwise._types import Array
 _DISTINCT, _REPEATS = 10, 20
 _ROUNDING = 1e-6  # a gap in x, as a share of its range, that only rounding would leave
 _NEGLIGIBLE = 1.25  # a design effect that lengthens an interval by about a tenth
-_SUPPLE = 1 / 3  # degrees of freedom per distinct x, above which a fit may hide what they share
-# The probability of shared noise, and its design effect, above which the user is told.
-_SURE, _NOTABLE = 0.99, 1.5
+# Degrees of freedom per distinct x. Above the first a fit may hide what they share. Above the
+# second, too few are left to tell that from the curve.
+_SUPPLE, _SATURATED = 1 / 3, 2 / 3
+_SURE = 0.99  # a probability of shared noise
+_NOTABLE, _GROSS = 1.5, 5.0  # design effects of which the user is told: if it is sure, and anyway
 
 
 def _ties(rows: Block) -> Array | None:
@@ -34,8 +37,10 @@ def _ties(rows: Block) -> Array | None:
         return None
     ordered = np.sort(key)
     starts = ordered[np.append(True, np.diff(ordered) > min(_ROUNDING, 1e-3 / len(key)))]
-    enough = _DISTINCT <= len(starts) <= len(rows) - _REPEATS
-    return starts.searchsorted(key, "right") - 1 if enough else None
+    if not _DISTINCT <= len(starts) <= len(rows) - _REPEATS:
+        return None
+    codes = starts.searchsorted(key, "right") - 1
+    return codes if np.bincount(codes).max() <= JOINT_ANSWERS else None  # so they can be held out
 
 
 def _design_effect(codes: Array, ratio: float) -> float:
@@ -47,7 +52,7 @@ def _design_effect(codes: Array, ratio: float) -> float:
 def _fitted_effect(loop: Loop) -> float:
     working = loop.mixture.rows.sample
     assert working.cluster is not None
-    return _design_effect(working.cluster, loop.dependence.ratio * float(working.precision.mean()))
+    return _design_effect(working.cluster, loop.dependence.ratio / np.mean(1 / working.precision))
 
 
 def _may_matter(codes: Array, independent: Loop) -> bool:
@@ -82,18 +87,20 @@ def with_shared_noise(loop: Loop, family: Family) -> tuple[Rows, Loop] | None:
         return None
     rows = replace(rows, cluster=codes, clusters=int(codes.max()) + 1)
     loop = Loop(rows, loop.term, replace(family, design=replace(family.design, tied=True)))
-    return (rows, loop) if _fitted_effect(loop) > _NEGLIGIBLE else None
+    told_apart = loop.edf < _SATURATED * rows.clusters or loop.dependence.probability > _SURE
+    return (rows, loop) if told_apart and _fitted_effect(loop) > _NEGLIGIBLE else None
 
 
 def notes(loop: Loop) -> list[str]:
-    sure = loop.family.design.tied and loop.dependence.probability > _SURE
-    if not (sure and _fitted_effect(loop) > _NOTABLE):
+    sure = loop.dependence.probability > _SURE
+    if not (loop.family.design.tied and _fitted_effect(loop) > (_NOTABLE if sure else _GROSS)):
         return []
     summed = isinstance(loop.term, Sum) and len(loop.term.names) > 1
     return [
-        "Rows with the same x share part of their noise, as repeated or paired records do. So each "
-        f"of the {loop.rows.sample.clusters:,} distinct x was taken as a cluster. If a column "
-        "names the true groups, give it as cluster."
+        f"Rows with the same x {'' if sure else 'may '}share part of their noise, as repeated or "
+        f"paired records do. So each of the {loop.rows.sample.clusters:,} distinct x was taken as "
+        "a cluster. If a column names the true groups, give it as cluster. If you want the mean "
+        "at each of these very x, fit x as text in linear."
         + " A missing interaction has the same effect, and check() tests for one."
         * summed
     ]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
@@ -93,6 +94,22 @@ class Predictive:
         runs = slices(len(guess), _AT_ONCE // (len(_STEPS) * len(self.predictors)))
         places = np.arange(len(guess))
         return np.concatenate([self.take(places[run])._quantile(level, guess[run]) for run in runs])
+
+
+@dataclass(frozen=True, eq=False)
+class Student:
+    """A predictive distribution that is Student's t, with each row's own degrees of freedom."""
+
+    errors: Array
+    dof: Array
+
+    limits = -np.inf, np.inf
+
+    def take(self, rows: Array) -> "Student":
+        return Student(self.errors[rows], self.dof[rows])
+
+    def quantile(self, level: float, centre: Array) -> Array:
+        return centre + stdtrit(self.dof, level) * self.errors
 
 
 class Predictions(Estimates):

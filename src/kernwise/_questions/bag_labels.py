@@ -10,7 +10,7 @@ from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
 from kernwise._questions.measured import Evaluated
-from kernwise._questions.quantile_function import QuantileFunction, cdf_of, with_other_dispersion
+from kernwise._questions.quantile_function import QuantileFunction, cdf_of, unsure_cdf
 from kernwise._types import Array
 
 _DISPERSION = -1  # the label of the error that an estimated dispersion adds to every answer
@@ -60,11 +60,14 @@ class Labels:
         """Estimate the chance of ``y`` or less, for the bags that ``rows`` numbers."""
         own = replace(self.predictors, answers=self.predictors.answers.take(rows))
         model, at, predictors = own.model, self._at(y, rows), own.values[None]
-        cdf = cdf_of(model).function
+        _, cdf, _, gradient, *_ = cdf_of(model)
         unit = model.posterior.variance**0.5 + 1e-300 if model.settings["link"] == "identity" else 1
-        rates = gradient_of(lambda moved: cdf(moved, at), predictors, np.array([unit]))[0]
-        found = own.mean_of(cdf(predictors, at), rates)
-        if (unsure := with_other_dispersion(model)) is None:
+        if gradient:
+            rates = gradient(predictors, at)
+        else:
+            rates = gradient_of(lambda moved: cdf(moved, at), predictors, np.array([unit]))
+        found = own.mean_of(cdf(predictors, at), rates[0])
+        if (unsure := unsure_cdf(model)) is None:
             return found
         shifts = unsure(predictors, at) @ own.shares - found.estimate
         return found.with_errors(np.full(len(rows), _DISPERSION), shifts)

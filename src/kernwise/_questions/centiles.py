@@ -24,7 +24,7 @@ from kernwise._questions.quantile_function import (
     asked_chances,
     cdf_of,
     noise_precision,
-    with_other_dispersion,
+    unsure_cdf,
 )
 from kernwise._runtime.limits import require_memory
 from kernwise._types import Array
@@ -54,7 +54,8 @@ def _asker(fit: Answerer) -> Measured:
         asker = replace(
             asker, units=np.array([model.posterior.variance**0.5 + 1e-300, 1.0])[: len(fit.parts)]
         )
-    return asker if fit.schema.spread else replace(asker, unsure=with_other_dispersion(model))
+    fitted = fit.schema.spread and not model.noise_shape  # whose error its predictor holds
+    return asker if fitted else replace(asker, unsure=unsure_cdf(model))
 
 
 def _places(fit: Answerer, found: Records) -> Places:

@@ -51,7 +51,7 @@ class Measured(Asker):
     # Gives each row's precision, where the distribution needs it.
     precision: Callable[[Places], Array | float] | None = None
     unsure: Callable[[Array, At], Array] | None = (
-        None  # the reading, with the dispersion moved by one standard error
+        None  # the reading, with the noise's distribution moved by one standard error
     )
     _merged: dict[Any, Sequence[Omitted]] = field(default_factory=dict)
 

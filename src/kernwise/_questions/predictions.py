@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from kernwise._families.response import Response
 from kernwise._fitting.model import Model
 from kernwise._inference.answers import Answers, fresh_labels
 from kernwise._inference.estimates import Estimates
-from kernwise._inference.predictive import Predictions, Predictive
+from kernwise._inference.predictive import Predictions, Predictive, Student
 from kernwise._inference.shown import Caption
 from kernwise._io.records import Records
 from kernwise._questions import asking, centiles, estimates, scales
@@ -114,6 +115,18 @@ def _shaped(
     return Predictive(cdf, np.arange(len(size)), values, errors, limits, False)
 
 
+def _among_ties(model: Model, fit: Array, noise: Array) -> Student:
+    """Join errors of few degrees of freedom to a row's own noise, which has many (Satterthwaite).
+
+    The few are the clusters', and apply to the fit's variance and to the shared noise.
+    """
+    posterior, total = model.posterior, fit + noise
+    shared = np.minimum(posterior.variance * posterior.mixture.solver.dependence.ratio, noise)
+    within = model.observed.n - model.settings["clusters"]
+    doubt = (fit + shared) ** 2 / posterior.dof + (noise - shared) ** 2 / within
+    return Student(np.sqrt(total), total**2 / doubt.clip(1e-300) + 1e-300)
+
+
 def by_loss(
     model: Model,
     answers: Answers,
@@ -132,6 +145,8 @@ def by_loss(
     )
     errors = np.sqrt((answers.covariance(False) + others).clip(0))
     predictive = _shaped(model, answers.estimate[None], errors, np.ones(len(own)), own)
+    if predictive is None and "shared_noise_probability" in model.settings:
+        predictive = cast(Any, _among_ties(model, errors**2, noise))
     return Predictions(found._answers, caption, predictive=predictive) if predictive else found
 
 

@@ -11,13 +11,13 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import logit, ndtr, ndtri
 
 from kernwise._design.follow_up import FollowUp
 from kernwise._errors import KernwiseError, number
 from kernwise._families.laws.law import At, Reading
 from kernwise._families.links import LINKS
-from kernwise._fitting.model import Model
+from kernwise._fitting.model import SHAPED, Model
 from kernwise._inference.answers import Answers
 from kernwise._inference.estimates import Estimates
 from kernwise._inference.shown import Caption
@@ -26,7 +26,17 @@ from kernwise._questions.measured import Evaluated
 from kernwise._types import Array, Points
 
 _EDGE = 1e-12  # probabilities are kept this far from 0 and 1
+_STEEPEST = 20.0  # bounds the rise of the log odds over two deviations, as at an edge of y
 _FAR = 60.0  # bounds the search for a quantile, on the unbounded scale of ``QuantileFunction._y``
+
+
+def _moments(model: Model, factor: float, predictors: Array, at: At) -> tuple[Array, Array]:
+    """Return a Gaussian or robust fit's mean and standard deviation of y."""
+    response = model.response
+    mean = at.size * response.mean(predictors[0]) if response else predictors[0]
+    variance = response.distribution.dispersion if response else model.posterior.variance
+    variance = np.exp(2 * predictors[1]) if len(predictors) > 1 else variance * factor
+    return mean, np.sqrt(variance / at.weight)
 
 
 def _plain_cdf(model: Model, factor: float, predictors: Array, at: At) -> Array:
@@ -39,16 +49,48 @@ def _plain_cdf(model: Model, factor: float, predictors: Array, at: At) -> Array:
             .with_weight(at.weight)
             .cdf(at.y, predictors[0], at.size)
         )
-    mean = at.size * response.mean(predictors[0]) if response else predictors[0]
-    variance = response.distribution.dispersion if response else model.posterior.variance
-    spread = np.sqrt(
-        (np.exp(2 * predictors[1]) if len(predictors) > 1 else variance * factor) / at.weight
-    )
+    mean, spread = _moments(model, factor, predictors, at)
     return (
         shape.cdf(at.y + 0 * mean, mean, spread + 0 * mean)
         if shape
         else ndtr((at.y - mean) / spread)
     )
+
+
+def _log_odds(chance: Array) -> Array:
+    return logit(np.clip(chance, 1e-300, 1 - 1e-16))
+
+
+def _moved(chance: Array, change: Array) -> Array:
+    """Return the change in a chance that a change in its log odds makes, to first order."""
+    return chance * (1 - chance) * change
+
+
+def _empirical_rates(model: Model, predictors: Array, at: At) -> Array:
+    """Return the gradient of a cdf that was made from residuals, smoothed over their gaps."""
+    cdf, (mean, spread) = partial(_plain_cdf, model, 1.0), _moments(model, 1.0, predictors, at)
+    width = model.observed.n**-0.2
+    above, below = (
+        _log_odds(cdf(predictors, at._replace(y=at.y + side * spread))) for side in (width, -width)
+    )
+    density = _moved(
+        cdf(predictors, at), (above - below).clip(max=_STEEPEST * width) / (2 * width * spread)
+    )
+    along = at.size * model.response.scale.mean(predictors[0], 1) if model.response else 1.0
+    return -np.array([density * along, density * (at.y - mean)])[: len(predictors)]
+
+
+def _unsure_cdf(model: Model, predictors: Array, at: At) -> Array:
+    """Return the cdf moved by one standard error of the noise's own distribution.
+
+    That is the error of its dispersion or, if it was made from residuals, of their shares.
+    """
+    chance = _plain_cdf(model, 1.0, predictors, at)
+    if model.noise_shape:
+        count = min(model.observed.n, SHAPED)
+        return chance + _moved(chance, (count * chance * (1 - chance) + 0.25) ** -0.5)
+    other = _plain_cdf(model, math.exp((2 / model.posterior.dof) ** 0.5), predictors, at)
+    return chance + _moved(chance, _log_odds(other) - _log_odds(chance))
 
 
 def cdf_of(model: Model) -> Reading:
@@ -59,6 +101,8 @@ def cdf_of(model: Model) -> Reading:
             "value()."
         )
     plain = Reading("chance of this {y} or less", partial(_plain_cdf, model, 1.0), LINKS["logit"])
+    if model.noise_shape:
+        plain = plain._replace(gradient=partial(_empirical_rates, model))
     if (reading := model.law.cdf if model.law else plain) is None:
         raise KernwiseError(
             "Classes have no order, and so no quantiles. Use family='ordered', or ask for value()."
@@ -66,12 +110,11 @@ def cdf_of(model: Model) -> Reading:
     return reading
 
 
-def with_other_dispersion(model: Model) -> Callable[[Array, At], Array] | None:
-    """Return a model of the mean's cdf with its dispersion one standard error higher, if any."""
-    dof = model.posterior.dof
-    if model.law or math.isinf(dof) or (model.response and model.response.distribution.fixed):
-        return None
-    return partial(_plain_cdf, model, math.exp((2 / dof) ** 0.5))
+def unsure_cdf(model: Model) -> Callable[[Array, At], Array] | None:
+    """Return ``_unsure_cdf``, or None if the predictors hold all that was estimated."""
+    fixed = model.response and model.response.distribution.fixed
+    given = model.law or fixed or math.isinf(model.posterior.dof)
+    return partial(_unsure_cdf, model) if model.noise_shape or not given else None
 
 
 def noise_precision(model: Model, at: tuple[Points, Array], weight: Array) -> Array:

@@ -118,7 +118,7 @@ def _methods(settings: dict[str, Any], opening: str, drivers: str) -> str:
     if probability := settings.get("shared_noise_probability"):
         parts.append(
             "Standard errors allow for noise that rows with the same inputs may share, which has "
-            f"a probability of {probability:.0%} given the data."
+            f"a probability of {'over 99%' if probability > 0.99 else f'{probability:.0%}'}."
         )
     elif "clusters" in settings:
         parts.append(

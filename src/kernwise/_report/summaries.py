@@ -130,7 +130,7 @@ def _data(settings: dict[str, Any]) -> str:
     if "points" in settings:
         said = f"{settings['n']:,} bags, of {settings['points']:,} points in all"
     if "shared_noise_probability" in settings:
-        said += f", at {settings['clusters']:,} distinct x whose rows may share noise"
+        said += f", at {settings['clusters']:,} distinct x, which are taken as clusters"
     elif "clusters" in settings:
         said += f", in {settings['clusters']:,} clusters"
     return said + (f", with {settings['events']:,} events" if "events" in settings else "")
@@ -160,7 +160,10 @@ def worth(fit: PointQuestions) -> list[list[str]]:
     rows = []
     quick = isinstance(fit._model.observed, Block) and left_out.cost(fit._model) < _PATIENCE
     if quick and (loss := overview.held_out_loss(fit)):
-        rows.append(["Held-out error", "{1}, against {2} without inputs ({0})".format(*loss)])
+        unit = ", leaving out whole clusters" * ("clusters" in fit.settings)
+        rows.append(
+            ["Held-out error", "{2}, against {3} without inputs ({1}{0})".format(unit, *loss)]
+        )
     if (found := overview.relevance_of(fit)) is not None:
         clear = overview.clear_inputs(found)
         more = [f"{len(clear) - _NAMED} more"] if len(clear) > _NAMED + 1 else clear[_NAMED:]
