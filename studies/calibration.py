@@ -108,7 +108,8 @@ def _rival_rows(ours, cases):
     for basis, label in (("ad", '`bs="ad"`'), ("bs", '`bs="bs", m=c(5,3)`')):
         for group in GROUPS[:2]:
             chosen = [case for case in cases if CURVES[case[0]].group == group]
-            theirs = {case: peer(*case, basis) for case in chosen}
+            found = each(peer, [(*case, basis) for case in chosen])
+            theirs = dict(zip(chosen, found.values(), strict=True))
             scores = [
                 "{:.3f} ± {:.3f}".format(
                     *(f(ours, theirs, key, chosen) for f in (ratio, ratio_error))

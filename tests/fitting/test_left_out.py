@@ -280,8 +280,9 @@ def test_replicates_that_share_noise_are_worth_their_means(options, rng):
     assert fit.check()["passed"].all()
     new = fit.prediction({"a": a, "b": b})
     # Half of a new row's noise is its own, which is known from 168 degrees of freedom.
-    values, own = fit.value({"a": a, "b": b}), (new.high - new.estimate) / new.std_error
-    assert ((own > 1.96) & (own < (values.high - values.estimate) / values.std_error - 0.1)).all()
+    values, reach = fit.value({"a": a, "b": b}), (new.high - new.estimate) / new.std_error
+    assert (reach > 1.96).all()
+    assert (reach < (values.high - values.estimate) / values.std_error - 0.1).all()
     assert "clusters" not in kw.fit(table | {"y": own}, "y", **options).settings
 
 
