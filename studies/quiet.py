@@ -1,11 +1,11 @@
-"""How often a sound fit, or a question inside its data, draws any warning."""
+"""How often a sound fit draws any warning, and how often dependent noise draws the right one."""
 
 import re
 import warnings
 from collections import Counter
 
 import numpy as np
-from common import Page, each
+from common import Page, covers, each
 from scipy.special import expit
 
 import kernwise as kw
@@ -62,6 +62,7 @@ FAMILIES = {
     "survival": ({"status": "died"}, _times),
 }
 MODELS = {
+    "a curve, 30 rows": (30, {"x": "a"}),
     "a curve, 80 rows": (80, {"x": "a"}),
     "a surface, 80 rows": (80, {"x": ["a", "b"]}),
     "a sum, 400 rows": (400, {"x": ["a", "b"], "additive": True, "linear": "group"}),
@@ -85,18 +86,73 @@ def warned(family, model):
     return said
 
 
+KINDS = {
+    "a curve": {"x": "time"},
+    "a sum": {"x": ["time", "z"], "additive": True},
+    "a surface": {"x": ["time", "z"]},
+}
+# Distinct times, rows at each, the share of the noise that those share, and its serial correlation.
+SERIES = [
+    (50, 1, 1.0, 0.7),
+    (150, 1, 1.0, 0.7),
+    (100, 3, 0.8, 0.7),
+    (100, 3, 0.5, 0.0),
+    (100, 3, 0.0, 0.0),
+]
+
+
+def series(rng, times, rows, share, correlation):
+    """A table with several ``rows`` at each of the ``times``, and its true curve."""
+    shared = rng.normal(size=times)
+    for i in range(1, times):
+        shared[i] = correlation * shared[i - 1] + (1 - correlation**2) ** 0.5 * shared[i]
+    time = np.linspace(0, 1, times).repeat(rows)
+    noise = share**0.5 * shared.repeat(rows) + (1 - share) ** 0.5 * rng.normal(size=len(time))
+    f = np.sin(5 * time)
+    return {"time": time, "z": rng.random(len(time)), "y": f + 0.5 * noise}, f
+
+
+def noticed(case, kind):
+    """The share of fits that name a remedy, and the coverage without and with the remedy."""
+    found = []
+    for seed in range(DRAWS):
+        table, f = series(np.random.default_rng([5, seed]), *case)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            fit = mended = kw.fit(table, "y", **KINDS[kind])
+        said = " ".join(str(own.message) for own in caught)
+        if "serially" in said:
+            mended = kw.fit(table, "y", **KINDS[kind], noise="ar1")
+        elif "cluster='time'" in said:
+            mended = kw.fit(table, "y", **KINDS[kind], cluster="time")
+        found.append(
+            [mended is not fit, *(covers(v.value(table), f).mean() for v in (fit, mended))]
+        )
+    return np.mean(found, axis=0).tolist()
+
+
 def main():
     found = each(warned, [(family, model) for family in FAMILIES for model in MODELS])
     every = Counter(words for said in found.values() for words in said)
     page = Page(
-        "Warnings on sound fits",
-        f"""Each table is drawn from the model that is fitted, {DRAWS} times. The fit is asked for
-        values, slopes and an average at 20 of its own rows. In all,
+        "Warnings",
+        f"""A sound table is drawn from the model that is fitted, {DRAWS} times. The fit is asked
+        for values, slopes and an average at 20 of its own rows. In all,
         {every.total() / (DRAWS * len(found)):.1%} of the draws had any warning.""",
     )
     rows = [[name, *(len(found[name, model]) for model in MODELS)] for name in FAMILIES]
-    page.table(f"Draws with a warning, of {DRAWS}", ["family", *MODELS], rows)
+    page.table(f"Sound draws with a warning, of {DRAWS}", ["family", *MODELS], rows)
     page.table("What they said", ["first words", "draws"], every.most_common())
+    found = each(noticed, [(case, kind) for case in SERIES for kind in KINDS])
+    page.table(
+        "Dependent noise that was not declared",
+        ["times", "rows at each", "shared", "correlation", "model", "warns", "covers", "mended"],
+        [[*case, kind, *figures] for (case, kind), figures in found.items()],
+        f"""Default fits to a sine along time, over {DRAWS} draws. The rows at one time share a part
+        of their noise, which has a serial correlation. *Warns* is the share of fits that advise
+        `noise="ar1"` or `cluster="time"`. *Covers* is for 95% intervals of values, and *mended* is
+        the same after following any such advice.""",
+    )
     page.write()
 
 

@@ -145,15 +145,15 @@ def _neighbours_p(fit: Diagnosed, order: Array, follows: Array) -> float:
 
 
 def serial(fit: Diagnosed) -> Finding | None:
-    settings = fit.model.settings
-    if (
+    settings, name = fit.model.settings, fit.model.serial_input
+    if name is None and (
         "clusters" in settings
         or fit.model.law
         or len(fit.white) < 20
         or not any(c.role == "input" for c in fit.columns)
     ):
         return None
-    name = worst({name: _neighbours_p(fit, *own) for name, own in orders(fit).items()})
+    name = name or worst({name: _neighbours_p(fit, *own) for name, own in orders(fit).items()})
     untied: list[Column] = [
         c for c in fit.columns if c.role == "input" and c.distinct == len(c.values)
     ]

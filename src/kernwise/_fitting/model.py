@@ -127,6 +127,7 @@ class Model:
     atoms: Atoms | None = None
     separated: bool = False  # whether the best fit was infinite, and has been kept finite
     law: Law | None = None  # a distribution with several predictors, in place of ``response``
+    serial_input: str | None = None  # the input along which the fit warned of serial noise
 
     first_format = False  # whether it was fitted before the tests of terms, checks and comparisons
 

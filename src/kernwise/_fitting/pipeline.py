@@ -7,8 +7,9 @@ import numpy as np
 from kernwise._families.family import Family
 from kernwise._families.laws.hazards import Hazards
 from kernwise._families.laws.law import Law
-from kernwise._fitting import checks, tied_rows
+from kernwise._fitting import tied_rows
 from kernwise._fitting.confounding import allowing_for_confounders
+from kernwise._fitting.dependence_warnings import Suspect, long_memory, suspect
 from kernwise._fitting.kernels.designed import allowing_between_runs
 from kernwise._fitting.loop import Loop
 from kernwise._fitting.monotone import constrained
@@ -31,6 +32,7 @@ class Fitted:
     notes: list[str]
     confounded: list[int]  # indices of the linear terms that are confounded with the inputs
     state: State | None  # where tuning ended, if the fit is on a basis
+    suspect: Suspect | None  # dependence in the noise that the model leaves out
 
     @property
     def law(self) -> Law | None:
@@ -74,7 +76,7 @@ def fit_rows(rows: Rows, term: KernelTerm | Sum, family: Family) -> Fitted:
     rows, loop = tied_rows.with_shared_noise(loop, family) or (rows, loop)
     loop.run()
     notes = tied_rows.notes(loop) + loop.tuned.notes
-    notes += loop.family.notes(loop, loop.converged) + checks.of_dependence(loop)
+    notes += loop.family.notes(loop, loop.converged) + long_memory(loop.mixture)
     state = loop.tuned.search.fit.state if loop.mixture.solver.common_basis else None
     mixture, confounded = allowing_for_confounders(loop.mixture, state, term, family.design)
     posterior = _posterior(loop, mixture, state)
@@ -84,4 +86,4 @@ def fit_rows(rows: Rows, term: KernelTerm | Sum, family: Family) -> Fitted:
     if state and state.model.shapes:
         mixture, said = constrained(mixture, state.model.shapes, posterior.variance)
         posterior, notes = replace(posterior, mixture=mixture), notes + said
-    return Fitted(posterior, loop.family, rows, notes, confounded, state)
+    return Fitted(posterior, loop.family, rows, notes, confounded, state, suspect(loop))

@@ -181,11 +181,16 @@ def fit_prepared(prepared: Prepared, count: float | None = None) -> tuple[Schema
     terms = linear_terms(schema.covariates, schema.kept, schema.first)
     confounding = confounding_notes(terms, found.fitted.confounded)
     tests = partial(tested_terms, schema, found.fitted.posterior, found.fitted.state)
+    notes, serial_input = notes + found.notes + found.fitted.notes, None
+    if suspect := found.fitted.suspect:
+        name = schema.names[suspect.column if schema.summed else schema.varied[suspect.column]]
+        notes.append(suspect.note(name, len(schema.inputs) == 1))
+        serial_input = name if suspect.serial else None
     return schema, Model(
         found.fitted.posterior,
         found.fitted.rows,
         {"n": int(n) if n == int(n) else n} | found.settings | schema.outcome.settings,
-        (*notes, *found.notes, *found.fitted.notes, *confounding),
+        (*notes, *confounding),
         prepared.positions,
         prepared.length,
         found.fitted.family,
@@ -197,5 +202,6 @@ def fit_prepared(prepared: Prepared, count: float | None = None) -> tuple[Schema
         separated=found.fitted.family.is_separated,
         response=None if design.by_law else found.fitted.family.response,
         law=found.fitted.law,
+        serial_input=serial_input,
         tested_terms=tests if schema.summed or is_quick(schema, rows) else None,
     )
