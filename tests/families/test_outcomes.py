@@ -95,6 +95,22 @@ def test_a_hurdle_matches_its_two_likelihoods():
     assert_allclose(found, [zero, positive, (1 - zero) * positive], rtol=0.02)
 
 
+def test_a_beta_hurdle_matches_its_likelihood():
+    rng, x = drawn()
+    mean, above = special.expit(2 * x - 3), rng.random(N) < 0.7
+    y = rng.beta(12 * mean, 12 * (1 - mean)) * above
+
+    def log_density(b):
+        mean, precision = special.expit(b[0] + b[1] * x[above]), np.exp(b[2])
+        return stats.beta.logpdf(y[above], precision * mean, precision * (1 - mean))
+
+    best, errors = most_likely(log_density, [-3, 2, 2.5])
+    fit = kw.fit({"x": x, "y": y}, "y", [], linear="x", family="beta", zeros=True)
+    found = fit.coefficients()[0]
+    assert_allclose(found.estimate, best[1], atol=0.15 * errors[1])
+    assert_allclose(found.std_error, errors[1], rtol=0.1)
+
+
 def test_known_errors_match_weighted_least_squares():
     rng, x = drawn()
     errors = rng.uniform(0.1, 1, N)

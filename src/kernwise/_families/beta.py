@@ -85,6 +85,14 @@ class Beta(Distribution):
         slope = np.log(y) - np.log1p(-y) - digamma(a) + digamma(b)
         return self.dispersion * slope, self.dispersion**2 * (zeta(2, a) + zeta(2, b))
 
+    def dispersion_information(self, mean: Array, size: Size) -> Array:
+        (a, b), both = self._shapes(mean), self.dispersion
+        return a**2 * zeta(2, a) + b**2 * zeta(2, b) - both**2 * zeta(2, both)
+
+    def cross_information(self, mean: Array, size: Size) -> Array:
+        a, b = self._shapes(mean)
+        return self.dispersion * (a * zeta(2, a) - b * zeta(2, b))
+
     @property
     def exact(self) -> Self:
         return replace(self, by_moments=False)

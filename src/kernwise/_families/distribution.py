@@ -62,12 +62,13 @@ class Distribution(ABC):
         """Return the inverse of ``cdf``. Only a continuous y has one, and censoring needs it."""
         raise NotImplementedError
 
-    def dispersion_information(self, mean: Array, size: Size) -> Array | float | None:
-        """Return the Fisher information in the log dispersion.
+    def dispersion_information(self, mean: Array, size: Size) -> Array | float:
+        """Return the Fisher information in the log dispersion, which is zero if that is fixed."""
+        return 0.0
 
-        Return None if the dispersion is not orthogonal to the mean.
-        """
-        return None
+    def cross_information(self, mean: Array, size: Size) -> Array | float:
+        """Return the Fisher information between the mean and the log dispersion."""
+        return 0.0
 
     def score(self, y: Array, mean: Array, size: Size) -> tuple[Array, Array]:
         """Return the score and the Fisher information with respect to the mean, for each row."""

@@ -187,11 +187,11 @@ class Dispersed(Amounts):
 
     def information(self, rows: Block, predictors: Array) -> Array:
         family, mean = self._family(predictors, at := at_rows(rows))
-        if (own := 0.0 if family.fixed else family.dispersion_information(mean, at.size)) is None:
-            return super().information(rows, predictors)
         found = np.zeros((2, 2, len(rows)))
         rate = self.response.link.mean(self.response.link.of(mean), 1)
-        found[0, 0], found[1, 1] = family.score(rows.y, mean, at.size)[1] * rate**2, own
+        found[0, 0] = family.score(at.size * mean, mean, at.size)[1] * rate**2
+        found[0, 1] = found[1, 0] = family.cross_information(mean, at.size) * rate
+        found[1, 1] = family.dispersion_information(mean, at.size)
         return found[: self.predictors, : self.predictors]
 
 
