@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack, solve_triangular
@@ -80,6 +81,7 @@ class DenseFactor:
 
     def __init__(self, system: DenseSystem, ridge: float) -> None:
         self.system, self.solver, self.ridge = system, system.solver, ridge
+        self._halved = Latest()
         matrix = np.array(self.solver.whiten(system.half_white.T), order="F")
         matrix[np.diag_indices(len(matrix))] += ridge
         with threaded_blas(len(matrix) ** 3 / 6):
@@ -107,15 +109,20 @@ class DenseFactor:
             return self.system.half_white * first.weights
         return self.system.latest(lambda asked: whiten(representers(kernel, asked, x).T), question)
 
+    def _half_solve(self, values: Array, trans: Literal["N", "T"] = "N") -> Array:
+        """Solve with the Cholesky factor, or with its transpose."""
+        with threaded_blas(len(values) * values.size / 2):
+            return solve_triangular(self._lower, values, trans, lower=True, check_finite=False)
+
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         g = self._representers(question)
-        with threaded_blas(len(g) * g.size / 2):
-            half = solve_triangular(self._lower, g, lower=True, check_finite=False).T
+        half = self._halved(self._half_solve, g).T
         form = prior(self.system.kernel, question, joint) - inner(half, half, joint)
         return g.T @ self.solutions, form
 
     def weights(self, question: Question) -> tuple[Array, Array]:
-        return self._inverse_times(self._representers(question)).T, self.solutions[:, :-1].T
+        half = self._halved(self._half_solve, self._representers(question))
+        return self._half_solve(half, "T").T, self.solutions[:, :-1].T
 
     def cluster_means(self) -> tuple[Array, Array, Array]:
         block = self.solver.rows

@@ -191,15 +191,9 @@ class FeatureSystem:
         size = self.solver.rank
         return self.spectrum.from_basis.T @ rhs[:size], rhs[size:]
 
-    def meat(self, excess: Excess | None) -> Array:
-        """[features, R]' Omega^-1 V Omega^-1 [features, R]."""
+    def meat(self, excess: Excess) -> Array | None:
+        """[features, R]' Omega^-1 V Omega^-1 [features, R], or None if V is taken to be Omega."""
         spectrum = self.spectrum
-        if excess is None:
-            rank = len(spectrum.values)
-            meat = np.zeros((rank + len(spectrum.plain),) * 2)
-            meat[range(rank), range(rank)], meat[rank:, rank:] = spectrum.values, spectrum.plain
-            meat[:rank, rank:], meat[rank:, :rank] = spectrum.cross, spectrum.cross.T
-            return meat
         turn = block_diag(spectrum.from_basis, np.eye(len(spectrum.plain)))
         return turn.T @ self.solver.meat(excess) @ turn
 
@@ -294,25 +288,36 @@ class FeatureFactor:
         return float(self.spectrum.values @ self.gain)
 
     def sandwich(self, excess: Excess | None) -> "FeatureSandwich":
-        return FeatureSandwich(self, self.system.meat(excess))
+        return FeatureSandwich(self, None if excess is None else self.system.meat(excess))
 
 
 @dataclass(eq=False)
 class FeatureSandwich:
     factor: FeatureFactor
-    meat: Array  # [features, R]' Omega^-1 V Omega^-1 [features, R]
+    # [features, R]' Omega^-1 V Omega^-1 [features, R]. None if V is Omega: the spectrum then holds
+    # it, with a diagonal block for the features.
+    meat: Array | None
 
     def _solved(self, rows: Array) -> Array:
         """Multiply rows over [features, R] by C^-1 R, written as a combination of those columns."""
         rank = len(self.factor.solutions)
         return (rows[:, rank:] - rows[:, :rank] @ self.factor.solutions) / self.factor.ridge
 
-    @property
+    def _times_meat(self, weights: Array) -> Array:
+        """Multiply rows over the features by the meat's rows for the features."""
+        if self.meat is not None:
+            return weights @ self.meat[: weights.shape[1]]
+        spectrum = self.factor.spectrum
+        return np.hstack([weights * spectrum.values, weights @ spectrum.cross])
+
+    @cached_property
     def gram(self) -> Array:
-        return self._solved(self._solved(self.meat).T)
+        spectrum, solutions = self.factor.spectrum, self.factor.solutions
+        working = np.hstack([spectrum.cross.T, spectrum.plain])
+        linear = working if self.meat is None else self.meat[len(solutions) :]
+        return self._solved((linear - self._times_meat(solutions.T)) / self.factor.ridge)
 
     def forms(self, question: Question, joint: bool) -> tuple[Array, Array]:
         weights = self.factor.system.features(question) * self.factor.gain
-        rank = weights.shape[1]
-        product = weights @ self.meat[:rank]
-        return self._solved(product), inner(product[:, :rank], weights, joint)
+        product = self._times_meat(weights)
+        return self._solved(product), inner(product[:, : weights.shape[1]], weights, joint)

@@ -29,8 +29,8 @@ class StoredSystem(FeatureSystem):
         rank = len(self.spectrum.values)
         return rhs[:rank], rhs[rank:]
 
-    def meat(self, excess: Excess | None) -> Array:
-        return self.inflated if excess and self.inflated is not None else super().meat(None)
+    def meat(self, excess: Excess) -> Array | None:
+        return self.inflated
 
 
 @saved("format 1 solver")
