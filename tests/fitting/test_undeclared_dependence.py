@@ -28,6 +28,18 @@ def test_serial_noise_is_noticed_at_tied_times_too(kind, rows):
         assert not checks["passed"][checks["check"] == "serial"].item()
 
 
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"x": [kw.smooth("time", "z")], "random": "site"}, "noise='ar1', which runs"),
+        ({"x": "time", "spread": True}, "noise='ar1' in place of spread."),
+    ],
+)
+def test_it_is_noticed_in_a_sums_surface_and_beside_a_spread(options, remedy):
+    table, _ = series(np.random.default_rng(0), 150, 1, 0.9, 0.7)
+    assert remedy in fitted(table | {"site": np.arange(150) % 6}, **options)[1]
+
+
 def test_the_input_is_named_in_a_sum_of_counts_and_the_remedy_mends_it():
     rng = np.random.default_rng(0)
     table, f = series(rng, 120, 1, 1.0, 0.7)

@@ -25,6 +25,7 @@ from kernwise._solvers.choice import SMALL
 from kernwise._solvers.dense import DenseSolver
 from kernwise._solvers.dependence import INDEPENDENT, Dependence
 from kernwise._terms.curve import SMOOTHNESSES, Curve
+from kernwise._terms.patches import Patches
 from kernwise._terms.points import DEFAULT_NU
 from kernwise._terms.sum import Sum, as_one_kernel
 from kernwise._terms.surface import Surface
@@ -47,18 +48,20 @@ class Suspect(NamedTuple):
     column: int
     serial: bool  # if false, rows with the same value share noise, but neighbouring values do not
 
-    def note(self, name: str, alone: bool) -> str:
+    def note(self, name: str, alone: bool, spread: bool) -> str:
+        """Word the warning. A Gaussian ``spread`` goes with neither remedy."""
+        instead = " in place of spread" * spread
         if not self.serial:
             return (
                 f"Rows with the same {name!r} seem to share part of their noise, as the records of "
                 "one day do. It may have been fitted as signal. Unless you want the mean at each "
-                f"of these very values, use cluster={name!r}."
+                f"of these very values, use cluster={name!r}{instead}."
             )
         which = "" if alone else ", which runs along the date column or else the first input"
         return (
             f"The noise looks serially correlated along {name!r}. It may have been fitted as "
             "signal, and intervals may be too narrow. Unless the curve itself really changes "
-            f"within a few rows, use noise='ar1'{which}."
+            f"within a few rows, use noise='ar1'{instead}{which}."
         )
 
 
@@ -77,27 +80,53 @@ def _piece_values(mixture: Mixture, k: int, x: Array) -> Array:
     return curve.basis.values(x, own)
 
 
-def _slice_values(mixture: Mixture, column: int, x: Array) -> Array:
+def _sliced(surface: Callable[[Array], Array], column: int, x: Array) -> Array:
     """Evaluate a surface along one input, with the others at the middle of their ranges."""
-    return mixture.fitted().smooth_part(x * (np.arange(x.shape[1]) == column))
+    return surface(x * (np.arange(x.shape[1]) == column))
+
+
+def _of_sum(mixture: Mixture) -> list[_Along]:
+    """Return each curve, and a slice of a surface along each input that has no curve."""
+    factor: Any = mixture.typical.factor
+    bases = {
+        k: piece.basis
+        for k, piece in enumerate(factor.basis.pieces)
+        if piece.levels == 1 and not piece.predictor
+    }
+    found = [
+        _Along(basis.column, factor.edf[k], partial(_piece_values, mixture, k))
+        for k, basis in bases.items()
+        if basis.open_curve
+    ]
+    line = np.linspace(-0.5, 0.5, SMALL)[:, None].repeat(mixture.rows.sample.x.shape[1], axis=1)
+    for k, basis in bases.items():
+        taken = {curve.column for curve in found}
+        if not isinstance(basis, Patches) or taken >= {*basis.inputs}:
+            continue
+        slices = [partial(_sliced, partial(_piece_values, mixture, k), j) for j in basis.inputs]
+        # Degrees of freedom multiply across inputs. Each gets its share of the rises and falls.
+        travel = np.array([np.abs(np.diff(values(line))).sum() + 1e-300 for values in slices])
+        each = map(_Along, basis.inputs, max(factor.edf[k], 1) ** (travel / travel.sum()), slices)
+        found += [
+            own
+            for own, cyclic in zip(each, basis.cyclic, strict=True)
+            if not (cyclic or own.column in taken)
+        ]
+    return found
 
 
 def _curves(loop: Loop) -> list[_Along]:
     mixture, term = loop.mixture, loop.term
+    if isinstance(term, Sum) and not term.lone:
+        return _of_sum(mixture)
     if isinstance(term, Surface):  # it has about one degree of freedom for each length scale
         kernel: Any = loop.tuned.choice.kernel
         counts = np.minimum(1 / kernel.stationary.length_scale, mixture.dimension)
-        return [_Along(k, edf, partial(_slice_values, mixture, k)) for k, edf in enumerate(counts)]
-    if not isinstance(term, Sum) or term.lone:
-        one = as_one_kernel(term)
-        whole = _Along(0, mixture.dimension - one.covariates, mixture.fitted().smooth_part)
-        return [whole] * one.kernel.on_line
-    factor: Any = mixture.typical.factor
-    return [
-        _Along(piece.basis.column, edf, partial(_piece_values, mixture, k))
-        for k, (piece, edf) in enumerate(zip(factor.basis.pieces, factor.edf, strict=True))
-        if piece.basis.open_curve and piece.levels == 1 and not piece.predictor
-    ]
+        surface = mixture.fitted().smooth_part
+        return [_Along(k, edf, partial(_sliced, surface, k)) for k, edf in enumerate(counts)]
+    if not (one := as_one_kernel(term)).kernel.on_line:
+        return []
+    return [_Along(0, mixture.dimension - one.covariates, mixture.fitted().smooth_part)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -184,7 +184,7 @@ def fit_prepared(prepared: Prepared, count: float | None = None) -> tuple[Schema
     notes, serial_input = notes + found.notes + found.fitted.notes, None
     if suspect := found.fitted.suspect:
         name = schema.names[suspect.column if schema.summed else schema.varied[suspect.column]]
-        notes.append(suspect.note(name, len(schema.inputs) == 1))
+        notes.append(suspect.note(name, len(schema.inputs) == 1, bool(design.spread)))
         serial_input = name if suspect.serial else None
     return schema, Model(
         found.fitted.posterior,
