@@ -161,7 +161,8 @@ def serial(fit: Diagnosed) -> Finding | None:
         name = next((column.name for column in untied if fit.serial_gain(column) > _SERIAL), None)
     if name is None:
         return Finding(True, "Neighbouring residuals are not alike.")
-    remedy = f"If {name.partition(', within')[0]} is time, put it first in x and use noise='ar1'."
+    remedy = f"If {name.partition(', within')[0]} is time, put it first in x and use noise='ar1'"
+    remedy += " in place of spread." if fit.spread_fitted else "."
     if settings["noise"] == "ar1":
         remedy = "Add a term with a period, or use cluster on long stretches in place of 'ar1'."
     if name == _ROW_ORDER:
