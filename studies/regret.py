@@ -1,4 +1,4 @@
-"""``suggest`` beside Optuna's Gaussian-process sampler. Needs the packages optuna and torch."""
+"""``suggest`` beside Optuna's Gaussian-process sampler. Needs optuna, torch and greenlet."""
 
 import time
 
