@@ -34,6 +34,35 @@ def test_units_and_order_with_two_inputs(seed, power):
     assert_agree(other.value(moved), plain.value(table)[order])
 
 
+def assert_same_in_other_units(inputs, y, terms):
+    def fitted(unit, zero):
+        moved = {name: unit * np.asarray(values) + zero for name, values in inputs.items()}
+        between = {name: (values[1:] + values[:-1]) / 2 for name, values in moved.items()}
+        return kw.fit({**moved, "y": y}, "y", terms).value(between)
+
+    plain = fitted(1.0, 0.0)
+    for unit, zero in [(0.1, 0.3), (7.3, -11.0), (1 / 3, 0.7)]:
+        assert_agree(fitted(unit, zero), plain, errors=1e-4, widths=1e-4)
+
+
+@pytest.mark.parametrize(
+    "doses", [[0, 1, 2, 4, 6, 8, 10], [0, 1, 3, 7, 8, 9, 11, 12], [0, *2 ** np.arange(8)]]
+)
+def test_rounding_settles_no_tie_among_round_doses(doses):
+    x = np.repeat(doses, 6)
+    y = np.random.default_rng(0).normal(2 * x / (x + 6), 0.05)
+    assert_same_in_other_units({"x": x}, y, "x")
+
+
+@pytest.mark.parametrize("terms", [["a", "b"], [kw.smooth(["a", "b"]), "c"]], ids=["alone", "sum"])
+def test_rounding_settles_no_tie_on_a_grid(terms):
+    rng = np.random.default_rng(0)
+    a, b = (own.ravel() for own in np.meshgrid(np.arange(25), np.arange(5)))
+    y = rng.normal(np.sin(a / 4) * np.cos(b / 2) + np.cos(2 * b), 0.1)
+    inputs = {"a": a, "b": b} | ({} if terms == ["a", "b"] else {"c": rng.random(len(a))})
+    assert_same_in_other_units(inputs, y, terms)
+
+
 @solvers
 @settings(max_examples=6)
 @given(seeds)

@@ -40,7 +40,12 @@ def _detail(shape: CurveShape) -> float:
 
 def _in_order(log_priors: dict[CurveShape, float]) -> dict[CurveShape, float]:
     """Sort shapes by focus, so that systematic draws change little when the weights do."""
-    return dict(sorted(log_priors.items(), key=lambda pair: pair[0].focus or (-1.0, 0.0)))
+
+    def key(pair: tuple[CurveShape, float]) -> tuple[float, float]:
+        centre, width = pair[0].focus or (-1.0, 0.0)
+        return round(centre, 9), width  # centres that differ only by rounding are one
+
+    return dict(sorted(log_priors.items(), key=key))
 
 
 def _likely_places(table: SettingTable, count: int, least: float = 0.0) -> list[Place]:
@@ -79,7 +84,7 @@ class CurvePrior(Prior):
 
     def _finest(self, basis: Splines) -> float:
         """Return the shortest length scale that both rows and basis resolve, to two digits."""
-        return float(f"{max(self.gap, 1 / basis.cells):.2g}")
+        return float(f"{max(self.gap * curve.NUDGE, 1 / basis.cells):.2g}")
 
     def _stationary(self, basis: Splines, averaged: bool, thin: bool) -> dict[CurveShape, float]:
         """Return the shapes that have no focus, with their log priors.
@@ -225,7 +230,7 @@ class CurvePrior(Prior):
         degree of freedom.
         """
         shape, cells_each = setting.shape, 3 if setting.log_amplitude > _LOUD else 2
-        if basis.cells * self.gap >= cells_each - 1:
+        if basis.cells * self.gap * curve.NUDGE >= cells_each - 1:
             return False  # each value has cells of its own
         sharp = _detail(shape) < 2 / basis.cells and edf > _DETAILED
         return edf * cells_each > basis.cells or (sharp and bool(shape.focus or shape.evened))

@@ -39,7 +39,9 @@ def spread_nodes(places: Array, count: int, cyclic: Array) -> Array:
     nearest, chosen = np.full(len(pool), np.inf), [0]
     for _ in range(min(count, len(rows) + count // 4) - 1):
         nearest = np.minimum(nearest, (_gaps(pool, pool[chosen[-1]], cyclic) ** 2).sum(axis=1))
-        chosen.append(int((nearest * worth).argmax()))
+        far = nearest * worth
+        # Rows on a grid tie for the farthest. Taking the first keeps rounding out of the choice.
+        chosen.append(int((far >= (1 - 1e-9) * far.max()).argmax()))
     return pool[chosen]
 
 

@@ -20,7 +20,7 @@ from kernwise._posterior.smoother import Smoother
 from kernwise._solvers.features import FeatureSolver, FeatureSystem
 from kernwise._solvers.nystrom import NystromBasis
 from kernwise._solvers.waved import WavedBasis
-from kernwise._terms.curve import usual_gap
+from kernwise._terms.curve import NUDGE, usual_gap
 from kernwise._terms.table import log_amplitude_prior
 from kernwise._types import Array
 
@@ -63,7 +63,7 @@ def _heights(
 ) -> Array:
     """The prior standard deviation of each wave along one input, in units of the noise."""
     rows, (gram, cross) = smoother.rows.sample, sums
-    shown = FREQUENCIES * usual_gap(x) < np.pi  # faster waves are aliases of these
+    shown = FREQUENCIES * usual_gap(x) * NUDGE < np.pi  # faster waves are aliases of these
     amplitudes = log_amplitudes(rows)
     amplitudes = amplitudes[amplitudes < 0]  # the surface itself fits a larger bend
     variances, scores = np.exp(2 * amplitudes), []

@@ -40,8 +40,8 @@ class LikelyStep(NamedTuple):
 
 
 def binned(places: Array, count: int = BINS) -> Array:
-    """The bin of each place from -1/2 to 1/2."""
-    return ((places + 0.5) * count).astype(np.intp).clip(0, count - 1)
+    """The bin of each place from -1/2 to 1/2. One within rounding of an edge goes above it."""
+    return ((places + (0.5 + 1e-11)) * count).astype(np.intp).clip(0, count - 1)
 
 
 @cache
