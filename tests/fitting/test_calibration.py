@@ -33,6 +33,11 @@ def test_the_worst_case_interval_holds_where_the_others_fail():
     assert none < 0.5
 
 
+def test_serial_noise_that_was_fitted_as_signal_is_noticed():
+    said = [noise.trial(*noise.case("ar1", 0.8, n=200), i, signal=0.0)[2] for i in range(12)]
+    assert np.mean(["noise='ar1'" in text for text in said]) >= 0.9
+
+
 def test_a_long_memory_draws_a_warning():
     cases = (noise.case("ar1", phi, noise="ar1") for phi in (0.7, 0.95))
     short, long = (noise.measure(*case, replicates=9) for case in cases)
