@@ -18,6 +18,7 @@ from kernwise._fitting.kernels.binning import stretch
 from kernwise._fitting.kernels.one_kernel import screen_for
 from kernwise._fitting.kernels.screening import Screen
 from kernwise._fitting.loop import Loop
+from kernwise._fitting.tuned import Choice
 from kernwise._io.rows import Block
 from kernwise._kernels.stationary import Stationary
 from kernwise._posterior.mixture import Mixture
@@ -191,19 +192,21 @@ class _Series:
         curve = Curve(Stationary(DEFAULT_NU, np.ones(1)), True, SMOOTHNESSES)
         return screen_for(self._means, curve, replace(self.loop.family.design, noise="ar1", **free))
 
+    @cached_property
+    def _independent(self) -> Choice:
+        return self._retuned(INDEPENDENT)
+
     def hides_serial_noise(self) -> bool:
         gap = float(np.median(np.diff(self._means.x[:, 0])))
         serial = max(self._retuned(Dependence(phi, gap)).score for phi in _CORRELATIONS)
-        gain = serial - self._retuned(INDEPENDENT).score
+        gain = serial - self._independent.score
         return bool(gain > np.interp(len(self._means), _LENGTHS, _GAINS))
 
     def hides_shared_noise(self) -> bool:
         """Whether the means alone ask for under half of the curve's degrees of freedom."""
-        choice = self._retuned(INDEPENDENT)
-        system = DenseSolver(self._means).system(choice.kernel)
-        # The log determinant's slope in the log ridge is the rows less the degrees of freedom.
-        slope = np.diff(system.likelihood(choice.ridge * np.exp([0, 0.01]))[0]).item() / 0.01
-        return 1 - slope / len(self._means) < self.share / 2
+        choice = self._independent
+        edf = DenseSolver(self._means).system(choice.kernel).factor(choice.ridge).trace()
+        return edf / len(self._means) < self.share / 2
 
 
 def long_memory(mixture: Mixture) -> list[str]:

@@ -27,7 +27,8 @@ _CENTRES = {0.04: 21, 0.1: 11, 0.25: 6}  # each width of focus, and its number o
 _NARROWER = 2.5
 SMOOTHNESSES = (2.5, 4.5, math.inf)  # equally likely
 # Inputs at round values have gaps, such as 0.125, that lie exactly on a threshold. This factor puts
-# such a gap on the same side of it, whatever the units and the processor.
+# such a gap on the same side of it, whatever the units and the processor. ``usual_gap`` leaves it
+# out, because the answers of format 1 files depend on that function.
 NUDGE = 1 + 1e-7
 
 Focus = tuple[float, float]  # the centre and the width of a respacing
